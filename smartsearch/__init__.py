@@ -1,0 +1,1 @@
+"""The library that every SmartSearch stage stands on: records, agent, retrieval and data."""

@@ -1,0 +1,43 @@
+"""Policies: shown a trajectory, each writes the next turn."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from smartsearch.agent.protocol import TagProtocol
+from smartsearch.hashing import derive_seed
+from smartsearch.llm.sampler import Sampler, SamplingRequest
+from smartsearch.records.trajectory import Trajectory, Turn
+
+
+class Policy(Protocol):
+    async def next_turn(self, trajectory: Trajectory) -> Turn | None:
+        """The next turn, or None when the context has no room for one."""
+
+
+@dataclass(frozen=True)
+class TokenPolicy:
+    """The trainable policy. `response_tokens` covers its turns and the results between them."""
+
+    sampler: Sampler
+    protocol: TagProtocol
+    response_tokens: int
+    turn_tokens: int
+    temperature: float = 0.0
+    top_p: float = 1.0
+    seed: int = 0
+
+    async def next_turn(self, trajectory: Trajectory) -> Turn | None:
+        context = self.protocol.context(trajectory)
+        room = self.response_tokens - (len(context.ids) - context.prompt_length)
+        if room <= 0:
+            return None
+        request = SamplingRequest(
+            prompt=tuple(context.ids),
+            max_tokens=min(room, self.turn_tokens),
+            temperature=self.temperature,
+            top_p=self.top_p,
+            stop=self.protocol.stop,
+            seed=derive_seed(self.seed, trajectory.id, len(trajectory.steps)),
+        )
+        sample = await self.sampler.sample(request)
+        return self.protocol.read(sample, opens_context=1 not in context.mask)

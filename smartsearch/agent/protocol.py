@@ -1,0 +1,160 @@
+"""The one place where steps become tokens and a loss mask."""
+
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from smartsearch.agent import tags
+from smartsearch.llm.sampler import Sample
+from smartsearch.llm.vocabulary import Vocabulary
+from smartsearch.records.trajectory import (
+    Author,
+    ContextReset,
+    Note,
+    Observation,
+    Tokens,
+    ToolCall,
+    Trajectory,
+    Turn,
+)
+
+
+class TokenSequence(Struct):
+    """One context. `mask` is 1 at the ids that are trained. `fork` is where a branch diverges."""
+
+    ids: list[int]
+    mask: list[int]
+    prompt_length: int
+    fork: int | None = None
+
+    def extend(self, ids: tuple[int, ...], trained: bool) -> None:
+        self.ids += ids
+        self.mask += [int(trained)] * len(ids)
+
+
+class TagProtocol:
+    """The prompt opens the first thought. Sampled ids are reused, and never encoded again."""
+
+    stop = (tags.END_SEARCH,)
+
+    def __init__(self, vocabulary: Vocabulary, spec: tags.ProtocolSpec) -> None:
+        self.vocabulary = vocabulary
+        self.spec = spec
+
+    def save(self, model_folder: Path) -> None:
+        self.vocabulary.save(model_folder)
+        self.spec.save(model_folder)
+
+    def context(self, trajectory: Trajectory) -> TokenSequence:
+        """What the policy reads before it writes its next turn."""
+        return self._render(trajectory, train_rewrites=True)[-1]
+
+    def training_sequences(
+        self, trajectory: Trajectory, train_rewrites: bool = True
+    ) -> list[TokenSequence]:
+        """One sequence for each context. Results that no turn follows are left off."""
+        if trajectory.steps and isinstance(last := trajectory.steps[-1], Turn):
+            steps = (*trajectory.steps[:-1], replace(last, observations=()))
+            trajectory = replace(trajectory, steps=steps)
+        return self._render(trajectory, train_rewrites)
+
+    def read(self, sample: Sample, opens_context: bool) -> Turn:
+        """The turn that a policy wrote. Its query or answer comes from these ids alone."""
+        ended = sample.ids[-1] == self.vocabulary.end_of_turn
+        text = self.vocabulary.decode(sample.ids[:-1] if ended else sample.ids)
+        turn = tags.read_turn(tags.THINK + text if opens_context else text)
+        truncated = not ended and tags.END_SEARCH not in text
+        return replace(
+            turn,
+            truncated=truncated,
+            well_formed=turn.well_formed and not truncated,
+            tokens=Tokens(self.vocabulary.name, sample.ids, sample.logprobs),
+        )
+
+    def with_query(self, turn: Turn, query: str) -> Turn:
+        """The turn with another query, not yet searched. It keeps its ids up to the query."""
+        rewritten = replace(
+            turn,
+            calls=(ToolCall.search(query),),
+            observations=(),
+            author=Author.REWRITER,
+            tokens=None,
+        )
+        if (old := self._own_tokens(turn)) is None:
+            return rewritten
+        text = self.vocabulary.decode(old.ids)
+        lead = text[: tags.query_start(text)]
+        kept = len(old.ids)
+        while not lead.startswith(kept_text := self.vocabulary.decode(old.ids[:kept])):
+            kept -= 1
+        rest = lead[len(kept_text) :] + self._plain(query) + tags.END_SEARCH
+        ids = old.ids[:kept] + self.vocabulary.encode(rest)
+        return replace(rewritten, tokens=Tokens(old.tokenizer, ids, old.logprobs[:kept]))
+
+    def _plain(self, text: str) -> str:
+        return self.vocabulary.defuse(tags.defuse_tags(text))
+
+    def _own_tokens(self, turn: Turn) -> Tokens | None:
+        own = turn.tokens is not None and turn.tokens.tokenizer == self.vocabulary.name
+        return turn.tokens if own else None
+
+    def _prompt(self, question: str) -> TokenSequence:
+        messages = [
+            {"role": "system", "content": self.spec.instructions},
+            {"role": "user", "content": tags.defuse_tags(question)},
+        ]
+        ids = self.vocabulary.chat(messages, opening=tags.THINK)
+        return TokenSequence(list(ids), [0] * len(ids), len(ids))
+
+    def _render(self, trajectory: Trajectory, train_rewrites: bool) -> list[TokenSequence]:
+        sequences = [self._prompt(trajectory.question)]
+        for step in trajectory.steps:
+            if isinstance(step, ContextReset):
+                sequences.append(self._prompt(trajectory.question))
+            elif isinstance(step, Note):
+                note = self.vocabulary.encode(f"\n{self._plain(step.text)}\n")
+                sequences[-1].extend(note, trained=False)
+            else:
+                self._add_turn(sequences[-1], step, train_rewrites)
+        return sequences
+
+    def _add_turn(self, sequence: TokenSequence, turn: Turn, train_rewrites: bool) -> None:
+        if (tokens := self._own_tokens(turn)) is None:
+            self._add_foreign_turn(sequence, turn)
+            return
+        sampled = len(tokens.logprobs)
+        sequence.extend(tokens.ids[:sampled], trained=True)
+        if turn.author is Author.REWRITER:
+            sequence.fork = len(sequence.ids)
+        sequence.extend(tokens.ids[sampled:], trained=train_rewrites)
+        for observation in turn.observations:
+            sequence.extend(self._results(observation), trained=False)
+
+    def _add_foreign_turn(self, sequence: TokenSequence, turn: Turn) -> None:
+        """A turn from a teacher or a log. Its parallel searches become a turn each."""
+        parts = [
+            Turn("" if position else turn.thought, (call,), None, turn.observations[position:][:1])
+            for position, call in enumerate(turn.calls)
+        ]
+        for part in parts or [turn]:
+            text = tags.write_turn(self._defused(part))
+            if 1 not in sequence.mask:
+                text = text.removeprefix(tags.THINK)
+            sequence.extend(self.vocabulary.encode(text), trained=True)
+            for observation in part.observations:
+                sequence.extend(self._results(observation), trained=False)
+        if turn.answer is not None and not turn.truncated:
+            sequence.extend((self.vocabulary.end_of_turn,), trained=True)
+
+    def _defused(self, turn: Turn) -> Turn:
+        defuse = self.vocabulary.defuse
+        calls = tuple(ToolCall.search(defuse(call.arguments["query"])) for call in turn.calls)
+        return Turn(defuse(turn.thought), calls, turn.answer and defuse(turn.answer))
+
+    def _results(self, observation: Observation) -> tuple[int, ...]:
+        passages = tuple(
+            replace(p, title=self.vocabulary.defuse(p.title), text=self.vocabulary.defuse(p.text))
+            for p in observation.passages
+        )
+        return self.vocabulary.encode(tags.write_results(Observation(passages)))

@@ -1,0 +1,9 @@
+"""The two kinds of failure that SmartSearch expects. Any other exception is a bug."""
+
+
+class SmartSearchError(Exception):
+    """A problem that the user can fix. Commands print its message, without a traceback."""
+
+
+class OutageError(SmartSearchError):
+    """A service did not answer. It is retried and counted, and never becomes a result."""

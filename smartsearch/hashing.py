@@ -1,0 +1,35 @@
+"""Hashes that are the same in every process, for cache keys, seeds and seeded samples."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import msgspec
+
+
+class _HasId(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+_Item = TypeVar("_Item", bound=_HasId)
+
+
+def digest(*parts: object) -> str:
+    """A short hash of plain values and records."""
+    return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()[:20]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+def derive_seed(*parts: object) -> int:
+    return int(digest(*parts), 16) % 2**31
+
+
+def seeded_sample(items: Iterable[_Item], count: int | None, *salt: object) -> list[_Item]:
+    """Up to `count` items in a shuffled order. A smaller count gives a prefix of a larger one."""
+    return sorted(items, key=lambda item: digest(item.id, *salt))[:count]

@@ -1,0 +1,1 @@
+"""Language models: token-level samplers and chat clients."""

@@ -1,0 +1,127 @@
+"""Continuous batching for a transformers model: sequences join and leave at any token."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from smartsearch.llm.kv_cache import PrefixCache, Slots
+from smartsearch.llm.sampler import SamplingRequest
+from smartsearch.llm.vocabulary import Vocabulary
+
+_PREFILL_CHUNK = 512
+
+
+@dataclass(eq=False)
+class Generation:
+    request: SamplingRequest
+    ids: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    alternatives: dict[int, float] = field(default_factory=dict)
+
+    @property
+    def tokens_read(self) -> int:
+        """The newest token has been sampled, but the model has not yet read it."""
+        return len(self.request.prompt) + len(self.ids) - 1
+
+
+class Decoder:
+    """`model` must have been loaded with `kv_cache.ATTENTION`."""
+
+    def __init__(self, model: Any, vocabulary: Vocabulary, cache_bytes: int) -> None:
+        self.model = model
+        self.prefixes = PrefixCache(cache_bytes)
+        self.running: list[Generation] = []
+        self.prefilled_tokens = 0
+        self._vocabulary = vocabulary
+        config = model.config
+        self._slots = Slots(
+            config.num_hidden_layers,
+            getattr(config, "num_key_value_heads", None) or config.num_attention_heads,
+            getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads,
+            like=next(model.parameters()),
+        )
+
+    @torch.no_grad()
+    def step(self, joining: Sequence[Generation]) -> list[Generation]:
+        """Gives every sequence one more token, and returns those that have ended."""
+        if self.running:
+            last_ids = [[generation.ids[-1]] for generation in self.running]
+            positions = [[generation.tokens_read] for generation in self.running]
+            logits = self._forward(0, last_ids, positions)
+            for generation, row in zip(self.running, logits, strict=True):
+                _choose_token(generation, row)
+        for generation in joining:
+            _choose_token(generation, self._prefill(generation.request.prompt))
+            self.running.append(generation)
+        rows = [row for row, generation in enumerate(self.running) if self._has_ended(generation)]
+        return [self._retire(row) for row in reversed(rows)]
+
+    def _forward(self, row: int, ids: list[list[int]], positions: list[list[int]]) -> torch.Tensor:
+        position_ids = torch.tensor(positions, device=self.model.device)
+        self._slots.aim(row, position_ids)
+        output = self.model(
+            input_ids=torch.tensor(ids, device=self.model.device),
+            position_ids=position_ids,
+            slots=self._slots,
+            use_cache=False,
+            logits_to_keep=1,
+        )
+        # Some models have more logits than their tokenizer has entries.
+        logits: torch.Tensor = output.logits[:, -1, : self._vocabulary.size].float()
+        return logits
+
+    def _prefill(self, prompt: tuple[int, ...]) -> torch.Tensor:
+        row, known = len(self.running), 0
+        if (state := self.prefixes.longest_prefix(prompt[:-1])) is not None:
+            self._slots.write(row, state)
+            known = state.shape[3]
+        for start in range(known, len(prompt), _PREFILL_CHUNK):
+            chunk = list(prompt[start : start + _PREFILL_CHUNK])
+            logits = self._forward(row, [chunk], [list(range(start, start + len(chunk)))])
+        self.prefilled_tokens += len(prompt) - known
+        self.prefixes.add(prompt, self._slots.read(row, len(prompt)))
+        return logits[0]
+
+    def _has_ended(self, generation: Generation) -> bool:
+        ids, request = generation.ids, generation.request
+        if len(ids) >= request.max_tokens or ids[-1] == self._vocabulary.end_of_turn:
+            return True
+        return any(stop in self._vocabulary.decode(ids[-len(stop) :]) for stop in request.stop)
+
+    def _retire(self, row: int) -> Generation:
+        ended = self.running[row]
+        read = (*ended.request.prompt, *ended.ids[:-1])
+        self.prefixes.add(read, self._slots.read(row, len(read)))
+        last = self.running.pop()
+        if last is not ended:
+            self._slots.write(row, self._slots.read(len(self.running), last.tokens_read))
+            self.running[row] = last
+        return ended
+
+
+def _choose_token(generation: Generation, logits: torch.Tensor) -> None:
+    request = generation.request
+    logprobs = (logits / (request.temperature or 1.0)).log_softmax(-1)
+    if request.alternatives and not generation.ids:
+        values, ids = logprobs.topk(min(request.alternatives, len(logprobs)))
+        generation.alternatives = dict(zip(ids.tolist(), values.tolist(), strict=True))
+    if request.temperature == 0:
+        token = int(logprobs.argmax())
+    else:
+        # The draw depends on the request alone, not on which others share its batch.
+        draw = random.Random(f"{request.seed}/{len(generation.ids)}").random()
+        token = _pick(logprobs.exp(), request.top_p, draw)
+    generation.ids.append(token)
+    generation.logprobs.append(float(logprobs[token]))
+
+
+def _pick(probabilities: torch.Tensor, top_p: float, draw: float) -> int:
+    if top_p < 1:
+        ranked, order = probabilities.sort(descending=True)
+        nucleus = ranked[ranked.cumsum(0) - ranked < top_p]
+        return int(order[_pick(nucleus, 1.0, draw)])
+    cumulative = probabilities.cumsum(0)
+    return int(torch.searchsorted(cumulative, cumulative[-1] * (1 - draw)))

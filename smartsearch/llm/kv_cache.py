@@ -1,0 +1,131 @@
+"""Attention keys and values: those of the running sequences, and those kept for reuse.
+
+A sequence's *state* is a tensor of shape (layers, 2, heads, tokens, head size).
+"""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+
+ATTENTION = "smartsearch_slots"
+_TOKEN_BLOCK = 128
+_ROW_BLOCK = 8
+
+
+class Slots:
+    """One row for each running sequence, written in place, so rows can join and leave freely."""
+
+    def __init__(self, layers: int, heads: int, head_size: int, like: torch.Tensor) -> None:
+        self._store = like.new_zeros(layers, 2, 0, heads, 0, head_size)
+        self._rows = slice(0, 0)
+        self._positions = torch.zeros(0, 0, dtype=torch.long)
+        self._masks: dict[int | None, torch.Tensor] = {}
+        self._length = 0
+
+    def _reserve(self, rows: int, tokens: int) -> None:
+        layers, _, old_rows, heads, old_tokens, head_size = self._store.shape
+        if rows > old_rows or tokens > old_tokens:
+            rows = max(old_rows, rows + -rows % _ROW_BLOCK)
+            tokens = max(old_tokens, tokens + -tokens % _TOKEN_BLOCK)
+            grown = self._store.new_zeros(layers, 2, rows, heads, tokens, head_size)
+            grown[:, :, :old_rows, :, :old_tokens] = self._store
+            self._store = grown
+
+    def read(self, row: int, tokens: int) -> torch.Tensor:
+        return self._store[:, :, row, :, :tokens]
+
+    def write(self, row: int, state: torch.Tensor) -> None:
+        self._reserve(row + 1, state.shape[3])
+        self.read(row, state.shape[3]).copy_(state)
+
+    def aim(self, first_row: int, positions: torch.Tensor) -> None:
+        """Says where the next forward pass belongs. `positions` is (rows, new tokens)."""
+        self._rows = slice(first_row, first_row + len(positions))
+        self._positions = positions
+        self._length = int(positions.max()) + 1
+        self._masks = {}
+        self._reserve(self._rows.stop, self._length)
+
+    def attend(
+        self,
+        layer: int,
+        query: torch.Tensor,
+        new: tuple[torch.Tensor, torch.Tensor],
+        scale: float | None,
+        window: int | None,
+    ) -> torch.Tensor:
+        keys, values = self._store[layer, :, self._rows, :, : self._length]
+        places = self._positions[:, None, :, None]
+        keys.scatter_(2, places.expand_as(new[0]), new[0])
+        values.scatter_(2, places.expand_as(new[1]), new[1])
+        if window not in self._masks:
+            distance = places - torch.arange(self._length, device=places.device)
+            self._masks[window] = (distance >= 0) & (distance < (window or self._length))
+        return scaled_dot_product_attention(
+            query, keys, values, self._masks[window], scale=scale, enable_gqa=True
+        )
+
+
+def _attend_in_slots(
+    module: Any,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    _mask: None,
+    *,
+    slots: Slots,
+    scaling: float | None = None,
+    sliding_window: int | None = None,
+    **_: object,
+) -> tuple[torch.Tensor, None]:
+    output = slots.attend(module.layer_idx, query, (key, value), scaling, sliding_window)
+    return output.transpose(1, 2).contiguous(), None
+
+
+AttentionInterface.register(ATTENTION, _attend_in_slots)
+
+
+class PrefixCache:
+    """The states of finished sequences, so that a next turn or a branch reads only what is new."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._bytes = 0
+        self._states: OrderedDict[bytes, torch.Tensor] = OrderedDict()
+
+    def _closest(self, ids: Sequence[int]) -> tuple[int, bytes]:
+        wanted = np.asarray(ids, dtype=np.int32)
+
+        def shared(key: bytes) -> int:
+            held = np.frombuffer(key, dtype=np.int32)[: len(wanted)]
+            differing = np.flatnonzero(held != wanted[: len(held)])
+            return int(differing[0]) if len(differing) else len(held)
+
+        return max(((shared(key), key) for key in self._states), default=(0, b""))
+
+    def longest_prefix(self, ids: Sequence[int]) -> torch.Tensor | None:
+        length, key = self._closest(ids)
+        if not length:
+            return None
+        self._states.move_to_end(key)
+        return self._states[key][:, :, :, :length]
+
+    def add(self, ids: Sequence[int], state: torch.Tensor) -> None:
+        length, key = self._closest(ids)
+        if length == len(ids) or state.nbytes > self._max_bytes:
+            return
+        if length and length == self._states[key].shape[3]:  # The new state holds this one whole.
+            self._bytes -= self._states.pop(key).nbytes
+        self._states[np.asarray(ids, dtype=np.int32).tobytes()] = state.clone()
+        self._bytes += state.nbytes
+        while self._bytes > self._max_bytes:
+            self._bytes -= self._states.popitem(last=False)[1].nbytes
+
+    def clear(self) -> None:
+        self._states.clear()
+        self._bytes = 0

@@ -1,0 +1,73 @@
+"""Samples from a transformers model in this process."""
+
+import asyncio
+from collections import deque
+from collections.abc import Mapping
+
+import torch
+from transformers import AutoModelForCausalLM
+
+from smartsearch.batching import on_model_thread
+from smartsearch.llm.decoder import Decoder, Generation
+from smartsearch.llm.kv_cache import ATTENTION
+from smartsearch.llm.sampler import Sample, SamplingRequest
+from smartsearch.llm.vocabulary import Vocabulary
+
+
+class LocalSampler:
+    """Up to `batch_size` requests run together, and a waiting one takes the first free place."""
+
+    def __init__(
+        self,
+        model: str,
+        vocabulary: Vocabulary,
+        device: str = "cpu",
+        dtype: torch.dtype = torch.float32,
+        batch_size: int = 64,
+        cache_bytes: int = 2**30,
+    ) -> None:
+        network = AutoModelForCausalLM.from_pretrained(
+            model, dtype=dtype, attn_implementation=ATTENTION
+        )
+        self._decoder = Decoder(network.to(device).eval(), vocabulary, cache_bytes)
+        self._batch_size = batch_size
+        self._waiting: deque[Generation] = deque()
+        self._replies: dict[Generation, asyncio.Future[Sample]] = {}
+        self._driver: asyncio.Task[None] | None = None
+
+    @property
+    def prefilled_tokens(self) -> int:
+        """How many prompt tokens the model has read, those found in the cache aside."""
+        return self._decoder.prefilled_tokens
+
+    async def sample(self, request: SamplingRequest) -> Sample:
+        generation = Generation(request)
+        reply = self._replies[generation] = asyncio.get_running_loop().create_future()
+        self._waiting.append(generation)
+        if self._driver is None or self._driver.done():
+            self._driver = asyncio.create_task(self._drive())
+        return await reply
+
+    async def load_weights(self, weights: Mapping[str, torch.Tensor]) -> None:
+        def load() -> None:
+            self._decoder.model.load_state_dict(weights)
+            self._decoder.prefixes.clear()
+
+        await on_model_thread(load)
+
+    async def _drive(self) -> None:
+        try:
+            while self._replies:
+                room = min(self._batch_size - len(self._decoder.running), len(self._waiting))
+                joining = [self._waiting.popleft() for _ in range(room)]
+                for ended in await on_model_thread(self._decoder.step, joining):
+                    if not (reply := self._replies.pop(ended)).done():
+                        ids, logprobs = tuple(ended.ids), tuple(ended.logprobs)
+                        reply.set_result(Sample(ids, logprobs, ended.alternatives))
+        except Exception as error:
+            for reply in self._replies.values():
+                if not reply.done():
+                    reply.set_exception(error)
+            self._replies.clear()
+            self._waiting.clear()
+            self._decoder.running.clear()

@@ -1,0 +1,32 @@
+"""The interface to a model that is sampled: token ids in, token ids and log-probs out."""
+
+from typing import Protocol
+
+from msgspec import Struct
+
+
+class SamplingRequest(Struct, frozen=True):
+    """Sampling ends at an end-of-turn token, or with the token that completes a `stop` string.
+
+    `alternatives` asks for that many of the likeliest first tokens. Temperature 0 is greedy.
+    """
+
+    prompt: tuple[int, ...]
+    max_tokens: int
+    temperature: float = 0.0
+    top_p: float = 1.0
+    stop: tuple[str, ...] = ()
+    seed: int = 0
+    alternatives: int = 0
+
+
+class Sample(Struct, frozen=True):
+    """`alternatives` maps each of the likeliest first tokens to its log-prob."""
+
+    ids: tuple[int, ...]
+    logprobs: tuple[float, ...]
+    alternatives: dict[int, float] = {}
+
+
+class Sampler(Protocol):
+    async def sample(self, request: SamplingRequest) -> Sample: ...

@@ -1,0 +1,54 @@
+"""A tokenizer that never lets plain text become a control token."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from smartsearch.errors import SmartSearchError
+from smartsearch.hashing import digest
+
+Message = Mapping[str, str]
+
+
+class Defuser:
+    """Breaks markers up with a space, so that a text can hold them without meaning them."""
+
+    def __init__(self, markers: Iterable[str]) -> None:
+        ahead = "|".join(re.escape(marker) for marker in sorted(markers)) or "(?!)"
+        self._marker_start = re.compile(f"(?={ahead}).")
+
+    def __call__(self, text: str) -> str:
+        return self._marker_start.sub(r"\g<0> ", text)
+
+
+class Vocabulary:
+    def __init__(self, model: str) -> None:
+        from transformers import AutoTokenizer
+
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(model)
+        if self.tokenizer.chat_template is None:
+            raise SmartSearchError(f"{model} has no chat template. Use an instruction model.")
+        # Named by its content, so that the name survives a fine-tune and a move of the folder.
+        self.name = f"vocabulary-{digest(self.tokenizer.get_vocab())}"
+        self.size = len(self.tokenizer)
+        self.end_of_turn: int = self.tokenizer.eos_token_id
+        added = (str(token) for token in self.tokenizer.added_tokens_decoder.values())
+        self.defuse = Defuser(t for t in added if len(t.strip()) > 1 and not t.isalnum())
+
+    def encode(self, text: str) -> tuple[int, ...]:
+        """Encodes text as it is. Pass text from users and passages through `defuse` first."""
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
+
+    def chat(self, messages: Iterable[Message], opening: str = "") -> tuple[int, ...]:
+        """The prompt for the assistant's reply to `messages`, which begins with `opening`."""
+        safe = [{**message, "content": self.defuse(message["content"])} for message in messages]
+        text = self.tokenizer.apply_chat_template(safe, add_generation_prompt=True, tokenize=False)
+        # Some templates open the thought themselves.
+        return self.encode(text if text.rstrip().endswith(opening) else text + opening)
+
+    def save(self, folder: Path) -> None:
+        self.tokenizer.save_pretrained(folder)

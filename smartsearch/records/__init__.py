@@ -1,0 +1,1 @@
+"""Immutable values that are passed between stages and stored in run folders."""

@@ -1,0 +1,48 @@
+"""Questions, with the gold data that only teachers, judges and metrics may see."""
+
+from msgspec import Struct
+
+
+class Passage(Struct, frozen=True):
+    id: str
+    title: str
+    text: str
+
+    @classmethod
+    def from_contents(cls, passage_id: str, contents: str) -> "Passage":
+        """Reads FlashRAG's form, whose first line is the title, quoted or not."""
+        title, newline, text = contents.partition("\n")
+        if not newline:
+            return cls(passage_id, "", contents)
+        if len(title) > 1 and title[0] == title[-1] == '"':
+            title = title[1:-1]
+        return cls(passage_id, title, text)
+
+    @property
+    def contents(self) -> str:
+        return f'"{self.title}"\n{self.text}' if self.title else self.text
+
+
+class Hop(Struct, frozen=True, omit_defaults=True):
+    """One fact that a question needs, and how to look it up.
+
+    `subject` and `relation` form the query. In them `#1` stands for the first hop's answer.
+    `qualifier` tells the subject from its namesakes.
+    """
+
+    subject: str
+    relation: str
+    answer: str
+    depends_on: tuple[int, ...] = ()
+    qualifier: str = ""
+    passage_id: str | None = None
+    passage_title: str | None = None
+
+
+class Question(Struct, frozen=True, omit_defaults=True):
+    id: str
+    text: str
+    answers: tuple[str, ...] = ()
+    hops: tuple[Hop, ...] = ()
+    gold_passage_ids: tuple[str, ...] = ()
+    type: str | None = None

@@ -1,0 +1,1 @@
+"""Corpora, indexes and the retrievers that answer from them."""

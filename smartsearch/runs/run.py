@@ -1,0 +1,105 @@
+"""The run folder: it records what was run, and skips or resumes each step."""
+
+import asyncio
+import shutil
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from smartsearch.console import progress, say
+from smartsearch.errors import OutageError
+from smartsearch.runs.outages import OutageMeter
+from smartsearch.runs.record_file import Record, RecordFile
+from smartsearch.runs.step import Step, write_json
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+RECORDS = "records.jsonl"
+
+
+class Run:
+    """`earlier` is another run's folder, whose finished steps are reused where inputs match."""
+
+    def __init__(
+        self,
+        folder: Path,
+        earlier: Path | None = None,
+        in_flight: int = 64,
+        max_outage_rate: float = 0.1,
+    ) -> None:
+        self.folder = folder
+        self.earlier = earlier
+        self._in_flight = in_flight
+        self._max_outage_rate = max_outage_rate
+        # One loop for the whole run, because HTTP clients stay tied to the first that they meet.
+        self._runner = asyncio.Runner()
+
+    def wait(self, work: Coroutine[Any, Any, Result]) -> Result:
+        return self._runner.run(work)
+
+    def close(self) -> None:
+        self._runner.close()
+
+    def step(self, name: str, inputs: object) -> Step:
+        step = Step(self.folder / name, inputs)
+        if self.earlier and not step.folder.exists() and step.made(self.earlier / name):
+            copy = step.open()
+            shutil.copytree(self.earlier / name, copy, dirs_exist_ok=True)
+            copy.rename(step.folder)
+        return step
+
+    def records(
+        self,
+        name: str,
+        inputs: object,
+        kind: type[Record],
+        items: Mapping[str, Item],
+        produce: Callable[[Item], Awaitable[Record]],
+    ) -> RecordFile[Record]:
+        """One record for each item, each made in its own coroutine and stored as it ends."""
+        step = self.step(name, (inputs, items))
+        if step.finished:
+            say(f"{name}: already done")
+            return RecordFile(step.folder / RECORDS, kind)
+
+        records = RecordFile(step.open() / RECORDS, kind)
+        outages = OutageMeter(name, self._max_outage_rate)
+        with progress(name, len(items), len(records)) as advance:
+
+            async def make(key: str) -> None:
+                while key not in records:
+                    try:
+                        records.append(key, await produce(items[key]))
+                    except OutageError as error:
+                        outages.failed(error)
+                outages.succeeded()
+                advance(1)
+
+            self.wait(self._each([key for key in items if key not in records], make))
+        if outages.failures:
+            say(f"{name}: {outages.failures} outages were retried")
+        step.publish(records=len(records), outages=outages.failures)
+        return RecordFile(step.folder / RECORDS, kind)
+
+    async def _each(self, keys: Iterable[str], make: Callable[[str], Awaitable[None]]) -> None:
+        queue = iter(keys)
+
+        async def work() -> None:
+            for key in queue:
+                await make(key)
+
+        workers = [asyncio.create_task(work()) for _ in range(self._in_flight)]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+
+    def update_json(self, name: str, entries: Mapping[str, object]) -> None:
+        """Sets entries of a JSON object in the run folder, and keeps its others."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        present = msgspec.json.decode(path.read_bytes()) if path.exists() else {}
+        write_json(path, {**present, **entries})
