@@ -62,9 +62,10 @@ class Evidence:
         parts = (hop.qualifier if qualified else "", self.subject(hop), hop.relation)
         return " ".join(part for part in parts if part)
 
-    def next_query(self) -> str | None:
+    def next_query(self, besides: str = "") -> str | None:
         """A wording for the first open hop that has not been tried. It names only what was seen."""
         if (hop := self.next_hop) is None:
             return None
         wordings = (self.query(hop), f"{hop.qualifier} {self.subject(hop)}".strip())
-        return next((w for w in wordings if normalize_words(w) not in self._asked), None)
+        tried = self._asked | {normalize_words(besides)}
+        return next((w for w in wordings if normalize_words(w) not in tried), None)

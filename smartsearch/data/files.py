@@ -41,7 +41,7 @@ def reading(where: object) -> Iterator[None]:
         yield
     except KeyError as error:
         raise SmartSearchError(f"{where}: the field {error} is missing") from error
-    except (ValueError, TypeError, IndexError, AttributeError, RecursionError) as error:
+    except (OSError, ValueError, TypeError, IndexError, AttributeError, RecursionError) as error:
         raise SmartSearchError(f"{where}: {error}") from error
 
 

@@ -14,7 +14,10 @@ from smartsearch.text import normalize_answer
 
 
 class Scores(Struct, frozen=True, omit_defaults=True):
-    """Means over questions, except `good_query_rate`, which is over the judged searches."""
+    """Means over questions, except `good_query_rate`, which is over the judged searches.
+
+    `questions` is a hash of the questions, which tells whether two entries can be compared.
+    """
 
     n: int
     em: float
@@ -26,6 +29,7 @@ class Scores(Struct, frozen=True, omit_defaults=True):
     stops: dict[str, int] = {}
     by_type: dict[str, "Scores"] = {}
     answer: str | None = None
+    questions: str | None = None
 
 
 def score_answers(questions: Sequence[Question], answers: Mapping[str, str | None]) -> Scores:

@@ -1,6 +1,7 @@
 """Where, and in which precision, local models compute."""
 
 import functools
+import gc
 import warnings
 from typing import Literal
 
@@ -50,3 +51,8 @@ def use_fast_cpu_kernels() -> torch.library.Library | None:
         library.impl("mm", mm, "CPU")  # type: ignore[no-untyped-call]
         library.impl("addmm", addmm, "CPU")  # type: ignore[no-untyped-call]
     return library
+
+
+def release_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()

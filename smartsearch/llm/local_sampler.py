@@ -8,6 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from smartsearch.batching import on_model_thread
+from smartsearch.llm.checkpoints import load_pretrained
 from smartsearch.llm.decoder import Decoder, Generation
 from smartsearch.llm.kv_cache import ATTENTION
 from smartsearch.llm.sampler import Sample, SamplingRequest
@@ -26,8 +27,8 @@ class LocalSampler:
         batch_size: int = 64,
         cache_bytes: int = 2**30,
     ) -> None:
-        network = AutoModelForCausalLM.from_pretrained(
-            model, dtype=dtype, attn_implementation=ATTENTION
+        network = load_pretrained(
+            AutoModelForCausalLM, model, dtype=dtype, attn_implementation=ATTENTION
         )
         self._decoder = Decoder(network.to(device).eval(), vocabulary, cache_bytes)
         self._batch_size = batch_size

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from smartsearch.errors import SmartSearchError
 from smartsearch.hashing import digest
+from smartsearch.llm.checkpoints import load_pretrained
 
 Message = Mapping[str, str]
 
@@ -26,7 +26,7 @@ class Vocabulary:
     def __init__(self, model: str) -> None:
         from transformers import AutoTokenizer
 
-        self.tokenizer: Any = AutoTokenizer.from_pretrained(model)
+        self.tokenizer = load_pretrained(AutoTokenizer, model)
         if self.tokenizer.chat_template is None:
             raise SmartSearchError(f"{model} has no chat template. Use an instruction model.")
         # Named by its content, so that the name survives a fine-tune and a move of the folder.

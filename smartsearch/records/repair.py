@@ -30,6 +30,10 @@ class Repaired(Struct, frozen=True):
     original: Graded
     repairs: tuple[Repair, ...]
 
+    @property
+    def members(self) -> list[Graded]:
+        return [self.original, *(repair.branch for repair in self.repairs if repair.branch)]
+
 
 class Pair(Struct, frozen=True):
     chosen: Graded

@@ -1,9 +1,12 @@
 """Counts the failures of a service, and stops the run when they are too many."""
 
 import logging
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from smartsearch.errors import OutageError, SmartSearchError
 
+Result = TypeVar("Result")
 _log = logging.getLogger(__name__)
 # A rate over fewer calls than this says little, so one early failure does not stop a run.
 _LEAST_CALLS = 20
@@ -15,6 +18,17 @@ class OutageMeter:
         self._max_rate = max_rate
         self.calls = 0
         self.failures = 0
+
+    async def retry(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
+        """Repeats `attempt` after each outage, for as long as the rate allows."""
+        while True:
+            try:
+                result = await attempt()
+            except OutageError as error:
+                self.failed(error)
+            else:
+                self.succeeded()
+                return result
 
     def succeeded(self) -> None:
         self.calls += 1

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import msgspec
 
 from smartsearch.console import progress, say
-from smartsearch.errors import OutageError
 from smartsearch.runs.outages import OutageMeter
 from smartsearch.runs.record_file import Record, RecordFile
 from smartsearch.runs.step import Step, write_json
@@ -69,12 +68,7 @@ class Run:
         with progress(name, len(items), len(records)) as advance:
 
             async def make(key: str) -> None:
-                while key not in records:
-                    try:
-                        records.append(key, await produce(items[key]))
-                    except OutageError as error:
-                        outages.failed(error)
-                outages.succeeded()
+                records.append(key, await outages.retry(lambda: produce(items[key])))
                 advance(1)
 
             self.wait(self._each([key for key in items if key not in records], make))

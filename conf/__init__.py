@@ -1,0 +1,1 @@
+"""The Hydra configs. This file makes them part of the wheel."""

@@ -1,0 +1,128 @@
+# Every key of every command. The values are the paper's, and `+exp=` presets scale them down.
+defaults:
+  - _self_
+  - model: qwen2.5_3b
+  - data: files
+  - retriever: e5
+  - judge: evidence
+  - hardware: cpu
+  - override hydra/job_logging: none
+
+name: default
+run_dir: runs/${name}
+from_run: null            # another run folder, whose models and finished steps are reused
+seed: 0
+cache_dir: ${oc.env:SMARTSEARCH_CACHE,~/.cache/smartsearch}
+max_outage_rate: 0.1      # a service that fails more often than this stops the run
+
+model:
+  path: ???
+  # A model that SmartSearch trained keeps the instructions that it was trained with.
+  instructions: >-
+    Answer the question by searching. Think inside <think></think>, then either put one query
+    inside <search></search> and read what comes back in <result></result>, or finish with
+    <answer>\boxed{your answer}</answer>.
+
+data:
+  train: null             # a path, or hf://datasets/<owner>/<name>/<file>
+  valid: null             # by default `valid_share` of the training questions
+  eval: null
+  corpus: null            # by default the passages that the question files carry
+  limit: null             # questions a split
+  valid_share: 0.05
+  world: null             # see data/world.yaml
+
+retriever:
+  kind: ???
+  top_k: 5
+  passage_words: null     # cuts each displayed passage
+  encoder: intfloat/e5-base-v2
+  query_prefix: "query: "
+  passage_prefix: "passage: "
+  max_tokens: 512
+
+agent:                    # limits while training
+  max_searches: 5
+  response_tokens: 8192
+  turn_tokens: 2048
+  temperature: 1.0
+
+teacher:
+  careless_rate: 0.0      # the scripted teacher leaves out a qualifier
+  fault_rate: 0.0         # it repeats a query, or forgets the subject
+
+judge:
+  kind: ???
+  max_repeated: 1         # K: a novel search repeats at most this many passages
+
+correct_f1: 0.8           # an answer with at least this token F1 is correct
+
+reward:
+  process: true           # false: the outcome and the format alone
+  per_round: 0.1
+  correct_floor: 0.7
+  wrong_cap: 0.3
+  format: 0.1
+  allow_overlap: false
+
+sft:
+  questions: null         # how many training questions the teacher is given; null is all
+  samples: 1
+  screen_queries: true    # false: screen on the answer and the format alone
+  train:
+    learning_rate: 7e-6
+    epochs: 3
+    batch_size: 64
+    warmup: 0.1
+    max_tokens: 16384     # a longer example is dropped, never cut
+
+dpo:
+  questions: null
+  samples: 1
+  rewrite: true           # false: pair independent samples, at least two a question
+  rank_by_queries: true   # false: pair right against wrong alone
+  beta: 0.1
+  lora_rank: 8
+  train:
+    learning_rate: 7e-6
+    epochs: 3
+    batch_size: 32
+    warmup: 0.1
+    max_tokens: 10000
+
+rl:
+  questions: 2000         # hard questions wanted
+  attempts: 4             # a hard question fails this many samples
+  wave: 1024              # questions tried before the hard ones are counted again
+  group_size: 8
+  branches: 1             # replays a fresh rollout; 0: no rewriting
+  train_rewrites: true    # false: rewritten query tokens are masked
+  learning_rate: 1e-6
+  epochs: 2
+  batch_size: 64
+  mini_batch_size: 16
+  clip: 0.2
+  kl: 0.001
+  save_every: 10          # steps between the checkpoints that a rerun resumes from
+  verl: []                # more overrides for verl's own config, such as "trainer.balance_batch=false"
+
+eval:
+  split: eval             # or valid, while choosing settings
+  max_searches: 10
+  response_tokens: 16384
+
+hardware:
+  device: ???
+  precision: auto         # bf16 where the processor has it, else fp32
+  micro_batch_size: 2     # sequences in one training pass
+  gradient_checkpointing: false
+  sampler_batch_size: 64
+  prefix_cache_mb: 1024
+  in_flight: 64           # trajectories at once
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${run_dir}

@@ -1,0 +1,2 @@
+# Your own files: set data.train and data.eval.
+world: null

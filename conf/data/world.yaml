@@ -1,0 +1,8 @@
+# The generated world. It gives way as soon as any data file is named.
+world:
+  seed: ${seed}
+  train: 400
+  eval: 64
+  hops: 2
+  namesake_share: 0.4     # of questions, whose person shares a name with others
+  namesakes: 3

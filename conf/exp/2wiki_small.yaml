@@ -1,0 +1,23 @@
+# @package _global_
+# Real text on two CPU cores. Name the 2WikiMultihopQA files in data.train, .eval and .corpus.
+defaults:
+  - override /model: smollm2_135m
+
+name: 2wiki_small
+retriever: {encoder: intfloat/e5-small-v2, top_k: 1, passage_words: 70}
+judge: {max_repeated: 0}
+agent: {max_searches: 5, response_tokens: 900, turn_tokens: 56}
+eval: {max_searches: 5, response_tokens: 900}
+sft:
+  questions: 480
+  train: {learning_rate: 1.5e-4, epochs: 1, batch_size: 2}
+dpo:
+  questions: 64
+  train: {learning_rate: 3e-5, epochs: 1, batch_size: 4}
+rl:
+  questions: 4
+  wave: 16
+  learning_rate: 2e-6
+  epochs: 1
+  batch_size: 2
+  mini_batch_size: 2

@@ -1,0 +1,2 @@
+# Gold hops stand in for the judge and the rewriter.
+kind: evidence

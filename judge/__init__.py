@@ -1,0 +1,1 @@
+"""Credit for queries: the novelty rule, usefulness judges, screening and the reward."""

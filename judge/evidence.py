@@ -1,0 +1,30 @@
+"""A judge that reads a data set's gold hops, in place of a large model."""
+
+from collections.abc import Sequence
+
+from judge.usefulness import Assessment
+from smartsearch.agent.evidence import Evidence
+from smartsearch.records.question import Question
+from smartsearch.records.trajectory import Round
+
+
+class EvidenceJudge:
+    """A round is useful when its text, as displayed, is the first to show an open hop."""
+
+    async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment | None:
+        if not question.hops:
+            return None
+        useful = Evidence(question, rounds).closed != Evidence(question, rounds[:-1]).closed
+        return Assessment(useful, float(useful))
+
+    async def explain(self, question: Question, rounds: Sequence[Round], useful: bool) -> str:
+        if useful:
+            return "The results give a fact that the question needs."
+        before = Evidence(question, rounds[:-1])
+        if (hop := before.next_hop) is None:
+            return "The search was needless: earlier results answer the question."
+        subject = before.subject(hop)
+        if not hop.relation:
+            return f"The results do not answer: {subject}"
+        who = f"the {hop.qualifier} {subject}" if hop.qualifier else subject
+        return f"The results do not give the {hop.relation} of {who}."

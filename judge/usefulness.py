@@ -1,0 +1,22 @@
+"""The interface to a judge of usefulness. It is shown rounds, and judges the last of them."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from smartsearch.records.question import Question
+from smartsearch.records.trajectory import Round
+
+
+class Assessment(Struct, frozen=True):
+    useful: bool
+    probability: float
+
+
+class UsefulnessJudge(Protocol):
+    async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment | None:
+        """None where the question is not one for this judge. A failure is an `OutageError`."""
+
+    async def explain(self, question: Question, rounds: Sequence[Round], useful: bool) -> str:
+        """The reason for a verdict. It is asked for only when somebody will read it."""

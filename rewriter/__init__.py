@@ -1,0 +1,1 @@
+"""Repair of bad queries: rewriting, replay, preference pairs and rollout groups."""

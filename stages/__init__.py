@@ -1,0 +1,1 @@
+"""The commands: one Hydra entry point in each module."""

@@ -1,0 +1,46 @@
+"""Shows searches and repairs in the terminal."""
+
+from collections.abc import Iterable
+from textwrap import shorten
+
+from smartsearch.console import say
+from smartsearch.records.question import Passage
+from smartsearch.records.repair import Repair, Repaired
+from smartsearch.records.verdict import Graded
+
+_PASSAGE_CHARACTERS = 240
+
+
+def show_line(label: str, text: str, style: str | None = None) -> None:
+    say(f"{label:>12}  {' '.join(text.split())}", style)
+
+
+def show_results(label: str, passages: Iterable[Passage]) -> None:
+    for line in [f"[{p.title}] {p.text}" for p in passages] or ["(nothing found)"]:
+        show_line(label, shorten(line, _PASSAGE_CHARACTERS), "dim")
+        label = ""
+
+
+def show_best_repair(samples: Iterable[Repaired]) -> None:
+    """The first repair that turned a wrong answer into a right one, or else the first of any."""
+    made = [(s.original, r, r.branch) for s in samples for r in s.repairs if r.branch]
+    if made:
+        say("\nOne repair from stage 2")
+        _show_repair(*max(made, key=lambda entry: entry[2].correct - entry[0].correct))
+
+
+def _show_repair(original: Graded, repair: Repair, branch: Graded) -> None:
+    bad, mended = (side.trajectory.rounds[repair.round] for side in (original, branch))
+    show_line("question", original.trajectory.question)
+    show_line("bad query", bad.query, "red")
+    show_results("result", bad.passages)
+    show_line("answer", _outcome(original))
+    show_line("explanation", repair.explanation)
+    show_line("rewrite", mended.query, "green")
+    show_results("new result", mended.passages)
+    show_line("new answer", _outcome(branch))
+
+
+def _outcome(graded: Graded) -> str:
+    answer = graded.trajectory.answer or f"none: {graded.trajectory.stop}"
+    return f"{answer} ({'correct' if graded.correct else 'wrong'})"

@@ -1,0 +1,51 @@
+"""All three stages, each scored on held-out questions. A rerun skips what has finished."""
+
+import shlex
+import sys
+
+from smartsearch.console import heading, say
+from smartsearch.records.repair import Repaired
+from smartsearch.runs.record_file import RecordFile
+from smartsearch.runs.run import RECORDS
+from stages.display import show_best_repair
+from stages.dpo import train_dpo
+from stages.rl import train_rl
+from stages.scoring import held_out, score_baselines, score_model, show_scores
+from stages.sft import train_sft
+from stages.wiring.command import run_command
+from stages.wiring.workspace import Workspace
+
+
+def main(workspace: Workspace) -> None:
+    base = workspace.begin_training("sft")
+    heading("Baselines")
+    score_baselines(workspace)
+    score_model(workspace, "base", base)
+
+    sft = train_sft(workspace, base)
+    dpo = train_dpo(workspace, sft)
+    train_rl(workspace, dpo)
+
+    heading("Results")
+    show_scores(workspace)
+    rollouts = RecordFile(workspace.run.folder / "dpo/rollouts" / RECORDS, list[Repaired])
+    show_best_repair(sample for samples in rollouts for sample in samples)
+    _suggest_next_steps(workspace)
+
+
+def _suggest_next_steps(workspace: Workspace) -> None:
+    folder = workspace.run.folder
+    question = (held_out(workspace) or workspace.parts.data.splits.train)[0].text
+    python = shlex.quote(sys.executable)
+    say(f"\nThe models are in {folder}/<stage>/model. What to try next:")
+    say("  Watch the model search:")
+    say(f"    {python} -m stages.ask {shlex.join([f'run_dir={folder}', f'question={question}'])}")
+    say("  Train without rewriting, and reuse stage 1. Add to this command:")
+    ablation = [f"from_run={folder}", f"run_dir={folder}-plain", "dpo.rewrite=false", "rl.branches=0"]
+    say(f"    {shlex.join(ablation)}")
+    say("  Train on your own questions. Add to this command:")
+    say("    data.train=train.jsonl data.eval=dev.jsonl data.corpus=corpus.jsonl")
+
+
+if __name__ == "__main__":
+    run_command("pipeline", main)

@@ -1,0 +1,1 @@
+"""The only code that imports the trainers. Each runs in a child process."""

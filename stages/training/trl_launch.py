@@ -1,0 +1,53 @@
+"""Starts SFT or DPO. TRL itself is imported by the child process alone."""
+
+import math
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from smartsearch.agent.protocol import TokenSequence
+from smartsearch.runs.step import write_json
+from stages.training import jobs
+from stages.training.launch import supervise, train_model
+from stages.wiring.config import TrainConfig
+from stages.wiring.models import Model
+from stages.wiring.workspace import Workspace
+
+_IGNORED = -100
+
+
+class SftExample(msgspec.Struct, frozen=True):
+    input_ids: list[int]
+    labels: list[int]
+
+    @classmethod
+    def of(cls, sequence: TokenSequence) -> "SftExample":
+        pairs = zip(sequence.ids, sequence.mask, strict=True)
+        return cls(sequence.ids, [token if trained else _IGNORED for token, trained in pairs])
+
+
+def train_with_trl(
+    workspace: Workspace,
+    stage: str,
+    model: Model,
+    examples: Sequence[msgspec.Struct],
+    settings: TrainConfig,
+    preference: jobs.Preference | None = None,
+) -> Model:
+    config = workspace.config
+
+    def train(folder: Path) -> None:
+        model.unload()
+        job = jobs.TrlJob(model.path, settings, config.hardware, config.seed, preference)
+        write_json(folder / jobs.JOB, job)
+        (folder / jobs.EXAMPLES).write_bytes(msgspec.json.Encoder().encode_lines(examples))
+        (folder / jobs.HISTORY).unlink(missing_ok=True)
+        steps = settings.epochs * math.ceil(len(examples) / settings.batch_size)
+        command = [sys.executable, "-m", "stages.training.trl_trainers", str(folder)]
+        supervise(f"{stage}/training", command, folder, steps, lambda: len(jobs.read_history(folder)))
+        model.protocol.save(folder / jobs.EXPORT)
+
+    inputs = (model.identity, examples, settings, preference, config.seed)
+    return Model(str(train_model(workspace.run, stage, inputs, train)), config)

@@ -1,0 +1,92 @@
+"""What every command does around its own work: config, the run folder, the log and errors."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+import hydra
+from filelock import FileLock, Timeout
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from msgspec.structs import replace
+from omegaconf import DictConfig
+
+from smartsearch.errors import SmartSearchError
+from smartsearch.runs.run import Run
+from stages.wiring import loading, run_info
+from stages.wiring.config import Config
+from stages.wiring.workspace import Workspace
+
+# What a command does to its run folder. One that only reads can run beside any other.
+Access = Literal["trains", "writes", "reads"]
+
+
+def run_command(name: str, work: Callable[[Workspace], None], access: Access = "trains") -> None:
+    @hydra.main(config_path=str(loading.CONF), config_name=name, version_base="1.3")
+    def main(raw: DictConfig) -> None:
+        try:
+            config, overrides = _settle(name, raw, access)
+            with open_workspace(name, config, overrides, access) as workspace:
+                work(workspace)
+        except (SmartSearchError, OSError) as error:
+            sys.exit(f"Error: {error}")
+        except KeyboardInterrupt:
+            print("Stopped. The same command resumes.", file=sys.stderr)
+            sys.exit(130)
+
+    sys.argv[1:] = map(loading.quote_text, sys.argv[1:])
+    main()
+
+
+def _settle(name: str, raw: DictConfig, access: Access) -> tuple[Config, list[str]]:
+    config, launch = loading.check(raw), HydraConfig.get()
+    overrides = list(launch.overrides.task)
+    if launch.mode is RunMode.MULTIRUN:
+        return replace(config, run_dir=launch.runtime.output_dir), overrides
+    # A run is examined with the settings that it was trained with, unless they are overridden.
+    if access != "trains" and (kept := run_info.inherited(Path(config.run_dir), overrides)):
+        config = loading.check(hydra.compose(name, [*kept, *overrides]))
+    return config, overrides
+
+
+@contextmanager
+def open_workspace(
+    name: str, config: Config, overrides: Sequence[str] = (), access: Access = "trains"
+) -> Iterator[Workspace]:
+    folder, earlier = Path(config.run_dir), Path(config.from_run) if config.from_run else None
+    if earlier and not earlier.is_dir():
+        raise SmartSearchError(f"from_run={earlier}: no such run folder")
+    with ExitStack() as stack:
+        if access == "reads":
+            logs = folder if folder.is_dir() else Path(stack.enter_context(TemporaryDirectory()))
+        else:
+            logs = folder
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(_locked(folder))
+        stack.enter_context(_logging_to(logs / "run.log"))
+        run = Run(folder, earlier, config.hardware.in_flight, config.max_outage_rate)
+        yield Workspace(name, config, overrides, stack.enter_context(closing(run)))
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout as error:
+        raise SmartSearchError(f"Another command is using {folder}. Choose run_dir=.") from error
+    with lock:
+        yield
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    # Left open, because libraries keep the stream that they first met.
+    log = path.open("a", encoding="utf-8", buffering=1)
+    logging.basicConfig(stream=log, format="%(asctime)s %(name)s: %(message)s", force=True)
+    logging.getLogger("smartsearch").setLevel(logging.INFO)
+    with redirect_stdout(log), redirect_stderr(log):
+        yield

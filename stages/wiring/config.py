@@ -1,0 +1,158 @@
+"""The shape of the config. `conf/common.yaml` has the values, and says what each key means."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from judge.reward import RewardRule
+
+Count = Annotated[int, Meta(ge=1)]
+Natural = Annotated[int, Meta(ge=0)]
+Positive = Annotated[float, Meta(gt=0)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class ModelConfig(Section, frozen=True):
+    path: str
+    instructions: str
+
+
+class WorldConfig(Section, frozen=True):
+    seed: int
+    train: Count
+    eval: Count
+    hops: Annotated[int, Meta(ge=2)]
+    namesake_share: Share
+    namesakes: Annotated[int, Meta(ge=0, le=15)]
+
+
+class DataConfig(Section, frozen=True):
+    train: str | None
+    valid: str | None
+    eval: str | None
+    corpus: str | None
+    limit: Count | None
+    valid_share: Share
+    world: WorldConfig | None
+
+
+class RetrieverConfig(Section, frozen=True):
+    kind: Literal["e5", "bm25"]
+    top_k: Count
+    passage_words: Count | None
+    encoder: str
+    query_prefix: str
+    passage_prefix: str
+    max_tokens: Count
+
+
+class AgentConfig(Section, frozen=True):
+    max_searches: Count
+    response_tokens: Count
+    turn_tokens: Count
+    temperature: Positive
+
+
+class TeacherConfig(Section, frozen=True):
+    careless_rate: Share
+    fault_rate: Share
+
+
+class JudgeConfig(Section, frozen=True):
+    kind: Literal["evidence"]
+    max_repeated: Natural
+
+
+class TrainConfig(Section, frozen=True):
+    learning_rate: Positive
+    epochs: Count
+    batch_size: Count
+    warmup: Annotated[float, Meta(ge=0, lt=1)]
+    max_tokens: Count
+
+
+class SftConfig(Section, frozen=True):
+    questions: Count | None
+    samples: Count
+    screen_queries: bool
+    train: TrainConfig
+
+
+class DpoConfig(Section, frozen=True):
+    questions: Count | None
+    samples: Count
+    rewrite: bool
+    rank_by_queries: bool
+    beta: Positive
+    lora_rank: Count
+    train: TrainConfig
+
+
+class RlConfig(Section, frozen=True):
+    questions: Count
+    attempts: Count
+    wave: Count
+    group_size: Annotated[int, Meta(ge=2)]
+    branches: Natural
+    train_rewrites: bool
+    learning_rate: Positive
+    epochs: Count
+    batch_size: Count
+    mini_batch_size: Count
+    clip: Positive
+    kl: Annotated[float, Meta(ge=0)]
+    save_every: Count
+    verl: tuple[str, ...]
+
+
+class EvalConfig(Section, frozen=True):
+    split: Literal["eval", "valid"]
+    max_searches: Count
+    response_tokens: Count
+
+
+class HardwareConfig(Section, frozen=True):
+    device: Literal["cpu", "cuda"]
+    precision: Literal["auto", "fp32", "bf16"]
+    micro_batch_size: Count
+    gradient_checkpointing: bool
+    sampler_batch_size: Count
+    prefix_cache_mb: Natural
+    in_flight: Count
+
+
+class Config(Section, frozen=True):
+    name: str
+    run_dir: str
+    from_run: str | None
+    seed: Annotated[int, Meta(ge=0, lt=2**32)]
+    cache_dir: str
+    max_outage_rate: Annotated[float, Meta(ge=0, lt=1)]
+    model: ModelConfig
+    data: DataConfig
+    retriever: RetrieverConfig
+    agent: AgentConfig
+    teacher: TeacherConfig
+    judge: JudgeConfig
+    correct_f1: Annotated[float, Meta(gt=0, le=1)]
+    reward: RewardRule
+    sft: SftConfig
+    dpo: DpoConfig
+    rl: RlConfig
+    eval: EvalConfig
+    hardware: HardwareConfig
+    # Keys that single commands add.
+    question: str | None = None
+    predictions: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.judge.max_repeated >= self.retriever.top_k:
+            raise ValueError(
+                f"judge.max_repeated={self.judge.max_repeated} must be below "
+                f"retriever.top_k={self.retriever.top_k}, or every search is novel. "
+                "Use 0 at top 1 or 2"
+            )

@@ -1,0 +1,58 @@
+"""A run's questions and corpus."""
+
+from functools import cached_property
+
+from msgspec.structs import astuple
+
+from smartsearch.data.files import locate
+from smartsearch.data.questions import read_questions
+from smartsearch.data.splits import Splits
+from smartsearch.data.world import World, generate_world
+from smartsearch.errors import SmartSearchError
+from smartsearch.hashing import digest
+from smartsearch.records.question import Question
+from smartsearch.retrieval.corpus import Corpus
+from stages.wiring.config import DataConfig
+
+
+class Data:
+    def __init__(self, config: DataConfig, seed: int) -> None:
+        self._config = config
+        self._seed = seed
+
+    @cached_property
+    def _world(self) -> World | None:
+        config = self._config
+        if config.world is None or any((config.train, config.valid, config.eval, config.corpus)):
+            return None
+        return generate_world(*astuple(config.world))
+
+    @cached_property
+    def splits(self) -> Splits:
+        config = self._config
+        if self._world:
+            train, held_out = self._world.train, self._world.eval
+        else:
+            train, held_out = _questions(config.train), _questions(config.eval)
+        valid = _questions(config.valid) if config.valid else None
+        return Splits.cut(train, valid, held_out, config.valid_share, config.limit, self._seed)
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        config = self._config
+        if self._world:
+            return Corpus.of(self._world.pages)
+        if config.corpus:
+            return Corpus.from_file(locate(config.corpus))
+        if files := [locate(file) for file in (config.train, config.valid, config.eval) if file]:
+            return Corpus.pooled(files)
+        raise SmartSearchError("There is nothing to search. Set data.corpus, or +exp=quickstart.")
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        splits = {name: digest(getattr(self.splits, name)) for name in ("train", "valid", "eval")}
+        return {"corpus": self.corpus.identity, **splits}
+
+
+def _questions(source: str | None) -> list[Question]:
+    return read_questions(locate(source)) if source else []

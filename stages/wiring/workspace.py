@@ -1,0 +1,77 @@
+"""What a command works with: its config, its run folder, and the models that it finds there."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from smartsearch.errors import SmartSearchError
+from smartsearch.hashing import seeded_sample
+from smartsearch.records.question import Question
+from smartsearch.runs.run import Run
+from stages.wiring import loading, run_info
+from stages.wiring.config import Config
+from stages.wiring.models import Model
+from stages.wiring.parts import Parts
+
+STAGES = ("sft", "dpo", "rl")
+
+
+class Workspace:
+    def __init__(self, command: str, config: Config, overrides: Sequence[str], run: Run) -> None:
+        self.config = config
+        self.run = run
+        self.parts = Parts(config)
+        self._command = command
+        self._overrides = overrides
+        self._folders = [run.folder, *filter(None, [run.earlier])]
+        infos = filter(None, map(run_info.read, self._folders))
+        self._origin = next((info.origin for info in infos), None)
+
+    def begin_training(self, first_stage: str) -> Model:
+        """Checks the input, records the run, and returns the model that the stage starts from."""
+        self.parts.check_training_data()
+        model = self._model_before(first_stage)
+        origin = self._origin if first_stage != "sft" and self._origin else self.config.model.path
+        inputs = self.parts.data.hashes
+        _ = self.parts.search.index
+        run_info.write(self.run.folder, origin, self._command, self._overrides, inputs)
+        loading.save(self.config, self.run.folder / "config.yaml")
+        return model
+
+    def training_questions(self, stage: str, count: int | None) -> list[Question]:
+        return seeded_sample(self.parts.data.splits.train, count, self.config.seed, stage)
+
+    def models_to_examine(self) -> dict[str, Model]:
+        """The model that the user named, or else each that the run has, in training order."""
+        trained = {stage: path for stage in STAGES if (path := self._trained(stage))}
+        if self._names_model and (self._names_foreign_model or trained):
+            name = "model" if self._names_foreign_model else "base"
+            return {name: Model(self.config.model.path, self.config)}
+        paths = trained or {"base": self.config.model.path}
+        return {name: Model(path, self.config) for name, path in paths.items()}
+
+    def _model_before(self, stage: str) -> Model:
+        if stage == STAGES[0]:
+            return Model(self.config.model.path, self.config)
+        previous = STAGES[STAGES.index(stage) - 1]
+        # Repeating the run's own `model.path=` on each command is no request to start over.
+        if not self._names_foreign_model and (path := self._trained(previous)):
+            return Model(path, self.config)
+        if self._names_model:
+            return Model(self.config.model.path, self.config)
+        raise SmartSearchError(
+            f"{self.run.folder} has no {previous} model. Run stages.{previous} first, "
+            "or give model.path= or from_run=."
+        )
+
+    def _trained(self, stage: str) -> str | None:
+        paths = (folder / stage / "model" for folder in self._folders)
+        return next((str(path) for path in paths if path.is_dir()), None)
+
+    @property
+    def _names_model(self) -> bool:
+        return any(run_info.override_key(o) in ("model", "model.path") for o in self._overrides)
+
+    @property
+    def _names_foreign_model(self) -> bool:
+        path, origin = self.config.model.path, self._origin
+        return self._names_model and (not origin or Path(path).resolve() != Path(origin).resolve())
