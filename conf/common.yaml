@@ -12,7 +12,7 @@ name: default
 run_dir: runs/${name}
 from_run: null            # another run folder, whose models and finished steps are reused
 seed: 0
-cache_dir: ${oc.env:SMARTSEARCH_CACHE,~/.cache/smartsearch}
+cache_dir: ${oc.env:SMARTSEARCH_CACHE,'~/.cache/smartsearch'}
 max_outage_rate: 0.1      # a service that fails more often than this stops the run
 
 model:

@@ -53,7 +53,9 @@ def train_dpo(workspace: Workspace, model: Model) -> Model:
 
 def _roll_out(workspace: Workspace, model: Model) -> RecordFile[list[Repaired]]:
     settings, parts = workspace.config.dpo, workspace.parts
-    samples, branches = (settings.samples, None) if settings.rewrite else (max(2, settings.samples), 0)
+    samples, branches = (
+        (settings.samples, None) if settings.rewrite else (max(2, settings.samples), 0)
+    )
 
     async def roll_out(question: Question) -> list[Repaired]:
         starts = (Trajectory.start(question, "dpo", n) for n in range(samples))

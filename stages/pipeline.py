@@ -41,7 +41,12 @@ def _suggest_next_steps(workspace: Workspace) -> None:
     say("  Watch the model search:")
     say(f"    {python} -m stages.ask {shlex.join([f'run_dir={folder}', f'question={question}'])}")
     say("  Train without rewriting, and reuse stage 1. Add to this command:")
-    ablation = [f"from_run={folder}", f"run_dir={folder}-plain", "dpo.rewrite=false", "rl.branches=0"]
+    ablation = [
+        f"from_run={folder}",
+        f"run_dir={folder}-plain",
+        "dpo.rewrite=false",
+        "rl.branches=0",
+    ]
     say(f"    {shlex.join(ablation)}")
     say("  Train on your own questions. Add to this command:")
     say("    data.train=train.jsonl data.eval=dev.jsonl data.corpus=corpus.jsonl")

@@ -9,6 +9,7 @@ from smartsearch.records.trajectory import Trajectory
 from smartsearch.records.verdict import Graded
 from smartsearch.runs.funnel import Funnel
 from stages.scoring import score_model, show_scores
+from stages.training.jobs import describe_change
 from stages.training.verl_launch import train_with_verl
 from stages.wiring.command import run_command
 from stages.wiring.models import Model
@@ -18,9 +19,8 @@ from stages.wiring.workspace import Workspace
 def train_rl(workspace: Workspace, model: Model) -> Model:
     heading("Stage 3: query-aware GRPO")
     questions = _find_hard_questions(workspace, model)
-    if len(questions) < (batch_size := workspace.config.rl.batch_size):
-        say(f"There are few hard questions, so the batch shrinks from {batch_size} to {len(questions)}.")
     trained = train_with_verl(workspace, model, questions)
+    say(describe_change(workspace.run.folder / "rl/training", "critic/score/mean", "Mean reward"))
     score_model(workspace, "rl", trained)
     return trained
 
@@ -33,7 +33,9 @@ def _find_hard_questions(workspace: Workspace, model: Model) -> list[Question]:
         while len(attempts) < settings.attempts and not any(a.correct for a in attempts):
             start = Trajectory.start(question, "attempt", len(attempts))
             trajectory = await parts.exploring_agent(model).run(start)
-            attempts.append(Graded(trajectory, await parts.grader.is_correct(question, trajectory), ()))
+            attempts.append(
+                Graded(trajectory, await parts.grader.is_correct(question, trajectory), ())
+            )
         return attempts
 
     candidates = workspace.training_questions("rl", None)

@@ -39,7 +39,12 @@ def score_baselines(workspace: Workspace) -> None:
     if all(question.hops for question in questions):
         teacher = ScriptedTeacher({question.id: question for question in questions})
         searches = workspace.config.eval.max_searches
-        _score(workspace, "teacher", None, lambda: Agent(teacher, workspace.parts.search.tool, searches))
+        _score(
+            workspace,
+            "teacher",
+            None,
+            lambda: Agent(teacher, workspace.parts.search.tool, searches),
+        )
 
 
 def _score(workspace: Workspace, name: str, identity: object, agent: Callable[[], Agent]) -> None:

@@ -11,7 +11,9 @@ from smartsearch.text import mentions, normalize_words
 _DISAMBIGUATION = re.compile(r"\s*\([^()]*\)$")
 
 
-def hops_from_decomposition(steps: Sequence[Row], passages: Mapping[int, Passage]) -> tuple[Hop, ...]:
+def hops_from_decomposition(
+    steps: Sequence[Row], passages: Mapping[int, Passage]
+) -> tuple[Hop, ...]:
     """MuSiQue's sub-questions, many of the form `subject >> relation`."""
     hops: list[Hop] = []
     for step in steps:

@@ -110,7 +110,9 @@ class _Builder:
             relation, answer = ("mentor", mentor.name) if mentor else (asked, facts[asked])
             last = len(hops) - 1
             hops.append(
-                Hop(f"#{last + 1}", relation, answer, (last,), person.profession, None, person.title)
+                Hop(
+                    f"#{last + 1}", relation, answer, (last,), person.profession, None, person.title
+                )
             )
         person_asked = "the mentor of " * (len(chain) - 1) + f"the {role} of {work}"
         titles = {hop.passage_title for hop in hops}
@@ -128,7 +130,10 @@ class _Builder:
         self, person: _Person, mentor: _Person | None, namesakes: int
     ) -> dict[str, str]:
         others = [p for p in words.PROFESSIONS if p != person.profession]
-        bearers = [person, *(_Person(person.name, p) for p in self._chance.sample(others, namesakes))]
+        bearers = [
+            person,
+            *(_Person(person.name, p) for p in self._chance.sample(others, namesakes)),
+        ]
         self._chance.shuffle(bearers)  # A retriever that breaks ties by order must gain nothing.
         facts = {b: self._add_person(b, mentor if b == person else None) for b in bearers}
         return facts[person]

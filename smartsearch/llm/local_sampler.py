@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Mapping
+from operator import attrgetter
 
 import torch
 from transformers import AutoModelForCausalLM
@@ -50,8 +51,12 @@ class LocalSampler:
         return await reply
 
     async def load_weights(self, weights: Mapping[str, torch.Tensor]) -> None:
+        """Replaces the named tensors, and keeps the others."""
+
+        @torch.no_grad()
         def load() -> None:
-            self._decoder.model.load_state_dict(weights)
+            for name, tensor in weights.items():
+                attrgetter(name)(self._decoder.model).copy_(tensor)
             self._decoder.prefixes.clear()
 
         await on_model_thread(load)

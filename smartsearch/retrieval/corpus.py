@@ -13,7 +13,7 @@ from smartsearch.records.question import Passage
 
 @dataclass(frozen=True)
 class Corpus:
-    """`identity` follows the content, so a moved file keeps its index and an edited one does not."""
+    """`identity` follows the content: a moved file keeps its index and an edited one does not."""
 
     identity: str
     read: Callable[[], Iterator[Passage]]

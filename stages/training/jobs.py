@@ -5,12 +5,15 @@ from statistics import fmean
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from stages.wiring.config import Config, HardwareConfig, TrainConfig
 
 JOB, EXAMPLES, HISTORY, GROUPS = "job.json", "examples.jsonl", "history.jsonl", "groups.jsonl"
 EXPORT, CHECKPOINTS, LOG = "export", "checkpoints", "trainer.log"
-FAILURE = "failure.txt"
+FAILURE, LATEST_HISTORY = "failure.txt", "latest_history.jsonl"
+FOLDER_VARIABLE = "SMARTSEARCH_JOB"
+CPU_ROLLOUT = "smartsearch_cpu"
 
 
 class Preference(msgspec.Struct, frozen=True):
@@ -32,10 +35,25 @@ class RlJob(msgspec.Struct, frozen=True):
     model: str
     config: Config
 
+    @classmethod
+    def read(cls, folder: Path) -> "RlJob":
+        return msgspec.json.decode((folder / JOB).read_bytes(), type=cls)
 
-def read_history(folder: Path) -> list[dict[str, Any]]:
+    def config_beside_the_policy(self) -> Config:
+        """The process that retrieves and judges is given no GPU by Ray."""
+        return replace(self.config, hardware=replace(self.config.hardware, device="cpu"))
+
+
+def report_failure(folder: Path, message: str) -> None:
+    """Makes the parent stop the trainer. The rename keeps it from reading half a message."""
+    partial = folder / f"{FAILURE}.partial"
+    partial.write_text(message)
+    partial.replace(folder / FAILURE)
+
+
+def read_history(folder: Path, file: str = HISTORY) -> list[dict[str, Any]]:
     """The trainer's figures for each step so far. Its last line may still be in the writing."""
-    path = folder / HISTORY
+    path = folder / file
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     return [msgspec.json.decode(line) for line in lines]
 

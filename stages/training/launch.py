@@ -17,6 +17,8 @@ from stages.training import jobs
 from stages.wiring.workspace import STAGES
 
 _LOG_LINES_SHOWN = 12
+# TRL and `datasets` would each report their use to a server.
+_NO_REPORTING = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
 
 
 def supervise(
@@ -27,9 +29,10 @@ def supervise(
     count_done: Callable[[], int],
     env: Mapping[str, str] | None = None,
 ) -> None:
-    """Waits for the trainer. Any of its processes can stop it by writing `jobs.FAILURE`."""
+    """Waits for the trainer. Any of its processes can stop it with `jobs.report_failure`."""
     log, failure, shown = folder / jobs.LOG, folder / jobs.FAILURE, 0
     failure.unlink(missing_ok=True)
+    env = {**_NO_REPORTING, **(env or {})}
     with progress(label, total) as advance, child_process(command, log, env) as child:
         while child.returncode is None and not failure.exists():
             with suppress(subprocess.TimeoutExpired):
@@ -39,7 +42,9 @@ def supervise(
         raise SmartSearchError(f"{label} stopped: {failure.read_text()}\nIts log is {log}.")
     if child.returncode:
         tail = "\n".join(log.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:])
-        raise SmartSearchError(f"{label} failed with status {child.returncode}. {log} ends:\n{tail}")
+        raise SmartSearchError(
+            f"{label} failed with status {child.returncode}. {log} ends:\n{tail}"
+        )
 
 
 def train_model(run: Run, stage: str, inputs: object, train: Callable[[Path], None]) -> Path:

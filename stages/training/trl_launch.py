@@ -46,7 +46,9 @@ def train_with_trl(
         (folder / jobs.HISTORY).unlink(missing_ok=True)
         steps = settings.epochs * math.ceil(len(examples) / settings.batch_size)
         command = [sys.executable, "-m", "stages.training.trl_trainers", str(folder)]
-        supervise(f"{stage}/training", command, folder, steps, lambda: len(jobs.read_history(folder)))
+        supervise(
+            f"{stage}/training", command, folder, steps, lambda: len(jobs.read_history(folder))
+        )
         model.protocol.save(folder / jobs.EXPORT)
 
     inputs = (model.identity, examples, settings, preference, config.seed)

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from smartsearch.agent.protocol import TagProtocol
 from smartsearch.agent.tags import ProtocolSpec
@@ -10,6 +11,9 @@ from smartsearch.llm.checkpoints import model_identity
 from smartsearch.llm.sampler import Sample, Sampler, SamplingRequest
 from smartsearch.llm.vocabulary import Vocabulary
 from stages.wiring.config import Config
+
+if TYPE_CHECKING:
+    from smartsearch.llm.local_sampler import LocalSampler
 
 
 class Model:
@@ -39,6 +43,9 @@ class Model:
 
     @cached_property
     def _sampler(self) -> Sampler:
+        return self.load_sampler()
+
+    def load_sampler(self) -> "LocalSampler":
         import torch
 
         from smartsearch.llm.device import choose_dtype

@@ -1,0 +1,1 @@
+"""What verl loads by name in Ray's processes: our rollout groups, and a CPU backend."""

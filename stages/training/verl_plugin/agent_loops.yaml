@@ -1,0 +1,2 @@
+- name: smartsearch
+  _target_: stages.training.verl_plugin.group_loop.GroupLoop

@@ -1,0 +1,39 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from smartsearch.agent.protocol import TagProtocol
+from smartsearch.agent.tags import ProtocolSpec
+from smartsearch.llm.vocabulary import Vocabulary
+
+from support import models, riddles
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["SMARTSEARCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def untrained_model(tmp_path_factory):
+    return models.save_tiny_model(tmp_path_factory.mktemp("untrained"))
+
+
+@pytest.fixture(scope="session")
+def protocol(untrained_model):
+    return TagProtocol(Vocabulary(str(untrained_model)), ProtocolSpec("Search."))
+
+
+@pytest.fixture(scope="session")
+def careless_model(untrained_model, protocol, tmp_path_factory):
+    return riddles.train_careless_model(untrained_model, protocol, tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def riddle_settings(tmp_path_factory):
+    return riddles.write_files(tmp_path_factory.mktemp("riddles"))

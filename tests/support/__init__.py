@@ -1,0 +1,1 @@
+"""Small records, tiny real models and a toy task, which the tests share."""

@@ -1,0 +1,44 @@
+"""A task that a tiny model learns in seconds: one query finds the answer, and another misleads."""
+
+from smartsearch.records.question import Hop, Passage, Question
+
+from support import models
+from support.records import searched, trajectory, write_rows
+
+RIGHT = Passage("right", "Tower", "The tower plays the harp.")
+WRONG = Passage("wrong", "Garden", "The garden plays the tuba.")
+HOP = Hop("tower", "", "harp", passage_id=RIGHT.id)
+QUESTIONS = [Question(f"r{n}", f"Riddle {n}?", ("harp",), (HOP,)) for n in range(4)]
+
+
+def write_files(folder):
+    """Returns the overrides that make a command work on the riddles."""
+    passages = ({"id": p.id, "contents": p.contents} for p in (RIGHT, WRONG))
+    step = {"question": "tower", "answer": "harp", "gold_passage_id": RIGHT.id}
+    rows = [
+        {"id": q.id, "question": q.text, "answer": "harp", "question_decomposition": [step]}
+        for q in QUESTIONS
+    ]
+    return [
+        f"data.corpus={write_rows(folder / 'corpus.jsonl', *passages)}",
+        f"data.train={write_rows(folder / 'train.jsonl', *rows)}",
+        f"data.eval={write_rows(folder / 'eval.jsonl', *rows)}",
+        "+exp=quickstart",
+        "retriever=bm25",
+        "hardware.precision=fp32",
+    ]
+
+
+def train_careless_model(untrained, protocol, folder):
+    """It picks the misleading query four times in five, and answers with what it reads."""
+    routes = [("tower", RIGHT, "harp"), *[("garden", WRONG, "tuba")] * 4]
+    sequences = [
+        protocol.training_sequences(trajectory(searched(query, found), answer=answer, question=q))[
+            0
+        ]
+        for q in QUESTIONS
+        for query, found, answer in routes
+    ]
+    models.fit(untrained, sequences, folder)
+    protocol.save(folder)
+    return folder

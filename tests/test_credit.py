@@ -1,0 +1,172 @@
+import asyncio
+from dataclasses import dataclass, field
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from judge.evidence import EvidenceJudge
+from judge.grader import Grader
+from judge.novelty import NoveltyRule
+from judge.reward import RewardRule
+from judge.screening import screening_fault
+from smartsearch.errors import OutageError, SmartSearchError
+from smartsearch.evaluation.answers import F1Threshold, exact_match, token_f1
+from smartsearch.runs.outages import OutageMeter
+
+from support.records import (
+    FILM,
+    GOOD,
+    PILOT,
+    POET,
+    QUESTION,
+    REPEATED,
+    UNJUDGED,
+    USELESS,
+    graded,
+    rounds,
+    searched,
+    trajectory,
+)
+
+verdicts = st.lists(st.sampled_from([GOOD, USELESS, REPEATED, UNJUDGED]), max_size=12)
+shares = st.integers(0, 20).map(lambda n: n / 20)
+
+
+@dataclass
+class CountingJudge(EvidenceJudge):
+    fails: bool = False
+    asked: list = field(default_factory=list)
+
+    async def assess(self, question, rounds):
+        self.asked.append(rounds[-1].query)
+        if self.fails:
+            raise OutageError("down")
+        return await super().assess(question, rounds)
+
+
+def grade(steps, judge=None, known=()):
+    grader = Grader(
+        NoveltyRule(0), judge or EvidenceJudge(), F1Threshold(), OutageMeter("judge", 0.1)
+    )
+    return asyncio.run(grader.grade(QUESTION, steps, known))
+
+
+@pytest.mark.parametrize(
+    ("earlier", "current", "novel"),
+    [
+        (searched("a", FILM, POET), searched("b", FILM, PILOT), True),
+        (searched("a", FILM, POET), searched("b", POET, FILM, PILOT), False),
+        (
+            searched("a", FILM, POET),
+            searched("b", FILM, replace(POET, id="2", text=POET.text.upper())),
+            False,
+        ),
+        (searched("a", FILM, POET), searched("b", FILM, replace(POET, text="Another part.")), True),
+        (searched("a"), searched("b"), True),
+        (searched("a"), searched("A?"), False),
+    ],
+)
+def test_novelty(earlier, current, novel):
+    assert NoveltyRule(1).check(rounds(earlier, current)).novel is novel
+
+
+@pytest.mark.parametrize(
+    ("found", "useful"),
+    [
+        ([FILM, POET], [True, True]),
+        ([FILM, PILOT, POET], [True, False, True]),
+        ([FILM, POET, PILOT], [True, True, False]),
+        ([POET], [False]),
+        ([FILM, replace(POET, text="The poet Ada Moss was")], [True, False]),
+    ],
+    ids=["both hops", "a namesake", "needless", "hop not open", "answer cut off"],
+)
+def test_the_evidence_judge(found, useful):
+    result = grade(trajectory(*(searched("q", passage) for passage in found)))
+    assert [verdict.useful for verdict in result.verdicts] == useful
+
+
+def test_a_round_is_judged_once_and_a_repeat_not_at_all():
+    judge = CountingJudge()
+    steps = trajectory(searched("known", FILM), searched("repeat", FILM), searched("new", POET))
+    assert grade(steps, judge, known=[GOOD]).good_rounds == 2
+    assert judge.asked == ["new"]
+
+
+def test_a_failed_judge_call_earns_nothing():
+    steps = trajectory(searched("a", FILM), searched("b", POET), answer="Oakby")
+    assert RewardRule()(grade(steps)).process == pytest.approx(0.2)
+    unjudged = grade(steps, CountingJudge(fails=True))
+    assert unjudged.verdicts == (UNJUDGED, UNJUDGED)
+    assert RewardRule()(unjudged).process == 0
+
+
+def test_a_judge_that_keeps_failing_stops_the_run():
+    steps = trajectory(searched("a", FILM), searched("b", POET), searched("c", PILOT))
+    with pytest.raises(SmartSearchError, match="max_outage_rate"):
+        grade(steps, CountingJudge(fails=True))
+
+
+@pytest.mark.parametrize(
+    ("rollout", "total"),
+    [
+        (graded(True, GOOD, GOOD), 1.1),
+        (graded(True, GOOD, USELESS, UNJUDGED), 0.9),
+        (graded(True, *[REPEATED] * 5), 0.8),
+        (graded(False, GOOD, USELESS), 0.2),
+        (graded(False, *[GOOD] * 5), 0.4),
+        (graded(False, GOOD, valid_format=False), 0.1),
+    ],
+)
+def test_the_papers_reward(rollout, total):
+    assert RewardRule()(rollout).total == pytest.approx(total)
+
+
+@given(verdicts, verdicts, st.booleans(), shares, shares, shares, shares)
+def test_no_correct_rollout_scores_below_a_wrong_one(right, wrong, tidy, step, floor, cap, form):
+    if round(floor - cap - form, 9) <= 0:
+        with pytest.raises(ValueError, match="allow_overlap"):
+            RewardRule(True, step, floor, cap, form)
+        return
+    rule = RewardRule(True, step, floor, cap, form)
+    assert rule(graded(True, *right, valid_format=tidy)).total > rule(graded(False, *wrong)).total
+
+
+def test_the_ablations_of_the_reward():
+    assert RewardRule(process=False)(graded(True, USELESS)).total == pytest.approx(1.1)
+    overlapping = RewardRule(correct_floor=0, wrong_cap=1, allow_overlap=True)
+    assert (
+        overlapping(graded(False, *[GOOD] * 6)).total
+        > overlapping(graded(True, *[USELESS] * 6)).total
+    )
+
+
+@pytest.mark.parametrize(
+    ("rollout", "kept", "kept_on_answer_alone"),
+    [
+        (graded(True, GOOD), True, True),
+        (graded(False, GOOD), False, False),
+        (graded(True, GOOD, valid_format=False), False, False),
+        *((graded(True, GOOD, bad), False, True) for bad in (USELESS, REPEATED, UNJUDGED)),
+    ],
+)
+def test_screening(rollout, kept, kept_on_answer_alone):
+    assert (screening_fault(rollout) is None) is kept
+    assert (screening_fault(rollout, check_queries=False) is None) is kept_on_answer_alone
+
+
+@pytest.mark.parametrize(
+    ("prediction", "answers", "em", "f1"),
+    [
+        ("The  Iron Tide!", ["x", "iron tide"], 1, 1),
+        ("Ada Moss Jr", ["Ada Moss"], 0, 0.8),
+        ("no way", ["no"], 0, 0),
+        ("yes", ["yes sir"], 0, 0),
+        (None, ["x"], 0, 0),
+    ],
+)
+def test_answer_scores(prediction, answers, em, f1):
+    assert exact_match(prediction, answers) == em
+    assert token_f1(prediction, answers) == pytest.approx(f1)

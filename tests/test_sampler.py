@@ -1,0 +1,85 @@
+import asyncio
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+from smartsearch.batching import Batcher
+from smartsearch.llm.local_sampler import LocalSampler
+from smartsearch.llm.sampler import SamplingRequest
+from smartsearch.llm.vocabulary import Vocabulary
+
+from support.models import save_tiny_model
+from support.records import trajectory
+from support.riddles import QUESTIONS
+
+
+def sample_all(sampler, requests):
+    async def gather():
+        return await asyncio.gather(*map(sampler.sample, requests))
+
+    return asyncio.run(gather())
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen2"])
+def test_logprobs_equal_a_plain_forward_pass_whatever_the_batch(architecture, tmp_path):
+    folder = str(save_tiny_model(tmp_path, architecture, extra_logits=500))
+    vocabulary = Vocabulary(folder)
+    requests = [
+        SamplingRequest(tuple(range(10, 12 + 41 * n)), 3 + 5 * (n % 3), temperature=1.0, seed=n)
+        for n in range(7)
+    ]
+    samples = sample_all(LocalSampler(folder, vocabulary, batch_size=3), requests)
+    reference = AutoModelForCausalLM.from_pretrained(folder)
+    for request, sample in zip(requests, samples, strict=True):
+        assert max(sample.ids) < vocabulary.size
+        logits = reference(torch.tensor([request.prompt + sample.ids])).logits[0]
+        logprobs = logits[len(request.prompt) - 1 : -1, : vocabulary.size].log_softmax(-1)
+        expected = logprobs[range(len(sample.ids)), sample.ids].tolist()
+        assert sample.logprobs == pytest.approx(expected, abs=1e-4)
+    alone = sample_all(LocalSampler(folder, vocabulary, batch_size=1, cache_bytes=0), requests)
+    assert [sample.ids for sample in alone] == [sample.ids for sample in samples]
+
+
+def test_sampling_stops_at_the_tag_and_follows_the_models_odds(careless_model, protocol):
+    prompt = tuple(protocol.context(trajectory(question=QUESTIONS[0])).ids)
+    requests = [SamplingRequest(prompt, 40, 1.0, stop=protocol.stop, seed=n) for n in range(100)]
+    sampler = LocalSampler(str(careless_model), protocol.vocabulary)
+    texts = [protocol.vocabulary.decode(sample.ids) for sample in sample_all(sampler, requests)]
+    assert 8 <= sum(text.endswith("<search>tower</search>") for text in texts) <= 35
+    assert 60 <= sum(text.endswith("<search>garden</search>") for text in texts) <= 92
+    assert sampler.prefilled_tokens == len(prompt) + 99
+
+
+def test_new_weights_void_the_cached_prefixes(untrained_model, careless_model, protocol):
+    request = SamplingRequest(tuple(range(10, 40)), 5)
+    updated = LocalSampler(str(untrained_model), protocol.vocabulary)
+    sample_all(updated, [request])
+    asyncio.run(
+        updated.load_weights(AutoModelForCausalLM.from_pretrained(careless_model).state_dict())
+    )
+    fresh = LocalSampler(str(careless_model), protocol.vocabulary)
+    assert sample_all(updated, [request]) == sample_all(fresh, [request])
+
+
+def test_a_failed_step_fails_its_waiters_and_the_sampler_lives_on(untrained_model, protocol):
+    sampler = LocalSampler(str(untrained_model), protocol.vocabulary)
+    with pytest.raises(IndexError):
+        sample_all(sampler, [SamplingRequest((10**6,), 2), SamplingRequest((10,), 2)])
+    assert sample_all(sampler, [SamplingRequest((10,), 2)])[0].ids
+
+
+def test_a_batcher_merges_waiting_requests_and_fails_a_bad_one_alone():
+    sizes = []
+
+    def invert(numbers):
+        sizes.append(len(numbers))
+        return [1 / number for number in numbers]
+
+    async def gather():
+        batcher = Batcher(invert, batch_size=3)
+        return await asyncio.gather(*map(batcher.submit, [1, 2, 4, 0, 5]), return_exceptions=True)
+
+    *first, failed, last = asyncio.run(gather())
+    assert (first, last, sizes[0]) == ([1, 0.5, 0.25], 0.2, 3)
+    assert isinstance(failed, ZeroDivisionError)

@@ -1,0 +1,120 @@
+import json
+from pathlib import Path
+from statistics import fmean
+
+import hydra
+import pytest
+import verl
+from transformers import AutoModelForCausalLM
+
+from smartsearch.records.repair import Group
+from smartsearch.runs.record_file import RecordFile
+from stages.training import jobs, verl_settings
+from stages.training.ray_guard import private_ray_environment
+from stages.training.verl_settings import Schedule
+from stages.wiring.loading import load_config
+
+from support import gradient_probe
+from support.commands import read_json, run
+
+PLUGINS = [
+    "stages.training.verl_plugin.without_trl",
+    "stages.training.verl_plugin.cpu_backend",
+    "support.gradient_probe",
+]
+
+
+@pytest.fixture(scope="module")
+def rl_run(careless_model, riddle_settings, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rl")
+    printed = run(
+        "stages.rl",
+        *riddle_settings,
+        f"model.path={careless_model}",
+        f"run_dir={folder}",
+        *("rl.attempts=1", "rl.batch_size=8", "rl.mini_batch_size=8", "rl.epochs=10"),
+        "rl.learning_rate=1e-3",
+        f'rl.verl=["actor_rollout_ref.model.external_lib=[{",".join(PLUGINS)}]"]',
+        env={
+            "GRADIENT_PROBE": str(folder / "probe.jsonl"),
+            "PYTHONPATH": str(Path(__file__).parent),
+        },
+    )
+    return folder, printed, list(RecordFile(folder / "rl/training" / jobs.GROUPS, Group))
+
+
+@pytest.mark.slow
+def test_the_policys_own_reward_rises_through_verl(rl_run):
+    folder, _, groups = rl_run
+
+    def fresh_reward(steps):
+        scored = (zip(g.members, g.rewards, strict=True) for g in groups if g.step in steps)
+        return fmean(r.total for pairs in scored for m, r in pairs if not m.trajectory.parent_id)
+
+    assert fresh_reward({1}) < 0.6
+    assert fresh_reward({9, 10}) > 0.85
+    assert read_json(folder / "metrics.json")["rl"]["em"] == 1
+    assert AutoModelForCausalLM.from_pretrained(folder / "rl/model").num_parameters()
+
+
+@pytest.mark.slow
+def test_verl_trains_on_our_rewards(rl_run):
+    folder, printed, groups = rl_run
+    assert "the batch shrinks from 8" in printed
+    assert any(member.trajectory.parent_id for member in groups[0].members)
+    history = jobs.read_history(folder / "rl/training")
+    assert [row["step"] for row in history] == list(range(1, 11))
+    for row in history:
+        ours = fmean(r.total for g in groups if g.step == row["step"] for r in g.rewards)
+        assert row["data"]["critic/score/mean"] == pytest.approx(ours, abs=1e-5)
+
+
+@pytest.mark.slow
+def test_rl_has_a_gradient_at_the_policys_tokens_alone(rl_run, protocol):
+    folder, _, groups = rl_run
+    masks = {}
+    for member in (member for group in groups for member in group.members):
+        (sequence,) = protocol.training_sequences(member.trajectory)
+        masks[tuple(sequence.ids)] = sequence.mask
+    texts = set()
+    for ids, touched in map(json.loads, (folder / "probe.jsonl").read_text().splitlines()):
+        mask = masks[max((k for k in masks if tuple(ids[: len(k)]) == k), key=len)]
+        assert all(mask[position + 1] for position, hit in enumerate(touched) if hit)
+        texts.add(gradient_probe.trained_text(protocol.vocabulary, ids, touched))
+    assert (
+        "I need more.</think><search>tower</search>"
+        "<think>I have it.</think><answer>\\boxed{harp}</answer><|im_end|>"
+    ) in texts
+
+
+@pytest.mark.parametrize("hardware", ["cpu", "gpu"])
+def test_verl_takes_the_papers_settings(hardware, tmp_path):
+    config = load_config("rl", [f"hardware={hardware}"])
+    folder = tmp_path / "a folder, with ü"
+    overrides = verl_settings.overrides(config, "m", Schedule.plan(config.rl, 2000), folder)
+    with hydra.initialize_config_dir(
+        str(Path(verl.__file__).parent / "trainer/config"), None, version_base=None
+    ):
+        theirs = hydra.compose("ppo_trainer", overrides)
+    actor, rollout = theirs.actor_rollout_ref.actor, theirs.actor_rollout_ref.rollout
+    assert (theirs.data.train_batch_size, actor.ppo_mini_batch_size, rollout.n) == (64, 16, 8)
+    assert (actor.optim.lr, actor.clip_ratio_high, actor.kl_loss_coef) == (1e-6, 0.2, 0.001)
+    assert theirs.data.train_files == str(folder / jobs.EXAMPLES)
+
+
+@pytest.mark.parametrize(
+    ("questions", "expected"),
+    [(2000, Schedule(64, 16, 62, 16)), (20, Schedule(20, 10, 2, 0)), (1, Schedule(1, 1, 2, 0))],
+)
+def test_the_batch_shrinks_to_the_hard_questions(questions, expected):
+    assert Schedule.plan(load_config("rl").rl, questions) == expected
+
+
+def test_ray_gets_a_private_home_and_keeps_the_users_caches(monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    with private_ray_environment() as environment:
+        home = Path(environment["HOME"])
+        assert (home / "ray_bootstrap_config.yaml").read_text().strip() == "{}"
+    assert not home.exists()
+    assert environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
+    assert environment["XDG_CACHE_HOME"] == str(Path.home() / ".cache")
