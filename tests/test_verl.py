@@ -92,9 +92,8 @@ def test_verl_takes_the_papers_settings(hardware, tmp_path):
     config = load_config("rl", [f"hardware={hardware}"])
     folder = tmp_path / "a folder, with ü"
     overrides = verl_settings.overrides(config, "m", Schedule.plan(config.rl, 2000), folder)
-    with hydra.initialize_config_dir(
-        str(Path(verl.__file__).parent / "trainer/config"), None, version_base=None
-    ):
+    verl_conf = Path(verl.__file__).parent / "trainer/config"
+    with hydra.initialize_config_dir(str(verl_conf), version_base=None):
         theirs = hydra.compose("ppo_trainer", overrides)
     actor, rollout = theirs.actor_rollout_ref.actor, theirs.actor_rollout_ref.rollout
     assert (theirs.data.train_batch_size, actor.ppo_mini_batch_size, rollout.n) == (64, 16, 8)

@@ -16,7 +16,7 @@ sft:
   train: {learning_rate: 1.5e-4, epochs: 1, batch_size: 2}
 dpo:
   questions: 64
-  train: {learning_rate: 1e-4, epochs: 1, batch_size: 2}
+  train: {learning_rate: 5e-4, epochs: 1, batch_size: 2}
 rl:
   questions: 4
   attempts: 2

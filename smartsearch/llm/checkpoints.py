@@ -11,9 +11,9 @@ _CONTENT = (".safetensors", ".bin", ".json", ".jinja")
 
 
 def load_pretrained(kind: Any, model: str, **options: object) -> Any:
-    from smartsearch.llm.device import use_fast_cpu_kernels
+    from smartsearch.llm.cpu_tuning import tune_cpu
 
-    use_fast_cpu_kernels()
+    tune_cpu()
     try:
         return kind.from_pretrained(model, **options)
     except (OSError, ValueError) as error:

@@ -13,7 +13,7 @@ from verl.workers.engine.fsdp import FSDPEngineWithLMHead
 from verl.workers.rollout import base
 from verl.workers.rollout.replica import RolloutReplica, RolloutReplicaRegistry, TokenOutput
 
-from smartsearch.llm.device import use_fast_cpu_kernels
+from smartsearch.llm.cpu_tuning import tune_cpu
 from smartsearch.llm.sampler import SamplingRequest
 from stages.training import jobs
 from stages.wiring.models import Model
@@ -24,7 +24,7 @@ class CpuEngine(FSDPEngineWithLMHead):
     engine_config: Any
 
     def _build_fsdp_module(self, module: torch.nn.Module) -> Any:
-        use_fast_cpu_kernels()
+        tune_cpu()
         # A forward-only model would be offloaded to pinned memory, which a CPU build lacks.
         declared = self.engine_config
         self.engine_config = dataclasses.replace(declared, forward_only=False)
