@@ -19,8 +19,8 @@ class NoveltyRule:
         *earlier, current = rounds
         seen = {normalize_words(p.contents) for past in earlier for p in past.passages}
         repeated = sum(normalize_words(p.contents) in seen for p in current.passages)
-        if current.passages:
-            return Verdict(repeated <= self.max_repeated, repeated)
+        if current.passages:  # However few they are, one of them must be new.
+            return Verdict(repeated <= min(self.max_repeated, len(current.passages) - 1), repeated)
         asked = {normalize_words(past.query) for past in earlier}
         return Verdict(normalize_words(current.query) not in asked, repeated)
 

@@ -28,7 +28,7 @@ def train_sft(workspace: Workspace, base: Model) -> Model:
     inputs = (parts.identity, config.teacher)
     demonstrations = run.records("sft/demonstrations", inputs, Graded, items, demonstrate)
 
-    funnel, examples = Funnel("sft", "teacher trajectories"), []
+    funnel, examples = Funnel("sft", "teacher trajectories"), list[SftExample]()
     for graded in demonstrations:
         sequences = base.protocol.training_sequences(graded.trajectory)
         too_long = any(len(sequence.ids) > config.sft.train.max_tokens for sequence in sequences)

@@ -64,6 +64,7 @@ def grade(steps, judge=None, known=()):
             False,
         ),
         (searched("a", FILM, POET), searched("b", FILM, replace(POET, text="Another part.")), True),
+        (searched("a", FILM), searched("b", FILM), False),
         (searched("a"), searched("b"), True),
         (searched("a"), searched("A?"), False),
     ],

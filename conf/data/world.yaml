@@ -1,7 +1,7 @@
 # The generated world. It gives way as soon as any data file is named.
 world:
   seed: ${seed}
-  train: 400
+  train: 1000
   eval: 64
   hops: 2
   namesake_share: 0.4     # of questions, whose person shares a name with others

@@ -5,6 +5,7 @@ defaults:
   - override /data: world
 
 name: quickstart
+hardware: {prefix_cache_mb: 600}
 retriever: {encoder: intfloat/e5-small-v2, top_k: 1}
 judge: {max_repeated: 0}
 agent: {max_searches: 4, response_tokens: 320, turn_tokens: 40}

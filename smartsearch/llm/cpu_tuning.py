@@ -36,7 +36,7 @@ def _multiply_with_onednn() -> torch.library.Library | None:
     PyTorch gives them to MKL, which there runs at less than half the speed. The override lasts as
     long as the returned library, which the cache keeps alive.
     """
-    name = str(getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name"))
+    name = str(getattr(torch.cpu, "get_capabilities", dict[str, str])().get("cpu_name"))
     if not (torch.backends.mkldnn.is_available() and "AMD" in name):
         return None
 

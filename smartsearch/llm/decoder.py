@@ -7,11 +7,12 @@ from typing import Any
 
 import torch
 
-from smartsearch.llm.kv_cache import PrefixCache, Slots
+from smartsearch.llm.kv_cache import PrefixCache, Slots, Span
 from smartsearch.llm.sampler import SamplingRequest
 from smartsearch.llm.vocabulary import Vocabulary
 
 _PREFILL_CHUNK = 512
+_WORTH_SHARING = 8
 
 
 @dataclass(eq=False)
@@ -49,41 +50,74 @@ class Decoder:
         """Gives every sequence one more token, and returns those that have ended."""
         if self.running:
             last_ids = [[generation.ids[-1]] for generation in self.running]
-            positions = [[generation.tokens_read] for generation in self.running]
-            logits = self._forward(0, last_ids, positions)
+            positions = self._tensor([[generation.tokens_read] for generation in self.running])
+            logits = self._forward(last_ids, [Span(0, positions)])
             for generation, row in zip(self.running, logits, strict=True):
                 _choose_token(generation, row)
-        for generation in joining:
-            _choose_token(generation, self._prefill(generation.request.prompt))
-            self.running.append(generation)
+        while joining:
+            joining = self._admit(joining)
         rows = [row for row, generation in enumerate(self.running) if self._has_ended(generation)]
         return [self._retire(row) for row in reversed(rows)]
 
-    def _forward(self, row: int, ids: list[list[int]], positions: list[list[int]]) -> torch.Tensor:
-        position_ids = torch.tensor(positions, device=self.model.device)
-        self._slots.aim(row, position_ids)
+    def forget(self) -> None:
+        """Frees the caches. The running sequences' own states stay."""
+        self.prefixes.clear()
+        if not self.running:
+            self._slots.clear()
+
+    def _tensor(self, values: object) -> torch.Tensor:
+        return torch.tensor(values, device=self.model.device)
+
+    def _forward(self, ids: list[list[int]], spans: Sequence[Span]) -> torch.Tensor:
+        """The logits after each sequence's last token."""
+        self._slots.aim(spans)
         output = self.model(
-            input_ids=torch.tensor(ids, device=self.model.device),
-            position_ids=position_ids,
+            input_ids=self._tensor(ids),
+            position_ids=torch.cat([span.positions for span in spans], dim=1),
             slots=self._slots,
             use_cache=False,
-            logits_to_keep=1,
+            logits_to_keep=self._tensor([span.positions.shape[1] for span in spans]).cumsum(0) - 1,
         )
         # Some models have more logits than their tokenizer has entries.
-        logits: torch.Tensor = output.logits[:, -1, : self._vocabulary.size].float()
+        logits: torch.Tensor = output.logits.flatten(0, 1)[:, : self._vocabulary.size].float()
         return logits
 
-    def _prefill(self, prompt: tuple[int, ...]) -> torch.Tensor:
-        row, known = len(self.running), 0
-        if (state := self.prefixes.longest_prefix(prompt[:-1])) is not None:
-            self._slots.write(row, state)
-            known = state.shape[3]
-        for start in range(known, len(prompt), _PREFILL_CHUNK):
-            chunk = list(prompt[start : start + _PREFILL_CHUNK])
-            logits = self._forward(row, [chunk], [list(range(start, start + len(chunk)))])
-        self.prefilled_tokens += len(prompt) - known
-        self.prefixes.add(prompt, self._slots.read(row, len(prompt)))
-        return logits[0]
+    def _admit(self, joining: Sequence[Generation]) -> list[Generation]:
+        """Reads as many prompts as fit into one forward pass, and returns the others."""
+        admitted: list[Generation] = []
+        later: list[Generation] = []
+        ids: list[int] = []
+        spans: list[Span] = []
+        for generation in joining:
+            prompt = generation.request.prompt
+            if len(ids) >= _PREFILL_CHUNK:
+                later.append(generation)
+                continue
+            state = self.prefixes.longest_prefix(prompt[:-1])
+            known = 0 if state is None else state.shape[3]
+            # It waits for a prompt that starts like it, and then finds that start in the cache.
+            start = prompt[: known + _WORTH_SHARING]
+            if len(start) < len(prompt) and any(
+                other.request.prompt[: len(start)] == start for other in admitted
+            ):
+                later.append(generation)
+                continue
+            row = len(self.running) + len(admitted)
+            if state is not None:
+                self._slots.write(row, state)
+            self.prefilled_tokens += len(prompt) - known
+            while len(prompt) - known > _PREFILL_CHUNK:
+                chunk = range(known, known := known + _PREFILL_CHUNK)
+                self._forward([[prompt[n] for n in chunk]], [Span(row, self._tensor([chunk]))])
+            admitted.append(generation)
+            ids += prompt[known:]
+            spans.append(Span(row, self._tensor([range(known, len(prompt))])))
+        for generation, logits in zip(admitted, self._forward([ids], spans), strict=True):
+            prompt = generation.request.prompt
+            self.prefixes.add(prompt, self._slots.read(len(self.running), len(prompt)))
+            _choose_token(generation, logits)
+            self.running.append(generation)
+        return later
 
     def _has_ended(self, generation: Generation) -> bool:
         ids, request = generation.ids, generation.request

@@ -17,15 +17,29 @@ _TOKEN_BLOCK = 128
 _ROW_BLOCK = 8
 
 
+class Span:
+    """New tokens for neighbouring rows. `positions` is (rows, new tokens)."""
+
+    def __init__(self, first_row: int, positions: torch.Tensor) -> None:
+        self.rows = slice(first_row, first_row + len(positions))
+        self.positions = positions
+        self.length = int(positions.max()) + 1
+        self._masks: dict[int | None, torch.Tensor] = {}
+
+    def mask(self, window: int | None) -> torch.Tensor:
+        if window not in self._masks:
+            places = self.positions[:, None, :, None]
+            distance = places - torch.arange(self.length, device=places.device)
+            self._masks[window] = (distance >= 0) & (distance < (window or self.length))
+        return self._masks[window]
+
+
 class Slots:
     """One row for each running sequence, written in place, so rows can join and leave freely."""
 
     def __init__(self, layers: int, heads: int, head_size: int, like: torch.Tensor) -> None:
         self._store = like.new_zeros(layers, 2, 0, heads, 0, head_size)
-        self._rows = slice(0, 0)
-        self._positions = torch.zeros(0, 0, dtype=torch.long)
-        self._masks: dict[int | None, torch.Tensor] = {}
-        self._length = 0
+        self._spans: Sequence[Span] = ()
 
     def _reserve(self, rows: int, tokens: int) -> None:
         layers, _, old_rows, heads, old_tokens, head_size = self._store.shape
@@ -36,6 +50,9 @@ class Slots:
             grown[:, :, :old_rows, :, :old_tokens] = self._store
             self._store = grown
 
+    def clear(self) -> None:
+        self._store = self._store[:, :, :0, :, :0].clone()
+
     def read(self, row: int, tokens: int) -> torch.Tensor:
         return self._store[:, :, row, :, :tokens]
 
@@ -43,13 +60,10 @@ class Slots:
         self._reserve(row + 1, state.shape[3])
         self.read(row, state.shape[3]).copy_(state)
 
-    def aim(self, first_row: int, positions: torch.Tensor) -> None:
-        """Says where the next forward pass belongs. `positions` is (rows, new tokens)."""
-        self._rows = slice(first_row, first_row + len(positions))
-        self._positions = positions
-        self._length = int(positions.max()) + 1
-        self._masks = {}
-        self._reserve(self._rows.stop, self._length)
+    def aim(self, spans: Sequence[Span]) -> None:
+        """Says where the next forward pass belongs. It holds the spans' tokens end to end."""
+        self._spans = spans
+        self._reserve(max(span.rows.stop for span in spans), max(span.length for span in spans))
 
     def attend(
         self,
@@ -59,16 +73,20 @@ class Slots:
         scale: float | None,
         window: int | None,
     ) -> torch.Tensor:
-        keys, values = self._store[layer, :, self._rows, :, : self._length]
-        places = self._positions[:, None, :, None]
-        keys.scatter_(2, places.expand_as(new[0]), new[0])
-        values.scatter_(2, places.expand_as(new[1]), new[1])
-        if window not in self._masks:
-            distance = places - torch.arange(self._length, device=places.device)
-            self._masks[window] = (distance >= 0) & (distance < (window or self._length))
-        return scaled_dot_product_attention(
-            query, keys, values, self._masks[window], scale=scale, enable_gqa=True
-        )
+        sizes = [span.positions.shape[1] for span in self._spans]
+        pieces = (tensor.split(sizes, dim=2) for tensor in (query, *new))
+        outputs = []
+        for span, queries, new_keys, new_values in zip(self._spans, *pieces, strict=True):
+            keys, values = self._store[layer, :, span.rows, :, : span.length]
+            places = span.positions[:, None, :, None].expand_as(new_keys)
+            keys.scatter_(2, places, new_keys)
+            values.scatter_(2, places, new_values)
+            outputs.append(
+                scaled_dot_product_attention(
+                    queries, keys, values, span.mask(window), scale=scale, enable_gqa=True
+                )
+            )
+        return torch.cat(outputs, dim=2)
 
 
 def _attend_in_slots(

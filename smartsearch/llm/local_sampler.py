@@ -44,11 +44,11 @@ class LocalSampler:
 
     async def sample(self, request: SamplingRequest) -> Sample:
         generation = Generation(request)
-        reply = self._replies[generation] = asyncio.get_running_loop().create_future()
+        self._replies[generation] = asyncio.get_running_loop().create_future()
         self._waiting.append(generation)
         if self._driver is None or self._driver.done():
             self._driver = asyncio.create_task(self._drive())
-        return await reply
+        return await self._replies[generation]
 
     async def load_weights(self, weights: Mapping[str, torch.Tensor]) -> None:
         """Replaces the named tensors, and keeps the others."""
@@ -57,9 +57,12 @@ class LocalSampler:
         def load() -> None:
             for name, tensor in weights.items():
                 attrgetter(name)(self._decoder.model).copy_(tensor)
-            self._decoder.prefixes.clear()
+            self._decoder.forget()
 
         await on_model_thread(load)
+
+    async def free_caches(self) -> None:
+        await on_model_thread(self._decoder.forget)
 
     async def _drive(self) -> None:
         try:

@@ -12,7 +12,7 @@ from stages.wiring.config import Config, RlConfig
 
 _PLUGIN = "stages.training.verl_plugin"
 _AGENT_LOOPS = Path(__file__).with_name("verl_plugin") / "agent_loops.yaml"
-_OBJECT_STORE_BYTES = 2**30
+_OBJECT_STORE_BYTES = 2**31  # Only what is used takes memory: one tensor at a time.
 
 
 @dataclass(frozen=True)

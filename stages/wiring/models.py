@@ -36,7 +36,7 @@ class Model:
 
     def unload(self) -> None:
         """Frees the weights and their caches, before a trainer needs the memory."""
-        if vars(self).pop("_sampler", None):
+        if vars(self).pop("_sampler", None) is not None:
             from smartsearch.llm.device import release_memory
 
             release_memory()

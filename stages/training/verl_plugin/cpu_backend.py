@@ -13,7 +13,7 @@ from verl.workers.engine.fsdp import FSDPEngineWithLMHead
 from verl.workers.rollout import base
 from verl.workers.rollout.replica import RolloutReplica, RolloutReplicaRegistry, TokenOutput
 
-from smartsearch.llm.cpu_tuning import tune_cpu
+from smartsearch.llm.cpu_tuning import return_freed_memory, tune_cpu
 from smartsearch.llm.sampler import SamplingRequest
 from stages.training import jobs
 from stages.wiring.models import Model
@@ -31,6 +31,10 @@ class CpuEngine(FSDPEngineWithLMHead):
         wrapped = super()._build_fsdp_module(module)
         self.engine_config = declared
         return wrapped
+
+    def save_checkpoint(self, *arguments: object, **options: object) -> None:
+        return_freed_memory()
+        super().save_checkpoint(*arguments, **options)
 
 
 class SamplerServer:
@@ -60,9 +64,12 @@ class SamplerServer:
         self._weights_step = step
 
     async def sleep(self) -> None:
-        """On a GPU the sampler hands its memory to the trainer here. A CPU has room for both."""
+        """Leaves the memory to the trainer, whose turn it is."""
+        await self._sampler.free_caches()
+        return_freed_memory()
 
-    wake_up = sleep
+    async def wake_up(self) -> None:
+        pass
 
 
 def _server_name(rank: int) -> str:
@@ -83,6 +90,7 @@ class WeightSender(base.BaseRollout):
     async def update_weights(
         self, weights: Iterable[tuple[str, torch.Tensor]], **options: Any
     ) -> None:
+        return_freed_memory()
         server = ray.get_actor(_server_name(torch.distributed.get_rank()))
         # One tensor at a time, so that Ray's object store never has to hold a whole model.
         for name, tensor in weights:
