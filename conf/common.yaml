@@ -1,10 +1,15 @@
 # Every key of every command. The values are the paper's, and `+exp=` presets scale them down.
 defaults:
   - _self_
+  - llm@teacher
+  - llm@judge
+  - llm@rewriter
   - model: qwen2.5_3b
   - data: files
   - retriever: e5
+  - teacher: scripted
   - judge: evidence
+  - rewriter: judge
   - hardware: cpu
   - override hydra/job_logging: none
 
@@ -47,14 +52,29 @@ agent:                    # limits while training
   turn_tokens: 2048
   temperature: 1.0
 
-teacher:
+teacher:                  # also has the keys of llm.yaml, as do judge and rewriter
+  kind: ???
+  instructions: null      # a model teacher's system prompt, in place of ours
+  native_tools: true      # false: an endpoint's model searches by writing our tags
   careless_rate: 0.0      # the scripted teacher leaves out a qualifier
   fault_rate: 0.0         # it repeats a query, or forgets the subject
 
 judge:
   kind: ???
   max_repeated: 1         # K: a novel search repeats at most this many passages
+  show_answer: true       # false: a model judges without the gold answer
+  instructions: null      # a model's system prompt for judging and rewriting, in place of ours
+  max_tokens: 8192        # of a prompt; a longer trajectory loses its oldest results
+  reply_tokens: 128       # of an explanation or a rewrite
+  threshold: null         # of the probability of "useful"; by default a student's own, else 0.5
+  cross_encoder: cross-encoder/ms-marco-MiniLM-L6-v2
+  path: null              # a student's folder; by default the run's own judge/model
+  teacher: null           # the judge that a student learns from; by default as `teacher`
 
+rewriter:
+  kind: ???
+
+correctness: f1           # or judge: a model says whether an answer is correct
 correct_f1: 0.8           # an answer with at least this token F1 is correct
 
 reward:
@@ -64,6 +84,29 @@ reward:
   wrong_cap: 0.3
   format: 0.1
   allow_overlap: false
+
+traces: null              # logs for judge.grade, judge.agreement, judge.distill and stages.sft
+tool_names: [search, web_search, retrieve]
+query_arguments: [query, query_list, queries, q]
+
+distill:
+  model: ${model.path}    # what the student starts from
+  instructions: null      # its system prompt; by default the one that large judges get
+  questions: null
+  samples: 2              # trajectories a question
+  train_on: teacher       # whose rounds are labelled: the teacher's, or the SFT policy's
+  test_on: teacher        # the same, for the validation and test rounds
+  fault_rate: 0.3         # the scripted teacher's, so that there are bad rounds to learn from
+  held_out_share: 0.1     # of the questions, for each of validation and test, where the run lacks them
+  rounds: null            # at most this many balanced training rounds
+  test_rounds: 400        # and this many for each of validation and test
+  withhold_answer: 0.5    # the share of examples without the gold answer
+  train:                  # the paper gives none, so these are stage 1's
+    learning_rate: 7e-6
+    epochs: 3
+    batch_size: 64
+    warmup: 0.1
+    max_tokens: ${judge.max_tokens}
 
 sft:
   questions: null         # how many training questions the teacher is given; null is all

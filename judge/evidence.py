@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from judge.usefulness import Assessment
+from judge.usefulness import NEEDLESS, UNANSWERED, Assessment
 from smartsearch.agent.evidence import Evidence
 from smartsearch.records.question import Question
 from smartsearch.records.trajectory import Round
@@ -17,14 +17,14 @@ class EvidenceJudge:
         useful = Evidence(question, rounds).closed != Evidence(question, rounds[:-1]).closed
         return Assessment(useful, float(useful))
 
-    async def explain(self, question: Question, rounds: Sequence[Round], useful: bool) -> str:
-        if useful:
-            return "The results give a fact that the question needs."
+    async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
+        if not question.hops:
+            return ""
         before = Evidence(question, rounds[:-1])
         if (hop := before.next_hop) is None:
-            return "The search was needless: earlier results answer the question."
+            return f"{NEEDLESS} earlier results answer the question."
         subject = before.subject(hop)
         if not hop.relation:
-            return f"The results do not answer: {subject}"
+            return f"{UNANSWERED} the results do not answer: {subject}"
         who = f"the {hop.qualifier} {subject}" if hop.qualifier else subject
-        return f"The results do not give the {hop.relation} of {who}."
+        return f"{UNANSWERED} the results do not give the {hop.relation} of {who}."

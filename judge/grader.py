@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from judge.novelty import NoveltyRule, novelty_feedback
 from judge.usefulness import UsefulnessJudge
-from smartsearch.errors import OutageError
+from smartsearch.errors import OutageError, UnreadableError
 from smartsearch.evaluation.answers import AnswerJudge
 from smartsearch.records.question import Question
 from smartsearch.records.trajectory import Round, Trajectory
@@ -53,6 +53,10 @@ class Grader:
         return replace(verdict, useful=assessment.useful, probability=assessment.probability)
 
     async def explain(self, question: Question, rounds: Sequence[Round], verdict: Verdict) -> str:
-        """The rule's feedback, then the judge's."""
-        reason = await self.usefulness.explain(question, rounds, verdict.good)
+        """Why the last round is bad: the rule's feedback, then the judge's."""
+        try:
+            reason = await self.usefulness.explain(question, rounds)
+        except UnreadableError as error:
+            self.outages.failed(error)
+            reason = ""
         return f"{novelty_feedback(verdict)} {reason}".strip()

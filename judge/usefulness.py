@@ -8,6 +8,9 @@ from msgspec import Struct
 from smartsearch.records.question import Question
 from smartsearch.records.trajectory import Round
 
+# An explanation begins with the kind of fault.
+NEEDLESS, UNANSWERED = "Needless:", "Unanswered:"
+
 
 class Assessment(Struct, frozen=True):
     useful: bool
@@ -18,5 +21,5 @@ class UsefulnessJudge(Protocol):
     async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment | None:
         """None where the question is not one for this judge. A failure is an `OutageError`."""
 
-    async def explain(self, question: Question, rounds: Sequence[Round], useful: bool) -> str:
-        """The reason for a verdict. It is asked for only when somebody will read it."""
+    async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
+        """Why a round is bad. It is asked for only when somebody will read it."""

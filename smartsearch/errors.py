@@ -1,4 +1,4 @@
-"""The two kinds of failure that SmartSearch expects. Any other exception is a bug."""
+"""The failures that SmartSearch expects. Any other exception is a bug."""
 
 
 class SmartSearchError(Exception):
@@ -7,3 +7,7 @@ class SmartSearchError(Exception):
 
 class OutageError(SmartSearchError):
     """A service did not answer. It is retried and counted, and never becomes a result."""
+
+
+class UnreadableError(OutageError):
+    """A model gave no usable reply to one request, and asking again would not help."""

@@ -26,3 +26,8 @@ def mentions(text: str, phrase: str) -> bool:
 
 def first_words(text: str, count: int | None) -> str:
     return text if count is None else " ".join(text.split(maxsplit=count)[:count])
+
+
+def one_line(text: str) -> str:
+    """In a prompt that is made of labelled lines, such a text cannot pose as another line."""
+    return " ".join(text.split())

@@ -1,12 +1,16 @@
-"""Shows searches and repairs in the terminal."""
+"""Shows searches, repairs and agreement in the terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from textwrap import shorten
+from typing import TYPE_CHECKING
 
-from smartsearch.console import say
+from smartsearch.console import say, show_table
 from smartsearch.records.question import Passage
 from smartsearch.records.repair import Repair, Repaired
 from smartsearch.records.verdict import Graded
+
+if TYPE_CHECKING:
+    from judge.statistics import Agreement
 
 _PASSAGE_CHARACTERS = 240
 
@@ -44,3 +48,17 @@ def _show_repair(original: Graded, repair: Repair, branch: Graded) -> None:
 def _outcome(graded: Graded) -> str:
     answer = graded.trajectory.answer or f"none: {graded.trajectory.stop}"
     return f"{answer} ({'correct' if graded.correct else 'wrong'})"
+
+
+def show_agreements(title: str, rows: Mapping[str, "Agreement"]) -> None:
+    def cell(entry: "Agreement", figure: str) -> str | None:
+        if (value := getattr(entry, figure)) is None:
+            return None
+        interval = entry.intervals.get(figure)
+        return f"{value:.3f}" + (f" [{interval[0]:.2f}, {interval[1]:.2f}]" if interval else "")
+
+    figures = ("agreement", "balanced_accuracy", "kappa")
+    show_table(
+        [title, "n", "agreement", "balanced accuracy", "kappa", "majority"],
+        [(name, e.n, *(cell(e, f) for f in figures), e.majority) for name, e in rows.items()],
+    )

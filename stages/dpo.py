@@ -63,7 +63,8 @@ def _roll_out(workspace: Workspace, model: Model) -> RecordFile[list[Repaired]]:
         return await asyncio.gather(*(replayer.roll_out(question, s, branches) for s in starts))
 
     questions = {q.id: q for q in workspace.training_questions("dpo", settings.questions)}
-    inputs = (model.identity, parts.identity, samples, branches)
+    rewriter = settings.rewrite and parts.judging.rewriter_identity
+    inputs = (model.identity, parts.identity, samples, rewriter)
     return workspace.run.records("dpo/rollouts", inputs, list[Repaired], questions, roll_out)
 
 

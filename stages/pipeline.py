@@ -13,11 +13,18 @@ from stages.rl import train_rl
 from stages.scoring import held_out, score_baselines, score_model, show_scores
 from stages.sft import train_sft
 from stages.wiring.command import run_command
-from stages.wiring.workspace import Workspace
+from stages.wiring.judging import find_student
+from stages.wiring.workspace import STAGES, Workspace
 
 
 def main(workspace: Workspace) -> None:
-    base = workspace.begin_training("sft")
+    if workspace.config.judge.kind == "student" and find_student(workspace.config) is None:
+        from stages.distillation.run import (
+            distil,
+        )  # Only it needs scikit-learn, which is slow to load.
+
+        distil(workspace)
+    base = workspace.begin_training(*STAGES)
     heading("Baselines")
     score_baselines(workspace)
     score_model(workspace, "base", base)

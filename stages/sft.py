@@ -6,6 +6,8 @@ from smartsearch.records.question import Question
 from smartsearch.records.trajectory import Trajectory
 from smartsearch.records.verdict import Graded
 from smartsearch.runs.funnel import Funnel
+from smartsearch.runs.record_file import RecordFile
+from smartsearch.traces.reader import Trace
 from stages.scoring import score_model, show_scores
 from stages.training.jobs import describe_change
 from stages.training.trl_launch import SftExample, train_with_trl
@@ -16,21 +18,10 @@ from stages.wiring.workspace import Workspace
 
 def train_sft(workspace: Workspace, base: Model) -> Model:
     heading("Stage 1: screened SFT")
-    config, parts, run = workspace.config, workspace.parts, workspace.run
-
-    async def demonstrate(item: tuple[Question, int]) -> Graded:
-        question, sample = item
-        trajectory = await parts.teacher().run(Trajectory.start(question, "sft", sample))
-        return await parts.grader.grade(question, trajectory)
-
-    questions = workspace.training_questions("sft", config.sft.questions)
-    items = {f"{q.id}/{n}": (q, n) for q in questions for n in range(config.sft.samples)}
-    inputs = (parts.identity, config.teacher)
-    demonstrations = run.records("sft/demonstrations", inputs, Graded, items, demonstrate)
-
+    config, run = workspace.config, workspace.run
     funnel, examples = Funnel("sft", "teacher trajectories"), list[SftExample]()
-    for graded in demonstrations:
-        sequences = base.protocol.training_sequences(graded.trajectory)
+    for graded in _logged(workspace, funnel) if config.traces else _demonstrated(workspace):
+        sequences = base.protocol.training_sequences(graded.trajectory.in_words())
         too_long = any(len(sequence.ids) > config.sft.train.max_tokens for sequence in sequences)
         fault = screening_fault(graded, config.sft.screen_queries)
         if funnel.passes(fault or ("longer than sft.train.max_tokens" if too_long else None)):
@@ -45,6 +36,37 @@ def train_sft(workspace: Workspace, base: Model) -> Model:
     say(describe_change(run.folder / "sft/training", "loss", "Loss"))
     score_model(workspace, "sft", model)
     return model
+
+
+def _demonstrated(workspace: Workspace) -> RecordFile[Graded]:
+    settings, parts = workspace.config.sft, workspace.parts
+
+    async def demonstrate(item: tuple[Question, int]) -> Graded:
+        question, sample = item
+        teacher = parts.teacher(parts.data.splits.train_by_id)
+        trajectory = await teacher.run(Trajectory.start(question, "sft", sample))
+        return await parts.grader.grade(question, trajectory)
+
+    questions = workspace.training_questions("sft", settings.questions)
+    items = {f"{q.id}/{n}": (q, n) for q in questions for n in range(settings.samples)}
+    inputs = (parts.identity, parts.teaching.identity)
+    return workspace.run.records("sft/demonstrations", inputs, Graded, items, demonstrate)
+
+
+def _logged(workspace: Workspace, funnel: Funnel) -> RecordFile[Graded]:
+    parts, items = workspace.parts, {}
+    for trace in parts.traces.readable:
+        if not (trace.question.text and trace.question.answers):
+            funnel.passes("with no question or gold answer in the log")
+        elif parts.data.splits.holds_out(trace.question):
+            funnel.passes("on a validation or evaluation question")
+        else:
+            items[trace.trajectory.id] = trace
+
+    async def grade(trace: Trace) -> Graded:
+        return await parts.grader.grade(trace.question, trace.trajectory)
+
+    return workspace.run.records("sft/demonstrations", parts.judging.identity, Graded, items, grade)
 
 
 def main(workspace: Workspace) -> None:

@@ -147,7 +147,8 @@ def test_a_careless_query_really_finds_a_namesake(careless_rate, misled):
 
     async def demonstrate(question):
         return await parts.grader.grade(
-            question, await parts.teacher().run(Trajectory.start(question, "t"))
+            question,
+            await parts.teacher(parts.data.splits.train_by_id).run(Trajectory.start(question, "t")),
         )
 
     results = [

@@ -2,7 +2,7 @@
 world:
   seed: ${seed}
   train: 1000
-  eval: 64
+  eval: 48
   hops: 2
   namesake_share: 0.4     # of questions, whose person shares a name with others
   namesakes: 3

@@ -5,7 +5,12 @@ defaults:
 
 name: 2wiki_small
 retriever: {encoder: intfloat/e5-small-v2, top_k: 1, passage_words: 70}
-judge: {max_repeated: 0}
+judge: {max_repeated: 0, reply_tokens: 48, max_tokens: 512}
+distill:                  # with judge=student
+  instructions: Judge searches.
+  rounds: 600
+  test_rounds: 200
+  train: {learning_rate: 1.5e-4, epochs: 1, batch_size: 4}
 agent: {max_searches: 5, response_tokens: 900, turn_tokens: 56}
 eval: {max_searches: 5, response_tokens: 900}
 sft:

@@ -1,7 +1,8 @@
 """Finds a data file, and streams its rows with the place that each came from."""
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -10,6 +11,7 @@ from smartsearch.errors import SmartSearchError
 
 Row = Mapping[str, Any]
 _HUB = "hf://datasets/"
+_ONE_VALUE = re.compile(r"\s*(?:\[|\{ *\n)")
 
 
 def locate(source: str) -> Path:
@@ -45,23 +47,34 @@ def reading(where: object) -> Iterator[None]:
         raise SmartSearchError(f"{where}: {error}") from error
 
 
-def read_rows(path: Path) -> Iterator[tuple[str, Row]]:
+def _refuse(message: str) -> None:
+    raise SmartSearchError(message)
+
+
+def read_rows(path: Path, on_bad_row: Callable[[str], None] = _refuse) -> Iterator[tuple[str, Row]]:
     """Each row of a JSON Lines, JSON or parquet file, after its place, such as `dev.jsonl:7`."""
     if path.is_dir():
         raise SmartSearchError(f"{path} is a folder, and a file is needed")
     with reading(path):
         for where, row in _parquet(path) if path.suffix.lower() == ".parquet" else _json(path):
-            if not isinstance(row, dict):
-                raise SmartSearchError(f"{where}: expected an object, found {row!r:.60}")
-            yield where, row
+            if isinstance(row, dict):
+                yield where, row
+            elif isinstance(row, json.JSONDecodeError):
+                on_bad_row(f"{where}: not valid JSON ({row.msg}, column {row.pos + 1})")
+            elif isinstance(row, RecursionError):
+                on_bad_row(f"{where}: the row is nested too deeply")
+            else:
+                on_bad_row(f"{where}: expected an object, found {row!r:.60}")
 
 
 def _json(path: Path) -> Iterator[tuple[str, object]]:
     with path.open(encoding="utf-8-sig") as file:
-        is_array = path.suffix.lower() == ".json" and file.read(4096).lstrip().startswith("[")
+        # An array, or one indented object. JSON Lines are often named .json too.
+        is_one_value = path.suffix.lower() == ".json" and _ONE_VALUE.match(file.read(4096))
         file.seek(0)
-        if is_array:
-            for number, row in enumerate(json.load(file), start=1):
+        if is_one_value:
+            value = json.load(file)
+            for number, row in enumerate(value if isinstance(value, list) else [value], start=1):
                 yield f"{path}, row {number}", row
         else:
             yield from _json_lines(path, file)
@@ -72,9 +85,8 @@ def _json_lines(path: Path, file: TextIO) -> Iterator[tuple[str, object]]:
         if line.strip():
             try:
                 row = json.loads(line)
-            except json.JSONDecodeError as error:
-                message = f"not valid JSON ({error.msg}, column {error.pos + 1})"
-                raise SmartSearchError(f"{path}:{number}: {message}") from error
+            except (json.JSONDecodeError, RecursionError) as error:
+                row = error
             yield f"{path}:{number}", row
 
 

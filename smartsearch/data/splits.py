@@ -47,3 +47,12 @@ class Splits:
     @cached_property
     def train_by_id(self) -> dict[str, Question]:
         return {question.id: question for question in self.train}
+
+    @cached_property
+    def by_text(self) -> dict[str, Question]:
+        return {question.text: question for question in (*self.eval, *self.valid, *self.train)}
+
+    def holds_out(self, question: Question) -> bool:
+        """Whether a question from elsewhere, such as a log, is one that must not be trained on."""
+        known = self.by_text.get(question.text)
+        return known is not None and self.train_by_id.get(known.id) != known

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from smartsearch.errors import SmartSearchError
 from smartsearch.hashing import digest
@@ -43,10 +44,14 @@ class Vocabulary:
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
 
-    def chat(self, messages: Iterable[Message], opening: str = "") -> tuple[int, ...]:
+    def chat(
+        self, messages: Iterable[Message], opening: str = "", **options: Any
+    ) -> tuple[int, ...]:
         """The prompt for the assistant's reply to `messages`, which begins with `opening`."""
         safe = [{**message, "content": self.defuse(message["content"])} for message in messages]
-        text = self.tokenizer.apply_chat_template(safe, add_generation_prompt=True, tokenize=False)
+        text = self.tokenizer.apply_chat_template(
+            safe, add_generation_prompt=True, tokenize=False, **options
+        )
         # Some templates open the thought themselves.
         return self.encode(text if text.rstrip().endswith(opening) else text + opening)
 

@@ -106,6 +106,11 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
     def then(self, step: Step) -> "Trajectory":
         return replace(self, steps=(*self.steps, step))
 
+    def in_words(self) -> "Trajectory":
+        """Without its token ids, so that a protocol writes each turn anew in its own form."""
+        steps = (replace(s, tokens=None) if isinstance(s, Turn) else s for s in self.steps)
+        return replace(self, steps=tuple(steps))
+
     @property
     def turns(self) -> list[Turn]:
         return [step for step in self.steps if isinstance(step, Turn)]

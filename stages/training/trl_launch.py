@@ -27,6 +27,10 @@ class SftExample(msgspec.Struct, frozen=True):
         pairs = zip(sequence.ids, sequence.mask, strict=True)
         return cls(sequence.ids, [token if trained else _IGNORED for token, trained in pairs])
 
+    @classmethod
+    def completing(cls, prompt: Sequence[int], reply: Sequence[int]) -> "SftExample":
+        return cls([*prompt, *reply], [*[_IGNORED] * len(prompt), *reply])
+
 
 def train_with_trl(
     workspace: Workspace,
@@ -40,6 +44,7 @@ def train_with_trl(
 
     def train(folder: Path) -> None:
         model.unload()
+        workspace.parts.unload()
         job = jobs.TrlJob(model.path, settings, config.hardware, config.seed, preference)
         write_json(folder / jobs.JOB, job)
         (folder / jobs.EXAMPLES).write_bytes(msgspec.json.Encoder().encode_lines(examples))

@@ -24,7 +24,7 @@ from stages.wiring.workspace import Workspace
 
 
 def train_with_verl(workspace: Workspace, model: Model, questions: Sequence[Question]) -> Model:
-    config, run = workspace.config, workspace.run
+    config, parts, run = workspace.config, workspace.parts, workspace.run
     schedule = Schedule.plan(config.rl, len(questions))
     if (batch := schedule.batch_size) < config.rl.batch_size:
         say(f"Few questions are hard: the batch shrinks from {config.rl.batch_size} to {batch}.")
@@ -34,6 +34,7 @@ def train_with_verl(workspace: Workspace, model: Model, questions: Sequence[Ques
     def train(folder: Path) -> None:
         folder = folder.resolve()
         model.unload()
+        parts.unload()
         if _saved_step(folder) < schedule.steps:
             _write_questions(folder / jobs.EXAMPLES, questions)
             _run_verl(jobs.RlJob(model.path, config), schedule, folder)
@@ -42,7 +43,8 @@ def train_with_verl(workspace: Workspace, model: Model, questions: Sequence[Ques
         shutil.copytree(trained, folder / jobs.EXPORT, dirs_exist_ok=True)
         model.protocol.save(folder / jobs.EXPORT)
 
-    inputs = (model.identity, workspace.parts.identity, questions, config.rl, config.reward)
+    rewriter = config.rl.branches and parts.judging.rewriter_identity
+    inputs = (model.identity, parts.identity, rewriter, questions, config.rl, config.reward)
     return Model(str(train_model(run, "rl", inputs, train)), config)
 
 

@@ -136,7 +136,11 @@ def _machine(config: Config) -> dict[str, object]:
                 "use_remove_padding": False,
                 "+override_config.attn_implementation": "sdpa",
             },
-            "actor": {**engine, "ppo_micro_batch_size_per_gpu": micro_batch},
+            "actor": {
+                **engine,
+                "ppo_micro_batch_size_per_gpu": micro_batch,
+                "+optim.override_optimizer_config.fused": True,
+            },
             "ref": {**engine, "log_prob_micro_batch_size_per_gpu": micro_batch},
             "rollout": {
                 "name": jobs.CPU_ROLLOUT if on_cpu else "vllm",
@@ -146,7 +150,7 @@ def _machine(config: Config) -> dict[str, object]:
         },
         "trainer": {"device": hardware.device, "n_gpus_per_node": 1},
         "data.dataloader_num_workers": 0,
-        "reward.num_workers": 1,
+        "reward.num_workers": 0,  # Our loop brings the rewards.
         "transfer_queue.backend.SimpleStorage.num_data_storage_units": 1,
         "ray_kwargs.ray_init": {
             "+address": "local",

@@ -5,11 +5,14 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from judge.reward import RewardRule
+from smartsearch.llm.settings import LlmSettings
 
 Count = Annotated[int, Meta(ge=1)]
 Natural = Annotated[int, Meta(ge=0)]
 Positive = Annotated[float, Meta(gt=0)]
 Share = Annotated[float, Meta(ge=0, le=1)]
+LabellingKind = Literal["evidence", "cross_encoder", "local", "endpoint", "teacher"]
+JudgeKind = Literal[LabellingKind, "student"]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -57,14 +60,29 @@ class AgentConfig(Section, frozen=True):
     temperature: Positive
 
 
-class TeacherConfig(Section, frozen=True):
+class TeacherConfig(LlmSettings, frozen=True):
+    kind: Literal["scripted", "local", "endpoint"]
+    instructions: str | None
+    native_tools: bool
     careless_rate: Share
     fault_rate: Share
 
 
-class JudgeConfig(Section, frozen=True):
-    kind: Literal["evidence"]
+class JudgeConfig(LlmSettings, frozen=True):
+    kind: JudgeKind
     max_repeated: Natural
+    show_answer: bool
+    instructions: str | None
+    max_tokens: Count
+    reply_tokens: Count
+    threshold: Share | None
+    cross_encoder: str
+    path: str | None
+    teacher: LabellingKind | None
+
+
+class RewriterConfig(LlmSettings, frozen=True):
+    kind: Literal["judge", "teacher", "evidence", "local", "endpoint"]
 
 
 class TrainConfig(Section, frozen=True):
@@ -73,6 +91,21 @@ class TrainConfig(Section, frozen=True):
     batch_size: Count
     warmup: Annotated[float, Meta(ge=0, lt=1)]
     max_tokens: Count
+
+
+class DistillConfig(Section, frozen=True):
+    model: str
+    instructions: str | None
+    questions: Count | None
+    samples: Count
+    train_on: Literal["teacher", "policy"]
+    test_on: Literal["teacher", "policy"]
+    fault_rate: Share
+    held_out_share: Annotated[float, Meta(gt=0, lt=0.5)]
+    rounds: Annotated[int, Meta(ge=2)] | None
+    test_rounds: Annotated[int, Meta(ge=2)]
+    withhold_answer: Share
+    train: TrainConfig
 
 
 class SftConfig(Section, frozen=True):
@@ -138,8 +171,14 @@ class Config(Section, frozen=True):
     agent: AgentConfig
     teacher: TeacherConfig
     judge: JudgeConfig
+    rewriter: RewriterConfig
+    correctness: Literal["f1", "judge"]
     correct_f1: Annotated[float, Meta(gt=0, le=1)]
     reward: RewardRule
+    traces: str | tuple[str, ...] | None
+    tool_names: tuple[str, ...]
+    query_arguments: tuple[str, ...]
+    distill: DistillConfig
     sft: SftConfig
     dpo: DpoConfig
     rl: RlConfig
@@ -148,6 +187,10 @@ class Config(Section, frozen=True):
     # Keys that single commands add.
     question: str | None = None
     predictions: str | None = None
+    sheets: tuple[str, ...] = ()
+    raters: tuple[Literal[JudgeKind, "novelty"], ...] | None = None
+    min_kappa: Annotated[float, Meta(ge=-1, le=1)] | None = None
+    sheet_size: Count = 100
 
     def __post_init__(self) -> None:
         if self.judge.max_repeated >= self.retriever.top_k:

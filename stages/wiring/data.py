@@ -37,6 +37,11 @@ class Data:
         valid = _questions(config.valid) if config.valid else None
         return Splits.cut(train, valid, held_out, config.valid_share, config.limit, self._seed)
 
+    @property
+    def has_corpus(self) -> bool:
+        config = self._config
+        return any((config.world, config.corpus, config.train, config.valid, config.eval))
+
     @cached_property
     def corpus(self) -> Corpus:
         config = self._config
@@ -51,7 +56,7 @@ class Data:
     @property
     def hashes(self) -> dict[str, str]:
         splits = {name: digest(getattr(self.splits, name)) for name in ("train", "valid", "eval")}
-        return {"corpus": self.corpus.identity, **splits}
+        return {"corpus": self.corpus.identity, **splits} if self.has_corpus else splits
 
 
 def _questions(source: str | None) -> list[Question]:

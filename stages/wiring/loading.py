@@ -53,6 +53,8 @@ def _expand_home(value: Any) -> Any:
     """Ray's workers have a private home folder, so `~` must be gone before they see a path."""
     if isinstance(value, dict):
         return {key: _expand_home(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand_home(item) for item in value]
     if isinstance(value, str) and value.startswith("~/"):
         return os.path.expanduser(value)  # noqa: PTH111
     return value

@@ -20,7 +20,8 @@ class Model:
     def __init__(self, path: str, config: Config) -> None:
         self.path = path
         self._hardware = config.hardware
-        self._spec = ProtocolSpec.saved_with(Path(path)) or ProtocolSpec(config.model.instructions)
+        self._saved_spec = ProtocolSpec.saved_with(Path(path))
+        self._spec = self._saved_spec or ProtocolSpec(config.model.instructions)
         self.identity = (model_identity(path), self._spec)
 
     @cached_property
@@ -30,6 +31,10 @@ class Model:
     @cached_property
     def protocol(self) -> TagProtocol:
         return TagProtocol(self.vocabulary, self._spec)
+
+    def protocol_or(self, instructions: str) -> TagProtocol:
+        """A model that SmartSearch trained keeps its own instructions."""
+        return TagProtocol(self.vocabulary, self._saved_spec or ProtocolSpec(instructions))
 
     async def sample(self, request: SamplingRequest) -> Sample:
         return await self._sampler.sample(request)

@@ -1,24 +1,24 @@
 """Builds the agent, the judges and the rewriter from a config, in a command or a Ray worker."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
-from judge.evidence import EvidenceJudge
 from judge.grader import Grader
-from judge.novelty import NoveltyRule
-from rewriter.evidence import EvidenceRewriter
 from rewriter.groups import GroupBuilder
 from rewriter.replay import Replayer
 from smartsearch.agent.loop import Agent
 from smartsearch.agent.policy import TokenPolicy
-from smartsearch.agent.scripted_teacher import ScriptedTeacher
-from smartsearch.errors import SmartSearchError
-from smartsearch.evaluation.answers import F1Threshold
 from smartsearch.llm.sampler import Sampler
+from smartsearch.records.question import Question
 from smartsearch.runs.outages import OutageMeter
-from stages.wiring.config import Config
+from stages.wiring.askers import Askers
+from stages.wiring.config import Config, JudgeKind
 from stages.wiring.data import Data
+from stages.wiring.judging import Judging
 from stages.wiring.models import Model
 from stages.wiring.search import Search
+from stages.wiring.teaching import Teaching
+from stages.wiring.traces import Traces, read_traces
 
 
 class Parts:
@@ -26,41 +26,38 @@ class Parts:
         self.config = config
         self.data = Data(config.data, config.seed)
         self.search = Search(config, self.data)
+        self.askers = Askers(config)
+        self.teaching = Teaching(config, self.askers)
+        self.judging = self.judging_by(config.judge.kind)
 
-    def check_training_data(self) -> None:
-        train = self.data.splits.require("train")
-        if bare := [question.id for question in train if not question.hops]:
-            raise SmartSearchError(
-                f"{len(bare)} of {len(train)} training questions have no gold hops (the first is "
-                f"{bare[0]!r}), which the evidence judge and the scripted teacher need. "
-                "2WikiMultihopQA and MuSiQue have them."
-            )
+    def judging_by(self, kind: JudgeKind) -> Judging:
+        return Judging(self.config, self.askers, kind)
+
+    @property
+    def grader(self) -> Grader:
+        return self.judging.grader
+
+    @cached_property
+    def traces(self) -> Traces:
+        return read_traces(self.config, self.data)
+
+    @property
+    def sampling_identity(self) -> object:
+        """All that shapes a rollout, besides its model and its question."""
+        return self.search.identity, self.config.agent, self.config.seed
 
     @property
     def identity(self) -> object:
-        """All that shapes a graded rollout, besides its model and its question."""
-        config = self.config
-        return self.search.identity, config.agent, config.judge, config.correct_f1, config.seed
+        """The same for a graded rollout."""
+        return self.sampling_identity, self.judging.identity
 
-    @cached_property
-    def grader(self) -> Grader:
-        config = self.config
-        return Grader(
-            NoveltyRule(config.judge.max_repeated),
-            EvidenceJudge(),
-            F1Threshold(config.correct_f1),
-            OutageMeter("the judge", config.max_outage_rate),
-        )
+    def unload(self) -> None:
+        """Frees the local teachers and judges, before a trainer needs the memory."""
+        self.askers.unload()
 
-    def teacher(self) -> Agent:
-        config = self.config
-        policy = ScriptedTeacher(
-            self.data.splits.train_by_id,
-            config.teacher.careless_rate,
-            config.teacher.fault_rate,
-            config.seed,
-        )
-        return Agent(policy, self.search.tool, config.agent.max_searches)
+    def teacher(self, questions: Mapping[str, Question], fault_rate: float | None = None) -> Agent:
+        policy = self.teaching.policy(questions, fault_rate)
+        return Agent(policy, self.search.tool, self.config.agent.max_searches)
 
     def exploring_agent(self, model: Model, sampler: Sampler | None = None) -> Agent:
         """The model as it samples in training. verl brings a `sampler` of its own."""
@@ -81,7 +78,7 @@ class Parts:
         return Agent(policy, self.search.tool, limits.max_searches)
 
     def replayer(self, model: Model, sampler: Sampler | None = None) -> Replayer:
-        rewriter = EvidenceRewriter(self.data.splits.train_by_id)
+        rewriter = self.judging.rewriter(self.data.splits.train_by_id)
         return Replayer(self.exploring_agent(model, sampler), model.protocol, self.grader, rewriter)
 
     def group_builder(self, model: Model, sampler: Sampler) -> GroupBuilder:

@@ -7,7 +7,7 @@ from smartsearch.errors import SmartSearchError
 from smartsearch.hashing import seeded_sample
 from smartsearch.records.question import Question
 from smartsearch.runs.run import Run
-from stages.wiring import loading, run_info
+from stages.wiring import checks, loading, run_info
 from stages.wiring.config import Config
 from stages.wiring.models import Model
 from stages.wiring.parts import Parts
@@ -26,16 +26,30 @@ class Workspace:
         infos = filter(None, map(run_info.read, self._folders))
         self._origin = next((info.origin for info in infos), None)
 
-    def begin_training(self, first_stage: str) -> Model:
-        """Checks the input, records the run, and returns the model that the stage starts from."""
-        self.parts.check_training_data()
-        model = self._model_before(first_stage)
-        origin = self._origin if first_stage != "sft" and self._origin else self.config.model.path
+    def begin_training(self, *stages: str) -> Model:
+        """Checks the input, records the run, and returns the model that the stages start from."""
+        config, parts = self.config, self.parts
+        model = self.model_before(stages[0])
+        imitates_logs = "sft" in stages and bool(config.traces)
+        if imitates_logs:
+            checks.check_judge(
+                self.run, parts, parts.judging, [t.question for t in parts.traces.readable]
+            )
+        if not (imitates_logs and stages == ("sft",)):
+            teaches = "sft" in stages and not imitates_logs
+            train = parts.data.splits.require("train")
+            checks.check_training(
+                self.run, parts, parts.judging, train, teaches, _rewrites(config, stages)
+            )
+            _ = parts.search.index
+        self.record_settings(starts_afresh=stages[0] == "sft")
+        return model
+
+    def record_settings(self, starts_afresh: bool = False) -> None:
+        origin = self._origin if self._origin and not starts_afresh else self.config.model.path
         inputs = self.parts.data.hashes
-        _ = self.parts.search.index
         run_info.write(self.run.folder, origin, self._command, self._overrides, inputs)
         loading.save(self.config, self.run.folder / "config.yaml")
-        return model
 
     def training_questions(self, stage: str, count: int | None) -> list[Question]:
         return seeded_sample(self.parts.data.splits.train, count, self.config.seed, stage)
@@ -49,7 +63,7 @@ class Workspace:
         paths = trained or {"base": self.config.model.path}
         return {name: Model(path, self.config) for name, path in paths.items()}
 
-    def _model_before(self, stage: str) -> Model:
+    def model_before(self, stage: str) -> Model:
         if stage == STAGES[0]:
             return Model(self.config.model.path, self.config)
         previous = STAGES[STAGES.index(stage) - 1]
@@ -75,3 +89,7 @@ class Workspace:
     def _names_foreign_model(self) -> bool:
         path, origin = self.config.model.path, self._origin
         return self._names_model and (not origin or Path(path).resolve() != Path(origin).resolve())
+
+
+def _rewrites(config: Config, stages: Sequence[str]) -> bool:
+    return ("dpo" in stages and config.dpo.rewrite) or ("rl" in stages and config.rl.branches > 0)

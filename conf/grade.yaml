@@ -1,0 +1,6 @@
+defaults:
+  - common
+  - override judge: cross_encoder
+  - _self_
+
+name: grade

@@ -1,0 +1,2 @@
+# judge.model at judge.base_url.
+kind: endpoint

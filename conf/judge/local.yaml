@@ -1,0 +1,2 @@
+# The Hugging Face model in judge.model.
+kind: local

@@ -1,0 +1,2 @@
+# The small model that judge.distill trained.
+kind: student

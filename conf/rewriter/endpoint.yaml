@@ -1,0 +1,2 @@
+# rewriter.model at rewriter.base_url.
+kind: endpoint

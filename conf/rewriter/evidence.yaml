@@ -1,0 +1,2 @@
+# Gold hops stand in for the rewriter.
+kind: evidence

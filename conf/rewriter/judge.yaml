@@ -1,0 +1,2 @@
+# Whatever judges also rewrites.
+kind: judge

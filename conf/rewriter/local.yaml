@@ -1,0 +1,2 @@
+# The Hugging Face model in rewriter.model.
+kind: local

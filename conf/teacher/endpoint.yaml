@@ -1,0 +1,2 @@
+# teacher.model at teacher.base_url.
+kind: endpoint

@@ -1,0 +1,131 @@
+"""Sheets on which people rate rounds: written blind, and read back as a spreadsheet saved them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from judge.briefing import RUBRIC
+from smartsearch.data.files import Row, read_rows, reading
+from smartsearch.errors import SmartSearchError
+from smartsearch.hashing import digest
+from smartsearch.traces.reader import Trace
+
+# A round is known by its trajectory's blind name and its number, which counts from 1.
+RoundKey = tuple[str, int]
+_NEEDED = ("trajectory", "round", "useful")
+_COLUMNS = (
+    "trajectory",
+    "round",
+    "question",
+    "correct answer",
+    "query",
+    "results",
+    "useful",
+    "rubric",
+)
+_LABELS = {
+    **dict.fromkeys(("yes", "y", "true", "1", "1.0", "1,0"), True),
+    **dict.fromkeys(("no", "n", "false", "0", "0.0", "0,0"), False),
+    "": None,
+}
+_BLIND = re.compile(r"t-[0-9a-f]{12}")
+_CELL_CHARACTERS = 32_000  # Excel holds 32,767.
+_TITLE_ROWS = 20
+
+
+class Rating(Struct, frozen=True):
+    """One rater's word on one round. `useful` is None where it is unrated."""
+
+    trajectory: str
+    question: str
+    useful: bool | None
+    probability: float | None = None
+
+
+def blind(trajectory_id: str) -> str:
+    """An id tells which model and stage a trajectory is from, and whether it is a branch."""
+    return trajectory_id if _BLIND.fullmatch(trajectory_id) else f"t-{digest(trajectory_id)[:12]}"
+
+
+def write_sheet(traces: Sequence[Trace]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(_COLUMNS)
+    rubric = f"Put yes or no under useful, given the earlier rounds of the trajectory. {RUBRIC}"
+    for trace in traces:
+        name, answers = blind(trace.trajectory.id), " / ".join(trace.question.answers)
+        for number, search in enumerate(trace.trajectory.rounds, start=1):
+            results = "\n\n".join(
+                f"{p.title}: {p.text}".removeprefix(": ") for p in search.passages
+            )
+            cells = map(_as_text, (trace.question.text, answers, search.query, results))
+            writer.writerow([name, number, *cells, "", rubric])
+            rubric = ""
+    return text.getvalue().encode("utf-8-sig")  # The mark makes Excel read it as UTF-8.
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    cell = cell.strip()[:_CELL_CHARACTERS]
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
+
+
+def read_sheet(path: Path) -> dict[RoundKey, Rating]:
+    """A CSV sheet, or the `verdicts.jsonl` of `judge.grade`."""
+    ratings: dict[RoundKey, Rating] = {}
+    for where, row in read_rows(path) if path.suffix.lower() == ".jsonl" else _csv_rows(path):
+        with reading(where):
+            name, number, label = ("" if row[c] is None else str(row[c]).strip() for c in _NEEDED)
+            if not name:
+                raise ValueError("the trajectory is blank")
+            if not (whole := re.fullmatch(r"(\d+)(?:[.,]0*)?", number)):
+                raise ValueError(f"the round must be a whole number, but is {number!r:.40}")
+            if label.lower() not in _LABELS:
+                raise ValueError(
+                    f"useful must be yes, no, TRUE, FALSE, 1, 0 or blank, but is {label!r:.40}"
+                )
+            key = (blind(name), int(whole[1]))
+            rating = Rating(name, str(row.get("question") or name), _LABELS[label.lower()])
+            if ratings.setdefault(key, rating).useful != rating.useful:
+                raise ValueError(f"round {key[1]} of {name} is rated differently in an earlier row")
+    return ratings
+
+
+def _csv_rows(path: Path) -> Iterator[tuple[str, Row]]:
+    """Rows are numbered as a spreadsheet shows them."""
+    with reading(path):
+        # The columns that matter are ASCII, so a sheet that was saved in another encoding reads.
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    for separator in ",;\t|":
+        rows = enumerate(csv.reader(io.StringIO(text), delimiter=separator), start=1)
+        try:
+            header = _find_header(rows)
+            body = [(n, row) for n, row in rows if any(map(str.strip, row))] if header else []
+        except csv.Error as error:
+            raise SmartSearchError(f"{path}: {error}") from error
+        if header:
+            for number, row in body:
+                yield (
+                    f"{path}, row {number}",
+                    dict(zip(header, row + [""] * len(header), strict=False)),
+                )
+            return
+    raise SmartSearchError(
+        f"{path} has no header with the columns {', '.join(_NEEDED)}. Save it as CSV in UTF-8."
+    )
+
+
+def _find_header(rows: Iterator[tuple[int, list[str]]]) -> list[str] | None:
+    for number, row in rows:
+        header = [cell.strip().lower() for cell in row]
+        if set(_NEEDED) <= set(header):
+            if doubled := [name for name in _NEEDED if header.count(name) > 1]:
+                raise csv.Error(f"the column {doubled[0]} is doubled")
+            return header
+        if number > _TITLE_ROWS:
+            break
+    return None

@@ -1,0 +1,106 @@
+"""How far two raters agree. Intervals resample questions, since a question's rounds go together."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+from scipy.stats import bootstrap
+from sklearn import metrics
+from sklearn.model_selection import GroupKFold
+
+Floats = NDArray[np.float64]
+_FIGURES = ("agreement", "balanced_accuracy", "kappa")
+_RESAMPLES = 2000
+_FOLDS = 5
+
+
+class Agreement(Struct, frozen=True):
+    """The first rater is the reference: the rows of `confusion` (no, yes) are its labels.
+
+    `majority` is the agreement of a rater who always gives the reference's commoner label.
+    A figure is None where it is undefined, as kappa is when both raters only ever say yes.
+    """
+
+    n: int
+    questions: int
+    agreement: float
+    balanced_accuracy: float | None
+    kappa: float | None
+    majority: float
+    confusion: list[list[int]]
+    intervals: dict[str, tuple[float, float]]
+
+
+def measure(first: Sequence[bool], second: Sequence[bool], questions: Sequence[str]) -> Agreement:
+    confusion = metrics.confusion_matrix(first, second, labels=[False, True])
+    both_labels, any_variety = len(set(first)) > 1, len({*first, *second}) > 1
+    return Agreement(
+        n=len(first),
+        questions=len(set(questions)),
+        agreement=float(metrics.accuracy_score(first, second)),
+        balanced_accuracy=float(metrics.balanced_accuracy_score(first, second))
+        if both_labels
+        else None,
+        kappa=float(metrics.cohen_kappa_score(first, second)) if any_variety else None,
+        majority=float(confusion.sum(axis=1).max() / len(first)),
+        confusion=confusion.tolist(),
+        intervals=_intervals(first, second, questions),
+    )
+
+
+def _intervals(
+    first: Sequence[bool], second: Sequence[bool], questions: Sequence[str]
+) -> dict[str, tuple[float, float]]:
+    names, owners = np.unique(questions, return_inverse=True)
+    if len(names) < 2:
+        return {}
+    cells = np.zeros((4, len(names)))
+    np.add.at(cells, (2 * np.asarray(first) + np.asarray(second), owners), 1)
+    with warnings.catch_warnings(action="ignore"):  # A resample may hold one label alone.
+        draws = bootstrap(
+            tuple(cells),
+            _figures,
+            n_resamples=_RESAMPLES,
+            batch=100,
+            paired=True,
+            method="percentile",
+            rng=0,
+        ).bootstrap_distribution
+        bounds = np.nanpercentile(draws, [2.5, 97.5], axis=-1).T.tolist()
+    return {
+        name: (low, high) for name, (low, high) in zip(_FIGURES, bounds, strict=True) if low <= high
+    }
+
+
+def _figures(*cells: Floats, axis: int) -> Floats:
+    """scikit-learn's three figures, for all resamples at once."""
+    counts = np.stack([cell.sum(axis) for cell in cells])
+    no_no, no_yes, yes_no, yes_yes = counts / counts.sum(0)
+    first_yes, second_yes = yes_no + yes_yes, no_yes + yes_yes
+    chance = first_yes * second_yes + (no_no + no_yes) * (no_no + yes_no)
+    balanced = (yes_yes / first_yes + no_no / (no_no + no_yes)) / 2
+    return np.stack([no_no + yes_yes, balanced, (no_no + yes_yes - chance) / (1 - chance)])
+
+
+def best_threshold(labels: Sequence[bool], scores: Sequence[float]) -> float:
+    """The cut with the best balanced accuracy. It lies midway between two of the scores."""
+    if len(set(labels)) < 2:
+        return 0.5
+    false_rates, true_rates, cuts = metrics.roc_curve(labels, scores, drop_intermediate=False)
+    best = int(np.argmax(true_rates - false_rates))
+    return 0.5 if best == 0 else float(cuts[best : best + 2].mean())
+
+
+def cross_validated(
+    labels: Sequence[bool], scores: Sequence[float], questions: Sequence[str]
+) -> list[bool]:
+    """Each score's verdict, under a threshold that was fitted on other questions' labels."""
+    verdicts = [False] * len(scores)
+    folds = GroupKFold(min(_FOLDS, len(set(questions))))
+    for fitted, held_out in folds.split(scores, groups=questions):
+        cut = best_threshold([labels[n] for n in fitted], [scores[n] for n in fitted])
+        for n in held_out:
+            verdicts[n] = scores[n] > cut
+    return verdicts

@@ -1,0 +1,1 @@
+"""Reads other agents' logs as trajectories."""

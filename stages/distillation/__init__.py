@@ -1,0 +1,1 @@
+"""Distils the judge and the rewriter into one small student."""

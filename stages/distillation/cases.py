@@ -1,0 +1,107 @@
+"""Collects rounds, has the teacher judge them, and balances the verdicts."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from smartsearch.errors import SmartSearchError
+from smartsearch.hashing import digest, seeded_sample
+from smartsearch.records.question import Question
+from smartsearch.records.trajectory import Round, Trajectory
+from smartsearch.records.verdict import Graded, Verdict
+from smartsearch.runs.funnel import Funnel
+from stages.wiring.judging import Judging
+from stages.wiring.workspace import Workspace
+
+SPLITS = ("train", "valid", "test")
+
+
+@dataclass(frozen=True)
+class Case:
+    """One round with all that came before it, and the teacher's verdict."""
+
+    question: Question
+    trajectory: Trajectory
+    position: int
+    verdict: Verdict
+
+    @property
+    def rounds(self) -> list[Round]:
+        return self.trajectory.rounds[: self.position + 1]
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.question.text, self.rounds)
+
+
+def split_questions(workspace: Workspace) -> dict[str, list[Question]]:
+    """The run's own splits where they will do. Otherwise seeded slices leave the training split."""
+    config, parts = workspace.config, workspace.parts
+    if config.traces:
+        logged = {trace.question.id: trace.question for trace in parts.traces.readable}
+        train, given = [q for q in logged.values() if not parts.data.splits.holds_out(q)], ([], [])
+    else:
+        splits = parts.data.splits
+        train, given = splits.require("train"), (splits.valid, splits.eval)
+    rest = seeded_sample(train, None, config.seed, "distill")
+    size = max(1, int(len(rest) * config.distill.held_out_share))
+    held_out = {}
+    for split, questions in zip(SPLITS[1:], given, strict=True):
+        held_out[split], rest = (questions, rest) if questions else (rest[:size], rest[size:])
+    if not rest:
+        raise SmartSearchError(f"{len(train)} questions are too few to train and test a judge on.")
+    return {"train": rest[: config.distill.questions], **held_out}
+
+
+def collect(
+    workspace: Workspace, teacher: Judging, split: str, questions: Sequence[Question]
+) -> list[Case]:
+    """Each distinct round that the teacher could judge."""
+    by_id = {question.id: question for question in questions}
+    funnel, cases = Funnel("judge", f"{split} rounds"), dict[str, Case]()
+    for graded in _judged_trajectories(workspace, teacher, split, by_id):
+        question = by_id[graded.trajectory.question_id]
+        for position, verdict in enumerate(graded.verdicts):
+            case = Case(question, graded.trajectory, position, verdict)
+            fault = "seen before" if case.id in cases else "unjudged" if verdict.unjudged else None
+            if funnel.passes(fault):
+                cases[case.id] = case
+    funnel.report(workspace.run)
+    return list(cases.values())
+
+
+def _judged_trajectories(
+    workspace: Workspace, teacher: Judging, split: str, questions: dict[str, Question]
+) -> Iterable[Graded]:
+    config, parts = workspace.config, workspace.parts
+    settings = config.distill
+    if config.traces:
+        starts = [t.trajectory for t in parts.traces.readable if t.question.id in questions]
+        source, agent = None, None
+    else:
+        starts = [
+            Trajectory.start(q, "distill", n)
+            for q in questions.values()
+            for n in range(settings.samples)
+        ]
+        if (settings.train_on if split == "train" else settings.test_on) == "policy":
+            model = workspace.model_before("dpo")
+            source, agent = model.identity, parts.exploring_agent(model)
+        else:
+            source = (parts.teaching.identity, settings.fault_rate)
+            agent = parts.teacher(questions, settings.fault_rate)
+
+    async def judge(start: Trajectory) -> Graded:
+        trajectory = await agent.run(start) if agent else start
+        return await teacher.grader.grade(questions[start.question_id], trajectory)
+
+    inputs = (questions, source, agent and parts.sampling_identity, teacher.identity)
+    items = {start.id: start for start in starts}
+    return workspace.run.records(f"judge/labels/{split}", inputs, Graded, items, judge)
+
+
+def balance(cases: Sequence[Case], most: int | None, seed: int) -> list[Case]:
+    """As many useful rounds as useless ones. The rule deals with those that are not novel."""
+    classes = [[case for case in cases if case.verdict.useful is label] for label in (True, False)]
+    size = min(*map(len, classes), (most or len(cases)) // 2)
+    return [case for members in classes for case in seeded_sample(members, size, seed)]

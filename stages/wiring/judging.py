@@ -1,0 +1,166 @@
+"""Builds the judges and rewriters that a config names."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from judge.briefing import INSTRUCTIONS, Briefing
+from judge.cross_encoder import CrossEncoderJudge
+from judge.evidence import EvidenceJudge
+from judge.grader import Grader
+from judge.model import ModelJudge
+from judge.novelty import NoveltyRule
+from judge.student import StudentSpec
+from judge.usefulness import UsefulnessJudge
+from rewriter.evidence import EvidenceRewriter
+from rewriter.model import ModelRewriter
+from rewriter.rewrite import Rewriter
+from smartsearch.errors import SmartSearchError
+from smartsearch.evaluation import answer_judge
+from smartsearch.evaluation.answers import AnswerJudge, F1Threshold
+from smartsearch.llm.asker import Asker
+from smartsearch.llm.checkpoints import model_identity
+from smartsearch.records.question import Question
+from smartsearch.runs.outages import OutageMeter
+from stages.wiring.askers import Askers
+from stages.wiring.config import Config, JudgeKind
+
+
+def find_student(config: Config) -> Path | None:
+    if config.judge.path:
+        return Path(config.judge.path)
+    folders = (Path(run) / "judge/model" for run in (config.run_dir, config.from_run) if run)
+    return next((folder for folder in folders if folder.is_dir()), None)
+
+
+def labelling_kind(config: Config) -> JudgeKind:
+    """The judge that a student learns from."""
+    if config.judge.kind != "student":
+        return config.judge.kind
+    return config.judge.teacher or ("evidence" if config.teacher.kind == "scripted" else "teacher")
+
+
+class Judging:
+    """One kind of judge, with the rewriter and the test of answers that go with it.
+
+    `spec` is for a student that has not yet been exported with its own.
+    """
+
+    def __init__(
+        self, config: Config, askers: Askers, kind: JudgeKind, spec: StudentSpec | None = None
+    ) -> None:
+        self.kind = kind
+        self._spec = spec
+        self._config = config
+        self._askers = askers
+
+    @cached_property
+    def grader(self) -> Grader:
+        config = self._config
+        outages = OutageMeter("the judge", config.max_outage_rate)
+        return Grader(NoveltyRule(config.judge.max_repeated), self.judge, self._answers, outages)
+
+    @cached_property
+    def judge(self) -> UsefulnessJudge:
+        settings = self._config.judge
+        if self.kind == "evidence":
+            return EvidenceJudge()
+        if self.kind == "cross_encoder":
+            threshold = 0.5 if settings.threshold is None else settings.threshold
+            return CrossEncoderJudge(
+                settings.cross_encoder, threshold, self._config.hardware.device
+            )
+        if self.kind == "student":
+            spec = self._spec or StudentSpec.load(self._student)
+            asker = self._askers.local(str(self._student))
+        else:
+            spec = StudentSpec(settings.instructions or INSTRUCTIONS)
+            asker = self._askers.get("judge", self.kind)
+        thresholds = (spec.threshold, spec.threshold_without_answer)
+        return ModelJudge(
+            asker,
+            self._briefing(asker, spec.instructions),
+            settings.reply_tokens,
+            settings.show_answer,
+            *(thresholds if settings.threshold is None else [settings.threshold] * 2),
+        )
+
+    def rewriter(self, questions: Mapping[str, Question]) -> Rewriter:
+        """`questions` are for the evidence rewriter, which reads their hops."""
+        return self._model_rewriter or EvidenceRewriter(questions)
+
+    @property
+    def identity(self) -> object:
+        """All that shapes a verdict. Limits, prices and keys do not."""
+        config = self._config
+        if isinstance(judge := self.judge, ModelJudge):
+            thresholds = (judge.threshold, judge.threshold_without_answer)
+            model: object = (_identify(judge), judge.show_answer, thresholds)
+        elif self.kind == "cross_encoder":
+            model = (model_identity(config.judge.cross_encoder), config.judge.threshold)
+        else:
+            model = self.kind
+        answers = self._answer_asker and (
+            self._answer_asker.chat.identity,
+            answer_judge.INSTRUCTIONS,
+        )
+        return model, config.judge.max_repeated, config.correct_f1, answers
+
+    @property
+    def rewriter_identity(self) -> object:
+        """None for the evidence rewriter."""
+        return self._model_rewriter and _identify(self._model_rewriter)
+
+    @cached_property
+    def _student(self) -> Path:
+        if (folder := find_student(self._config)) is None:
+            raise SmartSearchError(
+                f"{self._config.run_dir} has no student. Run judge.distill first, or give "
+                "judge.path= or from_run=."
+            )
+        return folder
+
+    def _briefing(self, asker: Asker, instructions: str) -> Briefing:
+        return Briefing(instructions, self._config.judge.max_tokens, asker.chat.count_tokens)
+
+    @cached_property
+    def _model_rewriter(self) -> ModelRewriter | None:
+        kind, settings = self._config.rewriter.kind, self._config.judge
+        if kind == "evidence" or (kind == "judge" and self.kind == "evidence"):
+            return None
+        if kind != "judge":
+            asker = self._askers.get("rewriter", kind)
+            briefing = self._briefing(asker, settings.instructions or INSTRUCTIONS)
+            return ModelRewriter(asker, briefing, settings.reply_tokens)
+        if not isinstance(judge := self.judge, ModelJudge):
+            raise SmartSearchError(
+                f"judge={self.kind} cannot rewrite queries. Choose rewriter=evidence, teacher, "
+                "local or endpoint."
+            )
+        return ModelRewriter(judge.asker, judge.briefing, judge.reply_tokens)
+
+    @cached_property
+    def _answer_asker(self) -> Asker | None:
+        """The large judge where there is one, else the teacher. A student never learned this."""
+        config = self._config
+        if config.correctness == "f1":
+            return None
+        kind = labelling_kind(config)
+        if kind not in ("local", "endpoint") and config.teacher.kind == "scripted":
+            raise SmartSearchError(
+                "correctness=judge needs a language model: a local or endpoint judge or teacher."
+            )
+        return self._askers.get("judge", kind)
+
+    @property
+    def _answers(self) -> AnswerJudge:
+        by_f1 = F1Threshold(self._config.correct_f1)
+        if self._answer_asker is None:
+            return by_f1
+        outages = OutageMeter("the judge of answers", self._config.max_outage_rate)
+        return answer_judge.ModelAnswerJudge(self._answer_asker, by_f1, outages)
+
+
+def _identify(part: ModelJudge | ModelRewriter) -> object:
+    briefing = part.briefing
+    return part.asker.chat.identity, briefing.instructions, briefing.max_tokens, part.reply_tokens
