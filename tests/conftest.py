@@ -7,7 +7,7 @@ from smartsearch.agent.protocol import TagProtocol
 from smartsearch.agent.tags import ProtocolSpec
 from smartsearch.llm.vocabulary import Vocabulary
 
-from support import models, riddles
+from support import endpoints, models, riddles
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -37,3 +37,9 @@ def careless_model(untrained_model, protocol, tmp_path_factory):
 @pytest.fixture(scope="session")
 def riddle_settings(tmp_path_factory):
     return riddles.write_files(tmp_path_factory.mktemp("riddles"))
+
+
+@pytest.fixture
+def server():
+    with endpoints.scripted_server(lambda _: endpoints.completion("Yes")) as scripted:
+        yield scripted

@@ -42,3 +42,21 @@ def train_careless_model(untrained, protocol, folder):
     models.fit(untrained, sequences, folder)
     protocol.save(folder)
     return folder
+
+
+def advise(messages):
+    """What a large model would reply, as the riddles' teacher, judge or rewriter."""
+    asked = messages[-1]["content"]
+    if asked == "Go on from there.":
+        return "Unanswered: ask about the tower."
+    if "Write a better query" in asked:
+        return "tower"
+    if "Was search" in asked:
+        return "Yes" if RIGHT.text in asked else "No"
+    if asked.startswith("<result>"):
+        return "<think>I have it.</think><answer>\\boxed{harp}</answer>"
+    return "<think>I need more.</think><search>tower</search>"
+
+
+def write_bare_questions(path):
+    return write_rows(path, *({"question": q.text, "answer": "harp"} for q in QUESTIONS))

@@ -1,0 +1,87 @@
+"""Times a model judge on logged rounds, against the way that the method's authors call theirs.
+
+    python scripts/benchmark_judge.py +exp=quickstart judge=student traces=<records or logs>
+
+Both ways use the same weights and prompts, with the reply cache off. Theirs is one call at a time,
+each with a written explanation and no reuse of prefixes. It is timed on a seeded sample.
+"""
+
+import asyncio
+import random
+import sys
+import time
+from collections.abc import Awaitable, Callable, Sequence
+
+from judge.grader import Grader
+from smartsearch.console import say, show_table
+from smartsearch.records.question import Question
+from smartsearch.records.trajectory import Round
+from stages.wiring.loading import load_config
+from stages.wiring.parts import Parts
+
+Item = tuple[Question, list[Round]]
+_SAMPLE = 24
+
+
+async def one_at_a_time(grader: Grader, items: Sequence[Item]) -> None:
+    """An explanation and a verdict are as many tokens as an explanation and its end-of-turn."""
+    for question, rounds in items:
+        await grader.usefulness.explain(question, rounds)
+
+
+async def verdicts(grader: Grader, items: Sequence[Item]) -> None:
+    await asyncio.gather(*(grader.verdict(*item) for item in items))
+
+
+async def with_explanations(grader: Grader, items: Sequence[Item]) -> None:
+    async def judge(question: Question, rounds: list[Round]) -> None:
+        verdict = await grader.verdict(question, rounds)
+        if not verdict.good:
+            await grader.explain(question, rounds, verdict)
+
+    await asyncio.gather(*(judge(*item) for item in items))
+
+
+def rounds_a_second(
+    way: Callable[[Grader, Sequence[Item]], Awaitable[None]],
+    overrides: list[str],
+    items: list[Item],
+) -> float:
+    parts = Parts(load_config("grade", [*overrides, "judge.cache=false"]))
+
+    async def timed() -> float:
+        warm_up = Question("warm-up", "What loads the model?")
+        await parts.grader.usefulness.assess(warm_up, [Round(0, "", "nothing", ())])
+        start = time.perf_counter()
+        await way(parts.grader, items)
+        return len(items) / (time.perf_counter() - start)
+
+    rate = asyncio.run(timed())
+    parts.unload()
+    return rate
+
+
+def main(overrides: list[str]) -> None:
+    # Rollouts of one question often begin alike. Each distinct round is judged once.
+    distinct = {
+        (trace.question, tuple(trace.trajectory.rounds[:end])): None
+        for trace in Parts(load_config("grade", overrides)).traces.readable
+        for end in range(1, len(trace.trajectory.rounds) + 1)
+    }
+    items = [(question, list(rounds)) for question, rounds in distinct]
+    sample = random.Random(0).sample(items, min(_SAMPLE, len(items)))
+    theirs = rounds_a_second(one_at_a_time, [*overrides, "hardware.prefix_cache_mb=0"], sample)
+    rates = {
+        "one at a time, explanation first": theirs,
+        "verdicts alone": rounds_a_second(verdicts, overrides, items),
+        "with explanations of the bad rounds": rounds_a_second(with_explanations, overrides, items),
+    }
+    say(f"{len(items)} distinct rounds")
+    show_table(
+        ["", "rounds a second", "speed-up"],
+        [(n, r, f"{r / theirs:.1f}x") for n, r in rates.items()],
+    )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

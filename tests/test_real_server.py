@@ -1,0 +1,72 @@
+"""A tiny model learns the riddles' teacher by heart, and `transformers serve` serves it."""
+
+import asyncio
+
+import pytest
+
+from smartsearch.agent.protocol import TokenSequence
+from smartsearch.records.trajectory import Trajectory
+
+from support import endpoints, models, riddles
+from support.commands import parts_and_model, read_json, refusal, run
+
+pytestmark = pytest.mark.slow
+ROLES = (
+    "judge=teacher",
+    "teacher.native_tools=false",
+    "teacher.instructions=Search.",
+    "judge.instructions=Judge.",
+)
+
+
+def conversations(careless_model, riddle_settings):
+    """What the stages will ask of the teacher."""
+    with endpoints.scripted_server(
+        lambda body: endpoints.completion(riddles.advise(body["messages"]))
+    ) as server:
+        settings = (*riddle_settings, *server.settings("teacher"), *ROLES, "agent.temperature=0.05")
+        parts, model = parts_and_model(careless_model, *settings)
+
+        async def rehearse():
+            for question in riddles.QUESTIONS:
+                start = Trajectory.start(question, "rehearsal")
+                await parts.teacher({}).run(start)
+                await parts.replayer(model).roll_out(question, start)
+
+        asyncio.run(rehearse())
+    return [body["messages"] for body in server.bodies]
+
+
+@pytest.fixture(scope="module")
+def settings(untrained_model, careless_model, protocol, riddle_settings, tmp_path_factory):
+    folder, vocabulary = tmp_path_factory.mktemp("served"), protocol.vocabulary
+    sequences = []
+    for messages in conversations(careless_model, riddle_settings):
+        sequence = TokenSequence([], [], 0)
+        sequence.extend(vocabulary.chat(messages), trained=False)
+        sequence.extend(
+            (*vocabulary.encode(riddles.advise(messages)), vocabulary.end_of_turn), trained=True
+        )
+        sequences.append(sequence)
+    vocabulary.save(models.fit(untrained_model, sequences, folder / "model", steps=300))
+    bare = riddles.write_bare_questions(folder / "bare.jsonl")
+    with endpoints.transformers_server(folder / "model", folder / "log") as url:
+        yield [
+            *riddle_settings,
+            *(f"data.train={bare}", "data.eval=null", f"model.path={careless_model}"),
+            *("teacher=endpoint", f"teacher.base_url={url}", f"teacher.model={folder / 'model'}"),
+            *(*ROLES, "agent.temperature=0.05"),
+        ]
+
+
+def test_an_endpoint_teaches_judges_and_rewrites_on_bare_questions(settings, tmp_path):
+    run("stages.sft", *settings, f"run_dir={tmp_path}")
+    assert read_json(tmp_path / "sft/funnels.json")["teacher trajectories"]["kept"] == 4
+    run("stages.dpo", *settings, f"run_dir={tmp_path}")
+    assert read_json(tmp_path / "dpo/funnels.json")["pairs"]["kept"] == 4
+
+
+def test_a_real_server_refuses_a_wrong_model_name(settings, tmp_path):
+    assert "Check teacher.model" in refusal(
+        "stages.sft", *settings, "teacher.model=typo", f"run_dir={tmp_path}"
+    )
