@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from smartsearch.llm.chat import END_THINK, THINK, ChatRequest, Messages, Reply, split_thought
 from smartsearch.llm.sampler import Sampler, SamplingRequest
@@ -18,7 +18,7 @@ class LocalModel(Sampler, Protocol):
 class LocalChat:
     model: LocalModel
     identity: object
-    template_options: Mapping[str, object] = field(default_factory=dict)
+    template_options: Mapping[str, Any] = field(default_factory=dict)
     gives_probabilities = True
 
     def count_tokens(self, messages: Messages) -> int:

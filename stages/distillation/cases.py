@@ -37,6 +37,7 @@ class Case:
 def split_questions(workspace: Workspace) -> dict[str, list[Question]]:
     """The run's own splits where they will do. Otherwise seeded slices leave the training split."""
     config, parts = workspace.config, workspace.parts
+    given: tuple[list[Question], list[Question]]
     if config.traces:
         logged = {trace.question.id: trace.question for trace in parts.traces.readable}
         train, given = [q for q in logged.values() if not parts.data.splits.holds_out(q)], ([], [])
@@ -75,6 +76,7 @@ def _judged_trajectories(
 ) -> Iterable[Graded]:
     config, parts = workspace.config, workspace.parts
     settings = config.distill
+    source: object
     if config.traces:
         starts = [t.trajectory for t in parts.traces.readable if t.question.id in questions]
         source, agent = None, None
