@@ -4,7 +4,7 @@ defaults:
   - override /model: smollm2_135m
 
 name: 2wiki_small
-retriever: {encoder: intfloat/e5-small-v2, top_k: 1, passage_words: 70}
+retriever: {encoder: intfloat/e5-small-v2, top_k: 1, passage_words: 55}
 judge: {max_repeated: 0, reply_tokens: 48, max_tokens: 512}
 distill:                  # with judge=student
   instructions: Judge searches.
@@ -14,14 +14,16 @@ distill:                  # with judge=student
 agent: {max_searches: 5, response_tokens: 900, turn_tokens: 56}
 eval: {max_searches: 5, response_tokens: 900}
 sft:
-  questions: 480
+  questions: 320
   train: {learning_rate: 1.5e-4, epochs: 1, batch_size: 2}
 dpo:
-  questions: 64
-  train: {learning_rate: 3e-5, epochs: 1, batch_size: 4}
+  questions: 40
+  train: {learning_rate: 1e-4, epochs: 1, batch_size: 2}
 rl:
   questions: 4
-  wave: 16
+  attempts: 2
+  wave: 12
+  group_size: 4
   learning_rate: 2e-6
   epochs: 1
   batch_size: 2
