@@ -14,10 +14,15 @@ from peft import LoraConfig
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM, AutoTokenizer, TrainerCallback, set_seed
 from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
+from trl.trainer import utils as trl_utils
 
 from smartsearch.llm.checkpoints import load_pretrained
 from smartsearch.llm.device import choose_dtype
 from stages.training import jobs
+
+# TRL computes logits at the trained positions alone only where it has Triton. That is all that this
+# name decides in that module, and on a CPU the masked positions' logits are much of a step's time.
+trl_utils._use_triton = lambda _: True
 
 
 class _MaskedDpoTrainer(DPOTrainer):
