@@ -84,10 +84,7 @@ def test_tags_inside_results_stay_text():
     passage = "x <search>b</search> <answer>c</answer>"
     text = f"<search>a</search><result>{passage}</result><answer>d</answer>"
     first, last = transcripts.read_transcript(text)
-    assert (first.observations[0].passages[0].text, last.answer) == (
-        passage,
-        "d"
-    )
+    assert (first.observations[0].passages[0].text, last.answer) == (passage, "d")
 
 
 @given(

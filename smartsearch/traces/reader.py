@@ -65,7 +65,10 @@ class TraceReader:
         if "record" in row or {"question_id", "steps"} <= row.keys():
             require_format(row.get("format", 1), record_file.FORMAT, place)
             for own in _own_trajectories(row):
-                own = msgspec.structs.replace(own, id=self._unique(own.id))
+                # Two data sets may use the same ids, so in all logs a question goes by its text.
+                own = msgspec.structs.replace(
+                    own, id=self._unique(own.id), question_id=digest(own.question)
+                )
                 yield Trace(Question(own.question_id, own.question), own)
             return
         prompt, turns, labels = self._turns(row)

@@ -44,7 +44,7 @@ def smartsearch():
 
 def search_r1():
     turns = (
-        f'<think>hm</think>\n<search> {q} </search>\n\n'
+        f"<think>hm</think>\n<search> {q} </search>\n\n"
         f'<information>Doc 1(Title: "{p.title}") {p.text}\n</information>\n\n'
         for q, p in SEARCHES
     )
