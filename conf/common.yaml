@@ -87,7 +87,7 @@ reward:
 
 traces: null              # logs for judge.grade, judge.agreement, judge.distill and stages.sft
 tool_names: [search, web_search, retrieve]
-query_arguments: [query, query_list, queries, q]
+query_arguments: [query_list, queries, query, q]   # the first that a call has
 
 distill:
   model: ${model.path}    # what the student starts from

@@ -80,6 +80,14 @@ def test_a_list_of_queries_is_a_round_each_and_labels_follow_their_step(tmp_path
     assert (trace.labels, trace.question.answers) == ({0: False, 1: True}, ("Elmford",))
 
 
+def test_a_botched_call_does_not_cost_the_trajectory(tmp_path):
+    row = logs.chat()
+    row["messages"][2]["tool_calls"][0]["function"]["arguments"] = '{"query": "a'
+    row["messages"][3]["content"] = '{"error": "bad arguments"}'
+    (trace,), _ = read(write_rows(tmp_path / "log.jsonl", row))
+    assert content(trace.trajectory)[0] == [('{"query": "a', []), *content(OURS)[0][1:]]
+
+
 def test_tags_inside_results_stay_text():
     passage = "x <search>b</search> <answer>c</answer>"
     text = f"<search>a</search><result>{passage}</result><answer>d</answer>"

@@ -79,7 +79,11 @@ def _searches(
 
 
 def _queries(arguments: str | Row, names: ToolNames) -> list[str]:
-    fields = json.loads(arguments) if isinstance(arguments, str) else arguments
+    """An agent may botch its arguments. They then stand as its query."""
+    try:
+        fields = dict(json.loads(arguments) if isinstance(arguments, str) else arguments)
+    except (ValueError, TypeError):
+        return [str(arguments)]
     for name in names.arguments:
         if value := fields.get(name):
             return [str(query) for query in (value if isinstance(value, list) else [value])]
