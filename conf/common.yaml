@@ -93,7 +93,8 @@ distill:
   model: ${model.path}    # what the student starts from
   instructions: null      # its system prompt; by default the one that large judges get
   questions: null
-  samples: 2              # trajectories a question
+  samples: 2              # trajectories a training question
+  test_samples: 3         # and a validation or test question
   train_on: teacher       # whose rounds are labelled: the teacher's, or the SFT policy's
   test_on: teacher        # the same, for the validation and test rounds
   fault_rate: 0.3         # the scripted teacher's, so that there are bad rounds to learn from

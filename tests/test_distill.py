@@ -36,7 +36,12 @@ def distilled(careless_model, untrained_model, riddle_settings, tmp_path_factory
                 f"model.path={careless_model}",
                 f"distill.model={untrained_model}",
             ),
-            *("distill.train_on=policy", "distill.test_on=policy", "distill.samples=16"),
+            *(
+                "distill.train_on=policy",
+                "distill.test_on=policy",
+                "distill.samples=16",
+                "distill.test_samples=16",
+            ),
             *("distill.train.epochs=120", "distill.train.learning_rate=1e-2"),
             *("distill.train.batch_size=9", "hardware.micro_batch_size=9"),
         ]

@@ -8,6 +8,7 @@ retriever: {encoder: intfloat/e5-small-v2, top_k: 1, passage_words: 55}
 judge: {max_repeated: 0, reply_tokens: 48, max_tokens: 512}
 distill:                  # with judge=student
   instructions: Judge searches.
+  test_samples: 1
   rounds: 600
   test_rounds: 200
   train: {learning_rate: 1.5e-4, epochs: 1, batch_size: 4}

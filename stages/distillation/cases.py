@@ -81,10 +81,9 @@ def _judged_trajectories(
         starts = [t.trajectory for t in parts.traces.readable if t.question.id in questions]
         source, agent = None, None
     else:
+        samples = settings.samples if split == "train" else settings.test_samples
         starts = [
-            Trajectory.start(q, "distill", n)
-            for q in questions.values()
-            for n in range(settings.samples)
+            Trajectory.start(q, "distill", n) for q in questions.values() for n in range(samples)
         ]
         if (settings.train_on if split == "train" else settings.test_on) == "policy":
             model = workspace.model_before("dpo")

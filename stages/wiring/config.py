@@ -98,6 +98,7 @@ class DistillConfig(Section, frozen=True):
     instructions: str | None
     questions: Count | None
     samples: Count
+    test_samples: Count
     train_on: Literal["teacher", "policy"]
     test_on: Literal["teacher", "policy"]
     fault_rate: Share
