@@ -18,7 +18,9 @@ _Item = TypeVar("_Item", bound=_HasId)
 
 def digest(*parts: object) -> str:
     """A short hash of plain values and records."""
-    return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()[:20]
+    # The encoder can sort only those dictionaries whose keys are text.
+    plain = msgspec.to_builtins(parts, str_keys=True, order="deterministic")
+    return hashlib.sha256(msgspec.json.encode(plain)).hexdigest()[:20]
 
 
 def file_digest(path: Path) -> str:

@@ -151,6 +151,7 @@ def test_labels_in_the_public_sets_shapes_are_a_rater(tmp_path):
         {"query_id": "7#0", "query": "Who?", "contexts": contexts, "any_relevant": False},
     ]
     path = write_rows(tmp_path / "labels.jsonl", *rows)
-    run("judge.agreement", f"traces={path}", "raters=[novelty]", f"run_dir={tmp_path}")
-    (pair,) = read_json(tmp_path / "agreement.json")["pairs"]
+    run("judge.agreement", f"traces={path}", f"run_dir={tmp_path}")
+    pair, judged, *_ = read_json(tmp_path / "agreement.json")["pairs"]
+    assert (judged["raters"], judged["n"]) == (["people", "cross_encoder"], 4)
     assert (pair["raters"], pair["confusion"]) == (["people", "novelty"], [[1, 2], [0, 1]])
