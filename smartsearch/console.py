@@ -15,6 +15,8 @@ _log = logging.getLogger("smartsearch")
 # Questions and passages are printed as they are: no markup, and no terminal control codes.
 _CONTROL_CODES = dict.fromkeys([*range(9), *range(11, 32), *range(127, 160)])
 _out = Console(file=sys.__stdout__, markup=False, highlight=False, emoji=False)
+if not _out.is_terminal:
+    _out.width = 200  # A file has no edge to fold a table at.
 _bars = Console(file=sys.__stderr__)
 
 
@@ -33,7 +35,7 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         table.add_column(column, justify="right" if position else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(_cell(value).translate(_CONTROL_CODES)) for value in row))
-    _out.print(table, width=None if _out.is_terminal else 200, crop=False)
+    _out.print(table)
 
 
 def _cell(value: object) -> str:
