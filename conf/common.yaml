@@ -33,6 +33,7 @@ data:
   valid: null             # by default `valid_share` of the training questions
   eval: null
   corpus: null            # by default the passages that the question files carry
+  cut_words: 100          # a folder of documents is cut into passages of at most this many
   limit: null             # questions a split
   valid_share: 0.05
   world: null             # see data/world.yaml
@@ -45,6 +46,26 @@ retriever:
   query_prefix: "query: "
   passage_prefix: "passage: "
   max_tokens: 512
+  index: null             # the index's folder; by default one in cache_dir
+  prebuilt: []            # a flat FAISS index of the corpus, or its parts, to import
+  compress_above: 100000  # passages; a smaller corpus is searched exactly
+  probe_share: 0.25       # of the compressed index's clusters, for each query
+  candidates: 200         # that the codes choose for an exact rerank
+  reranker: null          # a cross-encoder, such as cross-encoder/ms-marco-MiniLM-L6-v2
+  depth: 20               # hits that are fused or reranked
+  # For a service.
+  url: null
+  api: null               # its request and reply fields, or a YAML file of them
+  api_key_env: null       # the variable that holds its key or token
+  concurrency: 64
+  timeout: 60             # seconds for one try
+  patience: 120           # seconds of an outage through which a search is tried again
+  # For any retriever.
+  cache: false            # keeps each search in cache_dir
+  requests_per_minute: null
+  price: 0                # of a thousand searches, in any currency
+  max_cost: null          # for the run folder, reruns included
+  block: []               # sites, addresses, ids or titles that are never shown; * matches anything
 
 agent:                    # limits while training
   max_searches: 5

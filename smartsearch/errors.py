@@ -11,3 +11,7 @@ class OutageError(SmartSearchError):
 
 class UnreadableError(OutageError):
     """A model gave no usable reply to one request, and asking again would not help."""
+
+
+class RefusedQueryError(SmartSearchError):
+    """A search service turned down one query, and would do so again."""

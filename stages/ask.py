@@ -14,7 +14,7 @@ def main(workspace: Workspace) -> None:
     if not (question := (workspace.config.question or "").strip()):
         raise SmartSearchError('Give a question, as in question="Who directed Vertigo?"')
     *_, model = workspace.models_to_examine().values()
-    _ = workspace.parts.search.index
+    workspace.parts.search.prepare()
     show_line("model", model.path, "dim")
     start = Trajectory.start(Question("ask", question), "ask")
     trajectory = workspace.run.wait(_follow(workspace.parts.greedy_agent(model), start))

@@ -1,14 +1,18 @@
-"""Builds the corpus's index in the shared cache. Other commands do so too, on first need."""
+"""Builds or imports the corpus's index. Other commands do so too, on first need."""
 
 from smartsearch.console import say
-from smartsearch.retrieval.store import PassageStore
+from smartsearch.errors import SmartSearchError
 from stages.wiring.command import run_command
 from stages.wiring.workspace import Workspace
 
 
 def main(workspace: Workspace) -> None:
-    folder = workspace.parts.search.index
-    say(f"The index of {len(PassageStore(folder))} passages is in {folder}")
+    search = workspace.parts.search
+    if not search.is_local:
+        raise SmartSearchError("A search service has no index here. Choose retriever=e5 or bm25.")
+    index = search.indexing
+    index.build()
+    say(f"The index of {len(index.store)} passages is in {index.folder.path}")
 
 
 if __name__ == "__main__":

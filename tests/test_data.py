@@ -111,7 +111,7 @@ def test_a_bad_row_is_named_by_file_and_line(line, message, tmp_path):
 def test_a_doubled_passage_id_is_refused(tmp_path):
     path = write_rows(tmp_path / "c.jsonl", {"id": 1, "contents": "a"}, {"id": "1", "text": "b"})
     with pytest.raises(SmartSearchError, match=r"c\.jsonl:2: the id '1' is doubled"):
-        list(Corpus.from_file(path).read())
+        list(Corpus.from_source(str(path)).read())
 
 
 def test_validation_questions_leave_training_and_evaluation_ignores_the_seed():

@@ -1,11 +1,14 @@
 """The search tool: it asks a retriever, and decides how much of each passage is shown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from smartsearch.console import say
+from smartsearch.errors import RefusedQueryError
 from smartsearch.records.trajectory import Observation, ToolCall
-from smartsearch.retrieval.retriever import MAX_QUERY_CHARACTERS, Retriever
+from smartsearch.retrieval.retriever import MAX_QUERY_CHARACTERS, Hit, Retriever
+from smartsearch.runs.outages import OutageMeter
 from smartsearch.text import first_words
 
 
@@ -14,13 +17,24 @@ class SearchTool:
     retriever: Retriever
     top_k: int
     passage_words: int | None = None
+    refusals: OutageMeter = field(default_factory=lambda: OutageMeter("the retriever", 0))
 
     async def __call__(self, call: ToolCall) -> Observation:
         query = call.arguments["query"].strip()[:MAX_QUERY_CHARACTERS]
-        hits = await self.retriever.search(query, self.top_k)
         return Observation(
             tuple(
                 replace(hit.passage, text=first_words(hit.passage.text, self.passage_words))
-                for hit in hits
+                for hit in await self._search(query)
             )
         )
+
+    async def _search(self, query: str) -> list[Hit]:
+        """A blank or refused query finds nothing. Unlike an outage, that is the query's doing."""
+        try:
+            hits = await self.retriever.search(query, self.top_k) if query else []
+        except RefusedQueryError as error:
+            self.refusals.failed(error)
+            say(str(error))
+            return []
+        self.refusals.succeeded()
+        return hits

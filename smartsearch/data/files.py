@@ -1,7 +1,12 @@
 """Finds a data file, and streams its rows with the place that each came from."""
 
+import csv
+import gzip
+import io
 import json
 import re
+import tarfile
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,12 +16,18 @@ from smartsearch.errors import SmartSearchError
 
 Row = Mapping[str, Any]
 _HUB = "hf://datasets/"
+_WRONG_VALUE = (ValueError, TypeError, IndexError, AttributeError, RecursionError)
+_DAMAGED_FILE = (OSError, EOFError, zlib.error, tarfile.TarError, csv.Error)
 _ONE_VALUE = re.compile(r"\s*(?:\[|\{ *\n)")
+
+
+def is_on_hub(source: str) -> bool:
+    return source.startswith(_HUB)
 
 
 def locate(source: str) -> Path:
     """A local path, or `hf://datasets/<owner>/<name>/<file>`, which is downloaded."""
-    if source.startswith(_HUB):
+    if is_on_hub(source):
         return _download(source)
     path = Path(source).expanduser()
     if not path.exists():
@@ -43,7 +54,7 @@ def reading(where: object) -> Iterator[None]:
         yield
     except KeyError as error:
         raise SmartSearchError(f"{where}: the field {error} is missing") from error
-    except (OSError, ValueError, TypeError, IndexError, AttributeError, RecursionError) as error:
+    except (*_WRONG_VALUE, *_DAMAGED_FILE) as error:
         raise SmartSearchError(f"{where}: {error}") from error
 
 
@@ -52,11 +63,11 @@ def _refuse(message: str) -> None:
 
 
 def read_rows(path: Path, on_bad_row: Callable[[str], None] = _refuse) -> Iterator[tuple[str, Row]]:
-    """Each row of a JSON Lines, JSON or parquet file, after its place, such as `dev.jsonl:7`."""
+    """Each row of a JSON Lines, JSON, TSV or parquet file, after its place, such as `a.jsonl:7`."""
     if path.is_dir():
         raise SmartSearchError(f"{path} is a folder, and a file is needed")
     with reading(path):
-        for where, row in _parquet(path) if path.suffix.lower() == ".parquet" else _json(path):
+        for where, row in _parquet(path) if path.suffix.lower() == ".parquet" else _text(path):
             if isinstance(row, dict):
                 yield where, row
             elif isinstance(row, json.JSONDecodeError):
@@ -67,27 +78,59 @@ def read_rows(path: Path, on_bad_row: Callable[[str], None] = _refuse) -> Iterat
                 on_bad_row(f"{where}: expected an object, found {row!r:.60}")
 
 
-def _json(path: Path) -> Iterator[tuple[str, object]]:
-    with path.open(encoding="utf-8-sig") as file:
-        # An array, or one indented object. JSON Lines are often named .json too.
-        is_one_value = path.suffix.lower() == ".json" and _ONE_VALUE.match(file.read(4096))
-        file.seek(0)
-        if is_one_value:
-            value = json.load(file)
-            for number, row in enumerate(value if isinstance(value, list) else [value], start=1):
-                yield f"{path}, row {number}", row
-        else:
-            yield from _json_lines(path, file)
+def _text(path: Path) -> Iterator[tuple[str, object]]:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    for name, file in _text_files(path):
+        yield from _tsv(name, file) if suffix == ".tsv" else _json(name, file, suffix == ".json")
 
 
-def _json_lines(path: Path, file: TextIO) -> Iterator[tuple[str, object]]:
+def _text_files(path: Path) -> Iterator[tuple[str, TextIO]]:
+    if path.suffix.lower() != ".gz":
+        with path.open(encoding="utf-8-sig") as file:
+            yield str(path), file
+    elif tarfile.is_tarfile(path):  # Search-R1's wiki-18.jsonl.gz is one.
+        with tarfile.open(path) as archive:
+            for member in archive:
+                if (data := archive.extractfile(member)) and Path(member.name).name[0] != ".":
+                    yield f"{path}/{member.name}", io.TextIOWrapper(data, encoding="utf-8-sig")
+    else:
+        with gzip.open(path, "rt", encoding="utf-8-sig") as file:
+            yield str(path), file
+
+
+def _tsv(name: str, file: TextIO) -> Iterator[tuple[str, object]]:
+    """With a header, and quoted as CSV is, like DPR's passages."""
+    rows = csv.DictReader(file, delimiter="\t", strict=True)
+    try:
+        for row in rows:
+            if None in row:
+                raise csv.Error("the row has more fields than the header")
+            if any(row.values()):
+                yield f"{name}:{rows.line_num}", row
+    except csv.Error as error:
+        raise SmartSearchError(f"{name}:{rows.reader.line_num}: {error}") from error
+
+
+def _json(name: str, file: TextIO, named_json: bool) -> Iterator[tuple[str, object]]:
+    # An array, or one indented object. JSON Lines are often named .json too.
+    is_one_value = named_json and _ONE_VALUE.match(file.read(4096))
+    file.seek(0)
+    if is_one_value:
+        value = json.load(file)
+        for number, row in enumerate(value if isinstance(value, list) else [value], start=1):
+            yield f"{name}, row {number}", row
+    else:
+        yield from _json_lines(name, file)
+
+
+def _json_lines(name: str, file: TextIO) -> Iterator[tuple[str, object]]:
     for number, line in enumerate(file, start=1):
         if line.strip():
             try:
                 row = json.loads(line)
             except (json.JSONDecodeError, RecursionError) as error:
                 row = error
-            yield f"{path}:{number}", row
+            yield f"{name}:{number}", row
 
 
 def _parquet(path: Path) -> Iterator[tuple[str, object]]:

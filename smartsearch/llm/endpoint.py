@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import re
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
@@ -12,6 +11,7 @@ import openai
 from aiolimiter import AsyncLimiter
 
 from smartsearch.errors import OutageError, SmartSearchError, UnreadableError
+from smartsearch.keys import read_key
 from smartsearch.llm.chat import ChatRequest, Messages, Reply
 from smartsearch.llm.chat_wire import read_completion, write_body
 from smartsearch.llm.settings import LlmSettings
@@ -32,9 +32,7 @@ class EndpointChat:
         self.identity = (settings.base_url, settings.model, settings.extra_body)
         self._role = role
         self._settings = settings
-        self._key = os.environ.get(settings.api_key_env, "").strip() if settings.api_key_env else ""
-        if settings.api_key_env and not self._key:
-            raise SmartSearchError(f"{role}.api_key_env names a variable that is not set.")
+        self._key = read_key(settings.api_key_env, f"{role}.api_key_env")
         self._client = openai.AsyncOpenAI(
             base_url=settings.base_url,
             api_key=self._key or "none",  # Never sent. It keeps OPENAI_API_KEY from being used.

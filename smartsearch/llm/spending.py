@@ -1,6 +1,7 @@
-"""Counts what an endpoint has cost a run, and stops before a cap is passed."""
+"""Counts what a service has cost a run, and stops before a cap is passed."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -24,6 +25,7 @@ class Budget:
 
     def __init__(self, ledger: Path, account: str, cap: float | None) -> None:
         self._path = ledger
+        self._lock = FileLock(ledger.with_suffix(".lock"))
         self._account = account
         self._cap = cap
         self._reserved: list[float] = []
@@ -38,11 +40,7 @@ class Budget:
         """Holds back the most that a request can cost, for as long as it runs."""
         async with self._released:
             await self._released.wait_for(lambda: not self._reserved or self._allows(most))
-            if not self._allows(most):
-                raise SmartSearchError(
-                    f"{self._account} has cost {self.spent:.4g}, and the next request could pass "
-                    f"max_cost={self._cap}. Raise it, and the same command resumes."
-                )
+            self._require(most)
             self._reserved.append(most)
         try:
             yield
@@ -53,13 +51,27 @@ class Budget:
 
     def charge(self, cost: float) -> None:
         if cost:
-            with FileLock(self._path.with_suffix(".lock")):
+            with self._lock:
                 ledger = self._read()
                 ledger.spent[self._account] = ledger.spent.get(self._account, 0.0) + cost
                 write_json(self._path, ledger)
 
+    def prepay(self, cost: float) -> None:
+        """For a price that is known beforehand. No other process can spend in between."""
+        with self._lock:
+            self._require(cost)
+            self.charge(cost)
+
+    def _require(self, cost: float) -> None:
+        if not self._allows(cost):
+            raise SmartSearchError(
+                f"{self._account} has cost {self.spent:.4g}, and the next request could pass "
+                f"max_cost={self._cap}. Raise it, and the same command resumes."
+            )
+
     def _allows(self, cost: float) -> bool:
-        return self._cap is None or self.spent + sum(self._reserved) + cost <= self._cap
+        total = self.spent + sum(self._reserved) + cost
+        return self._cap is None or total <= self._cap or math.isclose(total, self._cap)
 
     def _read(self) -> _Ledger:
         if not self._path.exists():

@@ -3,10 +3,13 @@
 from msgspec import Struct
 
 
-class Passage(Struct, frozen=True):
+class Passage(Struct, frozen=True, omit_defaults=True):
+    """`unquoted` lets `contents` give back a corpus's row exactly, as other trainers expect it."""
+
     id: str
     title: str
     text: str
+    unquoted: bool = False
 
     @classmethod
     def from_contents(cls, passage_id: str, contents: str) -> "Passage":
@@ -15,12 +18,14 @@ class Passage(Struct, frozen=True):
         if not newline:
             return cls(passage_id, "", contents)
         if len(title) > 1 and title[0] == title[-1] == '"':
-            title = title[1:-1]
-        return cls(passage_id, title, text)
+            return cls(passage_id, title[1:-1], text)
+        return cls(passage_id, title, text, unquoted=True)
 
     @property
     def contents(self) -> str:
-        return f'"{self.title}"\n{self.text}' if self.title else self.text
+        if self.unquoted:
+            return f"{self.title}\n{self.text}"
+        return f'"{self.title}"\n{self.text}' if self.title or "\n" in self.text else self.text
 
 
 class Hop(Struct, frozen=True, omit_defaults=True):

@@ -1,14 +1,21 @@
-"""The passages that are searched, from a corpus file or pooled from question files."""
+"""The passages that are searched: from a file, a folder of documents, or question files."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryFile
 
-from smartsearch.data.files import Row, read_rows, reading
+import numpy as np
+
+from smartsearch.data.files import Row, is_on_hub, locate, read_rows, reading
 from smartsearch.data.questions import carried_passages
 from smartsearch.errors import SmartSearchError
 from smartsearch.hashing import digest, file_digest
 from smartsearch.records.question import Passage
+from smartsearch.retrieval.documents import cut_document, find_documents
+
+_CHUNK = 2**16
 
 
 @dataclass(frozen=True)
@@ -23,9 +30,19 @@ class Corpus:
         return cls(digest(passages), lambda: iter(passages))
 
     @classmethod
-    def from_file(cls, path: Path) -> "Corpus":
+    def from_source(
+        cls, source: str, words: int = 100, identify: Callable[[Path], str] = file_digest
+    ) -> "Corpus":
+        """A file on the hub is known by its name, so only a missing index downloads it."""
+        if is_on_hub(source):
+            return cls(source, lambda: _read_file(locate(source)))
+        path = locate(source)
         with reading(path):
-            return cls(file_digest(path), lambda: _read_file(path))
+            if not path.is_dir():
+                return cls(identify(path), lambda: _read_file(path))
+            names = find_documents(path)
+            identity = digest(words, [(name, identify(path / name)) for name in names])
+            return cls(identity, lambda: _read_documents(path, names, words))
 
     @classmethod
     def pooled(cls, question_files: Sequence[Path]) -> "Corpus":
@@ -33,17 +50,47 @@ class Corpus:
         return cls(identity, lambda: _pool(question_files))
 
 
+def _read_documents(folder: Path, names: Sequence[str], words: int) -> Iterator[Passage]:
+    found = False
+    for name in names:
+        for passage in cut_document(folder, name, words):
+            found = True
+            yield passage
+    if not found:
+        raise SmartSearchError(f"{folder} holds no .txt or .md document with any text")
+
+
 def _read_file(path: Path) -> Iterator[Passage]:
+    """The ids' hashes are compared on disk, because a set of them would grow with the corpus."""
+    with TemporaryFile() as file:
+        for _, passage in _placed_passages(path):
+            file.write(hash(passage.id).to_bytes(8, "little", signed=True))
+            yield passage
+        if not file.tell():
+            raise SmartSearchError(f"{path} holds no passages")
+        file.flush()
+        hashes = np.memmap(file, "<i8", "r+")
+        hashes.sort()
+        windows = (hashes[start : start + _CHUNK + 1] for start in range(0, len(hashes), _CHUNK))
+        twins = (int(twin) for window in windows for twin in window[1:][window[1:] == window[:-1]])
+        if suspects := set(islice(twins, _CHUNK)):
+            _refuse_doubled_id(path, suspects)
+
+
+def _refuse_doubled_id(path: Path, suspects: set[int]) -> None:
     seen: set[str] = set()
+    for where, passage in _placed_passages(path):
+        if passage.id in seen:
+            raise SmartSearchError(f"{where}: the id {passage.id!r} is doubled")
+        if hash(passage.id) in suspects:
+            seen.add(passage.id)
+
+
+def _placed_passages(path: Path) -> Iterator[tuple[str, Passage]]:
     for number, (where, row) in enumerate(read_rows(path)):
         with reading(where):
             passage = _passage({name.lower(): value for name, value in row.items()}, number)
-        if passage.id in seen:
-            raise SmartSearchError(f"{where}: the id {passage.id!r} is doubled")
-        seen.add(passage.id)
-        yield passage
-    if not seen:
-        raise SmartSearchError(f"{path} holds no passages")
+        yield where, passage
 
 
 def _passage(row: Row, number: int) -> Passage:

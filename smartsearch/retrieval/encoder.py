@@ -16,7 +16,7 @@ _BATCH_TOKENS = 4096
 
 @dataclass(frozen=True)
 class Encoder:
-    """It computes in fp32 everywhere, so an index does not depend on the machine that built it."""
+    """It computes in fp32 on a CPU, and on a GPU in fp16, as E5 was trained."""
 
     model: str
     query_prefix: str = "query: "
@@ -29,12 +29,18 @@ class Encoder:
         import torch
         from transformers import AutoModel, AutoTokenizer
 
-        network = load_pretrained(AutoModel, self.model, dtype=torch.float32)
+        dtype = torch.float32 if self.device == "cpu" else torch.float16
+        network = load_pretrained(AutoModel, self.model, dtype=dtype)
         return load_pretrained(AutoTokenizer, self.model), network.to(self.device).eval()
 
-    @property
+    def load(self) -> None:
+        _ = self._loaded
+
+    @cached_property
     def dimensions(self) -> int:
-        return int(self._loaded[1].config.hidden_size)
+        from transformers import AutoConfig
+
+        return int(load_pretrained(AutoConfig, self.model).hidden_size)
 
     def queries(self, texts: Sequence[str]) -> Vectors:
         return self._encode([self.query_prefix + text for text in texts])
@@ -59,6 +65,6 @@ class Encoder:
         tokenizer, network = self._loaded
         batch = tokenizer.pad({"input_ids": ids}, return_tensors="pt").to(self.device)
         with torch.no_grad():
-            states = network(**batch).last_hidden_state
+            states = network(**batch).last_hidden_state.float()
         summed = (states * batch["attention_mask"][..., None]).sum(1)
         return torch.nn.functional.normalize(summed, dim=-1).cpu().numpy()

@@ -1,31 +1,37 @@
 """An index's passages. They stay on disk, and are read by row number."""
 
-from array import array
+import struct
 from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from smartsearch.errors import SmartSearchError
+from smartsearch.console import progress
 from smartsearch.records.question import Passage
 
-_PASSAGES, _OFFSETS = "passages.jsonl", "offsets.npy"
+_PASSAGES, _OFFSETS = "passages.jsonl", "offsets.i64"
+_OFFSET = struct.Struct("<q")
+_DECODER = msgspec.json.Decoder(Passage)
 
 
 class PassageStore:
     def __init__(self, folder: Path) -> None:
-        self._offsets = np.load(folder / _OFFSETS, mmap_mode="r")
-        require_size(folder / _PASSAGES, int(self._offsets[-1]))
-        self._bytes = np.memmap(folder / _PASSAGES, mode="r")
+        self._offsets = np.asarray(np.memmap(folder / _OFFSETS, _OFFSET.format, "r"))
+        self._bytes = np.asarray(np.memmap(folder / _PASSAGES, mode="r"))
 
     @classmethod
     def write(cls, folder: Path, passages: Iterable[Passage]) -> "PassageStore":
-        offsets = array("q", [0])
-        with (folder / _PASSAGES).open("wb") as file:
+        with (
+            (folder / _PASSAGES).open("wb") as file,
+            (folder / _OFFSETS).open("wb") as offsets,
+            progress("reading passages", None) as advance,
+        ):
+            offsets.write(_OFFSET.pack(end := 0))
             for passage in passages:
-                offsets.append(offsets[-1] + file.write(msgspec.json.encode(passage) + b"\n"))
-        np.save(folder / _OFFSETS, np.asarray(offsets))
+                end += file.write(msgspec.json.encode(passage) + b"\n")
+                offsets.write(_OFFSET.pack(end))
+                advance(1)
         return cls(folder)
 
     def __len__(self) -> int:
@@ -33,13 +39,7 @@ class PassageStore:
 
     def __getitem__(self, row: int) -> Passage:
         start, end = self._offsets[row : row + 2]
-        return msgspec.json.decode(self._bytes[start:end].tobytes(), type=Passage)
+        return _DECODER.decode(self._bytes[start:end].tobytes())
 
-
-def require_size(path: Path, expected: int) -> None:
-    found = path.stat().st_size if path.exists() else 0
-    if found != expected:
-        raise SmartSearchError(
-            f"{path} has {found} bytes and should have {expected}. "
-            f"Delete {path.parent}, and the index is built again."
-        )
+    def contents(self, start: int, count: int) -> list[str]:
+        return [self[row].contents for row in range(start, min(start + count, len(self)))]

@@ -33,7 +33,7 @@ class OutageMeter:
     def succeeded(self) -> None:
         self.calls += 1
 
-    def failed(self, error: OutageError) -> None:
+    def failed(self, error: SmartSearchError) -> None:
         self.calls += 1
         self.failures += 1
         _log.warning("%s failed: %s", self._service, error)

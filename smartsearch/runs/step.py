@@ -10,7 +10,7 @@ from smartsearch.errors import SmartSearchError
 from smartsearch.hashing import digest
 
 FORMAT = 1
-_MANIFEST = "step.json"
+MANIFEST = "step.json"
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -35,7 +35,7 @@ def require_format(found: int, supported: int, where: object) -> None:
 
 
 def read_manifest(folder: Path) -> Manifest | None:
-    path = folder / _MANIFEST
+    path = folder / MANIFEST
     if not path.is_file():
         return None
     try:
@@ -68,11 +68,11 @@ class Step:
         if not self.made(self._partial):
             shutil.rmtree(self._partial, ignore_errors=True)
             self._partial.mkdir(parents=True)
-            write_json(self._partial / _MANIFEST, Manifest(FORMAT, self.key))
+            write_json(self._partial / MANIFEST, Manifest(FORMAT, self.key))
         return self._partial
 
     def publish(self, **result: object) -> None:
-        write_json(self._partial / _MANIFEST, Manifest(FORMAT, self.key, result))
+        write_json(self._partial / MANIFEST, Manifest(FORMAT, self.key, result))
         # Moved aside first: a kill during the deletion must not leave a half that looks whole.
         outdated = self.folder.with_name(f"{self.folder.name}.outdated")
         shutil.rmtree(outdated, ignore_errors=True)

@@ -110,7 +110,7 @@ def score_rewrites(
     config, parts = workspace.config, workspace.parts
     bad = (case for case in test if not case.verdict.good)
     items = {c.id: c for c in seeded_sample(bad, config.distill.test_rounds // 2, config.seed)}
-    if not items or not parts.data.has_corpus:
+    if not items or not parts.search.is_configured:
         return {}
 
     async def mends(judging: Judging, case: Case) -> bool:

@@ -40,7 +40,7 @@ class RlJob(msgspec.Struct, frozen=True):
         return msgspec.json.decode((folder / JOB).read_bytes(), type=cls)
 
     def config_beside_the_policy(self) -> Config:
-        """The process that retrieves and judges is given no GPU by Ray."""
+        """The process that judges is given no GPU by Ray."""
         return replace(self.config, hardware=replace(self.config.hardware, device="cpu"))
 
 

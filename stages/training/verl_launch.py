@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -37,7 +37,8 @@ def train_with_verl(workspace: Workspace, model: Model, questions: Sequence[Ques
         parts.unload()
         if _saved_step(folder) < schedule.steps:
             _write_questions(folder / jobs.EXAMPLES, questions)
-            _run_verl(jobs.RlJob(model.path, config), schedule, folder)
+            with parts.search.share() as index:
+                _run_verl(jobs.RlJob(model.path, config), schedule, folder, index)
         _check_groups(run, schedule, folder)
         trained = folder / jobs.CHECKPOINTS / f"global_step_{schedule.steps}/actor/huggingface"
         shutil.copytree(trained, folder / jobs.EXPORT, dirs_exist_ok=True)
@@ -66,7 +67,7 @@ def _saved_step(folder: Path) -> int:
     return int(marker.read_text() or 0) if marker.exists() else 0
 
 
-def _run_verl(job: jobs.RlJob, schedule: Schedule, folder: Path) -> None:
+def _run_verl(job: jobs.RlJob, schedule: Schedule, folder: Path, index: Mapping[str, str]) -> None:
     write_json(folder / jobs.JOB, job)
     overrides = verl_settings.overrides(job.config, job.model, schedule, folder)
     command = [sys.executable, "-m", "verl.trainer.main_ppo", *overrides]
@@ -77,7 +78,7 @@ def _run_verl(job: jobs.RlJob, schedule: Schedule, folder: Path) -> None:
         return resumed + len(jobs.read_history(folder, jobs.LATEST_HISTORY))
 
     with private_ray_environment() as guard:
-        environment = {**verl_settings.environment(job.config, folder), **guard}
+        environment = {**verl_settings.environment(job.config, folder), **guard, **index}
         supervise("rl/training", command, folder, schedule.steps, steps_done, environment)
     if (reached := _saved_step(folder)) < schedule.steps:
         raise SmartSearchError(

@@ -82,7 +82,7 @@ def _method(config: Config, schedule: Schedule) -> dict[str, object]:
             "temperature": config.agent.temperature,
             "calculate_log_probs": False,
             "agent": {
-                "num_workers": 1,  # Each would load a retriever and a judge of its own.
+                "num_workers": 1,  # Each would load a judge of its own.
                 "agent_loop_config_path": str(_AGENT_LOOPS),
                 "default_agent_loop": "smartsearch",
             },

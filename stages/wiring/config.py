@@ -5,7 +5,10 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from judge.reward import RewardRule
+from smartsearch.keys import VariableName, check_url
 from smartsearch.llm.settings import LlmSettings
+from smartsearch.retrieval.http_api import HttpApi
+from smartsearch.retrieval.retriever import ServerLimits
 
 Count = Annotated[int, Meta(ge=1)]
 Natural = Annotated[int, Meta(ge=0)]
@@ -38,19 +41,51 @@ class DataConfig(Section, frozen=True):
     valid: str | None
     eval: str | None
     corpus: str | None
+    cut_words: Count
     limit: Count | None
     valid_share: Share
     world: WorldConfig | None
 
 
 class RetrieverConfig(Section, frozen=True):
-    kind: Literal["e5", "bm25"]
+    kind: Literal["e5", "bm25", "hybrid", "http"]
     top_k: Count
     passage_words: Count | None
     encoder: str
     query_prefix: str
     passage_prefix: str
     max_tokens: Count
+    index: str | None
+    prebuilt: tuple[str, ...]
+    compress_above: Natural
+    probe_share: Annotated[float, Meta(gt=0, le=1)]
+    candidates: Count
+    reranker: str | None
+    depth: Count
+    url: str | None
+    api: HttpApi | str | None
+    api_key_env: VariableName | None
+    concurrency: Count
+    timeout: Positive
+    patience: Annotated[float, Meta(ge=0)]
+    cache: bool
+    requests_per_minute: Positive | None
+    price: Annotated[float, Meta(ge=0)]
+    max_cost: Annotated[float, Meta(ge=0)] | None
+    block: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if self.max_cost is not None and not self.price:
+            raise ValueError("max_cost needs price")
+        if self.url is not None:
+            check_url(self.url, "url")
+            if self.kind != "http":
+                raise ValueError("url needs retriever=search_r1, smartsearch, serper or http")
+
+
+class ServeConfig(ServerLimits, frozen=True):
+    token_env: VariableName | None
+    cached_queries: Natural
 
 
 class AgentConfig(Section, frozen=True):
@@ -188,6 +223,10 @@ class Config(Section, frozen=True):
     # Keys that single commands add.
     question: str | None = None
     predictions: str | None = None
+    retriever_only: bool = False
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] = 8000
+    serve: ServeConfig | None = None
     sheets: tuple[str, ...] = ()
     raters: tuple[Literal[JudgeKind, "novelty"], ...] | None = None
     min_kappa: Annotated[float, Meta(ge=-1, le=1)] | None = None

@@ -1,7 +1,9 @@
 """A run's questions and corpus."""
 
 from functools import cached_property
+from pathlib import Path
 
+from diskcache import Cache
 from msgspec.structs import astuple
 
 from smartsearch.data.files import locate
@@ -9,14 +11,17 @@ from smartsearch.data.questions import read_questions
 from smartsearch.data.splits import Splits
 from smartsearch.data.world import World, generate_world
 from smartsearch.errors import SmartSearchError
-from smartsearch.hashing import digest
+from smartsearch.hashing import digest, file_digest
 from smartsearch.records.question import Question
 from smartsearch.retrieval.corpus import Corpus
 from stages.wiring.config import DataConfig
 
+_LARGE_FILE_BYTES = 2**26
+
 
 class Data:
-    def __init__(self, config: DataConfig, seed: int) -> None:
+    def __init__(self, config: DataConfig, seed: int, cache: Path) -> None:
+        self._cache = cache
         self._config = config
         self._seed = seed
 
@@ -37,6 +42,21 @@ class Data:
         valid = _questions(config.valid) if config.valid else None
         return Splits.cut(train, valid, held_out, config.valid_share, config.limit, self._seed)
 
+    def identify(self, path: Path) -> str:
+        """A hash of the content. A large file's is remembered until the file changes."""
+        status = path.stat()
+        if status.st_size < _LARGE_FILE_BYTES:
+            return file_digest(path)
+        key = digest(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        with Cache(str(self._cache / "digests")) as digests:
+            if key not in digests:
+                digests[key] = file_digest(path)
+            return str(digests[key])
+
+    @property
+    def names_corpus(self) -> bool:
+        return bool(self._config.corpus or self._world)
+
     @property
     def has_corpus(self) -> bool:
         config = self._config
@@ -48,7 +68,7 @@ class Data:
         if self._world:
             return Corpus.of(self._world.pages)
         if config.corpus:
-            return Corpus.from_file(locate(config.corpus))
+            return Corpus.from_source(config.corpus, config.cut_words, self.identify)
         if files := [locate(file) for file in (config.train, config.valid, config.eval) if file]:
             return Corpus.pooled(files)
         raise SmartSearchError("There is nothing to search. Set data.corpus, or +exp=quickstart.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 
 from judge.grader import Grader
 from rewriter.groups import GroupBuilder
@@ -24,7 +25,7 @@ from stages.wiring.traces import Traces, read_traces
 class Parts:
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.data = Data(config.data, config.seed)
+        self.data = Data(config.data, config.seed, Path(config.cache_dir))
         self.search = Search(config, self.data)
         self.askers = Askers(config)
         self.teaching = Teaching(config, self.askers)

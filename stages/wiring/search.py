@@ -1,64 +1,148 @@
-"""A run's index and search tool."""
+"""A run's retriever: where its hits come from, and the wrappers around that."""
 
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
+from diskcache import Cache
+
 from smartsearch.agent.search_tool import SearchTool
+from smartsearch.console import say
+from smartsearch.data.files import locate, reading
+from smartsearch.errors import SmartSearchError
+from smartsearch.keys import check_url, read_key
 from smartsearch.llm.checkpoints import model_identity
-from smartsearch.retrieval.dense import DenseRetriever, write_vectors
-from smartsearch.retrieval.encoder import Encoder
-from smartsearch.retrieval.index_cache import ensure_index
-from smartsearch.retrieval.retriever import Retriever
+from smartsearch.llm.spending import Budget
+from smartsearch.retrieval import guards
+from smartsearch.retrieval.cross_encoder import CrossEncoder
+from smartsearch.retrieval.http_api import HttpApi
+from smartsearch.retrieval.http_client import HttpRetriever
+from smartsearch.retrieval.ranking import Hybrid, Reranked
+from smartsearch.retrieval.retriever import Retriever, ServerLimits
+from smartsearch.runs.outages import OutageMeter
 from stages.wiring.config import Config
 from stages.wiring.data import Data
+from stages.wiring.indexing import Indexing
+
+_SHARED_URL, _SHARED_TOKEN = "SMARTSEARCH_SHARED_URL", "SMARTSEARCH_SHARED_TOKEN"
+_SHARED_API = HttpApi({"query": "{query}", "top_n": "{k}"}, "@", route="/search")
+_SHARED_TIMEOUT = 3600  # It is our own parent, which may be slow and cannot be gone.
 
 
 class Search:
     def __init__(self, config: Config, data: Data) -> None:
-        self._config = settings = config.retriever
-        self._cache = Path(config.cache_dir)
+        self._config = config
+        self._settings = config.retriever
         self._data = data
-        self._encoder = Encoder(
-            settings.encoder,
-            settings.query_prefix,
-            settings.passage_prefix,
-            settings.max_tokens,
-            config.hardware.device,
-        )
+        self.is_local = config.retriever.kind != "http"
+        self.indexing = Indexing(config, data)
 
-    @cached_property
-    def index(self) -> Path:
-        """The index's folder. It is built on first need."""
-        if self._config.kind == "bm25":
-            from smartsearch.retrieval.bm25 import write_bm25
+    @property
+    def is_configured(self) -> bool:
+        return bool(not self.is_local or self._settings.index or self._data.has_corpus)
 
-            return ensure_index(self._cache, self._data.corpus, {"kind": "bm25"}, write_bm25)
-        encoder = self._encoder
-        settings = {
-            "kind": "e5",
-            "encoder": model_identity(encoder.model),
-            "query_prefix": encoder.query_prefix,
-            "passage_prefix": encoder.passage_prefix,
-            "max_tokens": encoder.max_tokens,
-        }
-        return ensure_index(
-            self._cache,
-            self._data.corpus,
-            settings,
-            lambda folder, store: write_vectors(folder, store, encoder),
-        )
+    def prepare(self) -> None:
+        """Builds the index, or finds what is wrong with a service's settings."""
+        if not self.is_local:
+            _ = self.retriever
+            return
+        self.indexing.build()
+        if (k := self._settings.top_k) > (size := len(self.indexing.store)):
+            say(f"retriever.top_k={k} is above the corpus's {size} passages, so all are shown.")
 
     @property
     def identity(self) -> object:
-        return self.index.name, self._config.top_k, self._config.passage_words
+        settings = self._settings
+        return self._ranking_identity, settings.block, settings.top_k, settings.passage_words
 
     @cached_property
     def tool(self) -> SearchTool:
-        return SearchTool(self._retriever(), self._config.top_k, self._config.passage_words)
+        refusals = OutageMeter("the retriever", self._config.max_outage_rate)
+        return SearchTool(
+            self.retriever, self._settings.top_k, self._settings.passage_words, refusals
+        )
 
-    def _retriever(self) -> Retriever:
-        if self._config.kind == "bm25":
-            from smartsearch.retrieval.bm25 import Bm25Retriever
+    @cached_property
+    def retriever(self) -> Retriever:
+        """A cached search is free and unpaced, a retry is paced, and a block list costs nothing."""
+        settings, cache = self._settings, Path(self._config.cache_dir)
+        service = "the index" if self.is_local else self._url
+        found = self._shared() or self._source
+        if rate := settings.requests_per_minute:
+            found = guards.Paced(found, rate, Cache(str(cache / "pace")), service)
+        found = guards.Patient(found, settings.patience)
+        if settings.price:
+            ledger = Path(self._config.run_dir) / "spending.json"
+            budget = Budget(ledger, f"Searching {service}", settings.max_cost)
+            found = guards.Metered(found, budget, settings.price / 1000)
+        if settings.cache:
+            store = Cache(str(cache / "searches"), eviction_policy="none")
+            found = guards.Cached(found, store, self._ranking_identity)
+        return guards.Blocked(found, settings.block, settings.top_k) if settings.block else found
 
-            return Bm25Retriever(self.index)
-        return DenseRetriever(self.index, self._encoder)
+    @contextmanager
+    def share(self) -> Iterator[dict[str, str]]:
+        """Serves the index to child processes that have the yielded variables."""
+        if not self.is_local:
+            yield {}
+            return
+        from smartsearch.retrieval.hosting import serving
+        from smartsearch.retrieval.server import make_app
+
+        k, token = self._settings.top_k, secrets.token_urlsafe()
+        limits = ServerLimits(max_body_kb=64, max_queries=1, max_k=2 * k)
+        with serving(make_app(self._source, limits, k, token=token)) as url:
+            yield {_SHARED_URL: url, _SHARED_TOKEN: token}
+
+    def _shared(self) -> Retriever | None:
+        if not (url := os.environ.get(_SHARED_URL)):
+            return None
+        return HttpRetriever(_SHARED_API, url, os.environ[_SHARED_TOKEN], _SHARED_TIMEOUT)
+
+    @cached_property
+    def _source(self) -> Retriever:
+        settings, index = self._settings, self.indexing
+        found: Retriever
+        if settings.kind == "http":
+            key = read_key(settings.api_key_env, "retriever.api_key_env")
+            found = HttpRetriever(self._api, self._url, key, settings.timeout, settings.concurrency)
+        elif settings.kind == "hybrid":
+            found = Hybrid((index.dense(), index.keywords()), settings.depth)
+        else:
+            found = index.dense() if settings.kind == "e5" else index.keywords()
+        if not settings.reranker:
+            return found
+        model = CrossEncoder(settings.reranker, self._config.hardware.device)
+        return Reranked(found, model, settings.depth)
+
+    @property
+    def _ranking_identity(self) -> object:
+        settings = self._settings
+        source = self.indexing.identity if self.is_local else (self._url, self._api)
+        reranker = settings.reranker and model_identity(settings.reranker)
+        depth = (reranker or settings.kind == "hybrid") and settings.depth
+        return settings.kind, source, reranker, depth
+
+    @cached_property
+    def _api(self) -> HttpApi:
+        api = self._settings.api
+        if api is None:
+            raise SmartSearchError(
+                "retriever=http needs retriever.api=, a YAML file of its fields."
+            )
+        if isinstance(api, HttpApi):
+            return api
+        with reading(api):
+            return msgspec.yaml.decode(locate(api).read_bytes(), type=HttpApi)
+
+    @property
+    def _url(self) -> str:
+        if not (url := self._settings.url or self._api.url):
+            raise SmartSearchError("This retriever needs retriever.url=.")
+        with reading("retriever.api"):
+            check_url(url, "url")
+        return url

@@ -41,7 +41,7 @@ class Workspace:
             checks.check_training(
                 self.run, parts, parts.judging, train, teaches, _rewrites(config, stages)
             )
-            _ = parts.search.index
+            parts.search.prepare()
         self.record_settings(starts_afresh=stages[0] == "sft")
         return model
 

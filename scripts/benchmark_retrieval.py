@@ -1,0 +1,138 @@
+"""Measures compressed search: its recall on real vectors, and a server's speed and memory at scale.
+
+    python scripts/benchmark_retrieval.py recall data.corpus=... data.eval=...
+    python scripts/benchmark_retrieval.py scale 2000000 data.corpus=... data.train=... data.eval=...
+
+`scale` needs Linux, and 7 KB of temporary disk and memory for each of its vectors.
+"""
+
+import asyncio
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+import numpy as np
+from retrieval_fixtures import write_large_set
+
+from smartsearch.console import say, show_table
+from smartsearch.retrieval.vectors import open_vectors
+from stages.wiring.indexing import Indexing
+from stages.wiring.loading import load_config
+from stages.wiring.parts import Parts
+
+K, CLIENTS, BASELINE_QUERIES = 5, 32, 64
+COMPRESSED, EXACT = "retriever.compress_above=0", f"retriever.compress_above={2**40}"
+
+
+def index_of(*overrides: str) -> Indexing:
+    return Parts(load_config("index", overrides)).search.indexing
+
+
+def measure_recall(overrides: Sequence[str], questions: Sequence[str]) -> float:
+    exact = index_of(*overrides, EXACT)
+    queries = exact.encoder.queries(questions)
+    truth, _ = exact.neighbours().search(queries, K)
+    found, _ = index_of(*overrides, COMPRESSED).neighbours().search(queries, K)
+    # By score, because either of two equal passages is as good as the other.
+    return float(np.mean(found >= truth[:, -1:] - 1e-6))
+
+
+def unpageable_bytes(process: subprocess.Popen[str]) -> int:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return 1024 * sum(map(int, re.findall(r"(?:RssAnon|RssShmem|VmSwap):\s+(\d+)", status)))
+
+
+def time_import(overrides: Sequence[str]) -> tuple[float, int]:
+    """Its seconds, and the peak of its memory that cannot be paged out."""
+    start, peak = time.perf_counter(), 0
+    with subprocess.Popen([sys.executable, "-m", "stages.index", *overrides], text=True) as process:
+        while process.returncode is None:
+            peak = max(peak, unpageable_bytes(process))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.05)
+    if process.returncode:
+        sys.exit("The import failed.")
+    return time.perf_counter() - start, peak
+
+
+@contextmanager
+def started(*arguments: str) -> Iterator[tuple[subprocess.Popen[str], str, float]]:
+    """A server, its address, and the seconds until it had answered a query."""
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [sys.executable, *arguments], stdout=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            url = next(line for line in server.stdout or () if "http://" in line).split()[-1]
+            asyncio.run(load(url, ["Is it ready?"]))
+            yield server, url, time.perf_counter() - start
+        finally:
+            server.kill()
+
+
+async def load(url: str, questions: Sequence[str]) -> tuple[float, float, float]:
+    """Queries a second, and the P50 and P99 of their milliseconds."""
+    waiting, latencies = iter(questions), []
+
+    async def client(web: httpx.AsyncClient) -> None:
+        for question in waiting:
+            start, body = time.perf_counter(), {"queries": [question], "topk": K}
+            reply = (await web.post(f"{url}/retrieve", json=body)).raise_for_status()
+            assert len(reply.json()["result"][0]) == K
+            latencies.append(1000 * (time.perf_counter() - start))
+
+    async with httpx.AsyncClient(timeout=None, trust_env=False) as web:
+        start = time.perf_counter()
+        await asyncio.gather(*(client(web) for _ in range(CLIENTS)))
+        rate = len(questions) / (time.perf_counter() - start)
+    return rate, float(np.percentile(latencies, 50)), float(np.percentile(latencies, 99))
+
+
+def measure_scale(size: int, overrides: list[str], questions: list[str], work: Path) -> None:
+    real = index_of(*overrides)
+    real.build()
+    vectors = open_vectors(real.folder.path / "vectors", len(real.store))
+    rows, memories = [], []
+    for count in (size // 10, size):
+        corpus, flat = write_large_set(work / str(count), real.store, vectors, count)
+        settings = [*overrides, COMPRESSED, f"data.corpus={corpus}"]
+        settings.append(f"retriever.index={corpus.parent / 'index'}")
+        seconds, peak = time_import([*settings, f"retriever.prebuilt=[{flat}]"])
+        serve = ("-m", "stages.serve", *settings, "port=0", "serve.cached_queries=0")
+        with started(*serve) as (server, url, ready):
+            ours = asyncio.run(load(url, questions))
+            memories.append(unpageable_bytes(server))
+        rows.append((count, seconds, peak / 2**30, ready, memories[-1] / 2**30))
+    show_table(["vectors", "import, s", "import, GiB", "ready, s", "server, GiB"], rows)
+    say(f"Memory grows by {(memories[1] - memories[0]) / (size - size // 10):.0f} bytes a passage.")
+
+    baseline = (str(Path(__file__).with_name("retrieval_fixtures.py")), str(flat), *settings)
+    with started(*baseline) as (_, url, _):
+        theirs = asyncio.run(load(url, questions[:BASELINE_QUERIES]))
+    speeds = [("flat, one request at a time", *theirs), ("stages.serve", *ours)]
+    show_table([f"{CLIENTS} clients", "queries a second", "P50, ms", "P99, ms"], speeds)
+    say(f"That is {ours[0] / theirs[0]:.1f} times the baseline.")
+    say(f"Recall@{K} at those settings: {measure_recall(settings, questions):.4f}")
+
+
+def main(mode: str, *arguments: str) -> None:
+    overrides = list(arguments[1:] if mode == "scale" else arguments)
+    splits = Parts(load_config("index", overrides)).data.splits
+    questions = list(dict.fromkeys(q.text for q in (*splits.eval, *splits.valid, *splits.train)))
+    say(f"{len(questions)} distinct questions")
+    say(f"Recall@{K} on the real vectors: {measure_recall(overrides, questions):.4f}")
+    if mode == "scale":
+        with TemporaryDirectory() as work:
+            measure_scale(int(arguments[0]), overrides, questions, Path(work))
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] not in (["recall"], ["scale"]):
+        sys.exit(__doc__)
+    main(*sys.argv[1:])

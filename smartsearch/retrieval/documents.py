@@ -1,0 +1,44 @@
+"""Cuts a folder of text and Markdown documents into passages."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from smartsearch.data.files import reading
+from smartsearch.records.question import Passage
+
+_SUFFIXES = (".txt", ".md", ".markdown")
+_TITLE = re.compile(r"\s*(?:---\n.*?\n---\s*)?#+ +([^\n]+)", re.DOTALL)
+_BREAK = re.compile(r"(?<=[.!?])\s+|\n[ \t]*\n")
+
+
+def find_documents(folder: Path) -> list[str]:
+    """Their paths within `folder`, hidden ones aside."""
+    paths = (p for p in folder.rglob("*") if p.suffix.lower() in _SUFFIXES and p.is_file())
+    names = (path.relative_to(folder).as_posix() for path in paths)
+    return sorted(name for name in names if "/." not in f"/{name}")
+
+
+def cut_document(folder: Path, name: str, words: int) -> Iterator[Passage]:
+    """Ids are like `notes/a.md#3`. The title is an opening heading, or else the file's name."""
+    with reading(folder / name):
+        text = (folder / name).read_text(encoding="utf-8-sig")
+    title = Path(name).stem
+    if heading := _TITLE.match(text):
+        title, text = heading[1].strip(), text[heading.end() :]
+    for number, passage in enumerate(_pack_sentences(text, words)):
+        yield Passage(f"{name}#{number}", title, " ".join(passage))
+
+
+def _pack_sentences(text: str, most: int) -> Iterator[list[str]]:
+    """A sentence is split only where it is longer than a passage."""
+    passage: list[str] = []
+    for sentence in map(str.split, _BREAK.split(text)):
+        for start in range(0, len(sentence), most):
+            piece = sentence[start : start + most]
+            if len(passage) + len(piece) > most:
+                yield passage
+                passage = []
+            passage += piece
+    if passage:
+        yield passage

@@ -1,0 +1,148 @@
+"""Wrappers that bound what any retriever costs and shows.
+
+What they count is kept in files, so a limit holds for all of a run's processes together.
+"""
+
+import asyncio
+import time
+from collections.abc import MutableMapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from itertools import count
+
+import msgspec
+from diskcache import Cache
+
+from smartsearch.console import say
+from smartsearch.errors import OutageError
+from smartsearch.hashing import digest
+from smartsearch.llm.spending import Budget
+from smartsearch.records.question import Passage
+from smartsearch.retrieval.retriever import Hit, Retriever
+
+FORMAT = 1
+_FIRST_WAIT, _LONGEST_WAIT = 0.25, 8.0
+
+
+@dataclass(frozen=True)
+class Cached:
+    """Equal searches that overlap in time share one. A failure is never stored."""
+
+    inner: Retriever
+    store: MutableMapping[str, bytes]
+    identity: object = None
+    _running: dict[str, asyncio.Task[list[Hit]]] = field(default_factory=dict)
+
+    async def search(self, query: str, k: int) -> list[Hit]:
+        key = digest(FORMAT, self.identity, query, k)
+        if (stored := self.store.get(key)) is not None:
+            return msgspec.json.decode(stored, type=list[Hit])
+        if key not in self._running:
+            self._running[key] = asyncio.create_task(self._fetch(key, query, k))
+        return await asyncio.shield(self._running[key])
+
+    async def _fetch(self, key: str, query: str, k: int) -> list[Hit]:
+        try:
+            hits = await self.inner.search(query, k)
+            self.store[key] = msgspec.json.encode(hits)
+            return hits
+        finally:
+            del self._running[key]
+
+
+@dataclass(frozen=True)
+class Paced:
+    """Starts are evenly spaced. `clock` holds, under `service`, the time of the latest."""
+
+    inner: Retriever
+    per_minute: float
+    clock: Cache
+    service: str
+    _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def search(self, query: str, k: int) -> list[Hit]:
+        async with self._turn:
+            gap = 60 / self.per_minute
+            with self.clock.transact():
+                start = max(time.time(), self.clock.get(self.service, 0.0) + gap)
+                self.clock[self.service] = start
+            await asyncio.sleep(start - time.time())
+        return await self.inner.search(query, k)
+
+
+@dataclass(frozen=True)
+class Patient:
+    """Repeats a search through an outage of up to `seconds`, so a restart costs no trajectory."""
+
+    inner: Retriever
+    seconds: float
+    _waiting: set[object] = field(default_factory=set)
+
+    async def search(self, query: str, k: int) -> list[Hit]:
+        waits = (min(_FIRST_WAIT * 2 ** min(n, 16), _LONGEST_WAIT) for n in count())
+        deadline, ticket = None, object()
+        try:
+            while True:
+                try:
+                    return await self.inner.search(query, k)
+                except OutageError as error:
+                    deadline = deadline or time.monotonic() + self.seconds
+                    if (left := deadline - time.monotonic()) <= 0:
+                        raise
+                    if not self._waiting:
+                        say(f"{error}\nTrying again for up to {self.seconds:g} s.")
+                    self._waiting.add(ticket)
+                    await asyncio.sleep(min(next(waits), left))
+        finally:
+            self._waiting.discard(ticket)
+
+
+@dataclass(frozen=True)
+class Metered:
+    """A search is paid for before it is sent, so the cap is never passed."""
+
+    inner: Retriever
+    budget: Budget
+    price: float
+
+    async def search(self, query: str, k: int) -> list[Hit]:
+        self.budget.prepay(self.price)
+        return await self.inner.search(query, k)
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """Leaves out the hits that a pattern matches. `spare` more are fetched to take their place."""
+
+    inner: Retriever
+    patterns: Sequence[str]
+    spare: int
+
+    async def search(self, query: str, k: int) -> list[Hit]:
+        hits = await self.inner.search(query, k + self.spare)
+        return [hit for hit in hits if not self._blocks(hit.passage)][:k]
+
+    def _blocks(self, passage: Passage) -> bool:
+        names = {passage.id.casefold(), passage.title.casefold()}
+        if "://" in passage.id:
+            names |= _sites_and_folders(passage.id.casefold())
+        patterns = (_without_scheme(pattern.casefold()) for pattern in self.patterns)
+        # Only `*` is special, because titles and addresses hold brackets and question marks.
+        globs = (pattern.replace("[", "[[]").replace("?", "[?]") for pattern in patterns)
+        return any(fnmatchcase(name, glob) for glob in globs for name in names)
+
+
+def _without_scheme(address: str) -> str:
+    return address.split("://", 1)[-1].rstrip("/")
+
+
+def _sites_and_folders(url: str) -> set[str]:
+    """For a.b.org/x/y: b.org, a.b.org, b.org/x, and so on."""
+    whole = _without_scheme(url)
+    authority, *folders = whole.partition("#")[0].partition("?")[0].split("/")
+    labels = authority.rpartition("@")[2].partition(":")[0].split(".")
+    return {whole} | {
+        "/".join([".".join(labels[first:]), *folders[:depth]])
+        for first in range(len(labels))
+        for depth in range(len(folders) + 1)
+    }

@@ -1,0 +1,34 @@
+"""Serves the retriever over HTTP, to our stages and to other trainers."""
+
+from cachetools import LRUCache
+
+from smartsearch.console import say
+from smartsearch.keys import read_key
+from smartsearch.retrieval.guards import Cached
+from smartsearch.retrieval.hosting import listen, make_server, url_of
+from smartsearch.retrieval.server import make_app
+from stages.wiring.command import run_command
+from stages.wiring.workspace import Workspace
+
+
+def main(workspace: Workspace) -> None:
+    config, search = workspace.config, workspace.parts.search
+    assert config.serve is not None
+    token = read_key(config.serve.token_env, "serve.token_env")
+    listen(config.host, config.port).close()  # A taken port is refused before the index loads.
+
+    search.prepare()
+    retriever = search.retriever
+    passages = len(search.indexing.store) if search.is_local else None
+    if search.is_local:
+        workspace.run.wait(retriever.search("Loads the models", 1))
+    if config.serve.cached_queries:
+        retriever = Cached(retriever, LRUCache(config.serve.cached_queries))
+    app = make_app(retriever, config.serve, config.retriever.top_k, passages, token)
+    with listen(config.host, config.port) as listener:
+        say(f"Serving /retrieve, /search and /batch_search at {url_of(listener)}")
+        workspace.run.wait(make_server(app).serve([listener]))
+
+
+if __name__ == "__main__":
+    run_command("serve", main, "reads")
