@@ -31,6 +31,7 @@ def main(workspace: Workspace) -> None:
         answers = read_predictions(locate(config.predictions), questions)
         save_scores(workspace, "predictions", score_answers(questions, answers))
     else:
+        _ = workspace.parts.grader  # A fault in its settings shows before a model loads.
         for name, model in workspace.models_to_examine().items():
             score_model(workspace, name, model)
     show_scores(workspace)

@@ -1,5 +1,8 @@
 """Serves the retriever over HTTP, to our stages and to other trainers."""
 
+import logging
+import sys
+
 from cachetools import LRUCache
 
 from smartsearch.console import say
@@ -25,6 +28,7 @@ def main(workspace: Workspace) -> None:
     if config.serve.cached_queries:
         retriever = Cached(retriever, LRUCache(config.serve.cached_queries))
     app = make_app(retriever, config.serve, config.retriever.top_k, passages, token)
+    logging.getLogger("uvicorn.error").addHandler(logging.StreamHandler(sys.__stderr__))
     with listen(config.host, config.port) as listener:
         say(f"Serving /retrieve, /search and /batch_search at {url_of(listener)}")
         workspace.run.wait(make_server(app).serve([listener]))

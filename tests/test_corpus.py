@@ -76,6 +76,7 @@ def test_a_truncated_file_is_named(name, tmp_path):
     ("name", "content", "message"),
     [
         ("c.jsonl", LINES + LINES, "c.jsonl:3: the id '007' is doubled"),
+        ("c.jsonl", b'{"text": "\\ud83d"}', "c.jsonl:1: .*surrogates"),
         ("c.tsv", b"id\ttext\n1\ta\n2\tb\tc\n", "c.tsv:3: the row has more fields"),
         ("c.jsonl.gz", gzip.compress(b""), "holds no passages"),
     ],

@@ -2,11 +2,13 @@ import resource
 import shutil
 import subprocess
 import sys
+import tarfile
 from types import SimpleNamespace
 
 import faiss
 import numpy as np
 import pytest
+from transformers import BertConfig
 
 from smartsearch.errors import SmartSearchError
 from smartsearch.records.question import Passage
@@ -15,6 +17,7 @@ from smartsearch.retrieval.encoder import Encoder
 from smartsearch.retrieval.store import PassageStore
 
 from support.commands import run
+from support.hub import hub_of
 from support.records import FILM, PILOT, POET
 from support.searching import ENCODER, find, search_over, search_with, write_corpus
 
@@ -82,6 +85,23 @@ def test_a_flat_index_is_joined_and_imported_without_encoding(
     search_over(tmp_path, THREE, parts_of(tmp_path, *pieces), place).prepare()
     np.testing.assert_array_equal(vectors.open_vectors(tmp_path / "index/vectors", 3), true_vectors)
     assert find(search_with(tmp_path, place), "pilot Ada Moss")[0] == PILOT
+
+
+def test_one_command_fetches_joins_and_imports_wikipedia(flat, true_vectors, tmp_path):
+    hub, encoder = tmp_path / "hub", tmp_path / "encoder"
+    hub.mkdir()
+    (hub / "part_aa").write_bytes(flat[:2001])
+    (hub / "part_ab").write_bytes(flat[2001:])
+    with tarfile.open(hub / "wiki-18.jsonl.gz", "w:gz") as archive:
+        archive.add(write_corpus(tmp_path, THREE), "data/wiki_dump.jsonl")
+    BertConfig(hidden_size=true_vectors.shape[1]).save_pretrained(encoder)
+    settings = ("retriever=wiki18", f"retriever.encoder={encoder}", f"retriever.index={tmp_path}")
+    with hub_of(hub) as url:
+        env = {"HF_ENDPOINT": url, "HF_HOME": str(tmp_path / "home"), "NO_PROXY": "127.0.0.1"}
+        assert "3 passages" in run("stages.index", *settings, env=env)
+    np.testing.assert_array_equal(vectors.open_vectors(tmp_path / "vectors", 3), true_vectors)
+    assert PassageStore(tmp_path / "passages")[2] == POET
+    assert "Building" not in run("stages.index", *settings, env=env)
 
 
 def test_an_import_resumes_from_its_last_whole_row(flat, true_vectors, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from smartsearch.errors import OutageError, SmartSearchError
 from smartsearch.records.question import Passage
 from smartsearch.records.repair import Group
-from smartsearch.retrieval.guards import Blocked
+from smartsearch.retrieval.blocking import Blocked
 from smartsearch.retrieval.retriever import Hit
 from smartsearch.runs.record_file import RecordFile
 
@@ -33,10 +33,10 @@ def serper(web, folder, *overrides):
 
 
 def test_serper_is_asked_and_read_in_its_format(web, tmp_path):
-    box = {"title": "Box", "answer": "42", "link": "https://c.org"}
+    box = {"title": "Box", "answer": "42\ud83d", "link": "https://c.org"}
     web.respond = lambda _: (200, {"answerBox": box, "organic": PAGES})
     assert find(serper(web, tmp_path), 'a "{key}" {k}') == (
-        Passage("https://c.org", "Box", "42"),
+        Passage("https://c.org", "Box", "42?"),
         Passage("https://www.leaks.org/x", "A", "The answer."),
         Passage("https://b.org/", "B", ""),
     )

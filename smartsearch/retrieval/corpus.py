@@ -90,6 +90,7 @@ def _placed_passages(path: Path) -> Iterator[tuple[str, Passage]]:
     for number, (where, row) in enumerate(read_rows(path)):
         with reading(where):
             passage = _passage({name.lower(): value for name, value in row.items()}, number)
+            f"{passage.id}{passage.contents}".encode()  # JSON can hold half of a character.
         yield where, passage
 
 

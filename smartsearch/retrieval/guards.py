@@ -1,13 +1,12 @@
-"""Wrappers that bound what any retriever costs and shows.
+"""Wrappers that bound what any retriever costs, and ride out its outages.
 
 What they count is kept in files, so a limit holds for all of a run's processes together.
 """
 
 import asyncio
 import time
-from collections.abc import MutableMapping, Sequence
+from collections.abc import MutableMapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from itertools import count
 
 import msgspec
@@ -17,7 +16,6 @@ from smartsearch.console import say
 from smartsearch.errors import OutageError
 from smartsearch.hashing import digest
 from smartsearch.llm.spending import Budget
-from smartsearch.records.question import Passage
 from smartsearch.retrieval.retriever import Hit, Retriever
 
 FORMAT = 1
@@ -108,41 +106,3 @@ class Metered:
     async def search(self, query: str, k: int) -> list[Hit]:
         self.budget.prepay(self.price)
         return await self.inner.search(query, k)
-
-
-@dataclass(frozen=True)
-class Blocked:
-    """Leaves out the hits that a pattern matches. `spare` more are fetched to take their place."""
-
-    inner: Retriever
-    patterns: Sequence[str]
-    spare: int
-
-    async def search(self, query: str, k: int) -> list[Hit]:
-        hits = await self.inner.search(query, k + self.spare)
-        return [hit for hit in hits if not self._blocks(hit.passage)][:k]
-
-    def _blocks(self, passage: Passage) -> bool:
-        names = {passage.id.casefold(), passage.title.casefold()}
-        if "://" in passage.id:
-            names |= _sites_and_folders(passage.id.casefold())
-        patterns = (_without_scheme(pattern.casefold()) for pattern in self.patterns)
-        # Only `*` is special, because titles and addresses hold brackets and question marks.
-        globs = (pattern.replace("[", "[[]").replace("?", "[?]") for pattern in patterns)
-        return any(fnmatchcase(name, glob) for glob in globs for name in names)
-
-
-def _without_scheme(address: str) -> str:
-    return address.split("://", 1)[-1].rstrip("/")
-
-
-def _sites_and_folders(url: str) -> set[str]:
-    """For a.b.org/x/y: b.org, a.b.org, b.org/x, and so on."""
-    whole = _without_scheme(url)
-    authority, *folders = whole.partition("#")[0].partition("?")[0].split("/")
-    labels = authority.rpartition("@")[2].partition(":")[0].split(".")
-    return {whole} | {
-        "/".join([".".join(labels[first:]), *folders[:depth]])
-        for first in range(len(labels))
-        for depth in range(len(folders) + 1)
-    }

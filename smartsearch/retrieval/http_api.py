@@ -55,18 +55,20 @@ class HttpApi(Struct, frozen=True, forbid_unknown_fields=True):
         return hits
 
     def _hit(self, row: object, rank: int) -> Hit | None:
-        name, title, text, contents, score = (
-            jmespath.search(expression, row)
-            for expression in (self.id, self.title, self.text, self.contents, self.score)
+        name, title, text, contents = (
+            _text(jmespath.search(expression, row))
+            for expression in (self.id, self.title, self.text, self.contents)
         )
         if not (contents or title or text):
             return None
-        name = digest(title, text, contents) if name is None else str(name)
-        if contents:
-            passage = Passage.from_contents(name, str(contents))
-        else:
-            passage = Passage(name, str(title or ""), str(text or ""))
+        name, score = name or digest(title, text, contents), jmespath.search(self.score, row)
+        passage = Passage.from_contents(name, contents) if contents else Passage(name, title, text)
         return Hit(passage, float(score) if isinstance(score, int | float) else 1 / rank)
+
+
+def _text(value: object) -> str:
+    """A snippet may be cut in the middle of an emoji, and such a half cannot be stored."""
+    return "" if value is None else str(value).encode(errors="replace").decode()
 
 
 def _fill(template: Any, values: Mapping[str, object]) -> Any:

@@ -12,6 +12,7 @@ import httpx
 from smartsearch.console import progress
 from smartsearch.data.files import is_on_hub, locate, reading
 from smartsearch.errors import SmartSearchError
+from smartsearch.retrieval.encoder import Encoder
 from smartsearch.retrieval.vectors import appending
 
 # The kind, dimensions and rows, then fields that we skip, then the number of floats.
@@ -44,7 +45,14 @@ class FlatIndex:
             )
         return rows, dimensions
 
-    def require_fit(self, passages: int) -> None:
+    def require_width(self, encoder: Encoder) -> None:
+        if encoder.dimensions != self.shape[1]:
+            raise SmartSearchError(
+                f"{self._name} has {self.shape[1]} dimensions, and {encoder.model} has "
+                f"{encoder.dimensions}. Set retriever.encoder to the one that built it."
+            )
+
+    def require_length(self, passages: int) -> None:
         if passages != self.shape[0]:
             raise SmartSearchError(
                 f"{self._name} has {self.shape[0]} vectors, and the corpus has {passages} "

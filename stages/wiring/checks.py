@@ -16,7 +16,7 @@ def check_judge(run: Run, parts: Parts, judging: Judging, questions: Sequence[Qu
             "The evidence judge needs gold hops, and none of these questions has any. Name their "
             "file in data.train or data.eval, or choose another judge, such as judge=cross_encoder."
         )
-    _ = judging.identity
+    _ = judging.grader
     run.wait(parts.askers.greet_endpoints())
 
 

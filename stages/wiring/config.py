@@ -231,11 +231,3 @@ class Config(Section, frozen=True):
     raters: tuple[Literal[JudgeKind, "novelty"], ...] | None = None
     min_kappa: Annotated[float, Meta(ge=-1, le=1)] | None = None
     sheet_size: Count = 100
-
-    def __post_init__(self) -> None:
-        if self.judge.max_repeated >= self.retriever.top_k:
-            raise ValueError(
-                f"judge.max_repeated={self.judge.max_repeated} must be below "
-                f"retriever.top_k={self.retriever.top_k}, or every search is novel. "
-                "Use 0 at top 1 or 2"
-            )

@@ -114,21 +114,14 @@ class Indexing:
         return part.origin
 
     def _write_passages(self, folder: Path) -> None:
-        if self._prebuilt:
-            self._check_import(self._prebuilt)
+        if self._prebuilt:  # Its faults should show before the corpus is fetched and read.
+            self._prebuilt.require_width(self.encoder)
+            rows, width = self._prebuilt.shape
+            row_bytes = 4 * width + neighbours.code_bytes(width) + _TEXT_BYTES_A_PASSAGE
+            require_space(self.folder.path, rows * row_bytes)
         store = PassageStore.write(folder, self._data.corpus.read())
         if self._prebuilt:
-            self._prebuilt.require_fit(len(store))
-
-    def _check_import(self, prebuilt: FlatIndex) -> None:
-        rows, dimensions = prebuilt.shape
-        if dimensions != self.encoder.dimensions:
-            raise SmartSearchError(
-                f"The prebuilt index has {dimensions} dimensions, and {self.encoder.model} has "
-                f"{self.encoder.dimensions}. Set retriever.encoder to the one that built it."
-            )
-        row_bytes = 4 * dimensions + neighbours.code_bytes(dimensions) + _TEXT_BYTES_A_PASSAGE
-        require_space(self.folder.path, rows * row_bytes)
+            self._prebuilt.require_length(len(store))
 
     @cached_property
     def _vectors(self) -> Path:
@@ -137,8 +130,8 @@ class Indexing:
 
     def _write_vectors(self, folder: Path) -> None:
         if self._prebuilt:
-            self._check_import(self._prebuilt)
-            self._prebuilt.require_fit(len(self.store))
+            self._prebuilt.require_width(self.encoder)
+            self._prebuilt.require_length(len(self.store))
             self._prebuilt.copy_vectors(folder)
         elif self._device == "cpu":
             encode_passages(folder, self.store, [self.encoder])

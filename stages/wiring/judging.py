@@ -57,6 +57,11 @@ class Judging:
     @cached_property
     def grader(self) -> Grader:
         config = self._config
+        if config.judge.max_repeated >= config.retriever.top_k:
+            raise SmartSearchError(
+                f"judge.max_repeated={config.judge.max_repeated} must be below retriever.top_k="
+                f"{config.retriever.top_k}, or every search is novel. Use 0 at top 1 or 2."
+            )
         outages = OutageMeter("the judge", config.max_outage_rate)
         return Grader(NoveltyRule(config.judge.max_repeated), self.judge, self._answers, outages)
 

@@ -1,0 +1,49 @@
+"""A block list, such as of the pages that hold a benchmark's answers."""
+
+import fnmatch
+import re
+from collections.abc import Sequence
+
+from smartsearch.records.question import Passage
+from smartsearch.retrieval.retriever import Hit, Retriever
+
+
+class Blocked:
+    """Leaves out the hits that a pattern matches. `spare` more are fetched to take their place."""
+
+    def __init__(self, inner: Retriever, patterns: Sequence[str], spare: int) -> None:
+        self._inner = inner
+        self._spare = spare
+        self._names = {_without_scheme(pattern.casefold()) for pattern in patterns}
+        # Only `*` is special, because titles and addresses hold brackets and question marks.
+        self._globs = [
+            re.compile(fnmatch.translate(name.replace("[", "[[]").replace("?", "[?]")))
+            for name in self._names
+            if "*" in name
+        ]
+
+    async def search(self, query: str, k: int) -> list[Hit]:
+        hits = await self._inner.search(query, k + self._spare)
+        return [hit for hit in hits if not self._blocks(hit.passage)][:k]
+
+    def _blocks(self, passage: Passage) -> bool:
+        names = {passage.id.casefold(), passage.title.casefold()}
+        if "://" in passage.id:
+            names |= _sites_and_folders(passage.id.casefold())
+        return bool(names & self._names) or any(g.match(n) for g in self._globs for n in names)
+
+
+def _without_scheme(address: str) -> str:
+    return address.split("://", 1)[-1].rstrip("/")
+
+
+def _sites_and_folders(url: str) -> set[str]:
+    """For a.b.org/x/y: b.org, a.b.org, b.org/x, and so on."""
+    whole = _without_scheme(url)
+    authority, *folders = whole.partition("#")[0].partition("?")[0].split("/")
+    labels = authority.rpartition("@")[2].partition(":")[0].split(".")
+    return {whole} | {
+        "/".join([".".join(labels[first:]), *folders[:depth]])
+        for first in range(len(labels))
+        for depth in range(len(folders) + 1)
+    }
