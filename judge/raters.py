@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -10,6 +11,7 @@ from judge import statistics
 from judge.grader import Grader
 from judge.novelty import NoveltyRule
 from judge.sheets import Rating, RoundKey, blind
+from smartsearch.records.trajectory import Round
 from smartsearch.records.verdict import Verdict
 from smartsearch.traces.reader import Trace
 
@@ -32,51 +34,52 @@ class Comparison(statistics.Agreement, frozen=True):
     disagreements: list[Disagreement]
 
 
-def _units(trace: Trace) -> dict[int, list[int]]:
-    """The rounds that are rated as one, under the first one's number.
+def _rated_rounds(trace: Trace) -> dict[int, Round]:
+    """By number. People labelled whole steps in the public sets, so there a step is one round."""
+    rated: dict[int, Round] = {}
+    numbered = enumerate(trace.trajectory.rounds, start=1)
+    for _, step in groupby(numbered, lambda entry: entry[1].step if trace.labels else entry[0]):
+        numbers, rounds = zip(*step, strict=True)
+        passages = {passage.contents: passage for search in rounds for passage in search.passages}
+        query = "; ".join(search.query for search in rounds)
+        rated[numbers[0]] = replace(rounds[0], query=query, passages=tuple(passages.values()))
+    return rated
 
-    People labelled whole steps in the public sets, and a step may hold several queries.
-    """
-    units: dict[int, list[int]] = {}
-    for number, search in enumerate(trace.trajectory.rounds, start=1):
-        units.setdefault(search.step if trace.labels else number, []).append(number)
-    return {numbers[0]: numbers for numbers in units.values()}
+
+def _prefixes(trace: Trace) -> list[list[Round]]:
+    rounds = list(_rated_rounds(trace).values())
+    return [rounds[: n + 1] for n in range(len(rounds))]
 
 
 def from_labels(traces: Iterable[Trace]) -> Ratings:
-    ratings = {}
-    for trace in traces:
-        name, rounds = trace.trajectory.id, trace.trajectory.rounds
-        for first in _units(trace) if trace.labels else ():
-            label = trace.labels.get(rounds[first - 1].step)
-            ratings[blind(name), first] = Rating(name, trace.question.id, label)
-    return ratings
+    return {
+        (blind(trace.trajectory.id), number): Rating(
+            trace.trajectory.id, trace.question.id, trace.labels.get(search.step)
+        )
+        for trace in traces
+        if trace.labels
+        for number, search in _rated_rounds(trace).items()
+    }
 
 
 async def judge_rounds(grader: Grader, trace: Trace) -> list[Verdict]:
-    rounds = trace.trajectory.rounds
-    return await asyncio.gather(
-        *(grader.verdict(trace.question, rounds[: n + 1]) for n in range(len(rounds)))
-    )
+    return await asyncio.gather(*(grader.verdict(trace.question, r) for r in _prefixes(trace)))
 
 
 def novelty_alone(rule: NoveltyRule, trace: Trace) -> list[Verdict]:
     """The baseline that calls every novel round useful."""
-    rounds = trace.trajectory.rounds
-    return [replace(rule.check(rounds[: n + 1]), useful=True) for n in range(len(rounds))]
+    return [replace(rule.check(rounds), useful=True) for rounds in _prefixes(trace)]
 
 
 def from_verdicts(judged: Iterable[tuple[Trace, Sequence[Verdict]]]) -> Ratings:
-    """A judge says yes to a round that is novel and useful, and to a step that has one."""
+    """A judge says yes to a round that is novel and useful."""
     ratings = {}
     for trace, verdicts in judged:
         name = trace.trajectory.id
-        for first, numbers in _units(trace).items():
-            unit = [verdicts[number - 1] for number in numbers]
-            good = any(verdict.good for verdict in unit)
-            useful = None if not good and any(verdict.unjudged for verdict in unit) else good
-            odds = max((v.probability for v in unit if v.probability is not None), default=None)
-            ratings[blind(name), first] = Rating(name, trace.question.id, useful, odds)
+        for number, verdict in zip(_rated_rounds(trace), verdicts, strict=True):
+            useful = None if verdict.unjudged else verdict.good
+            rating = Rating(name, trace.question.id, useful, verdict.probability)
+            ratings[blind(name), number] = rating
     return ratings
 
 
@@ -115,8 +118,8 @@ def compare(
         return (trace.question.text or trace.question.id) if trace else first[key].question
 
     def query(key: RoundKey) -> str | None:
-        rounds = traces[key[0]].trajectory.rounds if key[0] in traces else []
-        return rounds[key[1] - 1].query if 0 < key[1] <= len(rounds) else None
+        search = _rated_rounds(traces[key[0]]).get(key[1]) if key[0] in traces else None
+        return search.query if search else None
 
     ours, theirs = ([bool(ratings[key].useful) for key in keys] for ratings in (first, second))
     measured = statistics.measure(ours, theirs, [question(key) for key in keys])

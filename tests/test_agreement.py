@@ -4,14 +4,17 @@ import random
 import numpy as np
 import pytest
 
-from judge import statistics
+from judge import raters, statistics
+from judge.novelty import NoveltyRule
 from judge.sheets import blind, read_sheet
 from smartsearch.errors import SmartSearchError
+from smartsearch.records.trajectory import Observation, ToolCall, Turn
+from smartsearch.traces.reader import Trace
 
 from support import logs
 from support.commands import read_json, refusal, run
 from support.endpoints import completion
-from support.records import FILM, POET, write_rows
+from support.records import FILM, POET, QUESTION, searched, trajectory, write_rows
 
 CLEAN = "trajectory,round,useful\na,1,yes\na,2,no\nb,1,\n"
 
@@ -155,3 +158,12 @@ def test_labels_in_the_public_sets_shapes_are_a_rater(tmp_path):
     pair, judged, *_ = read_json(tmp_path / "agreement.json")["pairs"]
     assert (judged["raters"], judged["n"]) == (["people", "cross_encoder"], 4)
     assert (pair["raters"], pair["confusion"]) == (["people", "novelty"], [[1, 2], [0, 1]])
+
+
+def test_a_labelled_step_is_one_round_however_many_queries_it_has():
+    calls = (ToolCall.search("film"), ToolCall.search("poet"))
+    both = Turn("", calls, observations=(Observation((FILM,)), Observation((POET,))))
+    path = trajectory(searched("film", FILM), both)
+    for labels, expected in (({0: True, 1: False}, [True, False]), ({}, [True, False, True])):
+        verdicts = raters.novelty_alone(NoveltyRule(0), Trace(QUESTION, path, labels))
+        assert [verdict.good for verdict in verdicts] == expected

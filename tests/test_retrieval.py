@@ -78,7 +78,10 @@ def test_passages_are_cut_as_they_are_shown(tmp_path):
     assert find(search, "tide")[0].text == "The Iron Tide"
 
 
-def test_compressed_search_finds_the_exact_neighbours_with_their_exact_scores(tmp_path):
+def test_compressed_search_finds_the_exact_neighbours_with_their_exact_scores(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(neighbours, "_LEAST_SCANNED", 0)
     random = np.random.default_rng(0)
     centres = random.normal(size=(50, 128))
     points = centres[random.integers(50, size=5100)] + 0.7 * random.normal(size=(5100, 128))

@@ -17,6 +17,9 @@ from smartsearch.retrieval.index_folder import require_space
 Rows = NDArray[np.int64]
 _FILE = "codes.faiss"
 _CHUNK = 2**15
+# Few clusters are coarse ones, which miss neighbours. Scanning this many codes costs less than
+# encoding the query.
+_LEAST_SCANNED = 500_000
 _SAMPLES_A_LIST = 40  # FAISS's k-means asks for at least 39.
 
 
@@ -63,7 +66,8 @@ class CompressedNeighbours:
 
     def __init__(self, folder: Path, vectors: Vectors, probe_share: float, candidates: int) -> None:
         self._codes = _faiss().read_index(str(folder / _FILE))
-        self._codes.nprobe = math.ceil(probe_share * self._codes.nlist)
+        share = min(1, max(probe_share, _LEAST_SCANNED / len(vectors)))
+        self._codes.nprobe = math.ceil(share * self._codes.nlist)
         self._vectors = vectors
         self._candidates = candidates
 
@@ -74,7 +78,7 @@ class CompressedNeighbours:
 
     def _rerank(self, query: Vectors, rows: Rows, k: int) -> tuple[Vectors, Rows]:
         rows = np.sort(rows[rows >= 0])
-        if len(rows) < k:  # The probed clusters hold too few, which takes a tiny corpus.
+        if len(rows) < k:  # The probed clusters hold too few.
             rows = np.arange(len(self._vectors))
         scores = np.einsum("rd,d->r", self._vectors[rows], query)
         best = np.argsort(-scores, kind="stable")[:k]
