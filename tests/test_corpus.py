@@ -49,7 +49,7 @@ FILES = {
     "zipped.jsonl.gz": gzip.compress(LINES),
     "tarred.jsonl.gz": as_tar(),
     "c.parquet": as_parquet(),
-    "c.TSV": b"\xef\xbb\xbf" + as_tsv() + b"\t\t\r\n",
+    "c.TSV": b"\xef\xbb\xbfPassages\t\t\n\n " + as_tsv() + b"\t \t\r\n",
     "c.tsv.gz": gzip.compress(as_tsv()),
 }
 
@@ -77,6 +77,7 @@ def test_a_truncated_file_is_named(name, tmp_path):
     [
         ("c.jsonl", LINES + LINES, "c.jsonl:3: the id '007' is doubled"),
         ("c.jsonl", b'{"text": "\\ud83d"}', "c.jsonl:1: .*surrogates"),
+        ("c.tsv", b"id;text\n1;a\n", "no header with tabs"),
         ("c.tsv", b"id\ttext\n1\ta\n2\tb\tc\n", "c.tsv:3: the row has more fields"),
         ("c.jsonl.gz", gzip.compress(b""), "holds no passages"),
     ],

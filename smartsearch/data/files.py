@@ -99,16 +99,20 @@ def _text_files(path: Path) -> Iterator[tuple[str, TextIO]]:
 
 
 def _tsv(name: str, file: TextIO) -> Iterator[tuple[str, object]]:
-    """With a header, and quoted as CSV is, like DPR's passages."""
-    rows = csv.DictReader(file, delimiter="\t", strict=True)
+    """Quoted as CSV is, like DPR's passages. The header is the first row with several names."""
+    rows = csv.reader(file, delimiter="\t", strict=True)
     try:
+        header = next((row for row in rows if sum(bool(cell.strip()) for cell in row) > 1), None)
+        if header is None:
+            raise csv.Error("no header with tabs between its names was found")
+        names = [cell.strip() for cell in header]
         for row in rows:
-            if None in row:
+            if "".join(row[len(names) :]).strip():
                 raise csv.Error("the row has more fields than the header")
-            if any(row.values()):
-                yield f"{name}:{rows.line_num}", row
+            if "".join(row).strip():
+                yield f"{name}:{rows.line_num}", dict(zip(names, row, strict=False))
     except csv.Error as error:
-        raise SmartSearchError(f"{name}:{rows.reader.line_num}: {error}") from error
+        raise SmartSearchError(f"{name}:{rows.line_num}: {error}") from error
 
 
 def _json(name: str, file: TextIO, named_json: bool) -> Iterator[tuple[str, object]]:

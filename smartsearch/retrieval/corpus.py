@@ -97,7 +97,9 @@ def _placed_passages(path: Path) -> Iterator[tuple[str, Passage]]:
 def _passage(row: Row, number: int) -> Passage:
     text = row.get("contents", row.get("text"))
     if not isinstance(text, str) or not text.strip():
-        raise ValueError("the row has no passage: give it `contents`, or `title` and `text`")
+        raise ValueError(
+            f"the row has no passage in `contents` or `text`. It has {list(row)!s:.200}"
+        )
     passage_id = str(row.get("id", row.get("docid", number)))
     if "contents" in row:
         return Passage.from_contents(passage_id, text)
