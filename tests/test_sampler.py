@@ -5,6 +5,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from smartsearch.batching import Batcher
+from smartsearch.llm.cpu_tuning import tune_cpu
 from smartsearch.llm.local_sampler import LocalSampler
 from smartsearch.llm.sampler import SamplingRequest
 from smartsearch.llm.vocabulary import Vocabulary
@@ -83,3 +84,19 @@ def test_a_batcher_merges_waiting_requests_and_fails_a_bad_one_alone():
     *first, failed, last = asyncio.run(gather())
     assert (first, last, sizes[0]) == ([1, 0.5, 0.25], 0.2, 3)
     assert isinstance(failed, ZeroDivisionError)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 8, 33, 64, 65])
+@pytest.mark.parametrize("with_bias", [False, True])
+def test_tuned_products_and_their_gradients_equal_those_in_double_precision(rows, with_bias):
+    tune_cpu()
+    torch.manual_seed(rows)
+    layer, inputs = torch.nn.Linear(128, 160, with_bias), torch.randn(rows, 128)
+
+    def outputs(dtype):
+        given = inputs.to(dtype, copy=True).requires_grad_()
+        product = layer.to(dtype)(given)
+        gradients = torch.autograd.grad(product.square().sum(), [given, *layer.parameters()])
+        return [tensor.float() for tensor in (product, *gradients)]
+
+    torch.testing.assert_close(outputs(torch.float32), outputs(torch.float64), atol=1e-4, rtol=1e-4)

@@ -1,8 +1,9 @@
-"""Two process-wide settings, each of which about halves a model's time on a CPU."""
+"""Two process-wide settings, each of which can halve a model's time on a CPU."""
 
 import ctypes
 import functools
 import platform
+import sys
 import warnings
 
 import torch
@@ -13,7 +14,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 def tune_cpu() -> None:
     _keep_freed_memory()
-    _multiply_with_onednn()
+    _speed_up_products()
 
 
 def _keep_freed_memory() -> None:
@@ -29,25 +30,36 @@ def return_freed_memory() -> None:
         _GLIBC.malloc_trim(0)
 
 
-@functools.cache
-def _multiply_with_onednn() -> torch.library.Library | None:
-    """On AMD processors, sends this process's fp32 matrix products to oneDNN.
+def _by_onednn(a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    """On AMD processors MKL, PyTorch's choice, runs at less than half of oneDNN's speed."""
+    # oneDNN is fast only on a dense weight, in either order.
+    weight = b.t() if b.is_contiguous() else b.t().contiguous()
+    product: torch.Tensor = torch.ops.mkldnn._linear_pointwise(a, weight, bias, "none", [], "")
+    return product
 
-    PyTorch gives them to MKL, which there runs at less than half the speed. The override lasts as
-    long as the returned library, which the cache keeps alive.
+
+def _weight_first(a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    """On Intel's, MKL multiplies a decoding step's few rows up to twice as fast this way round."""
+    product = torch.mm(b.t(), a.t(), out=a.new_empty(0)).t().contiguous()
+    return product if bias is None else product.add_(bias)
+
+
+@functools.cache
+def _speed_up_products() -> torch.library.Library | None:
+    """Replaces this process's fp32 matrix products where another way is faster.
+
+    The override lasts as long as the returned library, which the cache keeps alive.
     """
     name = str(getattr(torch.cpu, "get_capabilities", dict[str, str])().get("cpu_name"))
-    if not (torch.backends.mkldnn.is_available() and "AMD" in name):
+    if "AMD" in name and torch.backends.mkldnn.is_available():
+        linear, rows = _by_onednn, range(1, sys.maxsize)
+    elif "Intel" in name and torch.backends.mkl.is_available():
+        linear, rows = _weight_first, range(8, 65)
+    else:
         return None
 
-    def linear(a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
-        # oneDNN is fast only on a dense weight, in either order.
-        weight = b.t() if b.is_contiguous() else b.t().contiguous()
-        product: torch.Tensor = torch.ops.mkldnn._linear_pointwise(a, weight, bias, "none", [], "")
-        return product
-
     def suits(a: torch.Tensor, b: torch.Tensor) -> bool:
-        return a.dtype == b.dtype == torch.float32 and a.numel() > 0 and b.numel() >= 2**14
+        return len(a) in rows and a.dtype == b.dtype == torch.float32 and b.numel() >= 2**14
 
     def mm(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
         return linear(a, b, None) if suits(a, b) else torch.mm(a, b, out=a.new_empty(0))
