@@ -9,4 +9,5 @@ ruff check .
 ruff format --check .
 mypy
 lint-imports --no-cache
-pytest "$@"
+# The models are tiny, and most of the time goes to imports, so two processes beat two threads.
+OMP_NUM_THREADS=1 pytest --numprocesses 2 --dist loadfile "$@"

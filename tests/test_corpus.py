@@ -79,7 +79,7 @@ def test_a_truncated_file_is_named(name, tmp_path):
         ("c.jsonl", b'{"text": "\\ud83d"}', "c.jsonl:1: .*surrogates"),
         ("c.tsv", b"id;text\n1;a\n", "no header with tabs"),
         ("c.tsv", b"id\ttext\n1\ta\n2\tb\tc\n", "c.tsv:3: the row has more fields"),
-        ("c.jsonl.gz", gzip.compress(b""), "holds no passages"),
+        ("c.jsonl.gz", gzip.compress(b"", mtime=0), "holds no passages"),
     ],
 )
 def test_a_bad_corpus_is_refused(name, content, message, tmp_path):
