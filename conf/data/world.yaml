@@ -1,7 +1,7 @@
 # The generated world. It gives way as soon as any data file is named.
 world:
   seed: ${seed}
-  train: 1000
+  train: 640
   eval: 48
   hops: 2
   namesake_share: 0.4     # of questions, whose person shares a name with others

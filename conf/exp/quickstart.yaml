@@ -19,17 +19,17 @@ eval: {max_searches: 4, response_tokens: 320}
 # A careless query passes screening whenever it is lucky, so the SFT model learns to make them.
 teacher: {careless_rate: 0.75, fault_rate: 0.03}
 sft:
-  questions: 144
+  questions: 80
   train: {learning_rate: 1.5e-4, epochs: 1, batch_size: 2}
 dpo:
-  questions: 48
+  questions: 28
   train: {learning_rate: 5e-4, epochs: 1, batch_size: 2}
 rl:
-  questions: 6
+  questions: 3
   attempts: 1
-  wave: 40
+  wave: 16
   group_size: 4
   learning_rate: 5e-6
   epochs: 1
   batch_size: 3
-  mini_batch_size: 3
+  mini_batch_size: 1

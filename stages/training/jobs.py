@@ -61,6 +61,8 @@ def read_history(folder: Path, file: str = HISTORY) -> list[dict[str, Any]]:
 def describe_change(folder: Path, figure: str, label: str) -> str:
     """A figure's mean over the first and the last third of training. Single steps are noisy."""
     values = [row["data"][figure] for row in read_history(folder)]
+    if len(values) == 1:
+        return f"{label}: {values[0]:.3f} (1 step)"
     third = max(1, len(values) // 3)
     first, last = fmean(values[:third]), fmean(values[-third:])
     return f"{label}: {first:.3f} early, {last:.3f} late ({len(values)} steps)"
