@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from smartsearch.llm.checkpoints import load_pretrained
 
 Vectors = NDArray[np.float32]
 _BATCH_TOKENS = 4096
+_CPU_PADDING = 64  # On a CPU, this many tokens cost about as much as another pass.
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,12 @@ class Encoder:
         vectors = np.empty((len(ids), self.dimensions), np.float32)
         # Texts of like length share a batch, so that little of it is padding.
         waiting = sorted(range(len(ids)), key=lambda row: -len(ids[row]))
+        most_padding = _CPU_PADDING if self.device == "cpu" else _BATCH_TOKENS
         while waiting:
-            size = max(1, _BATCH_TOKENS // len(ids[waiting[0]]))
+            longest = len(ids[waiting[0]])
+            fitting = waiting[: max(1, _BATCH_TOKENS // longest)]
+            paddings = accumulate(longest - len(ids[row]) for row in fitting)
+            size = sum(padding <= most_padding for padding in paddings)
             rows, waiting = waiting[:size], waiting[size:]
             vectors[rows] = self._pool([ids[row] for row in rows])
         return vectors
