@@ -50,7 +50,7 @@ retriever:
   prebuilt: []            # a flat FAISS index of the corpus, or its parts, to import
   compress_above: 100000  # passages; a smaller corpus is searched exactly
   probe_share: 0.25       # of the compressed index's clusters, for each query
-  candidates: 200         # that the codes choose for an exact rerank
+  candidates: 400         # that the codes choose for an exact rerank
   reranker: null          # a cross-encoder, such as cross-encoder/ms-marco-MiniLM-L6-v2
   depth: 20               # hits that are fused or reranked
   # For a service.
