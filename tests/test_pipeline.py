@@ -19,7 +19,8 @@ def settings(untrained_model):
         f"model.path={untrained_model}",
         *("sft.train.learning_rate=1e-2", "sft.train.epochs=10", "sft.train.batch_size=4"),
         *("hardware.micro_batch_size=4", "dpo.questions=24", "dpo.train.learning_rate=1e-3"),
-        *("sft.questions=144", "rl.wave=8", "rl.questions=2", "rl.mini_batch_size=2"),
+        "sft.questions=144",
+        *("rl.wave=8", "rl.attempts=1", "rl.questions=2", "rl.mini_batch_size=2"),
     ]
 
 

@@ -26,8 +26,8 @@ dpo:
   train: {learning_rate: 5e-4, epochs: 1, batch_size: 2}
 rl:
   questions: 3
-  attempts: 1
-  wave: 16
+  attempts: 2             # after one chance failure, a whole group is often right and teaches nothing
+  wave: 24
   group_size: 4
   learning_rate: 5e-6
   epochs: 1

@@ -26,7 +26,7 @@ def write_files(folder):
         "+exp=quickstart",
         "retriever=bm25",
         "hardware.precision=fp32",
-        *("rl.questions=4", "rl.batch_size=2", "rl.mini_batch_size=2"),
+        *("rl.questions=4", "rl.attempts=1", "rl.batch_size=2", "rl.mini_batch_size=2"),
     ]
 
 
