@@ -59,6 +59,12 @@ def test_a_verdict_is_paired_by_seed_and_set_against_the_paper():
     assert found["rl_masked", "rl"].gain.n == 2
 
 
+def test_a_scores_interval_stays_within_its_scale():
+    rows = pool({"sft": trials("sft", 0, 1, 30), "dpo": trials("dpo", 70, 99, 100)})
+    assert rows["sft"].em.interval == pytest.approx((0, 0.5266), abs=1e-4)
+    assert rows["dpo"].f1.interval == pytest.approx((0.4734, 1), abs=1e-4)
+
+
 def test_arms_on_other_questions_are_not_paired():
     moved = {seed: replace(t, questions="other") for seed, t in trials("dpo", 60, 70).items()}
     assert not verdicts(sft=trials("sft", 50, 50), dpo=moved)

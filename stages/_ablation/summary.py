@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from smartsearch._evaluation.intervals import Difference, mean_over_seeds
 from stages._ablation.trial import Trial
@@ -74,13 +75,21 @@ def _pool(seeds: Seeds) -> Row:
     shared = _share_questions(trials)
     return Row(
         trials[0].arm,
-        mean_over_seeds([trial.em for trial in trials], shared),
-        mean_over_seeds([trial.f1 for trial in trials], shared),
+        _within_scale(mean_over_seeds([trial.em for trial in trials], shared)),
+        _within_scale(mean_over_seeds([trial.f1 for trial in trials], shared)),
         {seed: fmean(trial.em) for seed, trial in seeds.items()},
         fmean(trial.searches for trial in trials),
         round(fmean(trial.sampled_tokens for trial in trials)),
         {name: _mean_curve([trial.curves[name] for trial in trials]) for name in trials[0].curves},
     )
+
+
+def _within_scale(score: Difference) -> Difference:
+    """Student's interval does not know that a score lies between 0 and 1."""
+    if score.interval is None:
+        return score
+    low, high = score.interval
+    return replace(score, interval=(max(low, 0.0), min(high, 1.0)))
 
 
 def _share_questions(trials: Sequence[Trial]) -> bool:
