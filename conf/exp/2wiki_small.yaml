@@ -5,7 +5,7 @@ defaults:
 
 name: 2wiki_small
 retriever: {encoder: intfloat/e5-small-v2, top_k: 1, passage_words: 55}
-judge: {max_repeated: 0, reply_tokens: 48, max_tokens: 512}
+judge: {max_repeated: 0, reply_tokens: 48, max_tokens: 4096}
 distill:                  # with judge=student
   instructions: Judge searches.
   train_on: policy        # the scripted teacher's faults are not those of a model
