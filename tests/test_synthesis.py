@@ -154,13 +154,13 @@ GOOD_REPLIES = {
 @pytest.fixture
 def written(server, tmp_path):
     """Runs a model writer whose replies are good, but for those given. Returns the funnel."""
-    rows = (
-        {"title": p.title, "text": p.text, "links": p.links, "aliases": p.aliases}
-        for p in (TIDE, MOSS)
-    )
-    pages = write_rows(tmp_path / "pages.jsonl", *rows)
 
-    def write(changed, *overrides):
+    def write(changed, *overrides, corpus=(TIDE, MOSS)):
+        rows = (
+            {"title": p.title, "text": p.text, "links": p.links, "aliases": p.aliases}
+            for p in corpus
+        )
+        pages = write_rows(tmp_path / "pages.jsonl", *rows)
         replies = {**GOOD_REPLIES, **changed, "": completion("OK")}
         server.respond = lambda body: next(
             reply for cue, reply in replies.items() if cue in body["messages"][-1]["content"]
@@ -181,9 +181,21 @@ def test_a_model_writes_a_question_whose_names_are_replaced_by_descriptions(writ
     assert "3 million" not in str(server.bodies)  # No passage states it.
 
 
+def test_pages_beside_the_path_are_read_only_for_a_sound_question(written, server):
+    film = replace(TIDE, text=f"{TIDE.text} Ian Roe scored it.", links=("Ada Moss", "Ian Roe"))
+    corpus = (film, MOSS, Page("Ian Roe", "He left Elmford."))
+    leaking = {"Starting point:": completion("Did Ada Moss direct The Iron Tide?")}
+    with pytest.raises(SmartSearchError, match="give away the answer"):
+        written(leaking, "writer.cache=false", corpus=corpus)
+    assert "Subject: Ian Roe" not in str(server.bodies)
+    assert written({}, "seed=1", corpus=corpus)
+    assert "Fact: Ian Roe | birthplace | Elmford" in str(server.bodies)
+
+
 @pytest.mark.parametrize(
     ("cue", "reply", "fault"),
     [
+        ("Wanted:", completion("ada moss | Ada Moss"), "no long enough path"),
         ("Text:", completion("I would be glad to help."), "malformed reply"),
         ("Text:", completion("birthplace | Oakby"), "no long enough path"),
         ("Starting point:", completion("Which film is best?"), "do not start from their path"),

@@ -3,11 +3,10 @@
 The model words things. Code chooses the path, and finds the passage that each relation cites.
 """
 
-import asyncio
 import random
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from smartsearch._errors import UnreadableError
@@ -15,11 +14,12 @@ from smartsearch._hashing import derive_seed
 from smartsearch._llm.asker import Asker
 from smartsearch._llm.chat import ChatRequest, Messages, Reply
 from smartsearch._synthesis import prompts
-from smartsearch._synthesis.chains import Chain, Draft, RejectedError
+from smartsearch._synthesis.chains import Chain, Draft, RejectedError, require_sound
 from smartsearch._synthesis.graph import Fact, Graph, paths
 from smartsearch._text import LETTER, bare_title, mentions, normalize_words, one_line
 
 Answer = TypeVar("Answer")
+PageFacts = dict[str, list[Fact]]
 _FACT_LINE = re.compile(r"^[\W\d]*(\w[^|\n]{0,60})\|([^|\n]{1,120})\|?$", re.MULTILINE)
 _QUESTION = re.compile(r"^.*[?\uff1f]", re.MULTILINE)
 _MOST_CLUES = 3
@@ -40,9 +40,29 @@ class ModelWriter:
 
     async def write(self, seed: str, hops: int) -> Draft:
         subgraph = self._grow(seed, hops)
-        read = await asyncio.gather(*(self._distil(title, subgraph) for title in subgraph))
-        facts = dict(zip(subgraph, read, strict=True))
-        chain = self._choose_chain(seed, hops, facts)
+        chain, facts = await self._read_to_a_chain(seed, hops, subgraph)
+        draft = await self._word(chain, facts)
+        # Most candidates fail by here, and the other pages matter only to one that has not.
+        require_sound(draft, self.graph, hops)
+        for title in subgraph:
+            if title not in facts:
+                facts[title] = await self._distil(title, subgraph)
+        return replace(draft, entity_graph=tuple(f for page in facts.values() for f in page))
+
+    async def _read_to_a_chain(
+        self, seed: str, hops: int, subgraph: PageFacts
+    ) -> tuple[Chain, PageFacts]:
+        """Follows the links that the model confirms, and reads no page more than it must."""
+        facts, reached = PageFacts(), [seed]
+        while reached:
+            if (title := reached.pop()) not in facts:
+                facts[title] = await self._distil(title, subgraph)
+                if chain := self._choose_chain(seed, hops, facts):
+                    return chain, facts
+                reached += (fact.value for fact in reversed(facts[title]) if fact.is_link)
+        raise RejectedError("whose entity graph has no long enough path that passages state")
+
+    async def _word(self, chain: Chain, facts: PageFacts) -> Draft:
         text = await self._ask(prompts.to_ask(chain), _read_question)
         anchor = chain.titles[-1]
         if not any(mentions(text, name) for name in self.graph.names(anchor)):
@@ -55,9 +75,9 @@ class ModelWriter:
         if not any(mentions(text, clue.value) for clue in chain.clues):
             raise RejectedError("whose description holds none of its facts")
         used = tuple(clue for clue in chain.clues if mentions(text, clue.value))
-        return Draft(text, Chain(chain.links, used), tuple(f for page in read for f in page))
+        return Draft(text, Chain(chain.links, used), chain.facts)
 
-    def _grow(self, seed: str, hops: int) -> dict[str, list[Fact]]:
+    def _grow(self, seed: str, hops: int) -> PageFacts:
         """Each page of the subgraph, with the links along which it grew from there."""
         chance = random.Random(derive_seed(self.seed, seed))
 
@@ -76,7 +96,7 @@ class ModelWriter:
                 subgraph[link.value] = []
         return subgraph
 
-    async def _distil(self, title: str, subgraph: dict[str, list[Fact]]) -> list[Fact]:
+    async def _distil(self, title: str, subgraph: PageFacts) -> list[Fact]:
         """The relations that the model reads from one page, less those that it does not state."""
         links = subgraph[title]
         passages = list(dict.fromkeys(link.passage for link in links))
@@ -87,14 +107,18 @@ class ModelWriter:
         facts = (
             cite(relation, value, linked.get(normalize_words(bare_title(value))))
             for relation, value in await self._ask(asked, _read_facts)
+            if normalize_words(relation) != normalize_words(value)  # That would state nothing.
         )
         return list(dict.fromkeys(filter(None, facts)))
 
-    def _choose_chain(self, seed: str, hops: int, facts: dict[str, list[Fact]]) -> Chain:
-        for links in paths(seed, hops - 1, lambda title: (f for f in facts[title] if f.is_link)):
+    def _choose_chain(self, seed: str, hops: int, facts: PageFacts) -> Chain | None:
+        def to_read_pages(title: str) -> Iterator[Fact]:
+            return (fact for fact in facts[title] if fact.is_link and fact.value in facts)
+
+        for links in paths(seed, hops - 1, to_read_pages):
             if clues := list(self._clues(Chain(links, ()).titles, facts[links[-1].value])):
                 return Chain(links, tuple(clues[:_MOST_CLUES]))
-        raise RejectedError("whose entity graph has no long enough path that passages state")
+        return None
 
     def _clues(self, titles: Sequence[str], facts: Iterable[Fact]) -> Iterator[Fact]:
         for fact in facts:
