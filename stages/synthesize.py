@@ -105,6 +105,7 @@ def _write(workspace: Workspace, synthesis: Synthesis, kept: Sequence[Candidate]
         _write_rows(folder / f"{name}.jsonl", rows)
     say(f"{len(splits['train'])} questions to train on, and {len(splits['eval'])} to evaluate on.")
     names = [*filter(splits.get, splits), "corpus"]
+    say("They follow links backwards, so train with a retriever.top_k of 3 or more.")
     say("Add this to any training command:")
     say("  " + shlex.join(f"data.{name}={folder / name}.jsonl" for name in names))
 

@@ -102,7 +102,7 @@ def test_the_worlds_questions_are_taken_as_they_are_by_the_teacher_and_the_judge
     assert all(answer_pages)
     assert not set.intersection(*answer_pages)
 
-    parts = Parts(load_config("sft", [*files, "retriever=bm25", "judge.max_repeated=4"]))
+    parts = Parts(load_config("sft", [*files, "+exp=synthetic", "teacher.careless_rate=0"]))
     parts.search.prepare()
 
     async def fault(question):
