@@ -103,7 +103,7 @@ def _write(workspace: Workspace, synthesis: Synthesis, kept: Sequence[Candidate]
     corpus = ({"id": p.id, "contents": p.contents} for p in synthesis.graph.passages())
     for name, rows in {**splits, "corpus": corpus}.items():
         _write_rows(folder / f"{name}.jsonl", rows)
-    say(f"{len(splits['train'])} questions to train on, and {len(splits['eval'])} to evaluate on.")
+    say(f"Questions to train on: {len(splits['train'])}. To evaluate on: {len(splits['eval'])}.")
     names = [*filter(splits.get, splits), "corpus"]
     say("They follow links backwards, so train with a retriever.top_k of 3 or more.")
     say("Add this to any training command:")

@@ -181,6 +181,19 @@ def test_a_model_writes_a_question_whose_names_are_replaced_by_descriptions(writ
     assert "3 million" not in str(server.bodies)  # No passage states it.
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("the woman", "the woman born"),
+        ("a young Woman", "a young Woman born"),
+        ("the crew of", "the crew of the woman born"),
+    ],
+)
+def test_a_description_does_not_repeat_the_noun_before_the_name(written, before, after):
+    (question,) = written({"Starting point:": completion(f"What did {before} Ada Moss direct?")})
+    assert question.text == f"What did {after} in Elmford direct?"
+
+
 def test_pages_beside_the_path_are_read_only_for_a_sound_question(written, server):
     film = replace(TIDE, text=f"{TIDE.text} Ian Roe scored it.", links=("Ada Moss", "Ian Roe"))
     corpus = (film, MOSS, Page("Ian Roe", "He left Elmford."))

@@ -71,7 +71,7 @@ class ModelWriter:
             if (name := self._pattern(title)).search(text):
                 known = chain.clues if title == anchor else facts[title]
                 description = await self._ask(prompts.to_describe(title, known), _read_phrase)
-                text = description.join(name.split(text))
+                text = _join_by(description, name.split(text))
         if not any(mentions(text, clue.value) for clue in chain.clues):
             raise RejectedError("whose description holds none of its facts")
         used = tuple(clue for clue in chain.clues if mentions(text, clue.value))
@@ -135,6 +135,14 @@ class ModelWriter:
             return await self.asker.ask(ChatRequest(messages, self.reply_tokens), read)
         except UnreadableError as error:
             raise RejectedError("with a malformed reply from the writer") from error
+
+
+def _join_by(description: str, pieces: Sequence[str]) -> str:
+    """After "the poet", the description "the poet from Elmford" does not repeat its noun."""
+    noun, _, rest = re.sub(r"^(?:the|an?) ", "", description).partition(" ")
+    has_noun = re.compile(rf"\b{re.escape(noun)} $", re.IGNORECASE).search
+    leading = (piece + (rest if rest and has_noun(piece) else description) for piece in pieces[:-1])
+    return "".join(leading) + pieces[-1]
 
 
 def _read_facts(reply: Reply) -> list[tuple[str, str]]:
