@@ -1,13 +1,14 @@
 import asyncio
 import json
 import math
-from itertools import chain
+from collections import defaultdict
 from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 from transformers import AutoModelForCausalLM
 
+from smartsearch._hashing import digest
 from smartsearch._llm.local_sampler import LocalSampler
 from smartsearch._llm.sampler import SamplingRequest
 from smartsearch._records.repair import Group
@@ -16,11 +17,13 @@ from stages._climbing import read_rounds, tally
 from stages._training import jobs
 from stages._training.verl_sampler import VerlSampler
 
+from support import models
 from support.commands import PYTHONPATH, parts_and_model, read_json, refusal, run
-from support.records import GOOD, graded
-from support.riddles import QUESTIONS
+from support.records import GOOD, graded, searched, trajectory
+from support.riddles import QUESTIONS, RIGHT
 
 PLUGINS = "stages._training.verl_plugin.without_trl,stages._training.verl_plugin.cpu_backend"
+PROBES = "support.loss_probe,support.slow_sampler"
 CAP = 1.2
 
 
@@ -86,85 +89,76 @@ def test_the_binary_reward_asks_the_judge_about_answers_alone(
     )
 
 
-def climb(folder, careless_model, riddle_settings):
+@pytest.fixture(scope="module")
+def climbed(careless_model, riddle_settings, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("climb")
     settings = (
         *(*riddle_settings, f"model.path={careless_model}", f"run_dir={folder}"),
-        *("rl.attempts=0", "rl.epochs=2", "rl.learning_rate=3e-4", "rl.kl=0", "rl.oversample=2"),
-        *(
-            f"rl.importance_cap={CAP}",
-            "hardware.sampler_batch_size=4",
-            "hardware.micro_batch_size=8",
-        ),
-        *(
-            "climb.rounds=2",
-            "climb.least_calls=1",
-            "climb.least_pool=1",
-            "climb.most_pass_rate=0.9",
-        ),
-        f'rl.verl=["actor_rollout_ref.model.external_lib=[{PLUGINS},support.loss_probe]"]',
+        *("rl.attempts=0", "rl.epochs=2", "rl.kl=0", "rl.oversample=2", f"rl.importance_cap={CAP}"),
+        # At higher rates one round solves the riddles, and the second has nothing to learn.
+        *("rl.learning_rate=1e-4", "sft.train.learning_rate=3e-5"),
+        *("hardware.sampler_batch_size=4", "hardware.micro_batch_size=8", "climb.rounds=2"),
+        *("climb.least_calls=1", "climb.least_pool=1", "climb.most_pass_rate=0.9"),
+        f'rl.verl=["actor_rollout_ref.model.external_lib=[{PLUGINS},{PROBES}]"]',
     )
-    env = {"LOSS_PROBE": str(folder / "probe.jsonl"), "PYTHONPATH": PYTHONPATH}
-    run("stages.climb", *settings, env=env)
+    probes = {"LOSS_PROBE": f"{folder}/loss.jsonl", "SAMPLER_PROBE": f"{folder}/sampler.jsonl"}
+    run("stages.climb", *settings, env={**probes, "PYTHONPATH": PYTHONPATH})
     return folder, settings
 
 
-@pytest.fixture(scope="module")
-def climbed(careless_model, riddle_settings, tmp_path_factory):
-    return climb(tmp_path_factory.mktemp("climb"), careless_model, riddle_settings)
+def read_lines(path):
+    return map(json.loads, path.read_text().splitlines())
 
 
-def check_weights(folder, protocol):
-    """Checks every token's weight. Returns whether resumed and stale rewritten rollouts came up."""
-    files = folder.glob(f"climb/*/rl/training/{jobs.GROUPS}")
-    groups = [group for file in files for group in RecordFile(file, Group)]
-    sampled = {}
-    for trajectory in (member.trajectory for group in groups for member in group.members):
-        (sequence,) = protocol.training_sequences(trajectory)
-        trained = [sequence.logprobs.get(n) for n, bit in enumerate(sequence.mask) if bit]
-        sampled.setdefault(tuple(sequence.ids), []).append(trained)
-
-    resumed = rewritten = 0
-    for ids, old, weights in map(json.loads, (folder / "probe.jsonl").read_text().splitlines()):
-
-        def expected(logprobs, old=old):
-            pairs = zip(logprobs, old, strict=True)
-            return [1 if then is None else min(math.exp(now - then), CAP) for then, now in pairs]
-
-        # Rollouts from several steps may have the same tokens.
-        alike = (logprobs for logprobs in sampled[tuple(ids)] if len(logprobs) == len(old))
-        source = min(alike, key=lambda p, weights=weights: math.dist(expected(p), weights))
-        assert weights == pytest.approx(expected(source), 1e-3)
-        moved = [abs(n - t) > 2e-6 for t, n in zip(source, old, strict=True) if t is not None]
-        stale = sum(moved) > 3  # Rounding alone moves a token now and then.
-        resumed += stale and not any(moved[-8:])
-        rewritten += stale and None in source
-    return resumed and rewritten
+def expected_weights(sequence, old_logprobs):
+    sampled = (sequence.logprobs.get(n) for n, bit in enumerate(sequence.mask) if bit)
+    pairs = zip(sampled, old_logprobs, strict=True)
+    return [1 if then is None else min(math.exp(now - then), CAP) for then, now in pairs]
 
 
 @pytest.mark.slow
-def test_an_interrupted_rollout_resumes_and_each_token_gets_its_weight(
-    climbed, protocol, careless_model, riddle_settings, tmp_path
-):
-    # Timing decides whether an update catches a rollout halfway, so it may take another run.
-    more = (climb(tmp_path / str(n), careless_model, riddle_settings) for n in range(4))
-    caught = (folder for folder, _ in chain([climbed], more) if check_weights(folder, protocol))
-    folder = next(caught, None)
-    assert folder
+def test_an_interrupted_rollout_resumes_and_each_token_gets_its_weight(climbed, protocol):
+    folder, _ = climbed
+    steps_of, sequences = defaultdict(set), defaultdict(list)
+    for text, logprob, step in read_lines(folder / "sampler.jsonl"):
+        steps_of[text, logprob].add(step)
+    for file in folder.glob(f"climb/*/rl/training/{jobs.GROUPS}"):
+        for member in (member for group in RecordFile(file, Group) for member in group.members):
+            (sequence,) = protocol.training_sequences(member.trajectory)
+            sequences[tuple(sequence.ids), sum(sequence.mask)].append(sequence)
+
+    resumed, resumed_branches = [], 0
+    for ids, old, weights in read_lines(folder / "loss.jsonl"):
+        # Rollouts from several steps may have the same tokens.
+        alike = [(expected_weights(s, old), s) for s in sequences[tuple(ids), len(old)]]
+        expected, sequence = min(alike, key=lambda pair, seen=weights: math.dist(pair[0], seen))
+        assert weights == pytest.approx(expected, 1e-3)
+        steps = [steps_of[digest(ids[: n + 1]), p] for n, p in sequence.logprobs.items()]
+        assert all(steps)  # Each token has kept the very log-prob that the sampler gave it.
+        if min(map(max, steps)) < max(map(min, steps)):
+            resumed += weights
+            resumed_branches += len(steps) < len(weights)
+    assert resumed_branches
+    assert max(abs(weight - 1) for weight in resumed) > 0.01
+
     training = folder / "climb/1/rl/training"
-    # Timing decides whether a weight above reaches the cap.
     cap = f"algorithm.rollout_correction.rollout_is_threshold={CAP}"
     assert cap in jobs.RlJob.read(training).overrides
-    steps = (row for f in folder.glob("climb/*/rl/training") for row in jobs.read_history(f))
-    assert max(row["data"]["training/off_policy/trajectory_spans/max"] for row in steps) > 1
+    history = jobs.read_history(training)
+    assert max(row["data"]["training/off_policy/trajectory_spans/max"] for row in history) > 1
 
 
 @pytest.mark.slow
-def test_a_climb_trains_on_its_harvest_and_resumes(climbed, browser):
+def test_a_climb_trains_on_its_harvest_and_resumes(climbed, protocol, browser):
     folder, settings = climbed
-    first, second = read_rounds(folder)
+    first, _ = read_rounds(folder)
     examples = (folder / "climb/1/sft/training" / jobs.EXAMPLES).read_text().splitlines()
     assert 0 < first.harvested == len(examples)
-    assert second.pass_rate > first.pass_rate
+    success = trajectory(searched("tower", RIGHT), answer="harp", question=QUESTIONS[0])
+    (sequence,) = protocol.training_sequences(success)
+    before, after = (folder / "climb/1" / stage / "model" for stage in ("rl", "sft"))
+    assert models.loss(after, sequence) < models.loss(before, sequence)
+    assert jobs.RlJob.read(folder / "climb/2/rl/training").model == str(after)
     scored = {"round_01_rl", "round_01_sft", "round_02_rl", "climb"}
     assert read_json(folder / "metrics.json").keys() == scored
     assert AutoModelForCausalLM.from_pretrained(folder / "climb/model").num_parameters()

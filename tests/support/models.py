@@ -1,4 +1,4 @@
-"""Teaches the tests' tiny models."""
+"""Teaches the tests' tiny models, and measures what they know."""
 
 import torch
 from transformers import AutoModelForCausalLM
@@ -20,3 +20,9 @@ def fit(model_folder, sequences, out, steps=200):
         optimizer.zero_grad()
     model.save_pretrained(out)
     return out
+
+
+def loss(model_folder, sequence):
+    model = AutoModelForCausalLM.from_pretrained(model_folder)
+    ids, mask = torch.tensor([sequence.ids]), torch.tensor([sequence.mask])
+    return model(ids, labels=ids.masked_fill(mask == 0, -100)).loss.item()
