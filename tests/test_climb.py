@@ -1,5 +1,4 @@
 import asyncio
-import json
 import math
 from collections import defaultdict
 from types import SimpleNamespace
@@ -18,7 +17,7 @@ from stages._training import jobs
 from stages._training.verl_sampler import VerlSampler
 
 from support import models
-from support.commands import PYTHONPATH, parts_and_model, read_json, refusal, run
+from support.commands import PYTHONPATH, parts_and_model, read_json, read_json_lines, refusal, run
 from support.records import GOOD, graded, searched, trajectory
 from support.riddles import QUESTIONS, RIGHT
 
@@ -106,10 +105,6 @@ def climbed(careless_model, riddle_settings, tmp_path_factory):
     return folder, settings
 
 
-def read_lines(path):
-    return map(json.loads, path.read_text().splitlines())
-
-
 def expected_weights(sequence, old_logprobs):
     sampled = (sequence.logprobs.get(n) for n, bit in enumerate(sequence.mask) if bit)
     pairs = zip(sampled, old_logprobs, strict=True)
@@ -120,7 +115,7 @@ def expected_weights(sequence, old_logprobs):
 def test_an_interrupted_rollout_resumes_and_each_token_gets_its_weight(climbed, protocol):
     folder, _ = climbed
     steps_of, sequences = defaultdict(set), defaultdict(list)
-    for text, logprob, step in read_lines(folder / "sampler.jsonl"):
+    for text, logprob, step in read_json_lines(folder / "sampler.jsonl"):
         steps_of[text, logprob].add(step)
     for file in folder.glob(f"climb/*/rl/training/{jobs.GROUPS}"):
         for member in (member for group in RecordFile(file, Group) for member in group.members):
@@ -128,7 +123,7 @@ def test_an_interrupted_rollout_resumes_and_each_token_gets_its_weight(climbed, 
             sequences[tuple(sequence.ids), sum(sequence.mask)].append(sequence)
 
     resumed, resumed_branches = [], 0
-    for ids, old, weights in read_lines(folder / "loss.jsonl"):
+    for ids, old, weights in read_json_lines(folder / "loss.jsonl"):
         # Rollouts from several steps may have the same tokens.
         alike = [(expected_weights(s, old), s) for s in sequences[tuple(ids), len(old)]]
         expected, sequence = min(alike, key=lambda pair, seen=weights: math.dist(pair[0], seen))

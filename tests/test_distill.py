@@ -6,7 +6,7 @@ import pytest
 from stages._training import jobs
 
 from support import endpoints, riddles
-from support.commands import read_json, refusal, run
+from support.commands import read_json, read_json_lines, refusal, run
 
 pytestmark = pytest.mark.slow
 
@@ -75,7 +75,7 @@ def test_the_lessons_are_balanced_split_by_question_and_half_blind(distilled, pr
     assert 2 * sum(text.endswith("Yes") for text in verdicts) == len(verdicts)
     assert 2 * sum("Correct answer" in text for text in verdicts) == len(verdicts)
     assert not any("harp" in text for text in texts if "better query" in text)
-    held_out = json.loads((folder / "labels/valid/records.jsonl").read_text().splitlines()[0])
+    held_out = read_json_lines(folder / "labels/valid/records.jsonl")[0]
     assert not any(held_out["record"]["trajectory"]["question"] in text for text in texts)
 
 

@@ -14,7 +14,7 @@ from smartsearch._runs.record_file import RecordFile
 from stages._wiring.loading import load_config
 from stages._wiring.parts import Parts
 
-from support.commands import read_json, run
+from support.commands import read_json, read_json_lines, run
 
 RECORDS = {
     "sft/demonstrations/records.jsonl": Graded,
@@ -44,7 +44,7 @@ def leaves(value, path=()):
 @pytest.mark.parametrize("name", RECORDS)
 def test_no_value_of_a_record_is_lost(stored, name):
     path = stored / "run" / name
-    written = {row["key"]: row["record"] for row in map(json.loads, path.read_text().splitlines())}
+    written = {row["key"]: row["record"] for row in read_json_lines(path)}
     records = RecordFile(path, RECORDS[name])
     read = dict(zip(records.keys(), json.loads(msgspec.json.encode(list(records))), strict=True))
     assert written

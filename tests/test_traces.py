@@ -12,7 +12,7 @@ from smartsearch._traces.messages import ToolNames
 from smartsearch._traces.reader import TraceReader
 
 from support import logs, riddles
-from support.commands import read_json, refusal, run
+from support.commands import read_json, read_json_lines, refusal, run
 from support.records import FILM, PILOT, POET, QUESTION, searched, trajectory, write_rows
 
 OURS = trajectory(*(searched(*search) for search in logs.SEARCHES), answer="Elmford")
@@ -121,7 +121,7 @@ def test_grading_reports_malformed_entries_and_grades_the_rest(tmp_path):
     assert "log.jsonl:1: a <result> is never closed" in run(
         "judge.grade", *settings, "tool_names=[lookup]"
     )
-    rows = map(json.loads, (tmp_path / "verdicts.jsonl").read_text().splitlines())
+    rows = read_json_lines(tmp_path / "verdicts.jsonl")
     assert [(row["novel"], row["useful"], row["status"]) for row in rows] == [
         (True, True, "good"),
         (False, False, "repeated"),

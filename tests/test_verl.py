@@ -1,4 +1,3 @@
-import json
 import re
 from pathlib import Path
 from statistics import fmean
@@ -17,7 +16,7 @@ from stages._training.verl_settings import Schedule
 from stages._wiring.loading import load_config
 
 from support import gradient_probe
-from support.commands import PYTHONPATH, read_json, refusal, run
+from support.commands import PYTHONPATH, read_json, read_json_lines, refusal, run
 
 PLUGINS = [
     "stages._training.verl_plugin.without_trl",
@@ -80,7 +79,7 @@ def test_rl_has_a_gradient_at_the_policys_tokens_alone(rl_run, protocol):
         (sequence,) = protocol.training_sequences(member.trajectory)
         masks[tuple(sequence.ids)] = sequence.mask
     texts = set()
-    for ids, touched in map(json.loads, (folder / "probe.jsonl").read_text().splitlines()):
+    for ids, touched in read_json_lines(folder / "probe.jsonl"):
         mask = masks[max((k for k in masks if tuple(ids[: len(k)]) == k), key=len)]
         assert all(mask[position + 1] for position, hit in enumerate(touched) if hit)
         texts.add(gradient_probe.trained_text(protocol.vocabulary, ids, touched))

@@ -39,6 +39,10 @@ def read_json(path):
     return json.loads(path.read_text())
 
 
+def read_json_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
 def parts_and_model(model_folder, *overrides):
     config = load_config("pipeline", overrides)
     return Parts(config), Model(str(model_folder), config)
