@@ -69,8 +69,8 @@ def test_one_student_learns_to_judge_and_to_rewrite(distilled):
 
 def test_the_lessons_are_balanced_split_by_question_and_half_blind(distilled, protocol):
     folder = distilled[0] / "judge"
-    rows = (folder / "student/training" / jobs.EXAMPLES).read_text().splitlines()
-    texts = [protocol.vocabulary.decode(json.loads(row)["input_ids"]) for row in rows]
+    rows = read_json_lines(folder / "student/training" / jobs.EXAMPLES)
+    texts = [protocol.vocabulary.decode(row["input_ids"]) for row in rows]
     verdicts = [text for text in texts if "Was search" in text]
     assert 2 * sum(text.endswith("Yes") for text in verdicts) == len(verdicts)
     assert 2 * sum("Correct answer" in text for text in verdicts) == len(verdicts)
