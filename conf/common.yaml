@@ -74,13 +74,14 @@ retriever:
   depth: 20               # hits that are fused or reranked
   # For a service.
   url: null
+  revision: null          # your name for the state of its index; runs then share its searches
   api: null               # its request and reply fields, or a YAML file of them
   api_key_env: null       # the variable that holds its key or token
   concurrency: 64
   timeout: 60             # seconds for one try
   patience: 120           # seconds of an outage through which a search is tried again
   # For any retriever.
-  cache: false            # keeps each search in cache_dir
+  cache: false            # keeps each search: a service's in run_dir for a day, unless it has a revision
   requests_per_minute: null
   price: 0                # of a thousand searches, in any currency
   max_cost: null          # for the run folder, reruns included

@@ -1,6 +1,7 @@
 """The verdict on each query of a log, in the terms that a search team reads."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -58,6 +59,11 @@ async def audit(grader: Grader, question: Question, trajectory: Trajectory) -> l
         )
 
     return await asyncio.gather(*map(examine, range(1, len(rounds) + 1)))
+
+
+def is_complete(findings: Sequence[Finding]) -> bool:
+    """Whether the judge gave every verdict, and every reason that it was asked for."""
+    return all(finding.status == "good" or finding.explanation for finding in findings)
 
 
 def status_of(verdict: Verdict, explanation: str) -> Status:

@@ -18,10 +18,13 @@ from smartsearch._runs.outages import OutageMeter
 
 @dataclass(frozen=True)
 class Grader:
+    """An outage is raised, so that no reward rests on it. A `lenient` one leaves a round unjudged."""
+
     novelty: NoveltyRule
     usefulness: UsefulnessJudge
     answers: AnswerJudge
     outages: OutageMeter
+    lenient: bool = False
 
     async def grade(
         self, question: Question, trajectory: Trajectory, known: Sequence[Verdict] = ()
@@ -38,13 +41,15 @@ class Grader:
         return await self.answers.is_correct(question, answer) if answer else False
 
     async def verdict(self, question: Question, rounds: Sequence[Round]) -> Verdict:
-        """The last round's verdict. If the judge fails, the round stays unjudged."""
+        """The last round's verdict. If the judge's reply is of no use, the round stays unjudged."""
         verdict = self.novelty.check(rounds)
         if not verdict.novel:
             return verdict
         try:
             assessment = await self.usefulness.assess(question, rounds)
         except OutageError as error:
+            if not (self.lenient or isinstance(error, UnreadableError)):
+                raise
             self.outages.failed(error)
             return verdict
         self.outages.succeeded()

@@ -10,8 +10,8 @@ from smartsearch._console import say, show_table
 from smartsearch._data.files import locate
 from smartsearch._errors import SmartSearchError
 from smartsearch._hashing import digest
-from smartsearch._records.verdict import Verdict
-from smartsearch._runs.stored import write_json
+from smartsearch._records.verdict import Verdict, all_judged
+from smartsearch._runs.reports import save_report
 from smartsearch._traces.reader import Trace
 from stages._display import show_agreements
 from stages._wiring.command import run_command
@@ -56,8 +56,7 @@ def main(workspace: Workspace) -> None:
             "No round was rated by two raters. Give two sheets of the same rounds, or a sheet and "
             "the traces= that it was exported from."
         )
-    path = workspace.run.folder / "agreement.json"
-    write_json(path, {"format": FORMAT, "pairs": pairs})
+    path = save_report(workspace.run.folder / "agreement.json", {"format": FORMAT, "pairs": pairs})
     _show(pairs)
     say(f"The confusion matrices and every disagreement are in {path}")
     if config.min_kappa is not None:
@@ -105,10 +104,10 @@ def _run_judges(workspace: Workspace, traces: Sequence[Trace]) -> dict[str, _rat
         else:
             judging = workspace.parts.judging_by(kind)
             workspace.run.wait(judging.prepare_for([trace.question for trace in traces]))
-            judge = partial(_raters.judge_rounds, judging.grader)
+            judge = partial(_raters.judge_rounds, judging.examiner)
             verdicts = list(
                 workspace.run.records(
-                    f"ratings/{kind}", judging.identity, list[Verdict], items, judge
+                    f"ratings/{kind}", judging.identity, list[Verdict], items, judge, all_judged
                 )
             )
             workspace.parts.unload()

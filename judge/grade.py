@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from textwrap import shorten
 from typing import get_args
 
-import msgspec
-
-from judge._audit import FORMAT, Finding, Status, audit
+from judge._audit import FORMAT, Finding, Status, audit, is_complete
 from smartsearch._console import say, show_table
-from smartsearch._runs.stored import write_json
+from smartsearch._runs.reports import save_report
+from smartsearch._runs.stored import own_json, write_json_lines
 from smartsearch._traces.reader import Trace
 from stages._wiring.command import run_command
 from stages._wiring.workspace import Workspace
@@ -21,12 +20,13 @@ def main(workspace: Workspace) -> None:
     run.wait(parts.judging.prepare_for([trace.question for trace in traces]))
 
     async def examine(trace: Trace) -> list[Finding]:
-        return await audit(parts.grader, trace.question, trace.trajectory)
+        return await audit(parts.judging.examiner, trace.question, trace.trajectory)
 
     items = {f"{number:09}": trace for number, trace in enumerate(traces)}
-    records = run.records("grade", parts.judging.identity, list[Finding], items, examine)
+    is_whole = is_complete if workspace.config.judge.rounds else None
+    records = run.records("grade", parts.judging.identity, list[Finding], items, examine, is_whole)
     findings = [finding for record in records for finding in record]
-    (run.folder / "verdicts.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(findings))
+    write_json_lines(verdicts := own_json(run.folder / "verdicts.jsonl", Finding), findings)
 
     counts = Counter(finding.status for finding in findings)
     calls = sum(len(turn.calls) for trace in traces for turn in trace.trajectory.turns)
@@ -39,7 +39,7 @@ def main(workspace: Workspace) -> None:
         "never_run": calls - len(findings),
         "malformed": parts.traces.malformed,
     }
-    write_json(run.folder / "summary.json", summary)
+    path = save_report(run.folder / "summary.json", summary)
     say(f"\n{len(findings)} queries in {len(traces)} trajectories, by judge={parts.judging.kind}")
     _show(findings)
     if calls > len(findings):
@@ -47,8 +47,8 @@ def main(workspace: Workspace) -> None:
             f"{calls - len(findings)} more queries have no results in the log, and were not graded."
         )
     if parts.traces.malformed:
-        say(f"{len(parts.traces.malformed)} malformed entries are listed in summary.json.")
-    say(f"Each query's verdict is in {run.folder / 'verdicts.jsonl'}")
+        say(f"{len(parts.traces.malformed)} malformed entries are listed in {path.name}.")
+    say(f"Each query's verdict is in {verdicts}")
 
 
 def _show(findings: Sequence[Finding]) -> None:

@@ -50,10 +50,11 @@ class Replayer:
     def _fork(self, parent: Trajectory, step: int, query: str) -> Trajectory:
         turn = parent.steps[step]
         assert isinstance(turn, Turn)
+        opens_context = not replace(parent, steps=parent.steps[:step]).context.turns
         return replace(
             parent,
             id=f"{parent.id}/fork{step}",
-            steps=(*parent.steps[:step], self.protocol.with_query(turn, query)),
+            steps=(*parent.steps[:step], self.protocol.with_query(turn, query, opens_context)),
             stop=None,
             parent_id=parent.id,
             fork=step,

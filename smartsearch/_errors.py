@@ -13,6 +13,14 @@ class UnreadableError(OutageError):
     """A model gave no usable reply to one request, and asking again would not help."""
 
 
+class TooLongError(UnreadableError):
+    """A request overflows the model's context."""
+
+
+class FilteredError(UnreadableError):
+    """A server's content filter refused one request."""
+
+
 class RefusedQueryError(SmartSearchError):
     """A search service turned down one query, and would do so again."""
 

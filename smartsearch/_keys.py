@@ -1,8 +1,9 @@
 """Keeps keys out of configs, which are saved in the run folder."""
 
+import json
 import os
 from typing import Annotated
-from urllib.parse import urlsplit
+from urllib.parse import quote, quote_plus, urlsplit
 
 from msgspec import Meta
 
@@ -19,6 +20,15 @@ def read_key(variable: str | None, setting: str) -> str:
     if not (key.isascii() and key.isprintable()):
         raise SmartSearchError(f"The key that {setting} names must be one line of ASCII.")
     return key
+
+
+def hide_key(key: str, text: str) -> str:
+    """Also as an address or JSON spells it."""
+    escaped = json.dumps(key)[1:-1]
+    spellings = {key, quote(key), quote(key, safe=""), quote_plus(key), escaped}
+    for spelling in sorted({*spellings, escaped.replace("/", "\\/")} - {""}, key=len, reverse=True):
+        text = text.replace(spelling, "<key>")
+    return text
 
 
 def check_url(url: str, setting: str) -> None:

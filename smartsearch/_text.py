@@ -1,23 +1,48 @@
 """How text is cut into words and compared, everywhere.
 
 Chinese and Japanese put no spaces between words, so each of their characters counts as one.
+So does each letter of Thai, Lao, Burmese and Khmer, where words are compared.
 """
 
 import re
 import string
 import unicodedata
 from collections.abc import Iterator
-from itertools import islice
+from itertools import groupby, islice, pairwise
 
+# Raised whenever `search_terms` changes, so that indexes and cached searches are made again.
+WORDS_VERSION = 2
+
+
+def _marks() -> str:
+    """Unicode's combining marks, such as Hindi's vowel signs, which `re` takes for no letters."""
+    runs = groupby(map(chr, range(0x1F000)), lambda c: unicodedata.category(c)[0] == "M")
+    return "".join(f"{min(marks := list(run))}-{marks[-1]}" for is_mark, run in runs if is_mark)
+
+
+_MARKS = _marks()
 UNSPACED = "\u3005-\u3007\u3040-\u30fa\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
-LETTER = rf"[^\W{UNSPACED}]"  # Of a script that has spaces.
+LETTER = rf"(?:[^\W{UNSPACED}]|[{_MARKS}])"  # Of a script that has spaces.
+# With the letters, and not the digits, of Thai, Lao, Burmese and Khmer.
+_SINGLE = f"{UNSPACED}\u0e01-\u0e30\u0e32\u0e33\u0e40-\u0e46\u0e81-\u0ec6\u1000-\u103f\u1780-\u17b3"
 _WIDE_FORMS = "\u3001-\u3004\u3008-\u303f\uff01-\uff65"
 _IS_UNSPACED = re.compile(f"[{UNSPACED}{_WIDE_FORMS}]")
 _CHARACTER = re.compile(f"[{UNSPACED}]")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 _DISAMBIGUATION = re.compile(r"(?<=\S) ?[(\uff08][^()\uff08]*[)\uff09]$")
-_WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
+_WORD = re.compile(rf"[^\W_{_SINGLE}]+(?:[{_MARKS}]+[^\W_{_SINGLE}]*)*|[{_SINGLE}][{_MARKS}]*")
+_RUN = re.compile(f"(?:[{_SINGLE}][{_MARKS}]*)+")
+# The same word is written with and without these: soft hyphens, joiners, variation selectors, the
+# vowel points of Hebrew and Arabic, and the dot that folding a Turkish capital I leaves.
+_OPTIONAL = re.compile(
+    "[\xad\u200c\u200d\u2060\ufe00-\ufe0f\U000e0100-\U000e01ef"
+    "\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u0652\u0670]|(?<=i)\u0307"
+)
+_CONTRACTION = re.compile(r"['\u2019](?<=\w.)[stdm]\b")
+_HALF = re.compile(r"\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
+# An escaped backslash and a whole pair are matched too, so that no part of them passes for a half.
+_WHOLE_OR_HALF = re.compile(rf"(\\\\|\\ud[89ab]..\\ud[c-f]..)|{_HALF.pattern}", re.IGNORECASE)
 _WRITTEN_WORD = re.compile(rf"(?:[{UNSPACED}][^\w\s]*|[^\s{UNSPACED}]+)\s*")
 
 
@@ -26,13 +51,30 @@ def normalize_answer(text: str) -> str:
     if _IS_UNSPACED.search(text):
         narrow = unicodedata.normalize("NFKC", text)
         plain = "".join(c for c in narrow if not unicodedata.category(c).startswith("P"))
-        text = _CHARACTER.sub(r" \g<0> ", plain)
+        text = spaced_out(plain)
     return " ".join(_ARTICLES.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split())
+
+
+def spaced_out(text: str) -> str:
+    return _CHARACTER.sub(r" \g<0> ", text)
 
 
 def normalize_words(text: str) -> str:
     """The case-folded words of `text`. Punctuation parts words, so "Voss's" holds "Voss"."""
-    return " ".join(_WORD.findall(text.casefold()))
+    return " ".join(_WORD.findall(_folded(text)))
+
+
+def search_terms(text: str) -> list[str]:
+    """Its words, and pairs of unspaced characters, which find most words with no dictionary."""
+    text = _CONTRACTION.sub("", _folded(text))
+    runs = [] if text.isascii() else map(_WORD.findall, _RUN.findall(text))
+    return [*_WORD.findall(text), *(a + b for run in runs for a, b in pairwise(run))]
+
+
+def _folded(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    return _OPTIONAL.sub("", unicodedata.normalize("NFC", text.casefold()))
 
 
 def mentions(text: str, phrase: str) -> bool:
@@ -62,3 +104,8 @@ def last_words(text: str, count: int) -> str:
 def one_line(text: str) -> str:
     """In a prompt that is made of labelled lines, such a text cannot pose as another line."""
     return " ".join(text.split())
+
+
+def drop_half_characters(json_text: str) -> str:
+    """Cutting a text can leave half an emoji, which JSON can escape and UTF-8 cannot hold."""
+    return _WHOLE_OR_HALF.sub(r"\1", json_text) if _HALF.search(json_text) else json_text

@@ -10,7 +10,8 @@ from judge._loops import has_loop, written_text
 from smartsearch._records.repair import Group
 from smartsearch._records.trajectory import Trajectory
 from smartsearch._records.verdict import Graded
-from smartsearch._runs.stored import read_versioned, write_json
+from smartsearch._runs.reports import report_path, save_report
+from smartsearch._runs.stored import read_versioned
 
 FORMAT = 1
 _FILE = "climb/rounds.json"
@@ -64,9 +65,9 @@ class _Rounds(msgspec.Struct):
 
 
 def save_rounds(run: Path, rounds: Sequence[Round]) -> None:
-    write_json(run / _FILE, _Rounds(FORMAT, rounds))
+    save_report(run / _FILE, _Rounds(FORMAT, rounds))
 
 
 def read_rounds(run: Path) -> Sequence[Round]:
-    path = run / _FILE
+    path = report_path(run / _FILE)
     return read_versioned(path, _Rounds, FORMAT).rounds if path.exists() else ()

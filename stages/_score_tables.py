@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from smartsearch._console import say, show_table
 from smartsearch._evaluation.intervals import Difference
-from smartsearch._evaluation.scoreboard import Scoreboard
+from smartsearch._evaluation.scoreboard import Scoreboard, is_latest
 from smartsearch._evaluation.summary import Scores
+from smartsearch._records.trajectory import Stop
 
 
 def show_entries(board: Scoreboard, entries: Mapping[str, Scores]) -> None:
@@ -27,13 +28,17 @@ def show_entries(board: Scoreboard, entries: Mapping[str, Scores]) -> None:
     for name, scores in rows.items():
         if scores.pass_at_k is not None:
             say(f"{name}: pass@k {scores.pass_at_k:.3f}, and its pick {scores.accuracy:.3f}")
+        if refused := scores.stops.get(Stop.CONTENT_FILTER):
+            say(f"{name}: a content filter refused {refused} questions, which count as wrong.")
+        if scores.unjudged and scores.good_query_rate is not None:
+            say(f"{name}: {scores.unjudged} queries are unjudged, and left out of good queries.")
     gains = [
         (
             f"{label(g.after)} against {label(g.before)}",
             *map(signed, g.differences.values()),
             g.verdict,
         )
-        for g in board.gains(list(entries))
+        for g in board.gains(entries)
     ]
     if gains:
         show_table(["paired", "EM", "F1", "by EM"], gains)
@@ -50,7 +55,7 @@ def show_entries(board: Scoreboard, entries: Mapping[str, Scores]) -> None:
 
 
 def label(entry: str, scores: Scores | None = None) -> str:
-    if scores and scores.answer is not None:
+    if scores and scores.answer is not None and is_latest(entry):
         return f'always "{scores.answer}"'
     return entry.rpartition("/")[2].replace("+", ", ").replace("_", " ")
 

@@ -17,7 +17,8 @@ from smartsearch._hashing import seeded_sample
 from smartsearch._records.trajectory import Trajectory
 from smartsearch._records.verdict import Graded
 from smartsearch._runs.funnel import Funnel
-from smartsearch._runs.stored import read_versioned, write_json
+from smartsearch._runs.reports import report_path, save_report
+from smartsearch._runs.stored import read_versioned
 from stages._training.trl_launch import SftExample
 from stages._wiring.workspace import Workspace
 
@@ -34,7 +35,7 @@ class Decisions(msgspec.Struct):
 
     @classmethod
     def load(cls, run: Path) -> "Decisions":
-        path = run / _FILE
+        path = report_path(run / _FILE)
         return read_versioned(path, cls, FORMAT) if path.exists() else cls()
 
 
@@ -59,7 +60,7 @@ def select_examples(
     funnel.report(run)
     if kept and settings.fine_filter.enabled:
         decisions.masked = _mark_turns(workspace, kept)
-    write_json(run.folder / _FILE, decisions)
+    save_report(run.folder / _FILE, decisions)
     funnel.require_any(
         "Check that data.corpus holds the evidence, raise retriever.top_k or "
         "retriever.passage_words, or set sft.screen_queries=false."

@@ -17,9 +17,9 @@ class SearchAgent(AbstractContextManager["SearchAgent"]):
     """It takes the overrides that `stages.ask` does. Use either `ask` or `ask_async`, not both."""
 
     def __init__(self, *overrides: str) -> None:
-        folder = Path(load_config("ask", overrides).run_dir)
-        config = load_config("ask", [*run_info.inherited(folder, overrides), *overrides])
-        self._workspace = Workspace("ask", config, overrides, Run(folder))
+        kept = run_info.inherited(load_config("ask", overrides), overrides)
+        config = load_config("ask", [*kept, *overrides])
+        self._workspace = Workspace("ask", config, overrides, Run(Path(config.run_dir)), False)
         self._workspace.parts.search.prepare()
         self._solver = Examinee.of(self._workspace.parts, self._workspace.latest_policy()).agent()
 

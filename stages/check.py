@@ -18,15 +18,17 @@ from stages._wiring.workspace import Workspace
 def main(workspace: Workspace) -> None:
     config = workspace.config
     # A stage would wait for a search service that is still starting.
-    workspace.parts = Parts(replace(config, retriever=replace(config.retriever, patience=0)))
+    workspace.parts = Parts(replace(config, retriever=replace(config.retriever, patience=0)), False)
     stages = (*["judge"] * lacks_student(config), *config.stages)
     show_line("run_dir", config.run_dir)
     show_line("hardware", _hardware(config))
+    available = None
     with suppress(SmartSearchError):  # Its cause is among the problems.
         show_line("questions", _questions(workspace))
+        available = len(workspace.parts.data.splits.train)
     with suppress(SmartSearchError):
         show_line("retriever", _retriever(workspace))
-    for stage, work in _work(config):
+    for stage, work in _work(config, available):
         if stage in stages:
             trained = (workspace.run.folder / stage / "model").is_dir()
             show_line(stage, work + " A model is there, and is kept." * trained)
@@ -56,14 +58,24 @@ def _retriever(workspace: Workspace) -> str:
     return f"{described} Its index {state} in {search.indexing.folder.path}"
 
 
-def _work(config: Config) -> Iterator[tuple[str, str]]:
-    sft, dpo, rl = config.sft, config.dpo, config.rl
+def _work(config: Config, available: int | None) -> Iterator[tuple[str, str]]:
+    def count(wanted: int | None) -> int | None:
+        return min(filter(None, (wanted, available)), default=None)
+
     yield "judge", f"{config.distill.model} learns from the {labelling_kind(config)} judge."
-    teacher = "the logs" if config.traces else f"the {config.teacher.kind} teacher"
-    yield "sft", f"{config.model.path} imitates {teacher} on {sft.questions or 'all'} questions."
-    yield "dpo", f"Pairs from {dpo.questions or 'all'} questions, by the {config.judge.kind} judge."
-    steps = rl.epochs * max(1, rl.questions // rl.batch_size)
-    yield "rl", f"Up to {steps} steps of {rl.batch_size} hard questions x {rl.group_size} rollouts."
+    imitated = (
+        f"the {config.teacher.kind} teacher on {count(config.sft.questions) or 'all'} questions"
+    )
+    yield "sft", f"{config.model.path} imitates {'the logs' if config.traces else imitated}."
+    pairs = f"Pairs from {count(config.dpo.questions) or 'all'} questions"
+    yield "dpo", f"{pairs}, by the {config.judge.kind} judge."
+    rl = config.rl
+    hard = count(rl.questions) or rl.questions
+    batch = min(rl.batch_size, hard)
+    yield (
+        "rl",
+        f"Up to {rl.epochs * (hard // batch)} steps of {batch} hard questions x {rl.group_size} rollouts.",
+    )
 
 
 if __name__ == "__main__":

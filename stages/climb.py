@@ -3,7 +3,7 @@
 Beyond Iris: the harvest is read from RL's own groups, so it costs no further sampling.
 """
 
-import shutil
+from pathlib import Path
 from statistics import fmean
 
 from smartsearch._console import heading, say
@@ -76,7 +76,7 @@ def main(workspace: Workspace) -> None:
     summit = climb(workspace, workspace.begin_training("rl"))
     with workspace.run.step("climb/model", summit.identity) as step:
         if not step.finished:
-            shutil.copytree(summit.path, step.open(), dirs_exist_ok=True)
+            step.fill_from(Path(summit.path))
             step.publish()
     score_model(workspace, "climb", workspace.model(str(step.folder)))
     show_scores(workspace)

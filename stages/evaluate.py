@@ -1,6 +1,7 @@
 """Scores a run's models, `model.path=`, an endpoint, a file of `predictions=`, or the retriever."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,11 +10,16 @@ from smartsearch._console import say, show_table
 from smartsearch._data.files import locate
 from smartsearch._data.predictions import PREDICTION_COLUMNS, read_predictions
 from smartsearch._errors import SmartSearchError
+from smartsearch._evaluation.answers import RULE_VERSION
+from smartsearch._evaluation.gold import gold_passages
 from smartsearch._evaluation.outcomes import Outcome, answer_outcome
 from smartsearch._evaluation.protocol_fit import doubt_protocol
 from smartsearch._evaluation.retrieval import score_retrieval
+from smartsearch._evaluation.summary import Conditions
+from smartsearch._hashing import digest
 from smartsearch._records.question import Question
 from smartsearch._records.trajectory import ToolCall
+from smartsearch._runs.stored import set_entry
 from stages._scoring import Exam
 from stages._wiring.command import run_command
 from stages._wiring.examinees import Examinee
@@ -70,7 +76,7 @@ def _score_models(workspace: Workspace, exams: Sequence[Exam]) -> None:
             beside["no_context_management"] = Examinee.of(parts, model, without)
         for exam in exams:
             trajectories = (result.trajectory for result in exam.sit(name, examinees[name]))
-            if model and (doubt := doubt_protocol(trajectories, model.spec.name)):
+            if doubt := doubt_protocol(trajectories, model.spec.name if model else None):
                 say(doubt, "yellow")
             for baseline, examinee in beside.items():
                 exam.sit(f"{name}+{baseline}", examinee)
@@ -95,16 +101,15 @@ def _score_predictions(workspace: Workspace, exams: Sequence[Exam], source: str)
         return answer_outcome(question, answer, correct)
 
     items = {question.id: (question, answers.get(question.id)) for question in exam.questions}
-    judge = parts.judging.answers_identity
-    exam.save(
-        "predictions", list(workspace.run.records("predictions", judge, Outcome, items, score))
-    )
+    judge = (parts.judging.answers_identity, RULE_VERSION)
+    outcomes = list(workspace.run.records("predictions", judge, Outcome, items, score))
+    exam.save("predictions", outcomes, Conditions(Path(source).name, digest(answers)))
 
 
 def _score_retriever(workspace: Workspace, questions: Sequence[Question]) -> None:
     """Each question is its own query."""
     search, settings = workspace.parts.search, workspace.config.retriever
-    if not (known := {q.id: q for q in questions if q.gold_passage_ids}):
+    if not (known := {q.id: q for q in questions if gold_passages(q)}):
         raise SmartSearchError("No question has gold passages. Give them `gold_passage_ids`.")
     if len(known) < len(questions):
         say(f"{len(questions) - len(known)} questions have no gold passages, and are left out.")
@@ -112,12 +117,15 @@ def _score_retriever(workspace: Workspace, questions: Sequence[Question]) -> Non
 
     async def ask(question: Question) -> _Search:
         found = await search.tool(ToolCall.search(question.text))
-        return _Search(question.gold_passage_ids, tuple(p.id for p in found.passages))
+        gold = gold_passages(question)
+        assert gold is not None
+        return _Search(gold.names, tuple(map(gold.name_of, found.passages)))
 
     name = settings.kind + "+reranker" * bool(settings.reranker)
-    searches = workspace.run.records(f"retrieval/{name}", search.identity, _Search, known, ask)
+    inputs = (search.results_identity, "by title or id")
+    searches = workspace.run.records(f"retrieval/{name}", inputs, _Search, known, ask)
     scores = score_retrieval(list(searches), settings.top_k)
-    workspace.run.update_json("retrieval.json", {name: scores})
+    set_entry(workspace.run.folder / "retrieval.json", name, scores)
     show_table(
         ["", "n", f"recall@{scores.k}", "all found", f"nDCG@{scores.k}"],
         [(name, scores.n, scores.recall, scores.all_found, scores.ndcg)],

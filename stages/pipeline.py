@@ -5,8 +5,7 @@ import sys
 
 from smartsearch._console import heading, say
 from smartsearch._records.repair import Repaired
-from smartsearch._runs.record_file import RecordFile
-from smartsearch._runs.run import RECORDS
+from smartsearch._runs.record_step import stored_records
 from stages._display import show_best_repair
 from stages._distillation.run import distil
 from stages._reporting.page import write_report
@@ -40,7 +39,7 @@ def main(workspace: Workspace) -> None:
     train_through(workspace, "rl")
     heading("Results")
     show_scores(workspace)
-    rollouts = RecordFile(workspace.run.folder / "dpo/rollouts" / RECORDS, list[Repaired])
+    rollouts = stored_records(workspace.run.folder / "dpo/rollouts", list[Repaired])
     show_best_repair(sample for samples in rollouts for sample in samples)
     say(f"\nThe report, with every query and its verdict, is {write_report(workspace)}")
     _suggest_next_steps(workspace)

@@ -1,7 +1,7 @@
 """Before stage 1 in `+exp=lab`: a small model learns to read, but not to search."""
 
-import shutil
 from itertools import islice
+from pathlib import Path
 
 from judge._briefing import NO, YES, Briefing
 from judge._evidence import EvidenceJudge
@@ -37,7 +37,7 @@ def pretrain(workspace: Workspace, *later_stages: str) -> None:
             workspace, "base/reader", untrained, examples, settings.train, seed=settings.seed
         )
         say(describe_change(run.folder / "base/reader/training", "loss", "Loss"))
-        shutil.copytree(trained.path, step.open(), dirs_exist_ok=True)
+        step.fill_from(Path(trained.path))
         step.publish()
 
 

@@ -3,6 +3,7 @@
 Beyond Iris: code checks each path, citation and name, and a writer of triples needs no model.
 """
 
+import hashlib
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from smartsearch._errors import SmartSearchError
 from smartsearch._hashing import derive_seed, digest
 from smartsearch._records.question import Question
 from smartsearch._runs.funnel import Funnel
+from smartsearch._runs.stored import own, write_json_lines
 from smartsearch._synthesis.chains import RejectedError, as_question, require_sound
 from smartsearch._text import normalize_words
 from stages._wiring.command import run_command
@@ -101,20 +103,26 @@ def _write(workspace: Workspace, synthesis: Synthesis, kept: Sequence[Candidate]
         split = "eval" if derive_seed(candidate.page) % 1000 < 1000 * share else "train"
         splits[split].append(as_row(candidate.question))
     corpus = ({"id": p.id, "contents": p.contents} for p in synthesis.graph.passages())
-    for name, rows in {**splits, "corpus": corpus}.items():
-        _write_rows(folder / f"{name}.jsonl", rows)
+    paths = {n: _write_rows(folder, n, rows) for n, rows in {**splits, "corpus": corpus}.items()}
     say(f"Questions to train on: {len(splits['train'])}. To evaluate on: {len(splits['eval'])}.")
     names = [*filter(splits.get, splits), "corpus"]
     say("They follow links backwards, so train with a retriever.top_k of 3 or more.")
     say("Add this to any training command:")
-    say("  " + shlex.join(f"data.{name}={folder / name}.jsonl" for name in names))
+    say("  " + shlex.join(f"data.{name}={paths[name]}" for name in names))
 
 
-def _write_rows(path: Path, rows: Iterable[object]) -> None:
-    partial = path.with_suffix(".partial")
-    with partial.open("wb") as file:
-        file.writelines(msgspec.json.encode(row) + b"\n" for row in rows)
-    partial.replace(path)
+def _write_rows(folder: Path, name: str, rows: Iterable[object]) -> Path:
+    """A user's file has the same shape, so ours are known by their hashes. One edit makes it theirs."""
+    written = folder / "synthesis/.written"
+    write_json_lines(fresh := written / "rows", rows)
+    (written / _hash(fresh)).touch()
+    path = own(folder / f"{name}.jsonl", lambda p: p.is_file() and (written / _hash(p)).exists())
+    return fresh.replace(path)
+
+
+def _hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 if __name__ == "__main__":

@@ -76,7 +76,6 @@ def test_a_truncated_file_is_named(name, tmp_path):
     ("name", "content", "message"),
     [
         ("c.jsonl", LINES + LINES, "c.jsonl:3: the id '007' is doubled"),
-        ("c.jsonl", b'{"text": "\\ud83d"}', "c.jsonl:1: .*surrogates"),
         ("c.tsv", b"id\twords\n1\ta\n", "no header with the columns text"),
         ("c.tsv", b"id\ttext\n1\ta\n2\tb\tc\n", "c.tsv, row 3: the row has more fields"),
         ("c.jsonl.gz", gzip.compress(b"", mtime=0), "holds no passages"),

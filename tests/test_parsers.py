@@ -3,10 +3,11 @@
 import struct
 from contextlib import suppress
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smartsearch._agent.tags import read_turn
+from smartsearch._agent.tags import read_turn, unbox
 from smartsearch._errors import SmartSearchError
 from smartsearch._retrieval.prebuilt import FlatIndex
 from smartsearch._traces.transcripts import read_transcript
@@ -21,7 +22,32 @@ def test_a_turn_never_holds_what_the_model_did_not_write(text):
     turn = read_turn(text)
     queries = [call.arguments["query"] for call in turn.calls]
     assert len(queries) + (turn.answer is not None) <= 1
-    assert all(part in text for part in (*queries, turn.answer or ""))
+    assert all(part in text for part in (*queries, *(turn.answer or "").split()))
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        (" No box, 50% \\text{sure} ", "No box, 50% \\text{sure}"),
+        (r"So it is \[ \boxed{\text{Mira Tolland}} \]", "Mira Tolland"),
+        (r"Not \boxed{Jon Harrow}, but \boxed {Mira Tolland} {sic}", "Mira Tolland"),
+        (r"\boxed{Mira} or \boxed{Jon", "Mira"),
+        (r"\boxed{\boxed{\textbf{\text{Mira}}\ \mathrm{Tolland}}}", "Mira Tolland"),
+        (r"\boxed{{\bf Port}~Essel}", "Port Essel"),
+        (r"\boxed{12 \text{ km}}", "12 km"),
+        (r"\boxed{\$1{,}250.50}", "$1,250.50"),
+        (r"\boxed{13\% of AT\&T}", "13% of AT&T"),
+        (r"\boxed{$-\dfrac{1}{2}$}", "-1/2"),
+        (r"\boxed{19^{\text{th}}, 40^\circ, 10\,000}", "19th, 40°, 10000"),
+        (r"\boxed{\text{G\"{o}del's caf\'e} \pi}", "Gödel's café π"),
+        (r"\boxed{\{1, 2\}\}}", "{1, 2}}"),
+        (r"\boxed{50% of C# at AT&T: $2, ~5, 3~4, a_b}", "50% of C# at AT&T: $2, ~5, 3~4, a_b"),
+        (r"\boxed{C:\Users\mira}", r"C:\Users\mira"),
+        (r"\boxed{\frac{a+b}{2}}", r"\frac{a+b}{2}"),
+    ],
+)
+def test_an_answer_is_the_plain_text_of_the_last_box(text, answer):
+    assert unbox(text) == read_turn(f"<answer>{text}</answer>").answer == answer
 
 
 @given(st.lists(st.tuples(PHRASES, PHRASES), min_size=1, max_size=4), TANGLES)

@@ -1,5 +1,6 @@
 import gzip
 import json
+import tracemalloc
 import zipfile
 from datetime import datetime
 
@@ -142,6 +143,23 @@ def test_a_small_file_that_unpacks_to_a_huge_one_is_refused(tmp_path):
         book.writestr("xl/sharedStrings.xml", bytes(2**28 + 1))
     with pytest.raises(SmartSearchError, match="unpacks to more than 256 MiB"):
         read(tmp_path / "q.xlsx")
+
+
+@pytest.mark.parametrize("name", ["q.json", "q.json.gz"])
+def test_a_json_array_past_the_limit_is_refused_unread(name, tmp_path):
+    if name == "q.json":
+        with (tmp_path / name).open("wb") as file:
+            file.write(b"[\n")
+            file.truncate(2**30 + 1)
+    else:
+        (tmp_path / name).write_bytes(gzip.compress(b"[\n") + gzip.compress(b" " * 2**20) * 2**10)
+    tracemalloc.start()
+    try:
+        with pytest.raises(SmartSearchError, match=f"{name}: it is larger than 1 GiB"):
+            read(tmp_path / name)
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()
 
 
 PIECES = [*'{}[]",;:\t\r\n\\ \0é1', "question", "answer", '"question":', '"answer":', "null", "'a'"]

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from smartsearch._agent import tags
 from smartsearch._agent.tool_specs import SEARCH_TOOL, ToolSpec
-from smartsearch._errors import UnreadableError
 from smartsearch._hashing import derive_seed
 from smartsearch._llm.asker import Asker
 from smartsearch._llm.chat import ChatRequest, Reply
+from smartsearch._llm.chat_wire import TOOL_CALL
 from smartsearch._records.question import Passage
-from smartsearch._records.trajectory import SEARCH, Note, ToolCall, Trajectory, Turn
+from smartsearch._records.trajectory import SEARCH, Note, Trajectory, Turn
 
 TOOL_INSTRUCTIONS = (
     "Answer the question with the help of the search tool. Before each search, say in a sentence "
@@ -68,10 +68,8 @@ class ChatPolicy:
             stop=() if self.native_tools else (tags.END_SEARCH,),
             tools=() if trajectory.closing else self._tools,
         )
-        try:
-            return await self.asker.ask(request, self._read)
-        except UnreadableError:  # The server refused this conversation, most likely for its length.
-            return None
+        reply = await self.asker.ask(request, lambda reply: reply)
+        return replace(self._read(reply), echo=reply.echo if self.native_tools else {})
 
     @property
     def _tools(self) -> tuple[dict[str, Any], ...]:
@@ -89,7 +87,7 @@ class ChatPolicy:
             elif isinstance(step, Turn):
                 said = step.answer or step.thought or "..."  # Servers refuse an empty message.
                 content = said if self.native_tools else tags.write_turn(step)
-                yield {"role": "assistant", "content": content}
+                yield {"role": "assistant", "content": content, **step.echo}
                 if results := "".join(map(tags.write_results, step.observations)):
                     yield {"role": "user", "content": results}
 
@@ -97,15 +95,17 @@ class ChatPolicy:
         ids = [call.id for call in turn.calls]
         if not all(ids) or len(set(ids)) < len(ids):
             ids = [f"call{position:03}{n:02}" for n in range(len(ids))]
-        functions = [{"name": c.name, "arguments": json.dumps(c.arguments)} for c in turn.calls]
-        yield {
-            "role": "assistant",
-            "content": turn.thought,
-            "tool_calls": [
-                {"id": call_id, "type": "function", "function": function}
-                for call_id, function in zip(ids, functions, strict=True)
-            ],
-        }
+        calls = [
+            {
+                "id": call_id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": json.dumps(call.arguments)},
+                **call.echo,
+            }
+            for call_id, call in zip(ids, turn.calls, strict=True)
+        ]
+        said = "" if turn.thought in turn.echo.values() else turn.thought
+        yield {"role": "assistant", "content": said, "tool_calls": calls, **turn.echo}
         for call_id, observation in zip(ids, turn.observations, strict=False):
             parts = filter(None, [*map(self._show, observation.passages), observation.message])
             content = tags.defuse_tags("\n\n".join(parts)) or "Nothing was found."
@@ -122,16 +122,24 @@ class ChatPolicy:
             thought = text or reply.thought or ""
             if self.harness and self.native_tools:
                 return Turn(thought, reply.calls)
-            queries = [
-                c.arguments.get("query", "").strip() for c in reply.calls if c.name == SEARCH
-            ]
-            calls = tuple(map(ToolCall.search, filter(None, queries)))
+            calls = tuple(
+                replace(call, arguments={"query": query}, id=call.id if call.echo else "")
+                for call in reply.calls
+                if call.name == SEARCH and (query := call.arguments.get("query", "").strip())
+            )
             return Turn(thought, calls, well_formed=len(calls) == len(reply.calls))
+        if not (text or reply.truncated) and (thought := reply.thought):
+            # A server's parser takes it all for reasoning where the model never closed its thought.
+            if (turn := tags.read_turn(thought)).calls or turn.answer:
+                return replace(turn, thought=thought, well_formed=True)
+            if (boxed := tags.unbox(thought)) != thought.strip():
+                return Turn(thought, answer=boxed or None)
         # Most servers leave the stop string out.
         turn = tags.read_turn(text if reply.truncated else text + tags.END_SEARCH)
         if turn.calls or turn.answer:
             return replace(turn, thought=turn.thought or reply.thought or "", well_formed=True)
         takes_prose = self.native_tools and not (self.harness and self.harness.requires_tag)
-        if takes_prose and text and not reply.truncated and turn.answer is None:
-            return Turn(reply.thought or "", answer=text)
+        is_prose = text and not reply.truncated and turn.answer is None and TOOL_CALL not in text
+        if takes_prose and is_prose:
+            return Turn(reply.thought or "", answer=tags.unbox(text) or None)
         return Turn(text, well_formed=False, truncated=reply.truncated)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from smartsearch._agent import tags
-from smartsearch._errors import UnreadableError
 from smartsearch._llm.asker import Asker
 from smartsearch._llm.chat import ChatRequest, Reply
 from smartsearch._records.trajectory import ToolCall, Trajectory, Turn
@@ -31,14 +30,11 @@ class DirectPolicy:
             {"role": "system", "content": self.instructions},
             {"role": "user", "content": "\n".join(lines)},
         )
-        try:
-            return await self.asker.ask(ChatRequest(messages, self.turn_tokens), _read)
-        except UnreadableError:  # The server refused the prompt, most likely for its length.
-            return None
+        return await self.asker.ask(ChatRequest(messages, self.turn_tokens), _read)
 
 
 def _read(reply: Reply) -> Turn:
     """A model that was trained on tags may use them unasked."""
     tagged = tags.read_turn(reply.text)
-    answer = tagged.answer or ("" if tagged.calls else reply.text.strip().partition("\n")[0])
+    answer = tagged.answer or ("" if tagged.calls else tags.unbox(reply.text).partition("\n")[0])
     return Turn(reply.thought or "", answer=answer or None, truncated=reply.truncated)

@@ -7,6 +7,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from smartsearch._agent.policy import Policy
+from smartsearch._errors import FilteredError, TooLongError
 from smartsearch._llm.usage import Usage, counting_usage
 from smartsearch._records.trajectory import Observation, Stop, Trajectory, Turn
 
@@ -42,7 +43,10 @@ class Agent:
     async def run(self, trajectory: Trajectory, watch: Watcher = unwatched) -> Trajectory:
         with counting_usage() as usage:
             while trajectory.stop is None:
-                trajectory = await self._advance(trajectory)
+                try:
+                    trajectory = await self._advance(trajectory)
+                except FilteredError:
+                    return replace(trajectory, stop=Stop.CONTENT_FILTER)
                 for rule in self.rules:
                     trajectory = rule(trajectory, usage)
                 watch(trajectory)
@@ -52,7 +56,10 @@ class Agent:
         last = trajectory.steps[-1] if trajectory.steps else None
         if isinstance(last, Turn) and last.awaits_tools:
             return await self._run_tools(trajectory, last)
-        turn = await self.policy.next_turn(trajectory)
+        try:
+            turn = await self.policy.next_turn(trajectory)
+        except TooLongError:
+            turn = None
         if turn is None:
             return replace(trajectory, stop=Stop.TOKEN_LIMIT)
         return replace(trajectory.then(turn), stop=_stop_after(turn))

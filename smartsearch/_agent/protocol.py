@@ -87,13 +87,18 @@ class TagProtocol:
             tokens=Tokens(self.vocabulary.name, sample.ids, sample.logprobs),
         )
 
-    def with_query(self, turn: Turn, query: str) -> Turn:
-        """The turn with another query, not yet searched. It keeps its ids up to the query."""
+    def with_query(self, turn: Turn, query: str, opens_context: bool = False) -> Turn:
+        """The turn with another query, not yet searched. It keeps its ids up to the query.
+
+        Its format is that of its new text, as if the policy had written that.
+        """
         rewritten = replace(
             turn,
             calls=(ToolCall.search(query),),
             observations=(),
             author=Author.REWRITER,
+            well_formed=True,
+            truncated=False,
             tokens=None,
         )
         if (old := self._own_tokens(turn)) is None:
@@ -105,7 +110,9 @@ class TagProtocol:
             kept -= 1
         rest = lead[len(kept_text) :] + self._plain(query) + tags.END_SEARCH
         ids = old.ids[:kept] + self.vocabulary.encode(rest)
-        return replace(rewritten, tokens=Tokens(old.tokenizer, ids, old.logprobs[:kept]))
+        well_formed = self.read(Sample(ids, ()), opens_context).well_formed
+        tokens = Tokens(old.tokenizer, ids, old.logprobs[:kept])
+        return replace(rewritten, well_formed=well_formed, tokens=tokens)
 
     def _plain(self, text: str) -> str:
         return self.vocabulary.defuse(tags.defuse_tags(text))

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+from pylatexenc import latex2text
 
 from smartsearch._llm.vocabulary import Defuser
 from smartsearch._records.trajectory import Observation, ToolCall, Turn
 from smartsearch._runs.stored import read_versioned, write_json
+from smartsearch._text import one_line
 
 FORMAT = 1
 FILE = "protocol.json"
@@ -34,7 +36,25 @@ _TAG = f"</?(?:{'|'.join(_NAMES)})>"
 _PLAIN = f"(?:(?!{_TAG}).)*"
 _ACTION = re.compile(r"<(search|answer)>((?:(?!<\1>).)*?)</\1>", re.DOTALL)
 _THOUGHT = re.compile(rf"\s*<think>{_PLAIN}</think>\s*", re.DOTALL)
-_BOXED = re.compile(r"\\boxed\{(.*)\}", re.DOTALL)
+_BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
+_STYLE = re.compile(
+    r"\\(?:(?:text|math)(?:rm|bf|it|sf|tt|sc|up|sl|normal)|text|[mh]box|emph|bm|boldsymbol"
+    r"|underline|operatorname)\s*\{|\{\\(?:rm|bf|it|em|tt)\b\s*"
+)
+_BRACE = re.compile(r"\\.|[{}]")
+# In order. A LaTeX parser would take the plain "50%" for a comment, and "AT&T" for two cells.
+_SPELLINGS = (
+    (r"^\$([^$]+)\$$|\\[()\[\]!]|\\(?:left|right|displaystyle)\b", r"\1"),
+    (r"\\[dt]?frac\{([\w.]+)\}\{([\w.]+)\}", r"\1/\2"),
+    (r"\^(?:\\circ|\{\\circ\})", "\N{DEGREE SIGN}"),
+    (r"\^\{(st|nd|rd|th)\}", r"\1"),
+    (r"\{([,.:-])\}", r"\1"),
+    (r"(?<=\d)\\,(?=\d{3})", ""),
+    (r"\\[ ,;:]|\\q?quad\b|(?<=[^\s\d\\])~|(?<=\d)~(?!\d)", " "),
+)
+_ACCENT = re.compile(r"""\\(?:[`'^"~=.][a-zA-Z]|[`'^"~=.cvuHrk]\{[a-zA-Z]\})""")
+_SYMBOL = re.compile(r"\\([a-zA-Z]+|[%&#$_{}])(?:\{\})?")
+_LATEX = latex2text.LatexNodes2Text()
 
 defuse_tags = Defuser(f"<{slash}{name}>" for name in _NAMES for slash in ("", "/"))
 
@@ -91,12 +111,41 @@ def read_turn(text: str, protocol: ProtocolName = "smartsearch") -> Turn:
         # The token that completes the closing tag may run past it, so `after` is not held to it.
         calls = (ToolCall.search(content),) if content else ()
         return Turn(thought, calls, well_formed=tidy and bool(calls))
-    boxed = _BOXED.search(content)
-    answer = boxed[1].strip() if boxed else content
-    tidy = (
-        tidy and bool(boxed) == (protocol == "smartsearch") and bool(answer) and not after.strip()
-    )
+    answer, boxed = unbox(content), bool(_groups(_BOX, content))
+    tidy = tidy and boxed == (protocol == "smartsearch") and bool(answer) and not after.strip()
     return Turn(thought, answer=answer, well_formed=tidy)
+
+
+def unbox(text: str) -> str:
+    """What the last whole box holds, as plain text. Without a box, the stripped text."""
+    if not (boxes := _groups(_BOX, text)):
+        return text.strip()
+    opening, end = boxes[-1]
+    text = text[opening.end() : end]
+    styling = {n for style, end in _groups(_STYLE, text) for n in (*range(*style.span()), end)}
+    text = "".join(c for n, c in enumerate(text) if n not in styling).strip()
+    for pattern, plain in _SPELLINGS:
+        text = re.sub(pattern, plain, text)
+    text = _ACCENT.sub(lambda accent: _LATEX.latex_to_text(accent[0]), text)
+    return one_line(_SYMBOL.sub(_character, text))
+
+
+def _groups(opening: re.Pattern[str], text: str) -> list[tuple[re.Match[str], int]]:
+    """Each opening whose brace is closed, and where."""
+    unclosed, ends = list[int](), dict[int, int]()
+    for brace in _BRACE.finditer(text):
+        if brace[0] == "{":
+            unclosed.append(brace.start())
+        elif brace[0] == "}" and unclosed:
+            ends[unclosed.pop()] = brace.start()
+    braces = ((found, text.index("{", found.start())) for found in opening.finditer(text))
+    return [(found, ends[brace]) for found, brace in braces if brace in ends]
+
+
+def _character(symbol: re.Match[str]) -> str:
+    """A backslash that names no character, as in a Windows path, stays."""
+    plain = getattr(_LATEX.latex_context.get_macro_spec(symbol[1]), "simplify_repl", None)
+    return plain if isinstance(plain, str) and len(plain) == 1 else symbol[0]
 
 
 def query_start(text: str) -> int:

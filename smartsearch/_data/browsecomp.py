@@ -1,17 +1,17 @@
 """BrowseComp-Plus's own files: TREC relevance judgements in, and one run file a query out."""
 
-import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from smartsearch._data.files import read_document, reading
 from smartsearch._records.question import Question
 from smartsearch._records.trajectory import Trajectory
-from smartsearch._runs.stored import write_json
+from smartsearch._runs.stored import has_shape, own, write_json
 
 
 def with_qrels(questions: Sequence[Question], path: Path) -> list[Question]:
@@ -31,17 +31,26 @@ def with_qrels(questions: Sequence[Question], path: Path) -> list[Question]:
     ]
 
 
+class _Run(Struct, forbid_unknown_fields=True):
+    query_id: str
+    tool_call_counts: dict[str, int]
+    status: str
+    retrieved_docids: list[str]
+    result: list[dict[str, str]]
+
+
 def write_run(folder: Path, trajectories: Iterable[Trajectory]) -> None:
     """The calls and the documents of the trajectories that were not picked count too."""
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
+    folder = own(folder, lambda f: f.is_dir() and all(has_shape(p, _Run) for p in f.iterdir()))
+    for outdated in folder.glob("run_*.json"):
+        outdated.unlink()
     for picked in trajectories:
         family = (picked, *picked.others)
-        run = {
-            "query_id": picked.question_id,
-            "tool_call_counts": Counter(call.name for t in family for call, _ in t.exchanges),
-            "status": "completed" if picked.answer else str(picked.stop),
-            "retrieved_docids": sorted({p.document for t in family for p in t.shown}),
-            "result": [{"type": "output_text", "output": picked.answer or ""}],
-        }
+        run = _Run(
+            picked.question_id,
+            Counter(call.name for t in family for call, _ in t.exchanges),
+            "completed" if picked.answer else str(picked.stop),
+            sorted({p.document for t in family for p in t.shown}),
+            [{"type": "output_text", "output": picked.answer or ""}],
+        )
         write_json(folder / f"run_{quote(picked.question_id, safe='')}.json", run)

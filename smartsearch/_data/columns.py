@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -19,16 +19,25 @@ def column_name(typed: str) -> str:
 class Columns:
     """`usual` has the names of each column that we read, the surest first.
 
-    A table's header is its first row that has all the `needed` ones.
+    A table's header is its first row that has all the `needed` ones. `own` has the names that
+    a user gave.
     """
 
     usual: Mapping[str, tuple[str, ...]]
     needed: tuple[str, ...]
+    own: Mapping[str, str] = field(default_factory=dict)
 
     def called(self, theirs: Mapping[Any, str | None]) -> "Columns":
-        """A user's own name for a column comes before the usual ones."""
-        own = {ours: (column_name(name),) for ours, name in theirs.items() if name}
-        return replace(self, usual={k: own.get(k, ()) + v for k, v in self.usual.items()})
+        """Where a row has a user's own name for a column, no usual one stands in for it."""
+        own = {ours: name for ours in self.usual if (name := theirs.get(ours))}
+        first = {ours: (column_name(name), *self.usual[ours]) for ours, name in own.items()}
+        return replace(self, usual={**self.usual, **first}, own=own)
+
+    def require_own(self, names: Collection[str], among: Collection[str]) -> None:
+        """`id` is let pass, because it may be meant for another kind of file."""
+        for ours, name in self.own.items():
+            if ours != "id" and ours in among and column_name(name) not in map(column_name, names):
+                raise ValueError(lacking_column(ours, name, names))
 
     def missing(self, names: Collection[str]) -> list[str]:
         return [ours for ours in self.needed if not any(n in names for n in self.usual[ours])]
@@ -43,7 +52,9 @@ class Columns:
             self.require_distinct([column_name(name) for name in row])
         renamed = dict(given)
         for ours, names in self.usual.items():
-            if values := [given[name] for name in names if name in given]:
+            if ours in self.own and (ours != "id" or names[0] in given):
+                renamed[ours] = given.get(names[0])
+            elif values := [given[name] for name in names if name in given]:
                 renamed[ours] = next((value for value in values if value not in (None, [])), None)
         return renamed
 
@@ -51,6 +62,10 @@ class Columns:
         for name in filter(self.reads, names):
             if names.count(name) > 1:
                 raise ValueError(f"the column {name} is doubled")
+
+
+def lacking_column(ours: str, name: str, names: Collection[str]) -> str:
+    return f"data.columns.{ours} is {name!r}, but the columns are {list(names)!s:.500}"
 
 
 def filled(row: Row) -> dict[str, Any]:

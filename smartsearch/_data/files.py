@@ -17,7 +17,7 @@ from smartsearch._errors import SmartSearchError
 MAX_ROW_CHARACTERS = 2**25
 _MAX_DOCUMENT_BYTES = 2**27
 _HUB = "hf://datasets/"
-_WRONG_VALUE = (ValueError, TypeError, IndexError, AttributeError, RecursionError)
+_WRONG_VALUE = (ValueError, TypeError, IndexError, AttributeError, ArithmeticError, RecursionError)
 _DAMAGED_FILE = (OSError, EOFError, zlib.error, tarfile.TarError, zipfile.BadZipFile)
 # A byte that is not UTF-8 becomes a surrogate, so that its line can be named.
 _UNDECODED = re.compile("[\0\udc80-\udcff]")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from smartsearch._data.columns import Columns
 from smartsearch._data.files import reading
-from smartsearch._data.questions import QUESTION_COLUMNS
+from smartsearch._data.questions import QUESTION_COLUMNS, as_text
 from smartsearch._data.rows import read_rows
 from smartsearch._errors import SmartSearchError
 
@@ -31,7 +31,7 @@ def read_predictions(
             question_id, answer = str(row["id"]).strip(), row["prediction"]
             if isinstance(answer, list | dict):
                 raise ValueError(f"a prediction must be text, but is {answer!r:.60}")
-        answers[question_id] = None if answer in (None, "") else str(answer)
+        answers[question_id] = as_text(answer) or None
         places[question_id].append(where)
     if not answers:
         raise SmartSearchError(f"{path} holds no predictions")

@@ -16,14 +16,21 @@ from smartsearch._data.columns import Columns, Row, column_name, filled
 from smartsearch._data.files import reading
 from smartsearch._data.hops import hops_from_decomposition, hops_from_triples
 from smartsearch._data.rows import read_rows
+from smartsearch._data.tables import DateCell, date_spellings
 from smartsearch._errors import SmartSearchError
 from smartsearch._hashing import digest
 from smartsearch._records.question import Hop, Passage, Question
+from smartsearch._text import drop_half_characters
 
-_ANSWER = (
+# A file that has one of these may hold a system's own reply under `answer`.
+_GOLD = (
     *("golden_answers", "gold_answers", "gold_answer", "correct_answer", "expected_answer"),
-    *("reference_answer", "ground_truth", "answers", "answer", "final_answer", "答案"),
+    *("reference_answer", "ground_truth", "ground_truths", "groundtruth", "ground_truth_answer"),
+    *("ground_truth_answers", "gt_answer", "gt_answers", "golden_answer", "true_answer"),
+    *("correct_answers", "expected_answers", "reference_answers", "expected_output"),
+    *("标准答案", "参考答案", "正确答案"),
 )
+_ANSWER = (*_GOLD, "answers", "answer", "final_answer", "答案")
 QUESTION_COLUMNS = Columns(
     {
         "id": ("id", "_id", "qid", "question_id", "task_id", "query_id", "编号"),
@@ -38,18 +45,25 @@ MAX_QUESTION_CHARACTERS = 100_000
 _LONGEST_FIELD = 100
 # A list as Python, JSON or NumPy writes it into a cell.
 _QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
-_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED.pattern})[,\s]*+)++\]")
+_NUMBER = r"[-+]?\d++(?:\.\d*+)?(?:e[-+]?\d++)?"
+_ITEM = re.compile(rf"(?:np\.\w+\()?({_QUOTED.pattern}|{_NUMBER}|nan|None|null|\.\.\.)\)?")
+_ITEMS = rf"\[\s*+(?:{_ITEM.pattern}(?:[,\s]++|(?=[]'\"])))*+\]"
+_LIST = re.compile(rf"(?:array\()?(?P<items>{_ITEMS})(?:,\s*dtype=[^)]+)?\)?")
+_SQUAD = re.compile(rf"""\{{.*?['"]text['"]: *{_LIST.pattern}.*\}}""", re.DOTALL)
+_WITH_LISTS = {".json", ".jsonl", ".parquet"}
 
 
 def read_questions(path: Path, columns: Columns = QUESTION_COLUMNS) -> list[Question]:
     """A row with no id gets the file's name and its number. Unanswerable rows are left out."""
     questions: list[Question] = []
     first_seen: dict[str, str] = {}
+    has_lists = not _WITH_LISTS.isdisjoint(map(str.lower, path.suffixes))
     for number, (where, row) in enumerate(read_rows(path, columns), start=1):
         with reading(where):
             fields = _flatten(row)
             if _is_unanswerable(fields):
                 continue
+            fields["answer"] = _gold(row, fields, columns, has_lists)
             question = _question(fields, columns, default_id=f"{path.stem}-{number}")
         if question.id in first_seen:
             raise SmartSearchError(
@@ -92,6 +106,23 @@ def _is_unanswerable(fields: Row) -> bool:
     return fields.get("answerable") is False or fields.get("source") == "compose_chain_qa_invalid"
 
 
+def _gold(row: Row, fields: Row, columns: Columns, has_lists: bool) -> list[Any]:
+    """Ragas's `answer` is the system's reply, even in a row whose gold is blank."""
+    answer = fields.get("answer")
+    if "answer" in columns.own:
+        answer = row["answer"]
+    elif {"ground_truth", "ground_truths"} & row.keys() or (
+        "reference" in row and {"contexts", "retrieved_contexts"} & row.keys()
+    ):
+        answer = next((fields[n] for n in (*_GOLD, "reference") if fields.get(n, []) != []), None)
+    if has_lists and isinstance(answer, str) and not _QUOTED.search(answer):
+        # Where a list could have been written as one, "[0, 1]" is an interval.
+        plural = (name for name in columns.usual["answer"] if name.endswith("s"))
+        if answer not in map(fields.get, plural):
+            return [answer]
+    return [] if answer is None else _listed(answer)
+
+
 def _question(fields: Row, columns: Columns, default_id: str) -> Question:
     if "question" not in fields:
         raise ValueError(_lacking("question", fields))
@@ -111,7 +142,7 @@ def _question(fields: Row, columns: Columns, default_id: str) -> Question:
         text=_tidy(text),
         answers=_answers(fields),
         hops=hops,
-        gold_passage_ids=tuple(dict.fromkeys(map(str, gold_ids))),
+        gold_passage_ids=tuple(dict.fromkeys(filter(None, map(as_text, gold_ids)))),
         type=str(fields["type"]) if "type" in fields else None,
         gold_titles=tuple(titles or filter(None, (hop.passage_title for hop in hops))),
         fields=tuple(_short_fields(fields, columns)),
@@ -146,35 +177,48 @@ def _short_fields(fields: Row, columns: Columns) -> Iterator[tuple[str, str]]:
 
 
 def _answers(fields: Row) -> tuple[str, ...]:
-    given = (*_listed(fields.get("answer", [])), *_listed(fields.get("aliases", [])))
+    given = (*fields["answer"], *_listed(fields.get("aliases", [])))
     answers = [_tidy(spelling) for answer in given for spelling in _spellings(answer)]
     if not any(answers):
-        raise ValueError(_lacking("answer", fields))
+        raise ValueError(_lacking("answer", {k: v for k, v in fields.items() if k != "answer"}))
     return tuple(dict.fromkeys(filter(None, answers)))
 
 
 def _listed(value: Any) -> list[Any]:
     if isinstance(value, dict) and "text" in value:  # SQuAD
         return _listed(value["text"])
-    if isinstance(value, str) and _LIST.fullmatch(value):
-        items = _QUOTED.findall(value)
+    if isinstance(value, str) and (cell := _LIST.fullmatch(value) or _SQUAD.fullmatch(value)):
+        items = _ITEM.findall(cell["items"])
+        if "..." in items and len(items) > 1:
+            raise ValueError(f"the list {value:.60} was cut short when it was saved")
         try:
-            return [(json.loads if item[0] == '"' else ast.literal_eval)(item) for item in items]
+            return [_item(item) for item in items if item not in ("nan", "None", "null")]
         except (SyntaxError, ValueError) as error:
             raise ValueError(f"the list {value:.60} has a bad escape") from error
     return value if isinstance(value, list) else [value]
 
 
+def _item(item: str) -> str:
+    if item[0] not in "'\"":
+        return re.sub(r"(?<=\d)\.0?$", "", item)  # A year among floats.
+    return str((json.loads if item[0] == '"' else ast.literal_eval)(drop_half_characters(item)))
+
+
 def _spellings(answer: object) -> tuple[str, ...]:
-    """A spreadsheet does not keep how a date was typed, so each usual way is accepted."""
+    if isinstance(answer, DateCell):
+        return answer.spellings
     if isinstance(answer, date):
-        day, month, year = answer.day, f"{answer:%B}", answer.year
-        return str(answer), f"{day} {month} {year}", f"{month} {day}, {year}"
+        return date_spellings(answer)
     if isinstance(answer, bool) or not isinstance(answer, str | int | float | Decimal):
         raise ValueError(f"an answer must be text or a number, but is {answer!r:.60}")
-    if isinstance(answer, float):  # One gap in a column of years makes pandas store floats.
-        return () if math.isnan(answer) else (str(answer).removesuffix(".0"),)
-    return (str(answer),)
+    return (as_text(answer),)
+
+
+def as_text(value: object) -> str:
+    """One gap in a column of years or ids makes pandas store floats, and NaN for the gap."""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(value).removesuffix(".0")
+    return "" if value is None else str(value)
 
 
 def _hops(fields: Row, text: str, titles: list[str]) -> tuple[Hop, ...]:

@@ -12,9 +12,10 @@ from smartsearch._data.columns import Columns, Row, column_name
 from smartsearch._data.files import reading
 from smartsearch._data.tables import delimited_rows, workbook_rows
 from smartsearch._errors import SmartSearchError
+from smartsearch._text import drop_half_characters
 
 MAX_DEPTH = 100
-_MAX_JSON_CHARACTERS = 2**30
+_MAX_JSON_BYTES = 2**30
 _INDENTED = re.compile(r"\s*[\[{] *\n")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 Placed = Iterator[tuple[str, Any]]
@@ -34,6 +35,7 @@ def read_rows(
     """Each row after its place, such as `a.jsonl:7`. By default 1.50 stays as it was typed."""
     if path.is_dir():
         raise SmartSearchError(f"{path} is a folder, and a file is needed")
+    names: dict[str, None] = {}
     with reading(path):
         for where, row in _values(path, columns, json.JSONDecoder(parse_float=parse_float), errors):
             try:
@@ -43,8 +45,20 @@ def read_rows(
                 renamed = columns.rename(row)
             except ValueError as error:
                 on_bad_row(f"{where}: {error}")
-            else:
-                yield where, renamed
+                continue
+            if columns.own and not row.keys() <= names.keys():
+                names |= dict.fromkeys(row)
+                columns.require_own(names, columns.needed)
+            yield where, renamed
+        if names:  # In JSON any row may be the first to have a title.
+            columns.require_own(names, columns.usual)
+
+
+def column_names(path: Path, columns: Columns) -> list[str]:
+    """Those of the first row."""
+    with reading(path):
+        _, row = next(_values(path, columns, json.JSONDecoder(), "surrogateescape"), ("", None))
+    return list(row) if isinstance(row, dict) else []
 
 
 def _values(path: Path, columns: Columns, decoder: json.JSONDecoder, errors: str) -> Placed:
@@ -75,9 +89,11 @@ def _json_lines(name: str, file: TextIO, decoder: json.JSONDecoder, columns: Col
 
 
 def _whole_json(name: str, file: TextIO, decoder: json.JSONDecoder) -> object:
-    if len(text := file.read(_MAX_JSON_CHARACTERS + 1)) > _MAX_JSON_CHARACTERS:
+    file.buffer.seek(_MAX_JSON_BYTES)  # Unlike the size on disk, this sees into an archive.
+    if file.buffer.read(1):
         raise ValueError("it is larger than 1 GiB. Save it as JSON Lines, which are streamed")
-    files.require_decoded(name, 1, text)
+    file.seek(0)
+    files.require_decoded(name, 1, text := file.read())
     if isinstance(value := _decode(text, decoder), ValueError):
         raise SmartSearchError(f"{name}:{getattr(value.__cause__, 'lineno', 1)}: {value}")
     return value
@@ -87,7 +103,7 @@ def _decode(text: str, decoder: json.JSONDecoder) -> object:
     """The value, or a `ValueError` that says what is wrong with it."""
     too_deep = ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
     try:
-        value = decoder.decode(text)
+        value = decoder.decode(drop_half_characters(text))
     except json.JSONDecodeError as error:
         fault = ValueError(f"not valid JSON ({error.msg}, column {error.colno})")
         fault.__cause__ = error

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from smartsearch._errors import UnreadableError
-from smartsearch._evaluation.answers import AnswerJudge, exact_match
+from smartsearch._evaluation.answers import AnswerJudge, is_same
 from smartsearch._llm.asker import Asker
 from smartsearch._records.question import Question
 from smartsearch._runs.outages import OutageMeter
@@ -26,7 +26,7 @@ class ModelAnswerJudge:
     outages: OutageMeter
 
     async def is_correct(self, question: Question, answer: str) -> bool:
-        if exact_match(answer, question.answers):
+        if any(is_same(answer, reference) for reference in question.answers):
             return True
         lines = [
             f"Question: {question.text}",

@@ -35,6 +35,8 @@ async def find_blame(
 ) -> Blame | None:
     """For a wrong answer. The first missing piece is searched for once more, by its best query."""
     shown, needs = trajectory.shown, list(_needs(question))
+    if needs and not (trajectory.rounds or shown):
+        return Blame.NO_SEARCH
     for query, is_it in needs:
         if not any(map(is_it, shown)):
             if query is None:

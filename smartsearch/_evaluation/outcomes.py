@@ -48,7 +48,7 @@ def answer_outcome(question: Question, answer: str | None, correct: bool | None 
     return Outcome(question.id, question.answers, fields, *scores, accuracy)
 
 
-def search_outcome(question: Question, result: Examined) -> Outcome:
+def search_outcome(question: Question, result: Examined, can_open: bool = False) -> Outcome:
     trajectory, verdicts, correct = result.trajectory, result.verdicts, result.correct
     outcome = answer_outcome(question, trajectory.answer, correct)
     if result.fully_judged:
@@ -58,6 +58,7 @@ def search_outcome(question: Question, result: Examined) -> Outcome:
         outcome = replace(outcome, **_gold_funnel(gold, trajectory))
     return replace(
         outcome,
+        opened=outcome.opened if can_open else None,
         valid_format=float(trajectory.valid_format),
         searches=len(verdicts),
         judged=sum(not verdict.unjudged for verdict in verdicts),

@@ -7,11 +7,17 @@ from smartsearch._records.trajectory import Trajectory
 _LEAST_VALID = 0.5
 
 
-def doubt_protocol(trajectories: Iterable[Trajectory], protocol: str) -> str | None:
-    """A warning where most trajectories hold a turn that breaks the format."""
+def doubt_protocol(trajectories: Iterable[Trajectory], protocol: str | None) -> str | None:
+    """A warning where most trajectories hold a turn that breaks the format. An endpoint has no protocol."""
     broken = [any(not turn.well_formed for turn in t.turns) for t in trajectories]
     if sum(broken) <= _LEAST_VALID * len(broken):
         return None
+    if protocol is None:
+        return (
+            f"{sum(broken)} of {len(broken)} trajectories break the format, so this score may say "
+            "little about the model. Check that the server parses its tool calls, or try "
+            "policy.native_tools=false."
+        )
     other = "search_r1" if protocol == "smartsearch" else "smartsearch"
     return (
         f"{sum(broken)} of {len(broken)} trajectories break the {protocol} protocol's format, so "

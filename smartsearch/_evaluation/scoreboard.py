@@ -1,17 +1,19 @@
 """A run's scores on disk: `metrics.json`, and each entry's outcomes for paired comparisons."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
-from smartsearch._data.files import reading
 from smartsearch._evaluation.intervals import Difference
 from smartsearch._evaluation.outcomes import Outcome
-from smartsearch._evaluation.summary import Scores, compare
-from smartsearch._runs.stored import read_versioned, write_json
+from smartsearch._evaluation.summary import Conditions, Scores, compare
+from smartsearch._hashing import digest
+from smartsearch._runs.stored import own, own_json, read_json, read_versioned, write_json
 
 FORMAT = 1
 _ORDER = (
@@ -28,6 +30,7 @@ _ORDER = (
     "teacher",
 )
 _YARDSTICKS = ("constant", "teacher")
+_Key = TypeVar("_Key")
 
 
 class _Outcomes(msgspec.Struct):
@@ -51,52 +54,111 @@ class Gain:
 
 @dataclass(frozen=True)
 class Scoreboard:
-    """An entry is named `[set/]model[+baseline]`, such as `rl` or `musique/rl+closed_book`."""
+    """An entry is named `[set/]model[+baseline]`, such as `rl` or `musique/rl+closed_book`.
+
+    One that gives way to a score of other questions or conditions stays, with `@` and a tag.
+    """
 
     folder: Path
 
+    @property
+    def path(self) -> Path:
+        return own_json(self.folder / "metrics.json", dict[str, Scores])
+
     def entries(self) -> dict[str, Scores]:
-        path = self.folder / "metrics.json"
-        if not path.exists():
-            return {}
-        with reading(path):
-            stored = msgspec.json.decode(path.read_bytes(), type=dict[str, Scores])
+        stored: dict[str, Scores] = read_json(self.path, dict[str, Scores])
         return {name: stored[name] for name in sorted(stored, key=_place)}
 
     def outcomes(self, name: str) -> Sequence[Outcome]:
         return read_versioned(self._outcomes_file(name), _Outcomes, FORMAT).outcomes
 
     def save(self, name: str, scores: Scores, outcomes: Sequence[Outcome]) -> None:
-        self._outcomes_file(name).parent.mkdir(parents=True, exist_ok=True)
+        stored, earlier = read_json(self.path), self.entries().get(name)
+        if earlier and not _supersedes(scores, earlier):
+            stored[kept := f"{name}@{_tag(earlier)}"] = stored[name]
+            if self._outcomes_file(name).exists():
+                write_json(self._outcomes_file(kept), _Outcomes(FORMAT, self.outcomes(name)))
+            write_json(self.path, stored)
+        stored.pop(f"{name}@{_tag(scores)}", None)
         write_json(self._outcomes_file(name), _Outcomes(FORMAT, outcomes))
-        write_json(self.folder / "metrics.json", {**self.entries(), name: scores})
+        write_json(self.path, {**stored, name: scores})
 
     def forget(self, model: str) -> None:
-        if entries := self.entries():
-            kept = {
-                name: scores
-                for name, scores in entries.items()
-                if model_of(name).partition("_")[0] != model
-            }
-            write_json(self.folder / "metrics.json", kept)
+        stored = read_json(path := self.path)
+        if kept := {n: s for n, s in stored.items() if model_of(n).partition("_")[0] != model}:
+            write_json(path, kept)
+        else:
+            path.unlink(missing_ok=True)
 
-    def gains(self, names: Sequence[str]) -> Iterator[Gain]:
-        """Each model against the one before it, and against its own baselines."""
-        models = [name for name in names if "+" not in name and model_of(name) not in _YARDSTICKS]
-        baselines = [(name, name.partition("+")[0]) for name in names if "+" in name]
-        for before, after in (*pairwise(models), *baselines):
-            if after in names:
-                yield Gain(before, after, compare(self.outcomes(before), self.outcomes(after)))
+    def gains(self, entries: Mapping[str, Scores]) -> Iterator[Gain]:
+        """Each model against the one before it, and against its own baselines, in one setting."""
+        settings = dict.fromkeys(filter(None, (s.conditions.setting for s in entries.values())))
+        alike = (
+            {n: s for n, s in entries.items() if s.conditions.setting in (None, setting)}
+            for setting in list(settings) or [""]
+        )
+        for before, after in dict.fromkeys(pair for group in alike for pair in _pairs(group)):
+            yield Gain(before, after, compare(self.outcomes(before), self.outcomes(after)))
 
     def _outcomes_file(self, name: str) -> Path:
-        return self.folder / "outcomes" / f"{name}.json"
+        folder = own(self.folder / "outcomes", Path.is_dir)
+        return own_json(folder / f"{name}.json", _Outcomes, FORMAT)
 
 
 def model_of(entry: str) -> str:
-    return entry.rpartition("/")[2].partition("+")[0]
+    return re.split("[+@]", entry.rpartition("/")[2])[0]
 
 
-def _place(entry: str) -> tuple[str, int, bool, str]:
+def is_latest(entry: str) -> bool:
+    return "@" not in entry.rpartition("/")[2]
+
+
+def by_corpus(entries: Mapping[_Key, Scores]) -> dict[str, dict[_Key, Scores]]:
+    """The entries of each corpus, under words for a heading. One that names none is in each."""
+    corpora = list(dict.fromkeys(filter(None, (s.conditions.corpus for s in entries.values()))))
+    if len(corpora) < 2:
+        return {"": dict(entries)}
+    return {
+        f", with corpus {corpus[:6]}": {
+            key: s for key, s in entries.items() if s.conditions.corpus in (None, corpus)
+        }
+        for corpus in corpora
+    }
+
+
+def _supersedes(scores: Scores, earlier: Scores) -> bool:
+    if earlier.conditions == Conditions():  # It names none, so its figures must tell.
+        return (earlier.questions, earlier.em, earlier.f1) == (
+            scores.questions,
+            scores.em,
+            scores.f1,
+        )
+    return _tag(earlier) == _tag(scores)
+
+
+def _tag(scores: Scores) -> str:
+    conditions = scores.conditions
+    name = re.sub(r"[^\w.]+", "-", conditions.name)[-30:].strip("-.")
+    key = digest(scores.questions, conditions.examinee, conditions.setting)[:6]
+    return f"{name}-{key}" if name else key
+
+
+def _pairs(entries: Mapping[str, Scores]) -> Iterator[tuple[str, str]]:
+    models = [name for name in entries if "+" not in name and model_of(name) not in _YARDSTICKS]
+    yield from pairwise(models)
+    by_source = {(model_of(name), entries[name].conditions.name): name for name in models}
+    for name, scores in entries.items():
+        if "+" in name and (model := by_source.get((model_of(name), scores.conditions.name))):
+            yield name, model
+
+
+def _place(entry: str) -> tuple[str, int, bool, str, bool]:
     model = model_of(entry).partition("_")[0]  # A climb's are like `round_01_rl`.
     rank = _ORDER.index(model) if model in _ORDER else len(_ORDER)
-    return entry.rpartition("/")[0], rank, "+" not in entry, entry
+    return (
+        entry.rpartition("/")[0],
+        rank,
+        "+" not in entry,
+        entry.partition("@")[0],
+        is_latest(entry),
+    )

@@ -29,6 +29,18 @@ _RATES = {"good_query_rate": ("good", "judged"), "repeat_rate": ("repeated", "se
 _PERCENTILES = (50, 95, 99)
 
 
+class Conditions(Struct, frozen=True, omit_defaults=True):
+    """What was scored, by a readable `name` and by its hash. The other two are hashes too.
+
+    `setting` is the retriever, the limits and the harness. Predictions have neither it nor a corpus.
+    """
+
+    name: str = ""
+    examinee: str | None = None
+    corpus: str | None = None
+    setting: str | None = None
+
+
 class Scores(Struct, frozen=True, omit_defaults=True):
     """Means over the questions that have the figure. The two query rates are over searches.
 
@@ -61,6 +73,8 @@ class Scores(Struct, frozen=True, omit_defaults=True):
     slices: dict[str, dict[str, "Scores"]] = {}
     answer: str | None = None
     questions: str | None = None
+    conditions: Conditions = Conditions()
+    unjudged: int = 0
 
 
 def summarise(outcomes: Sequence[Outcome], slice_by: Sequence[str] = ()) -> Scores:
@@ -76,10 +90,15 @@ def summarise(outcomes: Sequence[Outcome], slice_by: Sequence[str] = ()) -> Scor
         if sum(wholes := known(whole)):
             figures[name] = sum(known(part)) / sum(wholes)
             intervals[name] = ratio_interval(known(part), wholes)
+    unjudged = sum(known("searches")) - sum(known("judged"))
+    if unjudged and known("judged") == known("repeated"):  # The novelty rule alone has spoken.
+        for name in ("good_query_rate", "perfect_rate", "partial_rate"):
+            figures[name] = intervals[name] = None
     seconds = known("seconds")
     return Scores(
         len(outcomes),
         **figures,
+        unjudged=unjudged,
         latency={f"p{p}": float(np.percentile(seconds, p)) for p in _PERCENTILES if seconds},
         stops=dict(Counter(known("stop"))),
         blame=dict(Counter(map(str, known("blame")))),

@@ -10,14 +10,15 @@ from functools import partial
 from msgspec.structs import replace
 
 from smartsearch._agent.loop import Solver, Watcher, unwatched
-from smartsearch._errors import OutageError, UnreadableError
+from smartsearch._errors import UnreadableError
+from smartsearch._evaluation.answers import answer_words
 from smartsearch._harness.endings import is_evasive
 from smartsearch._harness.extracts import best_extract
 from smartsearch._llm.asker import Asker
 from smartsearch._llm.chat import ChatRequest, Reply
 from smartsearch._records.question import Passage
 from smartsearch._records.trajectory import Trajectory
-from smartsearch._text import mentions, normalize_answer, one_line
+from smartsearch._text import mentions, one_line
 
 INSTRUCTIONS = (
     "Several searches for one question ended in different answers. Decide which answer its "
@@ -48,16 +49,15 @@ class Several:
             *(self.solver.run(start, watch) for start in starts), return_exceptions=True
         )
         finished = [end for end in ends if isinstance(end, Trajectory)]
-        for end in ends:
-            if isinstance(end, BaseException) and not (finished and isinstance(end, OutageError)):
-                raise end
+        if failure := next((end for end in ends if isinstance(end, BaseException)), None):
+            raise failure  # Fewer samples would be a lower score.
         picked = await self._pick(finished)
         return replace(picked, others=tuple(t for t in finished if t is not picked))
 
     async def _pick(self, finished: Sequence[Trajectory]) -> Trajectory:
         """Where the model names no candidate, it is the first. It is never a vote."""
         answered = [t for t in finished if not is_evasive(t.answer)] or finished[:1]
-        if len({normalize_answer(t.answer or "") for t in answered}) > 1:
+        if len({tuple(answer_words(t.answer or "")) for t in answered}) > 1:
             lines = [f"Question: {answered[0].question}"]
             for number, candidate in enumerate(answered, start=1):
                 lines += _describe(number, candidate)
@@ -65,7 +65,7 @@ class Several:
                 {"role": "system", "content": INSTRUCTIONS},
                 {"role": "user", "content": "\n".join(map(one_line, lines))},
             )
-            with suppress(OutageError):
+            with suppress(UnreadableError):
                 request = ChatRequest(messages, _REPLY_TOKENS)
                 return await self.picker.ask(request, partial(_read_choice, answered))
         return answered[0]

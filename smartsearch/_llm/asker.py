@@ -1,21 +1,17 @@
 """Asks a model, and never asks it the same thing twice."""
 
-import asyncio
 import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
-from pathlib import Path
 from typing import TypeVar
 
-import msgspec
-from diskcache import Cache
 from msgspec.structs import replace
 
 from smartsearch._errors import UnreadableError
 from smartsearch._hashing import digest
 from smartsearch._llm.chat import Chat, ChatRequest, Messages, Reply
+from smartsearch._runs.cache import Memo, Store
 
 FORMAT = 1
 Answer = TypeVar("Answer")
@@ -29,31 +25,18 @@ _LEAST_MASS = 0.25
 class Asker:
     """A reply is cached under the model's identity and the request, once it has proved readable."""
 
-    def __init__(self, chat: Chat, cache_folder: Path | None, thinking_tokens: int) -> None:
+    def __init__(self, chat: Chat, cache: Store | None, thinking_tokens: int) -> None:
         self.chat = chat
-        self._cache_folder = cache_folder
+        self._memo = None if cache is None else Memo(cache, Reply)
         self._thinking_tokens = thinking_tokens
         self._thinks = False
-        self._running: dict[str, asyncio.Task[Reply]] = {}
-
-    @cached_property
-    def _cache(self) -> Cache:
-        return Cache(str(self._cache_folder), eviction_policy="none")
 
     async def ask(self, request: ChatRequest, read: Callable[[Reply], Answer]) -> Answer:
         """`read` raises `UnreadableError` at a reply that is of no use."""
-        if self._cache_folder is None:
+        if self._memo is None:
             return read(await self._reply(request))
         key = digest(FORMAT, self.chat.identity, request)
-        if (stored := self._cache.get(key)) is not None:
-            return read(msgspec.json.decode(stored, type=Reply))
-        if key not in self._running:
-            self._running[key] = asyncio.create_task(self._reply(request))
-            self._running[key].add_done_callback(lambda _: self._running.pop(key))
-        reply = await asyncio.shield(self._running[key])
-        answer = read(reply)
-        self._cache.set(key, msgspec.json.encode(reply))
-        return answer
+        return await self._memo.fetch(key, lambda: self._reply(request), read)
 
     async def probability_of_yes(self, messages: Messages) -> float:
         """From the first token's odds where they are given. From the text, it is 0 or 1."""
@@ -67,11 +50,16 @@ class Asker:
         """A model that is seen to think is given room for it from then on."""
         if not self._thinks:
             reply = await self.chat.reply(request)
-            if reply.thought is None or not reply.truncated or not self._thinking_tokens:
+            if not (_was_thinking(reply) and self._thinking_tokens):
                 return reply
             self._thinks = True
         room = request.max_tokens + self._thinking_tokens
         return await self.chat.reply(replace(request, max_tokens=room))
+
+
+def _was_thinking(reply: Reply) -> bool:
+    """Some servers hide a thought, which then shows as a reply that ran out before it began."""
+    return reply.truncated and (reply.thought is not None or not (reply.text or reply.calls))
 
 
 def read_verdict(reply: Reply) -> float:
@@ -84,6 +72,6 @@ def read_verdict(reply: Reply) -> float:
             return yes / (yes + no)
     if match := _VERDICT.match(reply.text):
         return float(match[1].lower() == "yes")
-    if reply.thought is not None and reply.truncated:
+    if _was_thinking(reply):
         raise UnreadableError("the model was still thinking: raise its thinking_tokens")
     raise UnreadableError(f"the reply begins with neither Yes nor No: {reply.text!r:.80}")

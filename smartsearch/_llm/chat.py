@@ -27,7 +27,8 @@ class ChatRequest(Struct, frozen=True, omit_defaults=True):
 class Reply(Struct, frozen=True, omit_defaults=True):
     """`thought` is None unless the model began by thinking, and is never part of `text`.
 
-    `alternatives` holds first tokens and their log-probs, where the model gives them.
+    `alternatives` holds first tokens and their log-probs, where the model gives them. `echo` is as
+    in a `Turn`.
     """
 
     text: str
@@ -35,6 +36,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     truncated: bool = False
     alternatives: tuple[tuple[str, float], ...] = ()
     calls: tuple[ToolCall, ...] = ()
+    echo: dict[str, Any] = {}
 
 
 class Chat(Protocol):

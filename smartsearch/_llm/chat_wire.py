@@ -1,15 +1,25 @@
 """OpenAI's chat format: our requests as its bodies, and its completions as our replies."""
 
 import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+from smartsearch._errors import FilteredError
 from smartsearch._llm.chat import ChatRequest, Reply, split_thought
 from smartsearch._llm.vocabulary import Defuser
 from smartsearch._records.trajectory import ToolCall
+from smartsearch._text import drop_half_characters
 
 # We do not know the server's tokenizer, but special tokens begin in one of these ways.
 _defuse = Defuser(["<|", "<\N{FULLWIDTH VERTICAL LINE}", "<s>", "</s>", "[INST]", "[/INST]"])
+TOOL_CALL = "<tool_call>"
+_CALL_IN_TEXT = re.compile(f"{TOOL_CALL}((?:(?!{TOOL_CALL}).)*?)(?:</tool_call>|$)", re.DOTALL)
+# DeepSeek, OpenRouter and Gemini refuse a conversation that comes back without theirs.
+ECHOED = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content")
+_FILTERED = ("content_filter", "refusal", "sensitive", "safety")
+_BROKEN_OFF = ("error", "abort", "network_error", "insufficient_system_resource")
 
 
 def write_body(request: ChatRequest) -> dict[str, Any]:
@@ -36,30 +46,64 @@ def write_body(request: ChatRequest) -> dict[str, Any]:
 
 
 def read_completion(completion: Mapping[str, Any], request: ChatRequest) -> Reply:
+    """Raises `ValueError` or the like where it holds no reply, which is the server's failure."""
     choice = completion["choices"][0]
-    message = choice["message"]
-    thought, text = split_thought(message.get("content") or "")
+    message, finish = choice.get("message") or {}, str(choice.get("finish_reason")).lower()
+    if finish.startswith(_FILTERED) or message.get("refusal"):
+        raise FilteredError(message.get("refusal") or finish)
+    content, thinking = message.get("content"), ""
+    if isinstance(content, list):
+        thinking = _text([part.get("thinking") or "" for part in content if isinstance(part, dict)])
+    thought, text = split_thought(_text(content or ""))
+    reasoning = _text(message.get("reasoning_content") or message.get("reasoning") or thinking)
     details = (completion.get("usage") or {}).get("completion_tokens_details") or {}
-    reasoning = message.get("reasoning_content") or message.get("reasoning")
     if thought is None and (reasoning or details.get("reasoning_tokens")):
-        thought = reasoning or ""
+        thought = reasoning
+    calls = tuple(map(_tool_call, message.get("tool_calls") or ()))
+    is_blank = content is None and not (calls or thought or finish == "length")
+    if is_blank or finish in _BROKEN_OFF or choice.get("error"):
+        raise ValueError("the choice is empty")
+    if request.tools and not calls and (calls := _calls_in(text)):
+        text = _CALL_IN_TEXT.sub("", text)
     tokens = (choice.get("logprobs") or {}).get("content") or [{}]
     return Reply(
         text.lstrip().removeprefix(request.opening),
         thought,
-        truncated=choice.get("finish_reason") == "length",
+        truncated=finish == "length",
         alternatives=tuple((t["token"], t["logprob"]) for t in tokens[0].get("top_logprobs") or ()),
-        calls=tuple(map(_tool_call, message.get("tool_calls") or ())),
+        calls=calls,
+        echo=_echo(message) if request.tools else {},
     )
+
+
+def _text(content: Any) -> str:
+    """Content is a text, or a list of parts."""
+    if isinstance(content, str):
+        return content
+    if isinstance(content, list):
+        return "".join(map(_text, content))
+    return _text(content["text"]) if content.get("type", "text") == "text" else ""
+
+
+def _echo(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: fields[name] for name in ECHOED if fields.get(name) is not None}
+
+
+def _calls_in(text: str) -> tuple[ToolCall, ...]:
+    """A server that has no parser for its model's calls leaves them in the text."""
+    written = map(_json_object, _CALL_IN_TEXT.findall(text))
+    return tuple(_tool_call({"function": call}) for call in written if "name" in call)
 
 
 def _tool_call(call: Mapping[str, Any]) -> ToolCall:
     """Arguments that cannot be read are the model's fault, not the server's: they are left out."""
     function = call["function"]
-    try:
-        given = json.loads(function["arguments"], parse_int=str).items()
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        given = ()
-    # JSON can hold half of a character, which no file can.
-    arguments = {k: v.encode(errors="replace").decode() for k, v in given if isinstance(v, str)}
-    return ToolCall(str(function["name"]), arguments, str(call.get("id") or ""))
+    given = _json_object(function.get("arguments") or function.get("parameters"))
+    arguments = {name: str(value) for name, value in given.items() if type(value) in (str, int)}
+    return ToolCall(str(function["name"]), arguments, str(call.get("id") or ""), _echo(call))
+
+
+def _json_object(value: object) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        value = json.loads(drop_half_characters(value)) if isinstance(value, str) else value
+    return value if isinstance(value, dict) else {}

@@ -2,26 +2,48 @@
 
 import asyncio
 import json
+import os
 import re
 from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import openai
 from aiolimiter import AsyncLimiter
 
-from smartsearch._errors import OutageError, SmartSearchError, UnreadableError
-from smartsearch._keys import read_key
+from smartsearch._console import say
+from smartsearch._errors import (
+    FilteredError,
+    OutageError,
+    SmartSearchError,
+    TooLongError,
+)
+from smartsearch._keys import hide_key, read_key
 from smartsearch._llm.chat import ChatRequest, Messages, Reply
-from smartsearch._llm.chat_wire import read_completion, write_body
+from smartsearch._llm.chat_wire import ECHOED, read_completion, write_body
 from smartsearch._llm.settings import LlmSettings
 from smartsearch._llm.spending import Budget
 from smartsearch._llm.usage import add_usage
+from smartsearch._text import drop_half_characters
 
 _BYTES_A_TOKEN = 3  # English has about four, so this errs toward too many tokens.
 # Hosted reasoning models refuse these fields, and a request makes sense without them.
-_DISPENSABLE = ("logprobs", "top_logprobs", "temperature", "top_p", "seed", "stop")
-_TOO_LONG = re.compile(r"context (?:length|size|window)|too (?:long|large)", re.IGNORECASE)
+_DISPENSABLE = ("logprobs", "top_logprobs", "temperature", "top_p", "seed", "stop", *ECHOED)
+_STOOD_IN_FOR = {"max_tokens", "top_logprobs"}  # By another name, and by the word on logprobs.
+_TOO_LONG = re.compile(
+    r"context[ _](?:length|size|window|limit)|maximum (?:model|prompt|input) length"
+    r"|(?:prompt|input|conversation) (?:is )?too long|input token count|range of input length"
+    r"|model token limit|`inputs` (?:tokens|must have less)",
+    re.IGNORECASE,
+)
+_FILTERED = re.compile(
+    r"content[ _](?:filter|policy|management|exists risk)|usage polic|data_?inspection"
+    r"|inappropriate content|prohibited_content|was flagged",
+    re.IGNORECASE,
+)
+# The SDK would fill these in from the environment, for any host.
+_OPENAI_HEADERS = ("OpenAI-Organization", "OpenAI-Project")
 
 
 class EndpointChat:
@@ -30,7 +52,8 @@ class EndpointChat:
     gives_probabilities = False
 
     def __init__(self, role: str, settings: LlmSettings, ledger: Path) -> None:
-        self.identity = (settings.base_url, settings.model, settings.extra_body)
+        name = (settings.model, settings.revision) if settings.revision else settings.model
+        self.identity = (settings.base_url, name, settings.extra_body)
         self._role = role
         self._settings = settings
         self._key = read_key(settings.api_key_env, f"{role}.api_key_env")
@@ -40,6 +63,11 @@ class EndpointChat:
             timeout=settings.timeout,
             max_retries=settings.retries,
         )
+        custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+        unsent = (*_OPENAI_HEADERS, *(line.partition(":")[0].strip() for line in custom))
+        is_openai = urlsplit(settings.base_url or "").hostname == "api.openai.com"
+        self._headers: dict[str, Any] = {} if is_openai else dict.fromkeys(unsent, openai.omit)
+        self._headers["Authorization"] = f"Bearer {self._key}" if self._key else openai.omit
         self._budget = Budget(ledger, f"{settings.model} at {settings.base_url}", settings.max_cost)
         self._places = asyncio.Semaphore(settings.concurrency)
         rate = settings.requests_per_minute
@@ -47,7 +75,6 @@ class EndpointChat:
             AsyncLimiter(1, 60 / rate) if rate else nullcontext()
         )
         self._refused: set[str] = set()
-        self._has_answered = False
 
     def count_tokens(self, messages: Messages) -> int:
         return len(json.dumps(messages, ensure_ascii=False).encode()) // _BYTES_A_TOKEN
@@ -58,18 +85,20 @@ class EndpointChat:
         async with self._places, self._budget.reserve(self._cost(*most)):
             text = await self._post(body)
             try:
-                completion = json.loads(text)
+                completion = json.loads(drop_half_characters(text))
                 usage = completion.get("usage") or {}
-                used = (
-                    usage.get("prompt_tokens") or most[0],
-                    usage.get("completion_tokens", most[1]),
-                )
+                tokens_in = usage.get("prompt_tokens") or most[0]
+                written = usage.get("completion_tokens")
+                # Gemini counts its thinking in the total alone.
+                thought_too = (usage.get("total_tokens") or 0) - tokens_in
+                used = tokens_in, max(most[1] if written is None else written, thought_too)
                 self._budget.charge(self._cost(*used))
                 add_usage(tokens=used[1])
                 reply = read_completion(completion, request)
-            except (ValueError, LookupError, TypeError, AttributeError) as error:
-                raise OutageError(self._describe(f"sent no chat completion: {text}")) from error
-        self._has_answered = True
+            except FilteredError:
+                raise FilteredError(self._describe(f"filtered a request: {text}")) from None
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                raise OutageError(self._describe(f"sent no chat completion: {text}")) from None
         return reply
 
     def _cost(self, tokens_in: int, tokens_out: int) -> float:
@@ -78,7 +107,8 @@ class EndpointChat:
 
     async def _post(self, body: dict[str, Any]) -> str:
         while True:
-            fields = {name: value for name, value in body.items() if name not in self._refused}
+            fields = self._accepted(body)
+            fields["messages"] = list(map(self._accepted, body["messages"]))
             if "max_tokens" in self._refused:
                 fields["max_completion_tokens"] = body["max_tokens"]
             try:
@@ -86,38 +116,48 @@ class EndpointChat:
                     response = await self._client.chat.completions.with_raw_response.create(
                         model=str(self._settings.model),
                         extra_body=self._settings.extra_body,
-                        extra_headers=None if self._key else {"Authorization": openai.omit},
+                        extra_headers=self._headers,
                         **fields,
                     )
                 return str(response.text)
             except openai.APIConnectionError as error:
                 raise OutageError(self._describe(f"did not answer: {error}")) from None
             except openai.APIStatusError as error:
-                if not (refused := _refused_fields(error).intersection(fields)):
+                sent = set(fields).union(*fields["messages"])
+                if not (refused := _refused_fields(error) & sent):
                     raise self._failure(error) from None  # The original may quote the key.
+                for name in sorted(refused - self._refused - _STOOD_IN_FOR):
+                    say(self._describe(f"refuses `{name}`, which is left out."), "yellow")
                 self._refused |= refused
+
+    def _accepted(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in fields.items() if name not in self._refused}
 
     def _failure(self, error: openai.APIStatusError) -> SmartSearchError:
         status, role = error.status_code, self._role
         message = self._describe(f"answered {status}: {error.response.text}")
+        if status in (400, 403, 422, 451) and _FILTERED.search(error.response.text):
+            return FilteredError(message)
         if status in (401, 403):
             return SmartSearchError(f"{message}\nName its key's variable in {role}.api_key_env.")
         if status == 402 or error.code == "insufficient_quota":
             return SmartSearchError(f"{message}\nAdd credit, and the same command resumes.")
         if status in (408, 409, 429) or status >= 500:
             return OutageError(message)
-        # Once other requests have worked, the fault lies in this one and not in the settings.
-        if status != 404 and (self._has_answered or _TOO_LONG.search(error.message)):
-            return UnreadableError(message)
-        return SmartSearchError(f"{message}\nCheck {role}.model and {role}.base_url.")
+        if status != 404 and _TOO_LONG.search(error.response.text):
+            return TooLongError(message)
+        return SmartSearchError(
+            f"{message}\nCheck {role}.model and {role}.base_url. The same command resumes."
+        )
 
     def _describe(self, event: str) -> str:
-        event = event.replace(self._key, "<key>") if self._key else event
+        event = hide_key(self._key, event)
         return f"The {self._role}'s endpoint {self._settings.base_url} {event:.400}"
 
 
 def _refused_fields(error: openai.APIStatusError) -> set[str]:
-    if error.status_code not in (400, 403, 422) or _TOO_LONG.search(error.message):
+    is_about_the_text = _TOO_LONG.search(error.message) or _FILTERED.search(error.message)
+    if error.status_code not in (400, 403, 422) or is_about_the_text:
         return set()
     named = set(re.findall(r"\w+", error.message))
     if "max_completion_tokens" in named:

@@ -13,6 +13,7 @@ _Natural = Annotated[int, Meta(ge=0)]
 
 class LlmSettings(Struct, frozen=True, forbid_unknown_fields=True):
     model: str | None
+    revision: str | int | None
     base_url: str | None
     api_key_env: VariableName | None
     extra_body: dict[str, Any]

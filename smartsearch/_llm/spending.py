@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from smartsearch._errors import SmartSearchError
 from smartsearch._llm.usage import add_usage
+from smartsearch._runs.reports import report_path
 from smartsearch._runs.stored import read_versioned, write_json
 
 FORMAT = 1
@@ -25,8 +26,8 @@ class Budget:
     """The total is kept in a file, so it holds across reruns and in RL's workers."""
 
     def __init__(self, ledger: Path, account: str, cap: float | None) -> None:
-        self._path = ledger
-        self._lock = FileLock(ledger.with_suffix(".lock"))
+        self._path = report_path(ledger)
+        self._lock = FileLock(ledger.with_name(".spending.lock"))
         self._account = account
         self._cap = cap
         self._reserved: list[float] = []

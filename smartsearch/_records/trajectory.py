@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -31,14 +32,16 @@ class Stop(StrEnum):
     SAME_DOCUMENT = "same_document"
     SAME_DOMAIN = "same_domain"
     NOTHING_NEW = "nothing_new"
+    CONTENT_FILTER = "content_filter"  # An endpoint refused to go on. It is final.
 
 
 class ToolCall(Struct, frozen=True, omit_defaults=True):
-    """`id` is the one that a chat server gave it."""
+    """`id` is the one that a chat server gave it, and `echo` what that wants sent back with it."""
 
     name: str
     arguments: dict[str, str]
     id: str = ""
+    echo: dict[str, Any] = {}
 
     @classmethod
     def search(cls, query: str) -> "ToolCall":
@@ -71,7 +74,10 @@ class Tokens(Struct, frozen=True):
 
 
 class Turn(Struct, frozen=True, omit_defaults=True, tag="turn"):
-    """A thought, then tool calls or an answer. A turn with neither could not be read."""
+    """A thought, then tool calls or an answer. A turn with neither could not be read.
+
+    `echo` holds the fields that a chat server wants sent back with it, such as its reasoning.
+    """
 
     thought: str = ""
     calls: tuple[ToolCall, ...] = ()
@@ -81,6 +87,7 @@ class Turn(Struct, frozen=True, omit_defaults=True, tag="turn"):
     well_formed: bool = True
     truncated: bool = False
     tokens: Tokens | None = None
+    echo: dict[str, Any] = {}
 
     @property
     def awaits_tools(self) -> bool:

@@ -1,5 +1,6 @@
 """What the judges made of a trajectory."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 from msgspec import Struct
@@ -28,6 +29,10 @@ class Verdict(Struct, frozen=True):
         return self.novel and self.useful is None
 
 
+def all_judged(verdicts: Iterable[Verdict]) -> bool:
+    return not any(verdict.unjudged for verdict in verdicts)
+
+
 class Graded(Struct, frozen=True):
     """A trajectory with its outcome, and one verdict for each of its rounds."""
 
@@ -46,15 +51,25 @@ class Graded(Struct, frozen=True):
 
     @property
     def fully_judged(self) -> bool:
-        return not any(verdict.unjudged for verdict in self.verdicts)
+        return all_judged(self.verdicts)
 
 
 class Blame(StrEnum):
     """Why an answer was wrong."""
 
+    NO_SEARCH = "no_search"  # It made no search.
     QUERY = "query"  # Evidence was missing, and a better query finds it.
     RETRIEVER = "retriever"  # Evidence was missing, and its best query does not show it either.
     READING = "reading"  # All the evidence was shown.
+
+
+class Answered(Struct, frozen=True):
+    """A trajectory on a held-out question, with what it took, before any judge has seen it."""
+
+    trajectory: Trajectory
+    tokens: int
+    seconds: float
+    cost: float
 
 
 class Examined(Graded, frozen=True):

@@ -1,14 +1,13 @@
 """Keyword retrieval with bm25s."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryFile
 
 import bm25s
 import numpy as np
+from bm25s.stopwords import STOPWORDS_EN
 
 from smartsearch._batching import Batcher
 from smartsearch._console import progress
@@ -16,10 +15,10 @@ from smartsearch._errors import SmartSearchError
 from smartsearch._retrieval.retriever import Hit
 from smartsearch._retrieval.store import PassageStore
 from smartsearch._runs.disk import require_space
-from smartsearch._text import UNSPACED
+from smartsearch._text import search_terms
 
 _BATCH, _CHUNK = 64, 4096
-_RUN, _TERM = re.compile(f"[{UNSPACED}]+"), rf"\w\w+|[{UNSPACED}]"
+_STOP_WORDS = frozenset(STOPWORDS_EN) - {"a"}  # It is also the A of "vitamin A".
 
 
 def write_bm25(folder: Path, store: PassageStore) -> None:
@@ -63,14 +62,7 @@ def _words(store: PassageStore, label: str) -> Iterator[tuple[int, list[list[str
 
 
 def _tokenize(texts: Sequence[str]) -> list[list[str]]:
-    spaced = [_RUN.sub(_singly_and_in_pairs, text) for text in texts]
-    words = bm25s.tokenize(spaced, token_pattern=_TERM, return_ids=False, show_progress=False)
-    return [[word for word in passage if word] for passage in words]
-
-
-def _singly_and_in_pairs(run: re.Match[str]) -> str:
-    """Most Chinese words have two characters, and pairs find them with no dictionary."""
-    return " ".join(["", *run[0], *map("".join, pairwise(run[0])), ""])
+    return [[term for term in search_terms(text) if term not in _STOP_WORDS] for text in texts]
 
 
 class Bm25Retriever:

@@ -15,7 +15,12 @@ from smartsearch._data.rows import read_rows
 from smartsearch._errors import SmartSearchError
 from smartsearch._hashing import digest, file_digest
 from smartsearch._records.question import Passage
-from smartsearch._retrieval.documents import cut_document, cut_row, find_documents
+from smartsearch._retrieval.documents import (
+    cut_document,
+    cut_row,
+    find_documents,
+    has_rule_below_front_matter,
+)
 
 PASSAGE_COLUMNS = Columns(
     {
@@ -57,6 +62,8 @@ class Corpus:
                 return cls(identify(path) + named, lambda: _read_file(path, columns))
             names = find_documents(path)
             identity = digest(words, [(name, identify(path / name)) for name in names])
+            if any(has_rule_below_front_matter(path / name) for name in names):
+                identity = digest(identity, "whole")  # An index of the plain name may lack text.
             return cls(identity, lambda: _read_documents(path, names, words))
 
     @classmethod
@@ -114,7 +121,6 @@ def _placed_passages(path: Path, columns: Columns) -> Iterator[tuple[str, Passag
     for number, (where, row) in enumerate(read_rows(path, columns)):
         with reading(where):
             passage = _passage(filled(row), number)
-            f"{passage.id}{passage.contents}".encode()  # JSON can hold half of a character.
         yield where, passage
 
 

@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+import yaml
+from frontmatter.default_handlers import YAMLHandler
 
 from smartsearch._data.files import read_document
 from smartsearch._records.question import Passage
 from smartsearch._text import one_line, written_words
 
 _SUFFIXES = (".txt", ".md", ".markdown")
-_TITLE = re.compile(r"\s*(?:---\n.*?\n---\s*)?#+ +([^\n]+)", re.DOTALL)
+_TITLE = re.compile(r"\s*#+ +([^\n]+)")
 _STATED_TITLE = re.compile(r"---\ntitle: ([^\n]{1,300})\n")
 _SENTENCE_END = re.compile(r"[.!?]\s|[\u3002\uff01\uff1f]|\n[ \t]*\n")
 
@@ -22,12 +27,30 @@ def find_documents(folder: Path) -> list[str]:
 
 
 def cut_document(folder: Path, name: str, words: int) -> Iterator[Passage]:
-    """Ids are like `notes/a.md#3`. The title is an opening heading, or else the file's name."""
-    title, text = Path(name).stem, read_document(folder / name)
+    """Ids are like `notes/a.md#3`. The title is an opening heading, a stated one or the name."""
+    stated, text = _split_front_matter(read_document(folder / name))
+    title = stated["title"] if isinstance(stated.get("title"), str) else Path(name).stem
     if heading := _TITLE.match(text):
         title, text = heading[1].strip(), text[heading.end() :]
     for number, passage in enumerate(_pack_sentences(text, words)):
         yield Passage(f"{name}#{number}", title, passage)
+
+
+def has_rule_below_front_matter(path: Path) -> bool:
+    with path.open("rb") as file:
+        if b"---" not in file.read(16).replace(b"\0", b""):
+            return False
+    return read_document(path).count("\n---") > 1
+
+
+def _split_front_matter(text: str) -> tuple[dict[str, Any], str]:
+    """Prose between two rules is no front matter."""
+    with suppress(ValueError, RecursionError, yaml.YAMLError):
+        if (handler := YAMLHandler()).detect(text):
+            head, body = handler.split(text)
+            if isinstance(stated := yaml.safe_load(head), dict):
+                return stated, body
+    return {}, text
 
 
 def cut_row(row: Passage, words: int) -> Iterator[Passage]:

@@ -5,47 +5,29 @@ What they count is kept in files, so a limit holds for all of a run's processes 
 
 import asyncio
 import time
-from collections.abc import MutableMapping
 from dataclasses import dataclass, field
 from itertools import count
-
-import msgspec
-from diskcache import Cache
 
 from smartsearch._console import say
 from smartsearch._errors import OutageError
 from smartsearch._hashing import digest
 from smartsearch._llm.spending import Budget
 from smartsearch._retrieval.retriever import Hit, Retriever
+from smartsearch._runs.cache import DiskStore, Memo, Store
 
 FORMAT = 1
 _FIRST_WAIT, _LONGEST_WAIT = 0.25, 8.0
 
 
-@dataclass(frozen=True)
 class Cached:
-    """Equal searches that overlap in time share one. A failure is never stored."""
-
-    inner: Retriever
-    store: MutableMapping[str, bytes]
-    identity: object = None
-    _running: dict[str, asyncio.Task[list[Hit]]] = field(default_factory=dict)
+    def __init__(self, inner: Retriever, store: Store, identity: object = None) -> None:
+        self._inner = inner
+        self._memo = Memo(store, list[Hit])
+        self._identity = identity
 
     async def search(self, query: str, k: int) -> list[Hit]:
-        key = digest(FORMAT, self.identity, query, k)
-        if (stored := self.store.get(key)) is not None:
-            return msgspec.json.decode(stored, type=list[Hit])
-        if key not in self._running:
-            self._running[key] = asyncio.create_task(self._fetch(key, query, k))
-        return await asyncio.shield(self._running[key])
-
-    async def _fetch(self, key: str, query: str, k: int) -> list[Hit]:
-        try:
-            hits = await self.inner.search(query, k)
-            self.store[key] = msgspec.json.encode(hits)
-            return hits
-        finally:
-            del self._running[key]
+        key = digest(FORMAT, self._identity, query, k)
+        return await self._memo.fetch(key, lambda: self._inner.search(query, k), list)
 
 
 @dataclass(frozen=True)
@@ -54,16 +36,16 @@ class Paced:
 
     inner: Retriever
     per_minute: float
-    clock: Cache
+    clock: DiskStore
     service: str
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def search(self, query: str, k: int) -> list[Hit]:
         async with self._turn:
             gap = 60 / self.per_minute
-            with self.clock.transact():
-                start = max(time.time(), self.clock.get(self.service, 0.0) + gap)
-                self.clock[self.service] = start
+            with self.clock.opened() as clock, clock.transact():
+                start = max(time.time(), clock.get(self.service, 0.0) + gap)
+                clock[self.service] = start
             await asyncio.sleep(start - time.time())
         return await self.inner.search(query, k)
 

@@ -1,11 +1,13 @@
 """A retriever behind HTTP: our server, Search-R1's, the method's authors', Serper, or your own."""
 
 import asyncio
-from urllib.parse import quote_plus, urlsplit
+import logging
+from urllib.parse import urlsplit
 
 import httpx
 
 from smartsearch._errors import OutageError, RefusedQueryError, SmartSearchError
+from smartsearch._keys import hide_key
 from smartsearch._retrieval.http_api import HttpApi
 from smartsearch._retrieval.retriever import Hit
 
@@ -13,10 +15,22 @@ _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _MAX_REPLY_BYTES = 2**25
 
 
+def _drop_query(record: logging.LogRecord) -> bool:
+    """httpx logs each request's address, and that of a GET API may hold its key."""
+    if isinstance(record.args, tuple):
+        record.args = tuple(
+            part.copy_with(query=None) if isinstance(part, httpx.URL) else part
+            for part in record.args
+        )
+    return True
+
+
 class HttpRetriever:
     def __init__(
         self, api: HttpApi, url: str, key: str = "", timeout: float = 60, concurrency: int = 64
     ) -> None:
+        if key:
+            logging.getLogger("httpx").addFilter(_drop_query)
         address = urlsplit(url)
         self._url = url if address.path.strip("/") else url.rstrip("/") + api.route
         self._api = api
@@ -69,6 +83,4 @@ class HttpRetriever:
         return SmartSearchError(f"{message}\nCheck retriever.url.")
 
     def _describe(self, event: str) -> str:
-        for spelling in (self._key, quote_plus(self._key)) if self._key else ():
-            event = event.replace(spelling, "<key>")
-        return f"The search service {self._url} {event:.400}"
+        return f"The search service {self._url} {hide_key(self._key, event):.400}"

@@ -5,6 +5,7 @@ no part opens that is half-written, cut short, or made for another corpus or enc
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -12,7 +13,7 @@ from filelock import FileLock
 
 from smartsearch._console import say
 from smartsearch._errors import SmartSearchError
-from smartsearch._runs.step import MANIFEST, Step, read_manifest
+from smartsearch._runs.step import MANIFEST, Step, read_manifest, set_aside
 from smartsearch._runs.stored import require_format
 
 FORMAT = 1
@@ -50,6 +51,23 @@ class IndexFolder:
                     self._build(name, origin, write)
         self.check(name, origin)
         return self.path / name
+
+    def drop_unless(self, name: str, key: str, version: int) -> None:
+        """Deletes the files of a part that an earlier `version` of its method made."""
+
+        def outdated() -> Part | None:
+            part = self.read(name)
+            return part if part and int(part.origin.get(key) or 1) < version else None
+
+        if outdated():
+            with FileLock(self.path / ".lock"):
+                if part := outdated():
+                    folder = set_aside(self.path / name)
+                    for file in folder.iterdir():
+                        if file.name in (*part.files, MANIFEST):
+                            file.unlink()
+                    with suppress(OSError):  # A user has added to it.
+                        folder.rmdir()
 
     def _build(self, name: str, origin: Origin, write: Callable[[Path], None]) -> None:
         step = Step(self.path / name, origin)

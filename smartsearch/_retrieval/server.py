@@ -1,23 +1,30 @@
 """A retriever as a web app, on the routes of Search-R1 and of the SmartSearch authors.
 
-Every query is a coroutine of its own, so the retriever batches across requests.
+Every query is a coroutine of its own, so the retriever batches across requests. A large request
+is searched a window at a time, so others get their turn, and its reply waits on disk.
 """
 
 import asyncio
 import secrets
-from collections.abc import Sequence
-from typing import Annotated, TypeVar
+from collections.abc import AsyncIterator, Callable, Sequence
+from io import BytesIO
+from itertools import starmap
+from tempfile import SpooledTemporaryFile
+from typing import IO, Annotated, TypeVar
 
 import msgspec
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
+from fastapi.responses import JSONResponse, StreamingResponse
 from msgspec import Meta, Struct
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import ClientDisconnect
 
 from smartsearch._errors import RefusedQueryError, SmartSearchError
 from smartsearch._retrieval.retriever import MAX_QUERY_CHARACTERS, Hit, Retriever, ServerLimits
 
 Body = TypeVar("Body")
 _K = Annotated[int, Meta(ge=1)]
+_WINDOW, _BLOCK = 64, 2**20
 
 
 class _Retrieve(Struct):
@@ -49,45 +56,54 @@ class _Routes:
 
     async def retrieve(self, request: Request) -> Response:
         body = await _read(request, _Retrieve)
-        found, errors = await self._search_each(body.queries, body.topk)
-        result = [
-            [
-                {"document": _document(hit), "score": hit.score}
-                if body.return_scores
-                else _document(hit)
-                for hit in hits
-            ]
-            for hits in found
-        ]
+        view = _scored_documents if body.return_scores else _documents
+        (result,), errors = await self._search_each(request, body.queries, body.topk, view)
         # Search-R1's trainer reads `result` whatever the status, so a refusal has one too.
-        if errors and len(errors) == len(found):
-            return _json({"result": result, "errors": errors, "detail": errors[0]}, 400)
-        return _json({"result": result, **({"errors": errors} if errors else {})})
+        refused = bool(errors) and len(errors) == len(body.queries)
+        fields = {"errors": errors, **({"detail": errors[0]} if refused else {})}
+        end = b"," + msgspec.json.encode(fields)[1:] if errors else b"}"
+        return _streamed(b'{"result":[', result, b"]", end, status=400 if refused else 200)
 
     async def search(self, request: Request) -> Response:
         body = await _read(request, _Search)
-        (hits,), errors = await self._search_each([body.query], body.top_n)
+        found, errors = await self._search_each(
+            request, [body.query], body.top_n, _documents, _scores
+        )
         if errors:
             raise HTTPException(400, errors[0])
-        documents = [_document(hit) for hit in hits]
-        return _json([documents, [hit.score for hit in hits]] if body.return_score else documents)
+        documents, scores = found
+        return (
+            _streamed(b"[", documents, b",", scores, b"]")
+            if body.return_score
+            else _streamed(documents)
+        )
 
     async def batch_search(self, request: Request) -> Response:
         body = await _read(request, _BatchSearch)
-        found, errors = await self._search_each(body.query, body.top_n)
-        if errors and len(errors) == len(found):
+        found, errors = await self._search_each(
+            request, body.query, body.top_n, _documents, _scores
+        )
+        if errors and len(errors) == len(body.query):
             raise HTTPException(400, errors[0])
-        documents = [[_document(hit) for hit in hits] for hits in found]
-        scores = [[hit.score for hit in hits] for hits in found]
-        return _json([documents, scores] if body.return_score else documents)
+        documents, scores = found
+        if body.return_score:
+            return _streamed(b"[[", documents, b"],[", scores, b"]]")
+        return _streamed(b"[", documents, b"]")
 
     async def health(self) -> Response:
-        return _json({"status": "healthy", "passages": self._passages})
+        return JSONResponse({"status": "healthy", "passages": self._passages})
 
     async def _search_each(
-        self, queries: Sequence[str], k: int | None
-    ) -> tuple[list[list[Hit]], dict[int, str]]:
-        """A bad query gets no hits and an error under its position. The others are answered."""
+        self,
+        request: Request,
+        queries: Sequence[str],
+        k: int | None,
+        *views: Callable[[Sequence[Hit]], object],
+    ) -> tuple[list[IO[bytes]], dict[int, str]]:
+        """For each view, its JSON for every query, between commas.
+
+        A bad query gets no hits and an error under its position. The others are answered.
+        """
         k = self._default_k if k is None else self._checked(k)
         if len(queries) > (most := self._limits.max_queries):
             raise HTTPException(413, f"{len(queries)} queries are above serve.max_queries={most}.")
@@ -102,7 +118,15 @@ class _Routes:
             except SmartSearchError as error:
                 raise HTTPException(503, str(error)) from error
 
-        return await asyncio.gather(*map(search, range(len(queries)), queries)), errors
+        files: list[IO[bytes]] = [SpooledTemporaryFile(_BLOCK) for _ in views]  # noqa: SIM115
+        for first in range(0, len(queries), _WINDOW):
+            if first and await request.is_disconnected():
+                raise ClientDisconnect
+            window = enumerate(queries[first : first + _WINDOW], first)
+            found = await asyncio.gather(*starmap(search, window))
+            for file, view in zip(files, views, strict=True):
+                file.write(b"," * bool(first) + msgspec.json.encode(list(map(view, found)))[1:-1])
+        return files, errors
 
     def _checked(self, k: int) -> int:
         if self._passages is not None and k > self._passages:
@@ -131,6 +155,7 @@ def make_app(
     app = FastAPI(openapi_url=None)  # Its documentation page would load scripts from other hosts.
     app.include_router(guarded)
     app.add_api_route("/health", routes.health)
+    app.add_exception_handler(ClientDisconnect, lambda *_: Response(status_code=400))
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=limits.max_body_kb * 1024)
     return app
 
@@ -150,9 +175,28 @@ def _usable(query: str) -> str:
     return query
 
 
-def _document(hit: Hit) -> dict[str, str]:
-    return {"id": hit.passage.id, "contents": hit.passage.contents}
+def _documents(hits: Sequence[Hit]) -> list[dict[str, str]]:
+    return [{"id": hit.passage.id, "contents": hit.passage.contents} for hit in hits]
 
 
-def _json(content: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(content), status, media_type="application/json")
+def _scores(hits: Sequence[Hit]) -> list[float]:
+    return [hit.score for hit in hits]
+
+
+def _scored_documents(hits: Sequence[Hit]) -> list[dict[str, object]]:
+    pairs = zip(_documents(hits), _scores(hits), strict=True)
+    return [{"document": document, "score": score} for document, score in pairs]
+
+
+def _streamed(*parts: bytes | IO[bytes], status: int = 200) -> Response:
+    length = sum(len(part) if isinstance(part, bytes) else part.tell() for part in parts)
+
+    async def blocks() -> AsyncIterator[bytes]:
+        for part in parts:
+            with BytesIO(part) if isinstance(part, bytes) else part as file:
+                file.seek(0)
+                while block := file.read(_BLOCK):
+                    yield block
+                    await asyncio.sleep(0)
+
+    return StreamingResponse(blocks(), status, {"Content-Length": str(length)}, "application/json")

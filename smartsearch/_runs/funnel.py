@@ -1,10 +1,27 @@
 """How many items went into a filter, and why each of the others did not come out."""
 
 from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
 
 from smartsearch._console import say
 from smartsearch._errors import NothingToTrainOnError
 from smartsearch._runs.run import Run
+from smartsearch._runs.stored import own_json, read_json, set_entry
+
+_FILE = "funnels.json"
+
+
+class Counts(Struct):
+    total: int = field(name="in")
+    kept: int
+    dropped: dict[str, int]
+
+
+def read_funnels(stage: Path) -> dict[str, Any]:
+    return dict(read_json(own_json(stage / _FILE, dict[str, Counts])))
 
 
 class Funnel:
@@ -28,8 +45,8 @@ class Funnel:
         say(f"{self._name}: {total} in, {self.kept} kept")
         for fault, count in self.dropped.most_common():
             say(f"  - {count} {fault}")
-        entry = {"in": total, "kept": self.kept, "dropped": dict(self.dropped)}
-        run.update_json(f"{self._stage}/funnels.json", {self._name: entry})
+        counts = Counts(total, self.kept, dict(self.dropped))
+        set_entry(run.folder / self._stage / _FILE, self._name, counts)
 
     def require_any(self, advice: str) -> None:
         if not self.kept:

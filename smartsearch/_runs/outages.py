@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from smartsearch._errors import OutageError, SmartSearchError
+from smartsearch._errors import FilteredError, OutageError, SmartSearchError
 
 Result = TypeVar("Result")
 _log = logging.getLogger(__name__)
@@ -24,6 +24,8 @@ class OutageMeter:
         while True:
             try:
                 result = await attempt()
+            except FilteredError:
+                raise
             except OutageError as error:
                 self.failed(error)
             else:
@@ -35,8 +37,10 @@ class OutageMeter:
 
     def failed(self, error: SmartSearchError) -> None:
         self.calls += 1
-        self.failures += 1
         _log.warning("%s failed: %s", self._service, error)
+        if isinstance(error, FilteredError):  # It says nothing of the service's health.
+            return
+        self.failures += 1
         if self.failures > self._max_rate * max(self.calls, _LEAST_CALLS):
             raise SmartSearchError(
                 f"{self._service} failed {self.failures} times in {self.calls}, which is past "

@@ -14,22 +14,24 @@ FORMAT = 1
 Record = TypeVar("Record")
 
 
-class _Line(msgspec.Struct):
+class _Line(msgspec.Struct, omit_defaults=True):
     format: int
     key: str
     record: msgspec.Raw
+    origin: str = ""
 
 
 class RecordFile(Generic[Record]):
     """Reads in key order, whatever order the records came in. A key's last record counts.
 
-    Only offsets are held in memory.
+    Only offsets and origins are held in memory. An origin is a hash of what a record was made from.
     """
 
     def __init__(self, path: Path, kind: type[Record]) -> None:
         self.path = path
         self._decoder = msgspec.json.Decoder(kind)
         self._offsets: dict[str, int] = {}
+        self._origins: dict[str, str] = {}
         self._end = 0
         if path.exists():
             self._scan()
@@ -44,16 +46,19 @@ class RecordFile(Generic[Record]):
                 except msgspec.DecodeError as error:
                     raise SmartSearchError(f"{self.path}:{number}: {error}") from error
                 require_format(line.format, FORMAT, f"{self.path}:{number}")
-                self._offsets[line.key] = self._end
+                self._offsets[line.key], self._origins[line.key] = self._end, line.origin
                 self._end += len(raw)
 
-    def append(self, key: str, record: Record) -> None:
-        line = _Line(FORMAT, key, msgspec.Raw(msgspec.json.encode(record)))
+    def append(self, key: str, record: Record, origin: str = "") -> None:
+        line = _Line(FORMAT, key, msgspec.Raw(msgspec.json.encode(record)), origin)
         with self.path.open("ab") as file:
             os.ftruncate(file.fileno(), self._end)
             written = file.write(msgspec.json.encode(line) + b"\n")
-        self._offsets[key] = self._end
+        self._offsets[key], self._origins[key] = self._end, origin
         self._end += written
+
+    def origin(self, key: str) -> str:
+        return self._origins[key]
 
     def drop_from(self, first: str) -> None:
         """Cuts the file at the earliest record whose key sorts at or after `first`."""

@@ -1,24 +1,22 @@
 """The run folder: it records what was run, and skips or resumes each step."""
 
 import asyncio
-import shutil
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
-import msgspec
 from filelock import FileLock
 
 from smartsearch._console import progress, say
+from smartsearch._hashing import digest
 from smartsearch._runs.outages import OutageMeter
 from smartsearch._runs.record_file import Record, RecordFile
+from smartsearch._runs.record_step import RecordStep, stored_files
 from smartsearch._runs.step import Step, read_manifest
-from smartsearch._runs.stored import write_json
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-RECORDS = "records.jsonl"
 
 
 class Run:
@@ -55,19 +53,22 @@ class Run:
         `make_room` is called before another run's result replaces this one's.
         """
         step = Step(self.folder / name, inputs)
-        with self._alone_at(step):
-            jobs = sorted(self._sweep.glob("*/")) if self._sweep else []
-            sources = (run / name for run in (self.earlier, *jobs) if run)
+        with self._alone_at(name, step.key):
+            sources = self._places(name)
             if not step.finished and (source := next(filter(step.made, sources), None)):
-                shutil.copytree(source, step.open(), dirs_exist_ok=True)
+                step.fill_from(source)
                 make_room()
                 step.publish(**read_manifest(source).result)  # type: ignore[union-attr]
             yield step
 
-    def _alone_at(self, step: Step) -> AbstractContextManager[object]:
+    def _places(self, name: str) -> list[Path]:
+        jobs = sorted(self._sweep.glob("[!.]*/")) if self._sweep else []
+        return [run / name for run in dict.fromkeys((self.folder, self.earlier, *jobs)) if run]
+
+    def _alone_at(self, name: str, key: str) -> AbstractContextManager[object]:
         if self._sweep is None:
             return nullcontext()
-        return FileLock(self._sweep / ".locks" / f"{step.folder.name}-{step.key}")
+        return FileLock(self._sweep / ".locks" / f"{Path(name).name}-{key}")
 
     def records(
         self,
@@ -76,35 +77,36 @@ class Run:
         kind: type[Record],
         items: Mapping[str, Item],
         produce: Callable[[Item], Awaitable[Record]],
+        is_whole: Callable[[Record], bool] | None = None,
     ) -> RecordFile[Record]:
         """One record for each item, each made in its own coroutine and stored as it ends."""
-        with self.step(name, (inputs, items)) as step:
-            if step.finished:
-                say(f"{name}: already done")
-            else:
-                self._fill(step, name, kind, items, produce)
-        return RecordFile(step.folder / RECORDS, kind)
+        step = RecordStep(self.folder / name, inputs, kind, items, is_whole)
+        label = name.lstrip(".")
+        with self._alone_at(name, step.key):
+            if (records := step.finished()) is not None:
+                say(f"{label}: already done")
+                return records
+            records = step.open(self._places(name))
+            if not (due := step.missing(records)):
+                say(f"{label}: already done")
+                return step.publish(records=len(records), outages=0)
+            outages = OutageMeter(label, self._max_outage_rate)
+            with progress(label, len(items), len(items) - len(due)) as advance:
 
-    def _fill(
-        self,
-        step: Step,
-        name: str,
-        kind: type[Record],
-        items: Mapping[str, Item],
-        produce: Callable[[Item], Awaitable[Record]],
-    ) -> None:
-        records = RecordFile(step.open() / RECORDS, kind)
-        outages = OutageMeter(name, self._max_outage_rate)
-        with progress(name, len(items), len(records)) as advance:
+                async def make(key: str) -> None:
+                    record = await outages.retry(lambda: produce(items[key]))
+                    records.append(key, record, step.origins[key])
+                    advance(1)
 
-            async def make(key: str) -> None:
-                records.append(key, await outages.retry(lambda: produce(items[key])))
-                advance(1)
+                self.wait(self._each(due, make))
+            if outages.failures:
+                say(f"{label}: {outages.failures} outages were retried")
+            return step.publish(records=len(records), outages=outages.failures)
 
-            self.wait(self._each([key for key in items if key not in records], make))
-        if outages.failures:
-            say(f"{name}: {outages.failures} outages were retried")
-        step.publish(records=len(records), outages=outages.failures)
+    def find(self, name: str, inputs: object, kind: type[Record]) -> RecordFile[Record] | None:
+        """The records of a step on exactly these inputs and items, if any run has them."""
+        wanted, files = digest(inputs), (f for p in self._places(name) for f in stored_files(p))
+        return next((RecordFile(path, kind) for key, path in files if key == wanted), None)
 
     async def _each(self, keys: Iterable[str], make: Callable[[str], Awaitable[None]]) -> None:
         queue = iter(keys)
@@ -119,10 +121,3 @@ class Run:
         finally:
             for worker in workers:
                 worker.cancel()
-
-    def update_json(self, name: str, entries: Mapping[str, object]) -> None:
-        """Sets entries of a JSON object in the run folder, and keeps its others."""
-        path = self.folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        present = msgspec.json.decode(path.read_bytes()) if path.exists() else {}
-        write_json(path, {**present, **entries})

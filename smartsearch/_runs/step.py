@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
+from smartsearch._errors import SmartSearchError
 from smartsearch._hashing import digest
-from smartsearch._runs.stored import read_versioned, write_json
+from smartsearch._runs.stored import has_shape, own, read_versioned, write_json
 
 FORMAT = 1
 MANIFEST = "step.json"
@@ -19,9 +20,22 @@ class Manifest(msgspec.Struct, frozen=True):
     result: dict[str, Any] = {}
 
 
+def is_step(folder: Path) -> bool:
+    return has_shape(folder / MANIFEST, Manifest, FORMAT)
+
+
 def read_manifest(folder: Path) -> Manifest | None:
-    path = folder / MANIFEST
-    return read_versioned(path, Manifest, FORMAT) if path.is_file() else None
+    return read_versioned(folder / MANIFEST, Manifest, FORMAT) if is_step(folder) else None
+
+
+def own_folder(path: Path) -> Path:
+    """Where the step of this name is, or goes: never in a folder of the user's."""
+    return own(path, is_step)
+
+
+def set_aside(folder: Path) -> Path:
+    key = manifest.key if (manifest := read_manifest(folder)) else "unknown"
+    return folder.rename(folder.with_name(f"{folder.stem}-{key[:8]}-{folder.stat().st_mtime_ns}"))
 
 
 class Step:
@@ -30,7 +44,7 @@ class Step:
     def __init__(self, folder: Path, inputs: object) -> None:
         self.folder = folder
         self.key = digest(inputs)
-        self.partial = folder.with_name(f"{folder.name}.partial")
+        self.partial = own_folder(folder.with_name(f"{folder.name}.partial"))
 
     @property
     def finished(self) -> bool:
@@ -41,20 +55,36 @@ class Step:
         manifest = read_manifest(folder)
         return manifest is not None and manifest.key == self.key
 
+    def require_free(self) -> None:
+        if self.folder.exists() and not is_step(self.folder) and any(self.folder.iterdir()):
+            raise SmartSearchError(
+                f"{self.folder} was not made by SmartSearch, which needs that name. Move it, or "
+                "choose another run_dir."
+            )
+
     def open(self) -> Path:
         """The working folder. What an interrupted attempt on the same inputs left is kept."""
+        self.require_free()
         if not self.made(self.partial):
             shutil.rmtree(self.partial, ignore_errors=True)
-            self.partial.mkdir(parents=True)
-            write_json(self.partial / MANIFEST, Manifest(FORMAT, self.key))
+            self.mark(self.partial)
         return self.partial
 
+    def fill_from(self, source: Path, *left_out: str) -> Path:
+        """Opens the working folder, with a copy of all that `source` holds but its manifest."""
+
+        def ignore(folder: str, _: list[str]) -> list[str]:
+            return [MANIFEST, *left_out] if Path(folder) == source else []
+
+        shutil.copytree(source, self.open(), False, ignore, shutil.copyfile, dirs_exist_ok=True)
+        return self.partial
+
+    def mark(self, folder: Path, **result: object) -> None:
+        write_json(folder / MANIFEST, Manifest(FORMAT, self.key, result))
+
     def publish(self, **result: object) -> None:
-        write_json(self.partial / MANIFEST, Manifest(FORMAT, self.key, result))
-        # Moved aside first: a kill during the deletion must not leave a half that looks whole.
-        outdated = self.folder.with_name(f"{self.folder.name}.outdated")
-        shutil.rmtree(outdated, ignore_errors=True)
-        if self.folder.exists():
-            self.folder.rename(outdated)
+        """What was there is set aside, since a user may have added to it."""
+        self.mark(self.partial, **result)
+        if is_step(self.folder):
+            set_aside(self.folder)
         self.partial.rename(self.folder)
-        shutil.rmtree(outdated, ignore_errors=True)

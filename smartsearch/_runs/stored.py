@@ -1,33 +1,96 @@
-"""The JSON files that SmartSearch stores, and their format versions."""
+"""The files that SmartSearch stores: whose they are, their format versions, and whole writes."""
 
+import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+from uuid import uuid4
 
 import msgspec
 
-from smartsearch._data.files import reading
 from smartsearch._errors import SmartSearchError
 
 _Stored = TypeVar("_Stored")
+_OTHER_NAMES = [f".smartsearch{number}" for number in ("", *range(2, 10))]
 
 
 class _Versioned(msgspec.Struct):
     format: int
 
 
+def own(path: Path, is_ours: Callable[[Path], bool]) -> Path:
+    """Where our file or folder of this name is, or goes. A user's keeps the name itself.
+
+    Ours is then `metrics.smartsearch.json`, say, and stays so once theirs is gone.
+    """
+    names = [path, *(path.with_stem(path.stem + mark) for mark in _OTHER_NAMES)]
+    ours = [name for name in names if name.exists() and is_ours(name)]
+    if not (places := ours or [name for name in names if not os.path.lexists(name)]):
+        raise SmartSearchError(f"{path} is not SmartSearch's. Move it, or choose another folder.")
+    return places[0]
+
+
+def own_json(path: Path, kind: Any, supported: int | None = None) -> Path:
+    """`own` for a file that is known by its shape."""
+    return own(path, lambda name: has_shape(name, kind, supported))
+
+
+def has_shape(path: Path, kind: Any, supported: int | None = None) -> bool:
+    """A version above `supported` may have any shape, and is refused where it is read."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        content = file.readline() if path.suffix == ".jsonl" else file.read()
+    try:
+        if supported and msgspec.json.decode(content, type=_Versioned).format > supported:
+            return True
+        return msgspec.json.decode(content, type=kind) != {}
+    except (ValueError, RecursionError):
+        return False
+
+
+def write_whole(path: Path, blocks: Iterable[bytes]) -> None:
+    """Replaces the file in one move, so that neither a reader nor a kill meets half of it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            file.writelines(blocks)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def write_json(path: Path, value: object) -> None:
-    """Replaces the file whole, so that a reader never meets half of it."""
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
-    partial.replace(path)
+    write_whole(path, [msgspec.json.format(msgspec.json.encode(value)), b"\n"])
+
+
+def write_json_lines(path: Path, rows: Iterable[object]) -> None:
+    write_whole(path, (msgspec.json.encode(row) + b"\n" for row in rows))
+
+
+def read_json(path: Path, kind: Any = dict[str, Any]) -> Any:
+    """A file that is not there holds no entries."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind) if path.exists() else {}
+    except (ValueError, RecursionError) as error:
+        raise SmartSearchError(f"{path}: {error}") from error
+
+
+def set_entry(path: Path, name: str, entry: object) -> None:
+    """In a JSON object whose other entries are of the same kind, and are kept."""
+    path = own_json(path, dict[str, type(entry)])  # type: ignore[misc]
+    write_json(path, {**read_json(path), name: entry})
 
 
 def read_versioned(path: Path, kind: type[_Stored], supported: int) -> _Stored:
     """The version is read first, because a later one may have another shape."""
-    with reading(path):
+    try:
         content = path.read_bytes()
         require_format(msgspec.json.decode(content, type=_Versioned).format, supported, path)
         return msgspec.json.decode(content, type=kind)
+    except (OSError, ValueError, RecursionError) as error:
+        raise SmartSearchError(f"{path}: {error}") from error
 
 
 def require_format(found: int, supported: int, where: object) -> None:

@@ -72,7 +72,7 @@ def _documents(path: Path) -> Iterator[tuple[str, Row]]:
 
 
 def _page(row: Row) -> Page:
-    if "contents" in row:
+    if "contents" in row and row["contents"] == row.get("text"):
         passage = Passage.from_contents("", row["contents"])
         row = {"title": passage.title, **row, "text": passage.text}
     if not (title := str(row["title"]).strip()):

@@ -48,6 +48,7 @@ class TraceReader:
     def read(self, path: Path) -> Iterator[Trace]:
         if path.is_dir():
             ours = sorted([*path.rglob("records.jsonl"), *path.rglob("groups.jsonl")])
+            ours = [file for file in ours if "/." not in f"/{file.relative_to(path).as_posix()}"]
             for file in ours or sorted(
                 f for f in path.iterdir() if f.suffix in (".jsonl", ".json", *_PLAIN_TEXT)
             ):

@@ -8,8 +8,14 @@ from smartsearch._traces.passages import passages_in_text
 
 _TAG = re.compile(r"<(/?)(search|result|information|answer)>")
 _RESULTS = ("result", "information")
-_ASSISTANT = re.compile(r"(?:<\|im_start\|>|^)assistant\n", re.MULTILINE)
-_USER = re.compile(r"(?:<\|im_start\|>|^)user\n", re.MULTILINE)
+# How the chat templates of Qwen, Llama, Gemma, Granite, Phi and DeepSeek open a role's turn.
+_HEADER = (
+    r"(?:<\|im_start\|>|^){0}\n|<start_of_turn>{1}\n|<\|\w{{1,20}}\|>{0}<\|\w{{1,20}}\|>"
+    r"|<[|\uff5c](?i:{0})[|\uff5c]>"
+)
+_ASSISTANT = re.compile(_HEADER.format("assistant", "model") + r"|\[/INST]", re.MULTILINE)
+_USER = re.compile(_HEADER.format("user", "user") + r"|\[INST]", re.MULTILINE)
+_SPECIAL_TOKEN = re.compile(r"<\|\w{1,20}\|>|<end_of_turn>")
 _SEARCH_R1_PROMPT = re.compile(
     r"\s*Answer the given question\..{0,2000}?Question: ?.*", re.MULTILINE
 )
@@ -38,7 +44,7 @@ def split_prompt(text: str) -> tuple[str, str]:
 
 
 def question_in(prompt: str) -> str:
-    prompt = _ASSISTANT.split(_USER.split(prompt)[-1])[0].replace("<|im_end|>", "")
+    prompt = _SPECIAL_TOKEN.sub("", _ASSISTANT.split(_USER.split(prompt)[-1])[0])
     return prompt.rpartition("Question:")[2].strip()
 
 

@@ -7,7 +7,8 @@ from statistics import fmean
 
 from smartsearch._console import heading, say, show_table
 from smartsearch._evaluation.intervals import Difference
-from smartsearch._runs.stored import write_json
+from smartsearch._runs.reports import save_report, shape
+from smartsearch._runs.stored import has_shape, own
 from stages._ablation.summary import Comparison, Row, compare, pool
 from stages._ablation.trial import CURVES, Trial, load_trial
 from stages._wiring.sweep import Job, folder_name
@@ -32,9 +33,12 @@ def show_ablations(folder: Path, jobs: Mapping[str, Job]) -> None:
         _show(rows, comparisons)
         stem = f"ablations-{setting}" if setting else "ablations"
         content = {"format": FORMAT, "arms": rows, "comparisons": comparisons}
-        write_json(folder / f"{stem}.json", content)
-        plot_ablations(rows, folder / f"{stem}.png")
-        say(f"The plot is {folder / stem}.png")
+        plot = own(
+            folder / f"{stem}.png", lambda p: has_shape(p.with_suffix(".json"), shape(p.name))
+        )
+        save_report(plot.with_suffix(".json"), content)
+        plot_ablations(rows, plot)
+        say(f"The plot is {plot}")
     for name, job in jobs.items():
         if job.error is not None:
             say(f"{name} failed, and is left out: {job.error}", "red")

@@ -10,8 +10,9 @@ from smartsearch._evaluation.scoreboard import Scoreboard
 from smartsearch._records.repair import Group, Repaired
 from smartsearch._records.trajectory import Trajectory
 from smartsearch._runs.record_file import RecordFile
-from smartsearch._runs.run import RECORDS
-from smartsearch._runs.stored import read_versioned, write_json
+from smartsearch._runs.record_step import stored_records
+from smartsearch._runs.reports import report_path, save_report
+from smartsearch._runs.stored import read_versioned
 from stages._training import jobs
 from stages._wiring.config.training import ArmConfig
 from stages._wiring.workspace import Workspace
@@ -55,16 +56,16 @@ def save_trial(workspace: Workspace, arm: ArmConfig) -> None:
         sum(trajectory.sampled_tokens for trajectory in _rollouts(folder, arm.stage)),
         {name: [row["data"].get(name) for row in history] for name in CURVES if history},
     )
-    write_json(folder / _FILE, trial)
+    save_report(folder / _FILE, trial)
 
 
 def load_trial(folder: Path) -> Trial:
-    return read_versioned(folder / _FILE, Trial, FORMAT)
+    return read_versioned(report_path(folder / _FILE), Trial, FORMAT)
 
 
 def _rollouts(folder: Path, stage: str) -> Iterator[Trajectory]:
     if stage == "dpo":
-        for samples in RecordFile(folder / "dpo/rollouts" / RECORDS, list[Repaired]):
+        for samples in stored_records(folder / "dpo/rollouts", list[Repaired]):
             yield from (member.trajectory for sample in samples for member in sample.members)
     elif stage == "rl":
         for group in RecordFile(folder / "rl/training" / jobs.GROUPS, Group):

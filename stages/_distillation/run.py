@@ -1,6 +1,5 @@
 """Label, balance, fine-tune, set the thresholds, export, and report."""
 
-import shutil
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from judge._briefing import INSTRUCTIONS, Briefing
 from judge._student import StudentSpec
 from smartsearch._agent import tags
 from smartsearch._console import heading, say
-from smartsearch._runs.stored import write_json
+from smartsearch._runs.reports import save_report
 from stages._distillation import exam
 from stages._distillation.cases import collect, split_questions
 from stages._distillation.lessons import write_lessons
@@ -44,7 +43,7 @@ def distil(workspace: Workspace) -> None:
     verdicts = exam.score_verdicts(workspace, student, spec, cases["train"], cases["test"])
     rewrites = exam.score_rewrites(workspace, student, teacher, cases["test"])
     report = {"teacher": teacher.kind, "student": spec, "verdicts": verdicts, "rewrites": rewrites}
-    write_json(run.folder / "judge/report.json", report)
+    save_report(run.folder / "judge/report.json", report)
     workspace.unload()
     say(f"The student is in {run.folder / 'judge/model'}. Use it with judge=student.")
 
@@ -63,8 +62,6 @@ def _export(workspace: Workspace, trained: Model, spec: StudentSpec) -> None:
     with workspace.run.step("judge/model", (trained.identity, spec)) as step:
         if step.finished:
             return
-        folder = step.open()
-        agents_files = shutil.ignore_patterns(tags.FILE, "step.json")
-        shutil.copytree(Path(trained.path), folder, ignore=agents_files, dirs_exist_ok=True)
+        folder = step.fill_from(Path(trained.path), tags.FILE)
         spec.save(folder)
         step.publish()

@@ -3,7 +3,6 @@
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
 from judge._audit import Finding
@@ -12,7 +11,7 @@ from smartsearch._evaluation.scoreboard import Scoreboard
 from smartsearch._records.repair import Group, Repair, Repaired
 from smartsearch._records.verdict import Examined, Graded
 from smartsearch._runs.record_file import RecordFile
-from smartsearch._runs.run import RECORDS
+from smartsearch._runs.record_step import stored_records
 from stages._climbing import read_rounds
 from stages._reporting.describing import Describer
 from stages._reporting.views import Case, SearchView, TrajectoryView
@@ -22,6 +21,7 @@ from stages._wiring.workspace import Workspace
 
 Record = TypeVar("Record")
 _BLAME = {
+    "no_search": "It made no search.",
     "query": "The query's fault: evidence was missing, and a better query finds it.",
     "retriever": "The retriever's fault: even the best query does not show the missing evidence.",
     "reading": "The reading's fault: all the evidence was shown.",
@@ -44,28 +44,27 @@ class Cases:
         self._folder = folder = workspace.run.folder
         self._decisions = Decisions.load(folder)
 
-        self._add("grade", folder / "grade" / RECORDS, list[Finding], self._audited)
-        self._add("dpo", folder / "dpo/rollouts" / RECORDS, list[Repaired], self._repaired)
+        self._add("grade", stored_records(folder / "grade", list[Finding]), self._audited)
+        self._add("dpo", stored_records(folder / "dpo/rollouts", list[Repaired]), self._repaired)
         training = next(folder.glob("rl/training.partial"), folder / "rl/training")
         size = self._config.rl.group_size
-        self._add("rl", training / jobs.GROUPS, Group, self._grouped, size)
+        self._add("rl", RecordFile(training / jobs.GROUPS, Group), self._grouped, size)
         for climbed in read_rounds(folder):
             groups = folder / climbed.folder / "rl/training" / jobs.GROUPS
-            self._add(f"round {climbed.number}", groups, Group, self._grouped, size)
-        self._add("sft", folder / "sft/demonstrations" / RECORDS, Graded, self._screened)
+            self._add(f"round {climbed.number}", RecordFile(groups, Group), self._grouped, size)
+        self._add("sft", stored_records(folder / "sft/demonstrations", Graded), self._screened)
         for entry in Scoreboard(folder).entries():
-            path = folder / self._config.eval.split / entry / RECORDS
-            self._add(f"eval: {entry}", path, Examined, self._examined)
+            path = folder / self._config.eval.split / entry
+            self._add(f"eval: {entry}", stored_records(path, Examined), self._examined)
 
     def _add(
         self,
         stage: str,
-        path: Path,
-        kind: type[Record],
+        records: RecordFile[Record],
         convert: Callable[[str, Record], Iterable[Case]],
         trajectories_each: int = 1,
     ) -> None:
-        if not (records := RecordFile(path, kind)):
+        if not records:
             return
         most = max(1, self._config.report_size // trajectories_each)
         keys = sorted(random.Random(0).sample(records.keys(), min(most, len(records))))

@@ -9,10 +9,13 @@ import msgspec
 from markupsafe import Markup
 
 from smartsearch._errors import SmartSearchError
+from smartsearch._runs.reports import read_report
+from smartsearch._runs.stored import own, write_whole
 from stages._climbing import read_rounds
 from stages._reporting import summaries
 from stages._reporting.cases import Cases
 from stages._score_tables import signed
+from stages._wiring import run_info
 from stages._wiring.workspace import Workspace
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -38,27 +41,31 @@ def write_report(workspace: Workspace) -> Path:
     templates.filters["signed"] = signed
     page = templates.get_template("report.html").render(
         name=folder.resolve().name,
-        info=summaries.read_json(folder / "run.json"),
+        info=run_info.read(folder),
         standings=[(standing, charts.score_chart(standing.rows)) for standing in standings],
         curves=charts.curve_charts(runs),
         funnels=list(summaries.funnels(folder)),
         rounds=read_rounds(folder),
         agreements=agreements,
-        audit=summaries.read_json(folder / "summary.json"),
+        audit=read_report(folder / "summary.json"),
         sources=cases.sources,
         data=msgspec.to_builtins(data),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    partial = folder / "report.html.partial"
-    partial.write_text(page, encoding="utf-8")
-    return partial.replace(folder / "report.html")
+    write_whole(path := own(folder / "report.html", _is_report), [page.encode()])
+    return path
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return " · SmartSearch</title>".encode() in file.read(4096)
 
 
 def _runs(workspace: Workspace) -> dict[str, Path]:
     """This run and those in `runs=`, or a sweep's jobs, by the shortest names that part them."""
     folder = workspace.run.folder
-    jobs = [folder / job for job in summaries.read_json(folder / "sweep.json").get("jobs", {})]
+    jobs = [folder / job for job in read_report(folder / "sweep.json").get("jobs", {})]
     others = [Path(run) for run in workspace.config.runs] or jobs
     if missing := [str(other) for other in others if not other.is_dir()]:
         raise SmartSearchError(f"runs=: no such run folder: {', '.join(missing)}")

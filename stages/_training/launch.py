@@ -12,7 +12,7 @@ from smartsearch._evaluation.scoreboard import Scoreboard
 from smartsearch._hashing import digest
 from smartsearch._runs.children import child_process, describe_exit
 from smartsearch._runs.run import Run
-from smartsearch._runs.step import Step, read_manifest
+from smartsearch._runs.step import Step, is_step, read_manifest, set_aside
 from stages._training import jobs
 from stages._training.checkpoints import Checkpoints
 from stages._wiring.config.root import Config
@@ -84,9 +84,10 @@ def train_model(run: Run, stage: str, inputs: object, train: Callable[[Path], No
         if model.finished:
             say(f"{stage}/model: already trained")
             return model.folder
+        model.require_free()
         if not (training.finished and (training.folder / jobs.EXPORT).exists()):
             if not training.made(training.partial) and Checkpoints(training.partial).kept.last:
-                say(f"An unfinished training is kept in {_set_aside(training.partial)}")
+                say(f"An unfinished training is kept in {set_aside(training.partial)}")
             train(training.open().resolve())
             training.publish()
         shutil.rmtree(training.folder / jobs.CHECKPOINTS, ignore_errors=True)
@@ -96,21 +97,16 @@ def train_model(run: Run, stage: str, inputs: object, train: Callable[[Path], No
 
 
 def _move_in(export: Path, model: Step) -> None:
-    shutil.copytree(export, model.open(), copy_function=shutil.copyfile, dirs_exist_ok=True)
+    model.fill_from(export)
     model.publish()
     shutil.rmtree(export)
-
-
-def _set_aside(folder: Path) -> Path:
-    key = manifest.key if (manifest := read_manifest(folder)) else "unknown"
-    return folder.rename(folder.with_name(f"{folder.stem}-{key[:8]}-{folder.stat().st_mtime_ns}"))
 
 
 def _set_aside_outdated(run: Run, stage: str) -> None:
     """New settings never delete a model. Those that were trained from it move aside with it."""
     for name in STAGES[STAGES.index(stage) :] if stage in STAGES else [stage]:
         folder = run.folder / name / "model"
-        if not folder.exists():
+        if not is_step(folder):
             continue
-        say(f"The earlier {name} model is kept in {_set_aside(folder)}")
+        say(f"The earlier {name} model is kept in {set_aside(folder)}")
         Scoreboard(run.folder).forget(name)

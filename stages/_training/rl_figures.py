@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
 from smartsearch._records.repair import Group
+from smartsearch._records.verdict import Graded, all_judged
 
 _VITAL = {"rollouts/valid_format": "valid format", "rollouts/searching": "searching"}
 _LEAST_TO_FALL_FROM = 0.1  # Below it, a few steps with no such rollout come by chance.
@@ -24,15 +25,21 @@ def describe_groups(groups: Sequence[Group]) -> dict[str, float]:
         "rollouts/valid_format": (member.trajectory.valid_format for member in fresh),
         "rollouts/searching": (bool(member.verdicts) for member in fresh),
         "rollouts/searches": (len(member.verdicts) for member in fresh),
-        "rollouts/good_query_rate": (v.good for m in fresh for v in m.verdicts if not v.unjudged),
-        "rollouts/good_query_rate_when_wrong": (
-            v.good for m in wrong for v in m.verdicts if not v.unjudged
-        ),
+        "rollouts/good_query_rate": _goodness(fresh),
+        "rollouts/good_query_rate_when_wrong": _goodness(wrong),
         "rollouts/unjudged_rate": (v.unjudged for member in fresh for v in member.verdicts),
         "groups/no_signal": (not group.has_signal for group in groups),
         "groups/branch_win_rate": (won for group in groups for won in _branch_wins(group)),
     }
     return {name: fmean(found) for name, each in values.items() if (found := list(each))}
+
+
+def _goodness(members: Iterable[Graded]) -> list[bool]:
+    """Of the judged searches. Repeats alone are no sample of them, where others went unjudged."""
+    verdicts = [verdict for member in members for verdict in member.verdicts]
+    if not all_judged(verdicts) and all(verdict.useful is None for verdict in verdicts):
+        return []
+    return [verdict.good for verdict in verdicts if not verdict.unjudged]
 
 
 def _branch_wins(group: Group) -> Iterable[bool]:

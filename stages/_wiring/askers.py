@@ -9,6 +9,7 @@ from smartsearch._llm.asker import Asker
 from smartsearch._llm.chat import Chat, ChatRequest
 from smartsearch._llm.local_chat import LocalChat
 from smartsearch._llm.settings import LlmSettings
+from smartsearch._runs.cache import DiskStore
 from stages._wiring.config.root import Config
 from stages._wiring.models import Model, Use
 
@@ -22,8 +23,9 @@ def use_of(role: Role, config: Config) -> Use:
 
 
 class Askers:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, run_cache: Path | None) -> None:
         self._config = config
+        self._run_cache = run_cache
         self._askers: dict[Role, Asker] = {}
         self._models: dict[str, Model] = {}
 
@@ -60,16 +62,20 @@ class Askers:
         return self._asker(LocalChat(model, model.identity), self._config.judge)
 
     async def greet_endpoints(self) -> None:
-        """Brings a wrong key, name or address to light now. A rerun finds the reply cached."""
+        """Brings a wrong key, name or address to light now. It is never cached."""
         request = ChatRequest(({"role": "user", "content": "Say OK."},), max_tokens=16)
         remote = (a for a in self._askers.values() if not isinstance(a.chat, LocalChat))
-        replies = (asker.ask(request, lambda _: None) for asker in remote)
-        if faults := list(filter(None, await asyncio.gather(*replies, return_exceptions=True))):
+        replies = (asker.chat.reply(request) for asker in remote)
+        ends = await asyncio.gather(*replies, return_exceptions=True)
+        if faults := [end for end in ends if isinstance(end, BaseException)]:
             others = (fault for fault in faults if not isinstance(fault, SmartSearchError))
             raise next(others, SmartSearchError("\n".join(map(str, faults))))
 
     def _asker(self, chat: Chat, settings: LlmSettings) -> Asker:
-        cache = Path(self._config.cache_dir) / "replies" if settings.cache else None
+        """Another model may answer to an endpoint's name tomorrow, unless it has a revision."""
+        is_known = isinstance(chat, LocalChat) or settings.revision
+        folder = Path(self._config.cache_dir) if is_known else self._run_cache
+        cache = DiskStore(folder / "replies") if settings.cache and folder else None
         return Asker(chat, cache, settings.thinking_tokens)
 
     def _chat(self, role: Role, kind: str, settings: LlmSettings) -> Chat:

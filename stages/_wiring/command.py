@@ -62,7 +62,7 @@ def _explaining_errors() -> Iterator[None]:
 def _settle(name: str, raw: DictConfig, overrides: list[str], access: Access) -> Config:
     config = loading.check(raw)
     # A run is examined with the settings that it was trained with, unless they are overridden.
-    if access != "trains" and (kept := run_info.inherited(Path(config.run_dir), overrides)):
+    if access != "trains" and (kept := run_info.inherited(config, overrides)):
         return loading.check(hydra.compose(name, [*kept, *overrides]))
     return config
 
@@ -88,7 +88,9 @@ def open_workspace(
         stack.enter_context(_logging_to(logs / "run.log"))
         run = Run(folder, earlier, config.hardware.in_flight, config.max_outage_rate, sweep)
         stack.enter_context(closing(run))
-        yield stack.enter_context(closing(Workspace(name, config, overrides, run)))
+        yield stack.enter_context(
+            closing(Workspace(name, config, overrides, run, access != "reads"))
+        )
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """What can be asked a question: a local model, an endpoint, or either of them as a baseline."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from smartsearch._agent import direct_policy
@@ -10,7 +10,7 @@ from smartsearch._agent.loop import Agent, Solver
 from smartsearch._harness.settings import HarnessSettings
 from smartsearch._llm.asker import Asker
 from smartsearch._llm.local_chat import LocalChat
-from stages._wiring.harness import Harness
+from stages._wiring.harness import Harness, can_open
 from stages._wiring.models import Model
 from stages._wiring.parts import Parts
 
@@ -28,6 +28,9 @@ class Examinee:
     load: Callable[[], Awaitable[None]] = _nothing
     asker: Asker | None = None
     samples: int = 1
+    name: str = ""
+    is_remote: bool = False
+    can_open: bool = False
 
     @classmethod
     def of(
@@ -51,11 +54,22 @@ class Examinee:
         identity: object = model.identity if model else (asker.chat.identity, told, native)
         if not harness.is_plain:
             identity = (identity, harness, config.policy.context_tokens)
-        return cls(identity, agent, model.load if model else _nothing, asker, harness.samples)
+        if model:
+            return cls(identity, agent, model.load, asker, harness.samples, model.path)
+        opens = native and can_open(harness, parts.search)
+        return cls(
+            identity, agent, _nothing, asker, harness.samples, str(config.policy.model), True, opens
+        )
 
     def as_baseline(self, parts: Parts, baseline: str) -> "Examinee":
         assert self.asker is not None
         retrieves, turn_tokens = baseline == "retrieve_once", parts.config.agent.turn_tokens
         policy = direct_policy.DirectPolicy(self.asker, retrieves, turn_tokens)
         identity = (self.asker.chat.identity, baseline, direct_policy.INSTRUCTIONS)
-        return Examinee(identity, lambda: Agent(policy, parts.search.tool, 1), self.load)
+        return replace(
+            self,
+            identity=identity,
+            agent=lambda: Agent(policy, parts.search.tool, 1),
+            samples=1,
+            can_open=False,
+        )

@@ -120,7 +120,7 @@ class Harness:
         if settings.dual and settings.dual_encoder:
             own = replace(config.retriever, kind="e5", encoder=settings.dual_encoder)
             own = replace(own, index=None, prebuilt=())
-            reasoning = Search(replace(config, retriever=own), self._parts.data)
+            reasoning = Search(replace(config, retriever=own), self._parts.data, None)
         reranker = None
         if settings.evidence and settings.reranker:
             reranker = CrossEncoder(settings.reranker, config.hardware.device)
@@ -129,7 +129,7 @@ class Harness:
     @cached_property
     def _reader(self) -> Reader | None:
         settings, search, scrape = self._settings, self._parts.search, self._settings.scrape
-        if not self._has_tools:
+        if not (self._has_tools and can_open(settings, search)):
             return None
         block_list = BlockList(self._config.retriever.block)
         library: Library | None = None
@@ -139,3 +139,8 @@ class Harness:
             library = WebLibrary(block_list, int(scrape.max_mb * 2**20), scrape.seconds, library)
         summariser = self._asker if scrape.summary else None
         return Reader(library, settings.window_words, summariser) if library else None
+
+
+def can_open(settings: HarnessSettings, search: Search) -> bool:
+    """Whether a policy with native tools gets one that reads a whole document."""
+    return settings.scrape.enabled or (settings.evidence and search.is_local)

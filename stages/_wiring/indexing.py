@@ -19,6 +19,7 @@ from smartsearch._retrieval.retriever import Retriever
 from smartsearch._retrieval.store import PassageStore
 from smartsearch._retrieval.vectors import encode_passages, open_vectors
 from smartsearch._runs.disk import require_space
+from smartsearch._text import WORDS_VERSION
 from stages._wiring.config.root import Config
 from stages._wiring.data import Data
 
@@ -80,10 +81,14 @@ class Indexing:
             self.folder.check(derived, {})
 
     @property
+    def corpus(self) -> Origin:
+        return self._origin_of("passages")
+
+    @property
     def identity(self) -> object:
-        settings, corpus = self._config, self._origin_of("passages")
+        settings = self._config
         if settings.kind == "bm25":
-            return corpus
+            return self.corpus
         search = self._compresses and (settings.probe_share, settings.candidates)
         return self._origin_of("vectors"), search
 
@@ -180,5 +185,6 @@ class Indexing:
     def _bm25(self) -> Path:
         from smartsearch._retrieval.bm25 import write_bm25
 
-        origin = self._origin_of("passages")
+        self.folder.drop_unless("bm25", "words", WORDS_VERSION)
+        origin = {**self.corpus, "words": WORDS_VERSION}
         return self.folder.part("bm25", origin, lambda into: write_bm25(into, self.store))

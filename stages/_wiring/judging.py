@@ -1,5 +1,6 @@
 """Builds the judges and rewriters that a config names."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -71,6 +72,11 @@ class Judging:
         outages = OutageMeter("the judge", config.max_outage_rate)
         judge = self.judge if config.judge.rounds else NoJudge()
         return Grader(NoveltyRule(config.judge.max_repeated), judge, self.answers, outages)
+
+    @cached_property
+    def examiner(self) -> Grader:
+        """For scores and audits, which show what is unjudged, and judge it on their next run."""
+        return dataclasses.replace(self.grader, lenient=True)
 
     @cached_property
     def judge(self) -> UsefulnessJudge:

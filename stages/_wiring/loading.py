@@ -16,6 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from smartsearch._errors import SmartSearchError
+from smartsearch._runs.stored import own, write_whole
 from stages._wiring.config.root import Config
 
 # Absolute, because `pkg://conf` would find a user's own conf.py first.
@@ -87,4 +88,11 @@ def _expand_home(value: Any) -> Any:
 
 
 def save(config: Config, path: Path) -> None:
-    path.write_bytes(msgspec.yaml.encode(config))
+    write_whole(own(path, _is_saved_config), [msgspec.yaml.encode(config)])
+
+
+def _is_saved_config(path: Path) -> bool:
+    """Ours is whole, where a user's holds only what they change."""
+    lines = path.read_bytes().splitlines() if path.is_file() else []
+    keys = {line.partition(b":")[0] for line in lines}
+    return keys >= {b"run_dir", b"cache_dir", b"max_outage_rate", b"correct_f1", b"hardware"}

@@ -27,11 +27,14 @@ from stages._wiring.traces import Traces, read_traces
 
 
 class Parts:
-    def __init__(self, config: Config) -> None:
+    """A command that stores nothing in its run folder caches no service's replies."""
+
+    def __init__(self, config: Config, stores: bool = True) -> None:
         self.config = config
-        self.data = Data(config.data, config.seed, Path(config.cache_dir))
-        self.search = Search(config, self.data)
-        self.askers = Askers(config)
+        run_cache = Path(config.run_dir, ".smartsearch-cache") if stores else None
+        self.data = Data(config.data, config.seed, Path(config.cache_dir), config.predictions)
+        self.search = Search(config, self.data, run_cache)
+        self.askers = Askers(config, run_cache)
         self.teaching = Teaching(config, self.askers)
         self.judging = self.judging_by(config.judge.kind)
         self.rollout_outages = OutageMeter("RL's rollouts", config.max_outage_rate)

@@ -110,7 +110,7 @@ class Preflight:
         if not self._needs_questions:
             return
         if not search.is_local:
-            self._workspace.run.wait(search.retriever.search("Wikipedia", settings.top_k))
+            self._workspace.run.wait(search.live.search("Wikipedia", settings.top_k))
             return
         search.indexing.check()
         if settings.kind != "bm25":

@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 import msgspec
-from diskcache import Cache
 
 from smartsearch._agent.search_tool import SearchTool
 from smartsearch._console import say
 from smartsearch._data.files import locate, reading
 from smartsearch._errors import SmartSearchError
+from smartsearch._hashing import digest
 from smartsearch._keys import check_url, read_key
 from smartsearch._llm.checkpoints import model_identity
 from smartsearch._llm.spending import Budget
@@ -24,7 +24,9 @@ from smartsearch._retrieval.http_api import HttpApi
 from smartsearch._retrieval.http_client import HttpRetriever
 from smartsearch._retrieval.ranking import Hybrid, Reranked
 from smartsearch._retrieval.retriever import Retriever, ServerLimits
+from smartsearch._runs.cache import DiskStore
 from smartsearch._runs.outages import OutageMeter
+from smartsearch._text import WORDS_VERSION
 from stages._wiring.config.root import Config
 from stages._wiring.data import Data
 from stages._wiring.indexing import Indexing
@@ -32,15 +34,18 @@ from stages._wiring.plugins import build_plugin, plugin_identity
 
 _SHARED_URL, _SHARED_TOKEN = "SMARTSEARCH_SHARED_URL", "SMARTSEARCH_SHARED_TOKEN"
 _SHARED_API = HttpApi({"query": "{query}", "top_n": "{k}"}, "@", route="/search")
+_SERVICE_SECONDS = 24 * 3600
 _SHARED_TIMEOUT = 3600  # It is our own parent, which may be slow and cannot be gone.
 
 
 class Search:
-    def __init__(self, config: Config, data: Data) -> None:
+    def __init__(self, config: Config, data: Data, run_cache: Path | None) -> None:
+        self._run_cache = run_cache
         self._config = config
         self._settings = config.retriever
         self._data = data
         self.is_local = config.retriever.kind not in ("http", "custom")
+        self.matches_words = config.retriever.kind in ("bm25", "hybrid")
         self.indexing = Indexing(config, data)
 
     @property
@@ -61,6 +66,16 @@ class Search:
         settings = self._settings
         return self._ranking_identity, settings.block, settings.top_k, settings.passage_words
 
+    @property
+    def results_identity(self) -> object:
+        """For scores. `identity` leaves out how BM25 finds words, which is no cause to train again."""
+        return (self.identity, WORDS_VERSION) if self.matches_words else self.identity
+
+    @property
+    def corpus(self) -> str:
+        """A hash of what is searched. A service is known by its address and its revision."""
+        return digest(self.indexing.corpus if self.is_local else self._ranking_identity[1])
+
     @cached_property
     def tool(self) -> SearchTool:
         refusals = OutageMeter("the retriever", self._config.max_outage_rate)
@@ -70,23 +85,32 @@ class Search:
 
     @cached_property
     def retriever(self) -> Retriever:
-        """A cached search is free and unpaced, a retry is paced, and a block list costs nothing."""
+        """A cached search is free and unpaced, and a block list costs nothing."""
+        settings, found = self._settings, self.live
+        is_known = self.is_local or settings.revision
+        folder = Path(self._config.cache_dir) if is_known else self._run_cache
+        if settings.cache and folder:
+            store = DiskStore(folder / "searches", None if is_known else _SERVICE_SECONDS)
+            words = [WORDS_VERSION] * self.matches_words
+            found = guards.Cached(found, store, (*self._ranking_identity, *words))
+        return (
+            Blocked(found, BlockList(settings.block), settings.top_k) if settings.block else found
+        )
+
+    @cached_property
+    def live(self) -> Retriever:
+        """With no cache. Each retry is paced."""
         settings, cache = self._settings, Path(self._config.cache_dir)
         service = self._url if settings.kind == "http" else "the index"
         found = self._shared() or self._source
         if rate := settings.requests_per_minute:
-            found = guards.Paced(found, rate, Cache(str(cache / "pace")), service)
+            found = guards.Paced(found, rate, DiskStore(cache / "pace"), service)
         found = guards.Patient(found, settings.patience)
         if settings.price:
             ledger = Path(self._config.run_dir) / "spending.json"
             budget = Budget(ledger, f"Searching {service}", settings.max_cost)
             found = guards.Metered(found, budget, settings.price / 1000)
-        if settings.cache:
-            store = Cache(str(cache / "searches"), eviction_policy="none")
-            found = guards.Cached(found, store, self._ranking_identity)
-        return (
-            Blocked(found, BlockList(settings.block), settings.top_k) if settings.block else found
-        )
+        return found
 
     @contextmanager
     def share(self) -> Iterator[dict[str, str]]:
@@ -126,12 +150,13 @@ class Search:
         return Reranked(found, model, settings.depth)
 
     @property
-    def _ranking_identity(self) -> object:
+    def _ranking_identity(self) -> tuple[object, ...]:
         settings = self._settings
         if settings.kind == "custom":
             source = plugin_identity("retriever", settings.custom)
         else:
             source = self.indexing.identity if self.is_local else (self._url, self._api)
+        source = (source, settings.revision) if settings.revision else source
         reranker = settings.reranker and model_identity(settings.reranker)
         depth = (reranker or settings.kind == "hybrid") and settings.depth
         return settings.kind, source, reranker, depth

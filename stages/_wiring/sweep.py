@@ -18,10 +18,11 @@ from omegaconf import DictConfig
 
 from smartsearch._console import heading, say, show_table
 from smartsearch._errors import SmartSearchError
-from smartsearch._evaluation.scoreboard import Scoreboard
+from smartsearch._evaluation.scoreboard import Scoreboard, is_latest
 from smartsearch._evaluation.summary import Scores
 from smartsearch._hashing import digest
-from smartsearch._runs.stored import read_versioned, write_json
+from smartsearch._runs.reports import report_path, save_report
+from smartsearch._runs.stored import read_versioned
 from stages._wiring import loading, run_info
 from stages._wiring.config.root import Config
 
@@ -63,7 +64,7 @@ class Sweep:
         job = Job(self.launch, int(hydra.job.num), {key: given[key] for key in self.keys})
         folder = self.folder / folder_name(job.settings)
         folder.mkdir(parents=True, exist_ok=True)
-        write_json(folder / _OUTCOME, job)
+        save_report(folder / _OUTCOME, job)
         heading(f"Job {folder.name}")
         try:
             raw.run_dir = str(folder)  # Before the keys that refer to it are resolved.
@@ -78,25 +79,23 @@ class Sweep:
         except Exception as error:
             say(traceback.format_exc(), "red")
             job = replace(job, error=repr(error))
-        write_json(folder / _OUTCOME, job)
+        save_report(folder / _OUTCOME, job)
 
     def conclude(self) -> None:
         if self.folder is None:
             return
-        paths = self.folder.glob(f"*/{_OUTCOME}")
-        found = ((read_versioned(p, Job, FORMAT), p.parent.name) for p in paths)
+        paths = (report_path(folder / _OUTCOME) for folder in self.folder.glob("*/"))
+        found = ((read_versioned(p, Job, FORMAT), p.parent.name) for p in paths if p.exists())
         ours = sorted((job.number, name, job) for job, name in found if job.launch == self.launch)
         if not (jobs := {name: job for _, name, job in ours}):
             return
-        write_json(self.folder / "sweep.json", {"format": FORMAT, "jobs": jobs})
+        path = save_report(self.folder / "sweep.json", {"format": FORMAT, "jobs": jobs})
         if self.show:
             self.show(self.folder, jobs)
         else:
             _show(self.keys, list(jobs.values()))
         if failed := sum(job.error is not None for job in jobs.values()):
-            raise SmartSearchError(
-                f"{failed} of {len(jobs)} jobs failed. See {self.folder / 'sweep.json'}."
-            )
+            raise SmartSearchError(f"{failed} of {len(jobs)} jobs failed. See {path}.")
 
 
 class Planner(Callback):
@@ -116,6 +115,7 @@ class Planner(Callback):
 def _show(keys: Sequence[str], jobs: Sequence[Job]) -> None:
     entries = dict.fromkeys(entry for job in jobs for entry in job.scores)
     models = [entry for entry in entries if entry not in ("constant", "base", "teacher")]
+    models = list(filter(is_latest, models))
 
     def row(job: Job) -> list[object]:
         scores = (job.scores.get(name) for name in models)

@@ -16,10 +16,12 @@ from stages._wiring.preflight import Preflight
 
 
 class Workspace:
-    def __init__(self, command: str, config: Config, overrides: Sequence[str], run: Run) -> None:
+    def __init__(
+        self, command: str, config: Config, overrides: Sequence[str], run: Run, stores: bool = True
+    ) -> None:
         self.config = config
         self.run = run
-        self.parts = Parts(config)
+        self.parts = Parts(config, stores)
         self._models: list[Model] = []
         self._command = command
         self._overrides = overrides

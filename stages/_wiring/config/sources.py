@@ -54,6 +54,7 @@ class RetrieverConfig(Section, frozen=True):
     reranker: str | None
     depth: Count
     url: str | None
+    revision: str | int | None
     api: HttpApi | str | None
     api_key_env: VariableName | None
     concurrency: Count
