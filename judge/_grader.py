@@ -18,7 +18,7 @@ from smartsearch._runs.outages import OutageMeter
 
 @dataclass(frozen=True)
 class Grader:
-    """An outage is raised, so that no reward rests on it. A `lenient` one leaves a round unjudged."""
+    """No reward may rest on an outage, so it is raised. If `lenient`, the round stays unjudged."""
 
     novelty: NoveltyRule
     usefulness: UsefulnessJudge

@@ -44,7 +44,7 @@ class Exam:
         return cls(workspace, getattr(workspace.parts.data.splits, workspace.config.eval.split))
 
     def sit(self, name: str, examinee: Examinee) -> RecordFile[Examined]:
-        """All are answered before any is graded, so no judge slows an answer, or asks for it again."""
+        """Answers come first, so that a judge neither slows them nor has them made again."""
         parts, config, run = self.workspace.parts, self.workspace.config, self.workspace.run
         step, examiner = f"{config.eval.split}/{self._entry(name)}", parts.judging.examiner
         by_id = {question.id: question for question in self.questions}
@@ -110,7 +110,7 @@ class Exam:
         return lambda q: next(found.read([q.id])) if found and q.id in found else None
 
     async def _still_holds(self, trajectory: Trajectory, examinee: Examinee) -> bool:
-        """In those, an endpoint's failure or markup could pass for its answer, and BM25 differed."""
+        """There, a failure or markup could pass for an answer, and BM25 found other words."""
         search, answer = self.workspace.parts.search, trajectory.answer or ""
         if "\\" in answer or (
             examinee.is_remote and ("<" in answer or not trajectory.valid_format)

@@ -72,10 +72,8 @@ def _work(config: Config, available: int | None) -> Iterator[tuple[str, str]]:
     rl = config.rl
     hard = count(rl.questions) or rl.questions
     batch = min(rl.batch_size, hard)
-    yield (
-        "rl",
-        f"Up to {rl.epochs * (hard // batch)} steps of {batch} hard questions x {rl.group_size} rollouts.",
-    )
+    steps = rl.epochs * (hard // batch)
+    yield "rl", f"Up to {steps} steps of {batch} hard questions x {rl.group_size} rollouts."
 
 
 if __name__ == "__main__":

@@ -112,7 +112,7 @@ def _write(workspace: Workspace, synthesis: Synthesis, kept: Sequence[Candidate]
 
 
 def _write_rows(folder: Path, name: str, rows: Iterable[object]) -> Path:
-    """A user's file has the same shape, so ours are known by their hashes. One edit makes it theirs."""
+    """A user's file has the same shape, so ours are known by their hashes."""
     written = folder / "synthesis/.written"
     write_json_lines(fresh := written / "rows", rows)
     (written / _hash(fresh)).touch()

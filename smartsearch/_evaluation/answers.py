@@ -54,7 +54,7 @@ def answer_words(text: str) -> list[str]:
     """SQuAD's words, but with the signs that change an answer, and any quotes and dashes alike."""
     text = _UNIT.sub("", _narrow(text))
     for pattern, spelling in _RESPELLINGS:
-        text = re.sub(pattern, spelling, text)  # type: ignore[call-overload]
+        text = re.sub(pattern, spelling, text)
     words = spaced_out(_PUNCTUATION.sub(_unless_punctuation, text)).split() or text.split()
     return [word for word in words[:-1] if word not in _ARTICLES] + words[-1:]  # As in "vitamin A".
 

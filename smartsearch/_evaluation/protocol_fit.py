@@ -8,7 +8,7 @@ _LEAST_VALID = 0.5
 
 
 def doubt_protocol(trajectories: Iterable[Trajectory], protocol: str | None) -> str | None:
-    """A warning where most trajectories hold a turn that breaks the format. An endpoint has no protocol."""
+    """A warning where most trajectories break the format. An endpoint has no protocol."""
     broken = [any(not turn.well_formed for turn in t.turns) for t in trajectories]
     if sum(broken) <= _LEAST_VALID * len(broken):
         return None

@@ -32,7 +32,7 @@ _PERCENTILES = (50, 95, 99)
 class Conditions(Struct, frozen=True, omit_defaults=True):
     """What was scored, by a readable `name` and by its hash. The other two are hashes too.
 
-    `setting` is the retriever, the limits and the harness. Predictions have neither it nor a corpus.
+    `setting` is the retriever, the limits and the harness. Predictions have none, and no corpus.
     """
 
     name: str = ""

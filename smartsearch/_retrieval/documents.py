@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
+import msgspec
 from frontmatter.default_handlers import YAMLHandler
 
 from smartsearch._data.files import read_document
@@ -14,6 +14,7 @@ from smartsearch._records.question import Passage
 from smartsearch._text import one_line, written_words
 
 _SUFFIXES = (".txt", ".md", ".markdown")
+_LONGEST_FRONT_MATTER = 20_000
 _TITLE = re.compile(r"\s*#+ +([^\n]+)")
 _STATED_TITLE = re.compile(r"---\ntitle: ([^\n]{1,300})\n")
 _SENTENCE_END = re.compile(r"[.!?]\s|[\u3002\uff01\uff1f]|\n[ \t]*\n")
@@ -45,10 +46,12 @@ def has_rule_below_front_matter(path: Path) -> bool:
 
 def _split_front_matter(text: str) -> tuple[dict[str, Any], str]:
     """Prose between two rules is no front matter."""
-    with suppress(ValueError, RecursionError, yaml.YAMLError):
+    with suppress(ValueError, RecursionError):
         if (handler := YAMLHandler()).detect(text):
             head, body = handler.split(text)
-            if isinstance(stated := yaml.safe_load(head), dict):
+            if len(head) < _LONGEST_FRONT_MATTER and isinstance(
+                stated := msgspec.yaml.decode(head), dict
+            ):
                 return stated, body
     return {}, text
 

@@ -44,7 +44,7 @@ def has_shape(path: Path, kind: Any, supported: int | None = None) -> bool:
     try:
         if supported and msgspec.json.decode(content, type=_Versioned).format > supported:
             return True
-        return msgspec.json.decode(content, type=kind) != {}
+        return bool(msgspec.json.decode(content, type=kind) != {})
     except (ValueError, RecursionError):
         return False
 

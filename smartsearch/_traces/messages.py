@@ -9,7 +9,7 @@ from smartsearch._agent import tags
 from smartsearch._data.columns import Row
 from smartsearch._llm.chat import split_thought
 from smartsearch._records.trajectory import Observation, ToolCall, Turn
-from smartsearch._text import normalize_words
+from smartsearch._text import drop_half_characters, normalize_words
 from smartsearch._traces.passages import passages_by_query
 
 
@@ -90,7 +90,9 @@ def _searches(
 def _queries(arguments: str | Row, names: ToolNames) -> list[str]:
     """An agent may botch its arguments. They then stand as its query."""
     try:
-        fields = dict(json.loads(arguments) if isinstance(arguments, str) else arguments)
+        fields = dict(
+            json.loads(drop_half_characters(arguments)) if isinstance(arguments, str) else arguments
+        )
     except (ValueError, TypeError):
         return [str(arguments)]
     for name in names.arguments:

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from smartsearch._hashing import digest
 from smartsearch._records.question import Passage
+from smartsearch._text import drop_half_characters
 
 _TEXT_FIELDS = ("contents", "text", "snippet", "content", "passage", "body")
 # Search-R1 writes `Doc 1(Title: ...) text`, and NoMIRACL `[1] Title: text`.
@@ -19,7 +20,7 @@ def passages_by_query(reply: object, queries: int) -> list[tuple[Passage, ...]] 
     """One tuple for each query, or None where the reply does not keep their results apart."""
     if isinstance(reply, str) and reply.lstrip().startswith(("{", "[")):
         with suppress(ValueError):  # It may only begin like JSON.
-            reply = json.loads(reply)
+            reply = json.loads(drop_half_characters(reply))
     if queries == 1:
         return [tuple(_in_json(reply))]
     for value in reply.values() if isinstance(reply, dict) else [reply]:

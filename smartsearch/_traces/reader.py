@@ -18,6 +18,7 @@ from smartsearch._records.question import Question
 from smartsearch._records.trajectory import Observation, Stop, ToolCall, Trajectory, Turn
 from smartsearch._runs import record_file
 from smartsearch._runs.stored import require_format
+from smartsearch._text import drop_half_characters
 from smartsearch._traces import transcripts
 from smartsearch._traces.messages import ToolNames, read_messages, text_of
 from smartsearch._traces.passages import passages_in_text
@@ -94,7 +95,11 @@ class TraceReader:
             return "", [turn], {0: bool(row["any_relevant"])}
         if "messages" in row:
             messages = row["messages"]  # In a table they are JSON in a cell.
-            messages = json.loads(messages) if isinstance(messages, str) else messages
+            messages = (
+                json.loads(drop_half_characters(messages))
+                if isinstance(messages, str)
+                else messages
+            )
             return self._chat(messages, row.get("step_labels", {}))
         if not isinstance(text := row.get("transcript"), str):
             raise ValueError(

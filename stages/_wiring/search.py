@@ -68,7 +68,7 @@ class Search:
 
     @property
     def results_identity(self) -> object:
-        """For scores. `identity` leaves out how BM25 finds words, which is no cause to train again."""
+        """For scores. `identity` leaves out BM25's words, which are no cause to train again."""
         return (self.identity, WORDS_VERSION) if self.matches_words else self.identity
 
     @property
