@@ -8,7 +8,7 @@ from smartsearch._agent.tags import ProtocolSpec
 from smartsearch._llm.small_model import save_small_model
 from smartsearch._llm.vocabulary import Vocabulary
 
-from support import browsing, endpoints, riddles
+from support import browsing, endpoints, riddles, scoring
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -49,6 +49,14 @@ def riddle_settings(tmp_path_factory):
 def server():
     with endpoints.scripted_server(lambda _: endpoints.completion("Yes")) as scripted:
         yield scripted
+
+
+@pytest.fixture
+def examined(server, riddle_settings, tmp_path):
+    """The overrides that score `server`, which solves the riddles, into `tmp_path`."""
+    server.respond = scoring.solve
+    policy = (*server.settings("policy"), "policy.retries=0")
+    return [*riddle_settings, *policy, f"run_dir={tmp_path}"]
 
 
 @pytest.fixture

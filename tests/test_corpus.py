@@ -86,6 +86,15 @@ def test_a_bad_corpus_is_refused(name, content, message, tmp_path):
         read(tmp_path / name, content)
 
 
+@pytest.mark.parametrize("front", ["---\nx: 1\n---\n", ""])
+def test_a_rule_in_markdown_costs_no_text(front, tmp_path):
+    (tmp_path / "a.md").write_text(
+        f"{front}# Tides\nThey rise.\n\n---\n\nThey fall.\n\n---\nEnd.\n"
+    )
+    (passage,) = read(tmp_path)
+    assert passage.text.replace("--- ", "") == "They rise. They fall. End."
+
+
 def test_documents_are_cut_at_sentences_and_titled(tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub/a.MD").write_text("---\nx: 1\n---\n# Tides\nThey rise. They fall again.\n")

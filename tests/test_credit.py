@@ -47,10 +47,9 @@ class CountingJudge(EvidenceJudge):
         return await super().assess(question, rounds)
 
 
-def grade(steps, judge=None, known=()):
-    grader = Grader(
-        NoveltyRule(0), judge or EvidenceJudge(), F1Threshold(), OutageMeter("judge", 0.1)
-    )
+def grade(steps, judge=None, known=(), lenient=False):
+    outages = OutageMeter("judge", 0.1)
+    grader = Grader(NoveltyRule(0), judge or EvidenceJudge(), F1Threshold(), outages, lenient)
     return asyncio.run(grader.grade(QUESTION, steps, known))
 
 
@@ -105,7 +104,9 @@ def test_a_round_is_judged_once_and_a_repeat_not_at_all():
 def test_a_failed_judge_call_earns_nothing():
     steps = trajectory(searched("a", FILM), searched("b", POET), answer="Oakby")
     assert RewardRule()(grade(steps)).process == pytest.approx(0.2)
-    unjudged = grade(steps, CountingJudge(fails=True))
+    with pytest.raises(OutageError):
+        grade(steps, CountingJudge(fails=True))
+    unjudged = grade(steps, CountingJudge(fails=True), lenient=True)
     assert unjudged.verdicts == (UNJUDGED, UNJUDGED)
     assert RewardRule()(unjudged).process == 0
 
@@ -113,7 +114,7 @@ def test_a_failed_judge_call_earns_nothing():
 def test_a_judge_that_keeps_failing_stops_the_run():
     steps = trajectory(searched("a", FILM), searched("b", POET), searched("c", PILOT))
     with pytest.raises(SmartSearchError, match="max_outage_rate"):
-        grade(steps, CountingJudge(fails=True))
+        grade(steps, CountingJudge(fails=True), lenient=True)
 
 
 @pytest.mark.parametrize(
@@ -187,3 +188,34 @@ def test_screening(rollout, kept, kept_on_answer_alone):
 def test_answer_scores(prediction, answers, em, f1):
     assert exact_match(prediction, answers) == em
     assert token_f1(prediction, answers) == pytest.approx(f1)
+
+
+@pytest.mark.parametrize(
+    ("answer", "gold", "correct"),
+    [
+        ("5", "-5", False),
+        ("35", "3.5", False),
+        ("C#", "C++", False),
+        ("C", "C++", False),
+        ("1/2", "12", False),
+        ("10:30", "1030", False),
+        ("5%", "$5", False),
+        ("B-", "B+", False),
+        ("vitamin", "vitamin A", False),
+        ("the old stone bridge of Elmford in 1871", "old stone bridge of Elmford in 1872", False),
+        ("O\u2019Neill", "O'Neill", True),
+        ("\u201cThe Iron Tide\u201d", "Iron Tide", True),
+        ("\u22125", "-5", True),
+        ("1,250", "1250", True),
+        ("1871\u20131872", "1871-1872", True),
+        ("c++.", "C++", True),
+        ("13", "13%", True),
+    ],
+)
+def test_correctness_minds_signs_and_not_typography(answer, gold, correct):
+    question = replace(QUESTION, answers=(gold,))
+    assert asyncio.run(F1Threshold().is_correct(question, answer)) is correct
+
+
+def test_em_and_f1_keep_squads_definition():
+    assert exact_match("5", ["-5"]) == token_f1("35", ["3.5"]) == exact_match("C#", ["C++"]) == 1

@@ -127,7 +127,7 @@ def test_a_page_that_cannot_be_read_is_a_message(path, fault):
 
 def test_a_page_is_fetched_once_without_its_menu_and_can_be_summed_up(server):
     server.respond = lambda _: completion("A harp.")
-    asker = Askers(load_config("ask", server.settings("policy"))).get("policy", "endpoint")
+    asker = Askers(load_config("ask", server.settings("policy")), None).get("policy", "endpoint")
     with site() as pages:
         url, library = f"{pages.url}/to?/page", web()
         (whole,) = asyncio.run(Reader(library, 500).scrape(url)).passages

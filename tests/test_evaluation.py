@@ -69,7 +69,6 @@ def test_each_figure_of_four_trajectories():
         "calls": 2,
         "retrieved": 2.5 / 4,
         "coverage": 2.5 / 4,
-        "opened": 0,
         "ndcg": (1 + 1.5 / ideal + 1 / ideal) / 4,
         "cost": 0.5,
     }
@@ -83,6 +82,7 @@ def test_each_figure_of_four_trajectories():
         "hard": (3, pytest.approx(7 / 3)),
     }
     assert "type" not in scores.slices
+    assert scores.opened is None
 
 
 @pytest.mark.parametrize("question", [QUESTION, replace(TITLED, hops=())], ids=["hops", "titles"])

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from smartsearch._errors import OutageError
 from smartsearch._harness.endings import ANSWER_NOW, BEST_GUESS, GO_ON, REVIEW, is_evasive
 from smartsearch._harness.searching import with_reasoning
 from smartsearch._records.trajectory import Stop
@@ -226,12 +227,12 @@ def test_the_first_pass_enters_the_loop_only_when_it_must(run, server, quick, re
     assert (result.answer, len(server.bodies), len(result.rounds)) == ("harp", requests, 1)
 
 
-def test_one_failed_trajectory_does_not_lose_the_others(run, server):
+def test_a_failed_sample_is_an_outage_and_not_a_smaller_vote(run, server):
     def model(body):
         return error(500, "down") if body is server.bodies[0] else answering("harp")
 
-    result = run(model, "harness.samples=4")
-    assert (result.answer, len(result.others)) == ("harp", 2)
+    with pytest.raises(OutageError):
+        run(model, "harness.samples=4")
     assert {(body["temperature"], body["top_p"]) for body in server.bodies} == {(0.6, 0.95)}
     assert len({body["seed"] for body in server.bodies}) == len(server.bodies) == 4
 

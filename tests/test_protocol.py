@@ -173,3 +173,16 @@ def test_reading_a_turn(text, query, answer, well_formed):
     turn = tags.read_turn(text)
     assert turn.calls == ((ToolCall.search(query),) if query else ())
     assert (turn.answer, turn.well_formed) == (answer, well_formed)
+
+
+@pytest.mark.parametrize(
+    ("text", "well_formed"),
+    [
+        ("Hm.</think><search>tide <answer></search>", True),
+        ("Hm.</think>Stray.<search>tide</search>", False),
+    ],
+)
+def test_a_branch_has_the_format_of_its_own_text(protocol, text, well_formed):
+    turn = sampled(protocol, text)
+    assert not turn.well_formed
+    assert protocol.with_query(turn, "poet", opens_context=True).well_formed is well_formed

@@ -126,3 +126,32 @@ def test_a_retriever_is_scored_alone(tmp_path):
     assert scores["ndcg"] == pytest.approx((1 + 1 / (1 + 1 / math.log2(3))) / 2)
     write_rows(tmp_path / "q.jsonl", rows[2])
     assert "No question has gold passages" in refusal("stages.evaluate", *settings)
+
+
+@pytest.mark.parametrize(
+    ("query", "other", "wanted"),
+    [
+        ("shelf D", "Maps are on shelf C.", "Globes are on shelf D."),
+        ("bay 7", "Nails are in bay 3.", "Bolts are in bay 7."),
+        ("किला", "केला पीला है।", "किला लाल है।"),
+    ],
+)
+def test_bm25_keeps_short_words_and_vowel_signs(query, other, wanted, tmp_path):
+    passages = [Passage(str(n), "", text) for n, text in enumerate((other, wanted, other))]
+    assert find(search_over(tmp_path, passages, "retriever=bm25"), query)[0].text == wanted
+
+
+def test_a_retriever_is_scored_by_title_and_on_pages_that_the_context_lacks(tmp_path):
+    row = {
+        "_id": "h",
+        "question": "Where was the poet who directed The Iron Tide born?",
+        "answer": "Elmford",
+        "supporting_facts": [[FILM.title, 0], [POET.title, 0]],
+        "context": [[FILM.title, [FILM.text]], [PILOT.title, [PILOT.text]]],
+    }
+    questions = write_rows(tmp_path / "q.jsonl", row)
+    settings = (f"data.eval={questions}", "retriever_only=true", "retriever=bm25")
+    whole = [f"data.corpus={write_corpus(tmp_path, [FILM, PILOT, POET])}"]
+    for corpus, recall in (([], 0.5), (whole, 1)):
+        run("stages.evaluate", *settings, *corpus, f"run_dir={tmp_path}")
+        assert read_json(tmp_path / "retrieval.json")["bm25"]["recall"] == recall

@@ -167,3 +167,26 @@ def test_a_killed_and_restarted_server_loses_no_trajectory(settings, tmp_path):
     with served(*settings) as (server, url):
         trajectories = asyncio.run(roll_out(server, url))
     assert [t.answer for t in trajectories] == ["Elmford"] * 9
+
+
+def test_a_large_request_takes_turns_and_ends_when_its_client_hangs_up(caplog):
+    searched, has_begun, may_go_on = [], threading.Event(), threading.Event()
+
+    async def search(query, _):
+        searched.append(query)
+        has_begun.set()
+        while query != "other" and not may_go_on.is_set():
+            await asyncio.sleep(0.01)
+        return [Hit(FILM, 1.0)]
+
+    limits = ServerLimits(max_body_kb=64, max_queries=4096, max_k=1)
+    with serving(make_app(SimpleNamespace(search=search), limits, 1)) as url:
+        with pytest.raises(httpx.ReadTimeout):
+            httpx.post(f"{url}/retrieve", json={"queries": ["q"] * 4096}, timeout=0.5)
+        has_begun.wait()
+        with socket.create_connection(("127.0.0.1", httpx.URL(url).port)) as cut_short:
+            cut_short.sendall(b"POST /search HTTP/1.1\r\nHost: h\r\nContent-Length: 9\r\n\r\n{")
+        assert httpx.post(f"{url}/search", json={"query": "other"}).json()[0]["id"] == FILM.id
+        may_go_on.set()
+    assert len(searched) < 200
+    assert not [record for record in caplog.records if record.exc_info]

@@ -54,13 +54,16 @@ def test_no_value_of_a_record_is_lost(stored, name):
 @pytest.mark.parametrize(
     "retriever", [["retriever=bm25"], ["retriever=e5"], ["retriever.compress_above=0"]], ids=str
 )
-def test_the_index_is_searched_as_it_is(stored, retriever):
-    before = sorted(stored.glob("index/*/*"))
+def test_the_index_is_searched_and_nothing_is_embedded_again(stored, retriever):
+    def files():
+        return {p: p.stat().st_mtime_ns for p in stored.glob("index/*/*") if "bm25" not in p.parts}
+
+    before = files()
     settings = ["retriever.index=index", "retriever.encoder=intfloat/e5-small-v2", *retriever]
     search = Parts(load_config("index", settings)).search
     (hit,) = asyncio.run(search.retriever.search("garden", 1))
     assert hit.passage.text == "The garden plays the tuba."
-    assert sorted(stored.glob("index/*/*")) == before
+    assert files() == before
 
 
 @pytest.mark.slow
@@ -76,3 +79,19 @@ def test_the_run_is_scored_and_reported_and_its_model_answers(stored, browser):
     assert read_json(stored / "run/metrics.json")["rl"]["em"] == metrics["rl"]["em"]
     answer = run("stages.ask", "run_dir=run", "question=Riddle 1?").splitlines()[-1]
     assert answer in ("harp", "tuba")
+
+
+@pytest.mark.slow
+def test_the_run_trains_nothing_again(stored):
+    """A changed step key would: the keys are those that the fixture's manifests hold."""
+
+    def trained():
+        files = (f for stage in ("sft", "dpo", "rl") for f in stored.glob(f"run/{stage}/**/*.*"))
+        return {file: file.stat().st_mtime_ns for file in files}
+
+    before, scores = trained(), read_json(stored / "run/metrics.json")
+    overrides = read_json(stored / "run/run.json")["overrides"]
+    run("stages.pipeline", *overrides)
+    assert trained() == before
+    after = read_json(stored / "run/metrics.json")
+    assert {name: after[name]["em"] for name in scores} == {n: s["em"] for n, s in scores.items()}

@@ -24,6 +24,14 @@ ROWS = {
         "text": f"<|im_start|>user\n{logs.SEARCH_R1_PROMPT}<|im_end|>\n"
         f"<|im_start|>assistant\n{logs.search_r1()}"
     },
+    "search-r1 in Llama's template": {
+        "text": f"<|start_header_id|>user<|end_header_id|>\n\n{logs.SEARCH_R1_PROMPT}<|eot_id|>"
+        f"<|start_header_id|>assistant<|end_header_id|>\n\n{logs.search_r1()}<|eot_id|>"
+    },
+    "a styled answer": {
+        "question": QUESTION.text,
+        "output": logs.smartsearch().replace("{Elmford}", "{\\text{Elmford}}"),
+    },
     "tags in messages": {
         "messages": [
             {"role": "user", "content": logs.SEARCH_R1_PROMPT},

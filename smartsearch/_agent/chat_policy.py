@@ -128,7 +128,7 @@ class ChatPolicy:
                 if call.name == SEARCH and (query := call.arguments.get("query", "").strip())
             )
             return Turn(thought, calls, well_formed=len(calls) == len(reply.calls))
-        if not (text or reply.truncated) and (thought := reply.thought):
+        if not (text or reply.truncated) and (thought := reply.thought or ""):
             # A server's parser takes it all for reasoning where the model never closed its thought.
             if (turn := tags.read_turn(thought)).calls or turn.answer:
                 return replace(turn, thought=thought, well_formed=True)

@@ -144,6 +144,8 @@ def _groups(opening: re.Pattern[str], text: str) -> list[tuple[re.Match[str], in
 
 def _character(symbol: re.Match[str]) -> str:
     """A backslash that names no character, as in a Windows path, stays."""
+    if not symbol[1].isalpha():
+        return symbol[1]
     plain = getattr(_LATEX.latex_context.get_macro_spec(symbol[1]), "simplify_repl", None)
     return plain if isinstance(plain, str) and len(plain) == 1 else symbol[0]
 
