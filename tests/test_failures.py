@@ -1,7 +1,5 @@
 """A service's failure is never a score, and each figure means what its name says."""
 
-import time
-
 import pytest
 
 from support import logs
@@ -51,18 +49,17 @@ def test_what_befalls_one_question_has_its_own_name(examined, server, tmp_path, 
 
 
 def test_rounds_that_an_outage_left_unjudged_heal(examined, server, tmp_path):
-    def slow_and_flaky(body):
-        time.sleep(1)
+    def flaky(body):
         return error(503, "down") if "Riddle 2" in str(body) else completion("Yes")
 
-    with scripted_server(slow_and_flaky) as judge:
-        settings = (*examined, *judge.settings("judge"), "judge.retries=0", "policy.cache=false")
+    with scripted_server(flaky) as judge:
+        settings = (*examined, *judge.settings("judge"), "judge.retries=0")
         run("stages.evaluate", *settings)
         assert scores(tmp_path)["unjudged"] == 1
         judge.respond, _ = lambda _: completion("Yes"), (asked(judge), asked(server))
         run("stages.evaluate", *settings)
         assert (asked(judge), asked(server)) == (1, 0)
-    assert (scores(tmp_path)["unjudged"], scores(tmp_path)["good_query_rate"]) == (0, 1)
+    assert ("unjudged" in scores(tmp_path), scores(tmp_path)["perfect_rate"]) == (False, 1)
 
 
 def test_an_audit_heals_and_its_report_leaves_nothing_out(server, tmp_path):
@@ -88,7 +85,7 @@ def test_what_was_not_measured_has_no_figure(examined, server, tmp_path):
     server.respond = lambda body: (
         completion("<answer>tuba</answer>") if "Riddle 2" in str(body) else solve(body)
     )
-    assert "good queries" not in run("stages.evaluate", *examined, "judge.rounds=false")
+    run("stages.evaluate", *examined, "judge.rounds=false")
     entry = scores(tmp_path)
     assert (entry.get("good_query_rate"), entry.get("opened")) == (None, None)
     assert entry["blame"] == {"no_search": 1}

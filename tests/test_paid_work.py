@@ -18,7 +18,7 @@ from support.searching import find, search_service, search_with, write_corpus
 
 def test_no_other_evaluation_costs_the_full_one(examined, server, tmp_path):
     valid = write_rows(tmp_path / "v.jsonl", {"id": "v", "question": "Else?", "answer": "harp"})
-    settings = [*examined, "policy.cache=false", f"data.valid={valid}"]
+    settings = [*examined, f"data.valid={valid}"]
     for other, requests in (
         ("seed=0", 8),
         ("data.limit=3", 0),
@@ -34,11 +34,11 @@ def test_no_other_evaluation_costs_the_full_one(examined, server, tmp_path):
 
 
 def test_a_record_file_that_was_cut_short_is_completed(examined, server, tmp_path):
-    run("stages.evaluate", *examined, "policy.cache=false")
+    run("stages.evaluate", *examined)
     asked(server)
     for path in tmp_path.rglob("records.jsonl"):
         path.write_bytes(path.read_bytes()[:-20])
-    run("stages.evaluate", *examined, "policy.cache=false")
+    run("stages.evaluate", *examined)
     assert (asked(server), scores(tmp_path)["n"], scores(tmp_path)["em"]) == (2, 4, 1)
 
 
@@ -53,9 +53,10 @@ def test_a_full_cache_is_a_message(tmp_path):
 def test_a_new_run_asks_anew_unless_the_model_has_a_revision(
     examined, server, tmp_path, revision, em
 ):
-    run("stages.evaluate", *examined, f"policy.revision={revision}")
+    settings = (*examined, "policy.cache=true", f"policy.revision={revision}")
+    run("stages.evaluate", *settings)
     server.respond = lambda _: completion("<answer>tuba</answer>")
-    run("stages.evaluate", *examined, f"policy.revision={revision}", f"run_dir={tmp_path}/new")
+    run("stages.evaluate", *settings, f"run_dir={tmp_path}/new")
     assert scores(tmp_path / "new")["em"] == em
 
 

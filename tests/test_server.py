@@ -175,8 +175,8 @@ def test_a_large_request_takes_turns_and_ends_when_its_client_hangs_up(caplog):
     async def search(query, _):
         searched.append(query)
         has_begun.set()
-        while query != "other" and not may_go_on.is_set():
-            await asyncio.sleep(0.01)
+        if len(searched) == 1:
+            await asyncio.to_thread(may_go_on.wait)
         return [Hit(FILM, 1.0)]
 
     limits = ServerLimits(max_body_kb=64, max_queries=4096, max_k=1)
