@@ -13,6 +13,8 @@ from smartsearch._retrieval.server import make_app
 from stages._wiring.command import run_command
 from stages._wiring.workspace import Workspace
 
+_BYTES_A_QUERY = 4096  # Larger results take several places in the cache.
+
 
 def main(workspace: Workspace) -> None:
     config, search = workspace.config, workspace.parts.search
@@ -25,8 +27,9 @@ def main(workspace: Workspace) -> None:
     passages = len(search.indexing.store) if search.is_local else None
     if search.is_local:
         workspace.run.wait(retriever.search("Loads the models", 1))
-    if config.serve.cached_queries:
-        retriever = Cached(retriever, LRUCache(config.serve.cached_queries))
+    if size := config.serve.cached_queries:
+        store = LRUCache(size, lambda hits: min(size, 1 + len(hits) // _BYTES_A_QUERY))
+        retriever = Cached(retriever, store)
     app = make_app(retriever, config.serve, config.retriever.top_k, passages, token)
     logging.getLogger("uvicorn.error").addHandler(logging.StreamHandler(sys.__stderr__))
     with listen(config.host, config.port) as listener:

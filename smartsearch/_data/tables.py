@@ -112,7 +112,8 @@ def _next_rows(
         return []
     if any(separator in cell for cell in cells):
         # With two columns, an ordinary cell with a tab in each line would pass for rows.
-        if width > 2 and (rows := unquoted()):
+        shows_quoting = len(taken) > 1 and re.search('(?:^|\t)"[^"\t]*"\t', taken[0])
+        if width > 2 and not shows_quoting and (rows := unquoted()):
             return rows
         if len(taken) > 1 and all(_is_like_a_row(text, separator, width) for text in taken):
             raise csv.Error(
