@@ -53,6 +53,7 @@ def distilled(careless_model, untrained_model, riddle_settings, tmp_path_factory
 def test_labelling_resumes_and_never_pays_twice(distilled):
     *_, bodies = distilled
     answered = [json.dumps(body) for number, body in enumerate(bodies, start=1) if number != 6]
+    answered = [body for body in answered if "Say OK." not in body]
     assert len(answered) == len(set(answered)) > 6
 
 

@@ -101,7 +101,7 @@ def test_a_sweep_samples_once_and_goes_on_past_a_failure(finished, settings, tmp
         "stages.dpo",
         "-m",
         *settings,
-        *(f"from_run={finished[0]}", f"run_dir={tmp_path}", "dpo.questions=20"),
+        *(f"from_run={finished[0]}", f"run_dir={tmp_path}", "dpo.questions=20", "dpo.samples=3"),
         "dpo.train.max_tokens=10,1000",
     )
     assert "1 of 2 jobs failed" in done.stderr

@@ -86,7 +86,7 @@ def test_the_run_trains_nothing_again(stored):
     """A changed step key would: the keys are those that the fixture's manifests hold."""
 
     def trained():
-        files = (f for stage in ("sft", "dpo", "rl") for f in stored.glob(f"run/{stage}/**/*.*"))
+        files = (f for s in ("sft", "dpo", "rl") for f in stored.glob(f"run/{s}/*/**/*.*"))
         return {file: file.stat().st_mtime_ns for file in files}
 
     before, scores = trained(), read_json(stored / "run/metrics.json")

@@ -133,7 +133,7 @@ def _supersedes(scores: Scores, earlier: Scores) -> bool:
             scores.em,
             scores.f1,
         )
-    return _tag(earlier) == _tag(scores)
+    return _tag(earlier).split("-")[-1] == _tag(scores).split("-")[-1]
 
 
 def _tag(scores: Scores) -> str:

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 from typing import Literal
 
-from smartsearch._errors import SmartSearchError
+from smartsearch._errors import OutageError, SmartSearchError
 from smartsearch._llm.asker import Asker
 from smartsearch._llm.chat import Chat, ChatRequest
 from smartsearch._llm.local_chat import LocalChat
@@ -62,12 +62,18 @@ class Askers:
         return self._asker(LocalChat(model, model.identity), self._config.judge)
 
     async def greet_endpoints(self) -> None:
-        """Brings a wrong key, name or address to light now. It is never cached."""
+        """Brings a wrong key, name or address to light now. It is never cached.
+
+        A run that has begun may be done with a server, which may then be down.
+        """
         request = ChatRequest(({"role": "user", "content": "Say OK."},), max_tokens=16)
         remote = (a for a in self._askers.values() if not isinstance(a.chat, LocalChat))
         replies = (asker.chat.reply(request) for asker in remote)
         ends = await asyncio.gather(*replies, return_exceptions=True)
-        if faults := [end for end in ends if isinstance(end, BaseException)]:
+        cache = self._run_cache
+        has_begun = cache and (cache.exists() or cache.with_name("run.json").exists())
+        faults = [end for end in ends if isinstance(end, BaseException)]
+        if faults := [f for f in faults if not (has_begun and isinstance(f, OutageError))]:
             others = (fault for fault in faults if not isinstance(fault, SmartSearchError))
             raise next(others, SmartSearchError("\n".join(map(str, faults))))
 

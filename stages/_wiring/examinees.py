@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 
 from smartsearch._agent import direct_policy
 from smartsearch._agent.chat_policy import TAG_INSTRUCTIONS, TOOL_INSTRUCTIONS, ChatPolicy
@@ -55,7 +56,8 @@ class Examinee:
         if not harness.is_plain:
             identity = (identity, harness, config.policy.context_tokens)
         if model:
-            return cls(identity, agent, model.load, asker, harness.samples, model.path)
+            name = "/".join(Path(model.path).absolute().parts[-2:])
+            return cls(identity, agent, model.load, asker, harness.samples, name)
         opens = native and can_open(harness, parts.search)
         return cls(
             identity, agent, _nothing, asker, harness.samples, str(config.policy.model), True, opens
