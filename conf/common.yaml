@@ -88,10 +88,12 @@ retriever:
   block: []               # sites, addresses, ids or titles that are never shown; * matches anything
 
 agent:                    # limits while training
-  max_searches: 5
+  max_searches: 5         # calls of any tool
   response_tokens: 8192
   turn_tokens: 2048
   temperature: 1.0
+
+tools: {}                 # beside search: any names, each with the `_target_` of a Tool
 
 policy:                   # also has the keys of llm.yaml, as does each section with a `kind` below
   kind: ???               # whom stages.evaluate and stages.ask ask
@@ -122,6 +124,7 @@ judge:
 
 rewriter:
   kind: ???
+  custom: null            # see rewriter/custom.yaml
 
 writer:                   # of synthetic questions
   kind: ???
@@ -219,6 +222,7 @@ rl:
   wave: 1024              # questions tried before the hard ones are counted again
   group_size: 8
   branches: 1             # replays a fresh rollout; 0: no rewriting
+  advantage: {}           # a `_target_` and its arguments, in place of GRPO's
   train_rewrites: true    # false: rewritten query tokens are masked
   learning_rate: 1e-6
   epochs: 2
@@ -288,4 +292,4 @@ hydra:
     subdir: .
   callbacks:
     sweep:
-      _target_: stages._wiring.sweep.Planner
+      _target_: stages._cli.sweep.Planner

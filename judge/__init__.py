@@ -1,6 +1,23 @@
-"""Credit for queries: the novelty rule, usefulness judges, screening and the reward."""
+"""Credit for queries: judges, the grader, the reward and advantages."""
 
-from judge._reward import RewardRule
-from judge._usefulness import Assessment, UsefulnessJudge
+from judge._grader import Grader, NoveltyRule
+from judge._model import ModelJudge
+from judge._reward import Advantage, GroupAdvantage, RewardRule
+from judge._score import Score, score, score_async
+from judge._usefulness import Assessment, CrossEncoderJudge, EvidenceJudge, UsefulnessJudge
 
-__all__ = ["Assessment", "RewardRule", "UsefulnessJudge"]
+__all__ = [
+    "Advantage",
+    "Assessment",
+    "CrossEncoderJudge",
+    "EvidenceJudge",
+    "Grader",
+    "GroupAdvantage",
+    "ModelJudge",
+    "NoveltyRule",
+    "RewardRule",
+    "Score",
+    "UsefulnessJudge",
+    "score",
+    "score_async",
+]

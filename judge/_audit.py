@@ -6,13 +6,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from judge._grader import Grader
-from judge._novelty import novelty_feedback
+from judge._grader import Grader, novelty_feedback
 from judge._usefulness import NEEDLESS
-from smartsearch._errors import OutageError
-from smartsearch._records.question import Passage, Question
-from smartsearch._records.trajectory import Trajectory
-from smartsearch._records.verdict import Verdict
+from smartsearch._base import OutageError
+from smartsearch.records import Passage, Question, Trajectory, Verdict
 
 FORMAT = 1
 Status = Literal["good", "repeated", "needless", "unanswered", "unjudged"]

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from smartsearch._errors import UnreadableError
-from smartsearch._llm.asker import Asker
-from smartsearch._llm.chat import ChatRequest, Reply
-from smartsearch._records.trajectory import Trajectory, Turn
-from smartsearch._text import first_words, one_line
+from smartsearch._base import UnreadableError
+from smartsearch._base.text import first_words, one_line
+from smartsearch.llm import CachedChat
+from smartsearch.llm._chat import ChatRequest, Reply
+from smartsearch.records import Trajectory, Turn
 
 CRITICISE = (
     "You review a search agent's work on a question. Say which of its turns were poor, and why, in "
@@ -32,16 +32,16 @@ _MARKS = re.compile(r"\W*(none\b|(?:(?:turns?|and|\d{1,6})\b\W*)+$)", re.IGNOREC
 class FineFilter:
     """Each request raises `UnreadableError` where the model's reply is of no use."""
 
-    asker: Asker
+    chat: CachedChat
     reply_tokens: int
     masked_share: float
 
     async def criticise(self, trajectory: Trajectory) -> str:
-        return await self.asker.ask(self._request(CRITICISE, _show(trajectory)), _read_text)
+        return await self.chat.ask(self._request(CRITICISE, _show(trajectory)), _read_text)
 
     async def merge(self, criticisms: Iterable[str]) -> str:
         lines = (f"Review: {criticism}" for criticism in criticisms)
-        return await self.asker.ask(self._request(MERGE, lines), _read_text)
+        return await self.chat.ask(self._request(MERGE, lines), _read_text)
 
     async def mark(self, rubric: str, trajectory: Trajectory) -> list[int]:
         """The positions of the steps to leave out of the loss."""
@@ -56,7 +56,7 @@ class FineFilter:
             return sorted([turns[n - 1] for n in numbers if 1 <= n <= len(turns)][:most])
 
         request = self._request(MARK.format(rubric=rubric), _show(trajectory))
-        return await self.asker.ask(request, read)
+        return await self.chat.ask(request, read)
 
     def _request(self, instructions: str, lines: Iterable[str]) -> ChatRequest:
         messages = (

@@ -1,30 +1,62 @@
-"""Grades a trajectory: its answer, and each of its searches, once."""
+"""Grades a trajectory: its answer, and each search by the novelty rule and then by a judge."""
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from judge._novelty import NoveltyRule, novelty_feedback
 from judge._usefulness import UsefulnessJudge
-from smartsearch._errors import OutageError, UnreadableError
-from smartsearch._evaluation.answers import AnswerJudge
-from smartsearch._records.question import Question
-from smartsearch._records.trajectory import Round, Trajectory
-from smartsearch._records.verdict import Graded, Verdict
+from smartsearch._base import OutageError, UnreadableError
+from smartsearch._base.hashing import key_of
+from smartsearch._base.text import normalize_words
+from smartsearch._evaluation.answer_judge import AnswerJudge, F1Threshold
 from smartsearch._runs.outages import OutageMeter
+from smartsearch.records import Graded, Question, Round, Trajectory, Verdict
+
+
+@dataclass(frozen=True)
+class NoveltyRule:
+    """Passages are the same when their normalised text is, whatever their ids or pages."""
+
+    max_repeated: int = 1
+
+    def check(self, rounds: Sequence[Round]) -> Verdict:
+        """The last round's verdict, with its usefulness still open."""
+        *earlier, current = rounds
+        seen = {normalize_words(p.contents) for past in earlier for p in past.passages}
+        repeated = sum(normalize_words(p.contents) in seen for p in current.passages)
+        if current.passages:  # However few they are, one of them must be new.
+            return Verdict(repeated <= min(self.max_repeated, len(current.passages) - 1), repeated)
+        asked = {normalize_words(past.query) for past in earlier}
+        return Verdict(normalize_words(current.query) not in asked, repeated)
+
+
+def novelty_feedback(verdict: Verdict) -> str:
+    if verdict.novel:
+        return ""
+    if verdict.repeated:
+        return f"Earlier searches had already returned {verdict.repeated} of these passages."
+    return "This query was tried before, and it finds nothing."
 
 
 @dataclass(frozen=True)
 class Grader:
-    """No reward may rest on an outage, so it is raised. If `lenient`, the round stays unjudged."""
+    """Gives each search a verdict, and says whether the answer is correct.
 
-    novelty: NoveltyRule
+    No reward may rest on an outage, so it is raised. If `lenient`, the round stays unjudged.
+    """
+
     usefulness: UsefulnessJudge
-    answers: AnswerJudge
-    outages: OutageMeter
+    novelty: NoveltyRule = NoveltyRule()
+    answers: AnswerJudge = field(default_factory=F1Threshold)
+    outages: OutageMeter = field(default_factory=lambda: OutageMeter("the judge"))
     lenient: bool = False
+
+    @property
+    def cache_key(self) -> object:
+        """All that shapes a verdict. Limits, prices and keys do not."""
+        return key_of(self.usefulness), self.novelty.max_repeated, self.answers.cache_key
 
     async def grade(
         self, question: Question, trajectory: Trajectory, known: Sequence[Verdict] = ()

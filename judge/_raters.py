@@ -8,12 +8,10 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from judge import _statistics
-from judge._grader import Grader
-from judge._novelty import NoveltyRule
+from judge._grader import Grader, NoveltyRule
 from judge._sheets import Rating, RoundKey, blind
-from smartsearch._records.trajectory import Round
-from smartsearch._records.verdict import Verdict
-from smartsearch._traces.reader import Trace
+from smartsearch.logs import Trace
+from smartsearch.records import Round, Verdict
 
 Ratings = Mapping[RoundKey, Rating]
 

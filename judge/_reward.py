@@ -1,23 +1,24 @@
-"""The bounded reward: queries move it, but never so far that a wrong answer beats a right one."""
+"""The bounded reward, and the advantages that a group's rewards become."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from statistics import fmean, stdev
+from typing import Protocol
 
-from msgspec import Meta, Struct
-
-from smartsearch._records.repair import Reward
-from smartsearch._records.verdict import Graded, Verdict
-
-_Share = Annotated[float, Meta(ge=0, le=1)]
+from smartsearch._base.settings import Settings, Share
+from smartsearch.records import Graded, Group, Reward, Verdict
 
 
-class RewardRule(Struct, frozen=True, forbid_unknown_fields=True):
-    """`process=False` leaves the outcome and the format, as in plain GRPO."""
+class RewardRule(Settings, frozen=True):
+    """Queries move the reward, but never so far that a wrong answer beats a right one.
+
+    `process=False` leaves the outcome and the format, as in plain GRPO.
+    """
 
     process: bool = True
-    per_round: _Share = 0.1
-    correct_floor: _Share = 0.7
-    wrong_cap: _Share = 0.3
-    format: _Share = 0.1
+    per_round: Share = 0.1
+    correct_floor: Share = 0.7
+    wrong_cap: Share = 0.3
+    format: Share = 0.1
     allow_overlap: bool = False
     continuous: bool = False
 
@@ -44,3 +45,18 @@ class RewardRule(Struct, frozen=True, forbid_unknown_fields=True):
     def _credit(self, verdict: Verdict) -> float:
         """A round that is repeated or unjudged has no probability, and earns nothing."""
         return (verdict.probability or 0.0) if self.continuous else float(verdict.good)
+
+
+class Advantage(Protocol):
+    def __call__(self, group: Group) -> Sequence[Sequence[float]]:
+        """For each of the group's members, a number for each of its turns."""
+
+
+class GroupAdvantage:
+    """GRPO's: every turn gets its member's reward, in standard deviations from the group's mean."""
+
+    def __call__(self, group: Group) -> list[list[float]]:
+        totals = [reward.total for reward in group.rewards]
+        mean, spread = fmean(totals), stdev(totals) + 1e-6
+        members = zip(totals, group.members, strict=True)
+        return [[(total - mean) / spread] * len(m.trajectory.turns) for total, m in members]

@@ -1,11 +1,14 @@
 """Which of a teacher's trajectories are worth imitating."""
 
+import zlib
+from collections import Counter
 from dataclasses import dataclass, field
 
-from judge._loops import has_loop, written_text
-from smartsearch._hashing import digest
-from smartsearch._records.trajectory import Trajectory
-from smartsearch._records.verdict import Graded
+from smartsearch._base import digest
+from smartsearch.records import Graded, Trajectory
+
+_WINDOW_BYTES, _STRIDE_BYTES, _MOST_RATIO = 2048, 128, 4
+_LONG_LINE, _MOST_REPEATS = 40, 4
 
 
 def screening_fault(graded: Graded, check_queries: bool = True) -> str | None:
@@ -43,3 +46,22 @@ class CoarseFilter:
                 return "with the same calls and answer as another"
             self._passed.add(key)
         return None
+
+
+def written_text(trajectory: Trajectory) -> str:
+    lines = []
+    for turn in trajectory.turns:
+        arguments = (value for call in turn.calls for value in call.arguments.values())
+        lines += [turn.thought, *arguments, turn.answer or ""]
+    return "\n".join(filter(None, lines))
+
+
+def has_loop(text: str) -> bool:
+    """Whether some window of the text compresses too well, or a long line keeps coming back."""
+    data = text.encode(errors="replace")
+    last = max(0, len(data) - _WINDOW_BYTES)
+    windows = (data[n : n + _WINDOW_BYTES] for n in (*range(0, last, _STRIDE_BYTES), last))
+    if any(len(window) > _MOST_RATIO * len(zlib.compress(window)) for window in windows):
+        return True
+    lines = Counter(line for line in map(str.strip, text.splitlines()) if len(line) >= _LONG_LINE)
+    return max(lines.values(), default=0) > _MOST_REPEATS

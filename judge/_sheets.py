@@ -8,12 +8,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from judge._briefing import RUBRIC
-from smartsearch._data.columns import Columns
-from smartsearch._data.files import reading
-from smartsearch._data.rows import read_rows
-from smartsearch._hashing import digest
-from smartsearch._traces.reader import Trace
+from judge._prompt import RUBRIC
+from smartsearch._base import digest
+from smartsearch._base.columns import Columns
+from smartsearch._base.files import reading
+from smartsearch._base.rows import read_rows
+from smartsearch.logs import Trace
 
 # A round is known by its trajectory's blind name and its number, which counts from 1.
 RoundKey = tuple[str, int]

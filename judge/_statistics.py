@@ -65,7 +65,7 @@ def _intervals(
     with warnings.catch_warnings(action="ignore"):  # A resample may hold one label alone.
         draws = bootstrap(
             tuple(cells),
-            _figures,
+            _metrics,
             n_resamples=_RESAMPLES,
             batch=100,
             paired=True,
@@ -78,7 +78,7 @@ def _intervals(
     }
 
 
-def _figures(*cells: Floats, axis: int) -> Floats:
+def _metrics(*cells: Floats, axis: int) -> Floats:
     """scikit-learn's three figures, for all resamples at once."""
     counts = np.stack([cell.sum(axis) for cell in cells])
     no_no, no_yes, yes_no, yes_yes = counts / counts.sum(0)

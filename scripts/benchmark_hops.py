@@ -13,15 +13,18 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from smartsearch._agent.evidence import Evidence
-from smartsearch._console import say, show_table
+from smartsearch._base import say, show_table
+from smartsearch._base.console import use_terminal
+from smartsearch._base.text import mentions, normalize_words
+from smartsearch._data.evidence import Evidence
 from smartsearch._evaluation.intervals import paired_difference
-from smartsearch._harness.searching import Searcher
-from smartsearch._records.question import Hop, Passage, Question
-from smartsearch._text import mentions, normalize_words
+from smartsearch.agent._harness.searching import Searcher
+from smartsearch.llm._tuning import own_this_process
+from smartsearch.records import Hop, Passage, Question, ToolCall, Trajectory, Turn
+from stages import _build as build
+from stages._cli.loading import load_config
+from stages._pool import Pool
 from stages._score_tables import signed
-from stages._wiring.loading import load_config
-from stages._wiring.parts import Parts
 
 
 def searches(question: Question) -> Iterator[tuple[Hop, str, str]]:
@@ -40,20 +43,24 @@ def is_gold(passage: Passage, hop: Hop) -> bool:
 
 async def finds(searcher: Searcher, hop: Hop, query: str, reasoning: str) -> float:
     """Whether two searches for the query show the hop's passage. Unpaged, they show the same."""
-    first = (await searcher.search(query, reasoning, False, ())).passages
-    if any(is_gold(passage, hop) for passage in first):
-        return 1.0
-    second = await searcher.search(query, reasoning, True, {p.document for p in first})
-    return float(any(is_gold(passage, hop) for passage in second.passages))
+    context = Trajectory("", "", "")
+    for _ in range(2):
+        context = context.then(Turn(reasoning, (call := ToolCall.search(query),)))
+        context = context.observing([await searcher(call, context)])
+    return float(any(is_gold(passage, hop) for passage in context.shown))
 
 
 async def measure(overrides: list[str]) -> None:
     config = load_config("evaluate", overrides)
-    parts = Parts(config)
-    every = [each for question in parts.data.splits.require("eval") for each in searches(question)]
+    pool = Pool()
+    every = [
+        each
+        for question in build.data(config, pool).splits.require("eval")
+        for each in searches(question)
+    ]
     fair = [(hop, query, why) for hop, query, why in every if not mentions(why, hop.answer)]
     say(f"{len(fair)} of {len(every)} hops, {config.retriever.top_k} results a page")
-    tool, found = parts.search.tool, {}
+    tool, found = build.search_tool(config, pool), {}
     for dual, paging in ((False, False), (False, True), (True, False), (True, True)):
         searcher = Searcher(replace(config.harness, dual=dual, paging=paging), tool, tool)
         found[dual, paging] = await asyncio.gather(*(finds(searcher, *each) for each in fair))
@@ -65,4 +72,6 @@ async def measure(overrides: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    use_terminal()
+    own_this_process()
     asyncio.run(measure(sys.argv[1:]))

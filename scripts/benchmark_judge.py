@@ -12,12 +12,14 @@ import sys
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from judge._grader import Grader
-from smartsearch._console import say, show_table
-from smartsearch._records.question import Question
-from smartsearch._records.trajectory import Round
-from stages._wiring.loading import load_config
-from stages._wiring.parts import Parts
+from judge import Grader
+from smartsearch._base import say, show_table
+from smartsearch._base.console import use_terminal
+from smartsearch.llm._tuning import own_this_process
+from smartsearch.records import Question, Round
+from stages import _build as build
+from stages._cli.loading import load_config
+from stages._pool import Pool
 
 Item = tuple[Question, list[Round]]
 _SAMPLE = 24
@@ -47,17 +49,18 @@ def rounds_a_second(
     overrides: list[str],
     items: list[Item],
 ) -> float:
-    parts = Parts(load_config("grade", [*overrides, "judge.cache=false"]))
+    config, pool = load_config("grade", [*overrides, "judge.cache=false"]), Pool()
+    grader = build.grader(config, pool)
 
     async def timed() -> float:
         warm_up = Question("warm-up", "What loads the model?")
-        await parts.grader.usefulness.assess(warm_up, [Round(0, "", "nothing", ())])
+        await grader.usefulness.assess(warm_up, [Round(0, "", "nothing", ())])
         start = time.perf_counter()
-        await way(parts.grader, items)
+        await way(grader, items)
         return len(items) / (time.perf_counter() - start)
 
     rate = asyncio.run(timed())
-    parts.unload()
+    pool.unload()
     return rate
 
 
@@ -65,7 +68,7 @@ def main(overrides: list[str]) -> None:
     # Rollouts of one question often begin alike. Each distinct round is judged once.
     distinct = {
         (trace.question, tuple(trace.trajectory.rounds[:end])): None
-        for trace in Parts(load_config("grade", overrides)).traces.readable
+        for trace in build.logs(load_config("grade", overrides), Pool()).traces
         for end in range(1, len(trace.trajectory.rounds) + 1)
     }
     items = [(question, list(rounds)) for question, rounds in distinct]
@@ -84,4 +87,6 @@ def main(overrides: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    use_terminal()
+    own_this_process()
     main(sys.argv[1:])

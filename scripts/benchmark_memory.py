@@ -9,7 +9,8 @@ import subprocess
 import sys
 from tempfile import TemporaryDirectory
 
-from smartsearch._console import show_table
+from smartsearch._base import show_table
+from smartsearch._base.console import use_terminal
 
 
 def peak_mib(module: str, *overrides: str) -> int:
@@ -24,6 +25,7 @@ def peak_mib(module: str, *overrides: str) -> int:
 
 
 if __name__ == "__main__":
+    use_terminal()
     sizes = (int(sys.argv[1]), 10 * int(sys.argv[1]))
     rows = [(n, peak_mib("stages.evaluate", *sys.argv[2:], f"data.limit={n}")) for n in sizes]
     show_table(["questions", "peak MiB"], rows)

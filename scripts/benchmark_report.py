@@ -14,9 +14,10 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
-from smartsearch._console import say
-from smartsearch._records.verdict import Examined
+from smartsearch._base import say
+from smartsearch._base.console import use_terminal
 from smartsearch._runs.record_file import RecordFile
+from smartsearch.records._verdict import Examined
 
 _TRAJECTORIES = 10_000
 
@@ -58,6 +59,7 @@ def time_opening(report: Path) -> None:
 
 
 if __name__ == "__main__":
+    use_terminal()
     with TemporaryDirectory() as temporary:
         inflate(Path(sys.argv[1]), folder := Path(temporary, "run"))
         command = [sys.executable, "-m", "stages.report", f"run_dir={folder}", *sys.argv[2:]]

@@ -20,18 +20,21 @@ import httpx
 import numpy as np
 from retrieval_fixtures import write_large_set
 
-from smartsearch._console import say, show_table
-from smartsearch._retrieval.vectors import open_vectors
-from stages._wiring.indexing import Indexing
-from stages._wiring.loading import load_config
-from stages._wiring.parts import Parts
+from smartsearch._base import say, show_table
+from smartsearch._base.console import use_terminal
+from smartsearch.llm._tuning import own_this_process
+from smartsearch.retrieval._index import Index
+from smartsearch.retrieval._vectors import open_vectors
+from stages import _build as build
+from stages._cli.loading import load_config
+from stages._pool import Pool
 
 K, CLIENTS, BASELINE_QUERIES = 5, 32, 64
 COMPRESSED, EXACT = "retriever.compress_above=0", f"retriever.compress_above={2**40}"
 
 
-def index_of(*overrides: str) -> Indexing:
-    return Parts(load_config("index", overrides)).search.indexing
+def index_of(*overrides: str) -> Index:
+    return build.index(load_config("index", overrides), Pool())
 
 
 def measure_recall(overrides: Sequence[str], questions: Sequence[str]) -> float:
@@ -123,7 +126,7 @@ def measure_scale(size: int, overrides: list[str], questions: list[str], work: P
 
 def main(mode: str, *arguments: str) -> None:
     overrides = list(arguments[1:] if mode == "scale" else arguments)
-    splits = Parts(load_config("index", overrides)).data.splits
+    splits = build.data(load_config("index", overrides), Pool()).splits
     questions = list(dict.fromkeys(q.text for q in (*splits.eval, *splits.valid, *splits.train)))
     say(f"{len(questions)} distinct questions")
     say(f"Recall@{K} on the real vectors: {measure_recall(overrides, questions):.4f}")
@@ -133,6 +136,8 @@ def main(mode: str, *arguments: str) -> None:
 
 
 if __name__ == "__main__":
+    use_terminal()
+    own_this_process()
     if sys.argv[1:2] not in (["recall"], ["scale"]):
         sys.exit(__doc__)
     main(*sys.argv[1:])

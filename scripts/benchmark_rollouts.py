@@ -7,6 +7,7 @@ whole contexts. Both sides have the same weights, limits, stop string and retrie
 """
 
 import asyncio
+import dataclasses
 import sys
 import time
 from collections.abc import Sequence
@@ -14,15 +15,16 @@ from typing import Any
 
 import torch
 
-from smartsearch._agent.loop import Agent
-from smartsearch._console import show_table
-from smartsearch._llm.checkpoints import load_pretrained
-from smartsearch._llm.sampler import Sample, SamplingRequest
-from smartsearch._llm.vocabulary import Vocabulary
-from smartsearch._records.trajectory import Trajectory
-from stages._wiring.loading import load_config
-from stages._wiring.models import Model
-from stages._wiring.parts import Parts
+from smartsearch._base import show_table
+from smartsearch._base.console import use_terminal
+from smartsearch.agent import Agent
+from smartsearch.llm import Sample, SamplingRequest, Tokenizer
+from smartsearch.llm._checkpoints import load_pretrained
+from smartsearch.llm._tuning import own_this_process
+from smartsearch.records import Trajectory
+from stages import _build as build
+from stages._cli.loading import load_config
+from stages._pool import Pool
 
 _GROUP = 8
 
@@ -30,10 +32,10 @@ _GROUP = 8
 class LockStep:
     """A sampler that waits until every unfinished trajectory has asked for its next turn."""
 
-    def __init__(self, network: Any, vocabulary: Vocabulary) -> None:
+    def __init__(self, network: Any, tokenizer: Tokenizer) -> None:
         self.prefilled_tokens = 0
         self._network = network
-        self._vocabulary = vocabulary
+        self._tokenizer = tokenizer
         self._waiting: list[tuple[SamplingRequest, asyncio.Future[Sample]]] = []
         self._unfinished = 0
 
@@ -62,7 +64,7 @@ class LockStep:
                 reply.set_result(Sample(tuple(ids), (0.0,) * len(ids)))
 
     def _generate(self, requests: Sequence[SamplingRequest]) -> list[list[int]]:
-        tokenizer, temperature = self._vocabulary.tokenizer, requests[0].temperature
+        tokenizer, temperature = self._tokenizer.pretrained, requests[0].temperature
         prompts = {"input_ids": [list(request.prompt) for request in requests]}
         inputs = tokenizer.pad(prompts, padding_side="left", return_tensors="pt")
         self.prefilled_tokens += sum(len(request.prompt) for request in requests)
@@ -79,26 +81,27 @@ class LockStep:
 
     def _up_to_its_end(self, ids: list[int], stop: Sequence[str]) -> list[int]:
         for end in range(1, len(ids)):
-            text = self._vocabulary.decode(ids[:end])
-            if ids[end - 1] == self._vocabulary.end_of_turn or any(s in text for s in stop):
+            text = self._tokenizer.decode(ids[:end])
+            if ids[end - 1] == self._tokenizer.end_of_turn or any(s in text for s in stop):
                 return ids[:end]
         return ids
 
 
 async def measure(overrides: list[str]) -> list[tuple[object, ...]]:
     config = load_config("evaluate", overrides)
-    parts, model = Parts(config), Model(config.model.path, config)
-    questions = parts.data.splits.require("train")
+    model = build.model(config, pool := Pool(), config.model.path)
+    questions = build.data(config, pool).splits.require("train")
     starts = [Trajectory.start(q, "benchmark", n) for q in questions for n in range(_GROUP)]
-    await parts.search.retriever.search("Loads the encoder", 1)
+    await build.retriever(config, pool).search("Loads the encoder", 1)
     ours = model.load_sampler()
     network = load_pretrained("AutoModelForCausalLM", model.path, dtype=ours.dtype)
-    theirs = LockStep(network.to(config.hardware.device), model.vocabulary)
+    theirs = LockStep(network.to(config.hardware.device), model.tokenizer)
     torch.manual_seed(config.seed)
 
     rows: list[tuple[object, ...]] = []
     for name, sampler in (("lock step", theirs), ("ours", ours)):
-        agent, began = parts.exploring_agent(model, sampler), time.perf_counter()
+        policy = dataclasses.replace(model.policy(config.agent, config.seed), sampler=sampler)
+        agent, began = build.agent(config, pool, policy), time.perf_counter()
         if sampler is theirs:
             done = await theirs.run_all(agent, starts)
         else:
@@ -111,5 +114,7 @@ async def measure(overrides: list[str]) -> list[tuple[object, ...]]:
 
 
 if __name__ == "__main__":
+    use_terminal()
+    own_this_process()
     columns = ["", "trajectories", "turns", "prefilled", "decoded", "trajectories a second"]
     show_table(columns, asyncio.run(measure(sys.argv[1:])))

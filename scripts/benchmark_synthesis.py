@@ -13,10 +13,13 @@ from tempfile import TemporaryDirectory
 
 from benchmark_memory import peak_mib
 
-from judge._loops import has_loop, written_text
-from smartsearch._console import say, show_table
-from stages._wiring.loading import load_config
-from stages._wiring.parts import Parts
+from judge._screening import has_loop, written_text
+from smartsearch._base import say, show_table
+from smartsearch._base.console import use_terminal
+from smartsearch.llm._tuning import own_this_process
+from stages import _build as build
+from stages._cli.loading import load_config
+from stages._pool import Pool
 
 
 def write_pages(path: Path, count: int) -> None:
@@ -40,12 +43,14 @@ def synthesize(pages: int) -> tuple[int, float, int]:
 
 
 def count_loops(overrides: list[str]) -> None:
-    traces = Parts(load_config("grade", overrides)).traces.readable
+    traces = build.logs(load_config("grade", overrides), Pool()).traces
     flagged = [t.trajectory.id for t in traces if has_loop(written_text(t.trajectory))]
     say(f"{len(flagged)} of {len(traces)} trajectories are flagged: {flagged}")
 
 
 if __name__ == "__main__":
+    use_terminal()
+    own_this_process()
     if sys.argv[1] == "scale":
         pages = int(sys.argv[2])
         show_table(["pages", "seconds", "peak MiB"], [synthesize(pages), synthesize(10 * pages)])

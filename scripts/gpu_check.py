@@ -13,9 +13,10 @@ from tempfile import mkdtemp
 
 import torch
 
-from smartsearch._console import say
-from smartsearch._llm.small_model import save_small_model
-from stages._wiring.loading import load_config
+from smartsearch._base import say
+from smartsearch._base.console import use_terminal
+from smartsearch._lab.small_model import save_small_model
+from stages._cli.loading import load_config
 
 _PLAIN = ("hardware.sampler=local", "hardware.flash_attention=false")
 _ONE_PROCESS = (*_PLAIN, "hardware.zero3=false", "hardware.ranks=1", "hardware.nodes=1")
@@ -40,14 +41,14 @@ def checks(folder: Path) -> Iterator[Check]:
     flash = (_PLAIN[0], *_BRIEF)
     yield Check("FlashAttention-2", ("deepspeed", "flash_attn"), "stages.sft", flash)
     yield Check("LoRA DPO under ZeRO-3", ("deepspeed",), "stages.dpo", (*_PLAIN, first))
-    lessons: tuple[str, ...] = (
+    examples_of: tuple[str, ...] = (
         "distill.train.learning_rate=1e-2",
         "distill.train.epochs=5",
         "judge=student",
     )
-    lessons += ("distill.train.batch_size=8", "distill.test_rounds=8")
+    examples_of += ("distill.train.batch_size=8", "distill.test_rounds=8")
     yield Check(
-        "distillation, and the student on vLLM", ("deepspeed", "vllm"), "judge.distill", lessons
+        "distillation, and the student on vLLM", ("deepspeed", "vllm"), "judge.distill", examples_of
     )
     rl = (trained, "rl.epochs=2", "rl.save_every=1", "rl.valid_questions=4", "rl.group_size=8")
     yield Check("RL on verl and vLLM", ("vllm",), "stages.rl", rl)
@@ -83,4 +84,5 @@ def main(overrides: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    use_terminal()
     main(sys.argv[1:])

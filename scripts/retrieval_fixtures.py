@@ -10,11 +10,14 @@ import msgspec
 import numpy as np
 from fastapi import FastAPI
 
-from smartsearch._retrieval.encoder import Vectors
-from smartsearch._retrieval.hosting import listen, make_server, url_of
-from smartsearch._retrieval.store import PassageStore
-from stages._wiring.loading import load_config
-from stages._wiring.parts import Parts
+from smartsearch._base.console import use_terminal
+from smartsearch.llm._tuning import own_this_process
+from smartsearch.retrieval._encoder import Vectors
+from smartsearch.retrieval._hosting import listen, make_server, url_of
+from smartsearch.retrieval._store import PassageStore
+from stages import _build as build
+from stages._cli.loading import load_config
+from stages._pool import Pool
 
 _CHUNK = 2**14
 
@@ -56,7 +59,7 @@ def serve_plainly(flat: str, *overrides: str) -> None:
 
     It has our encoder and our passage store, so only the search and the batching differ.
     """
-    ours, index = Parts(load_config("index", overrides)).search.indexing, faiss.read_index(flat)
+    ours, index = build.index(load_config("index", overrides), Pool()), faiss.read_index(flat)
     app = FastAPI()
 
     @app.post("/retrieve")
@@ -70,4 +73,6 @@ def serve_plainly(flat: str, *overrides: str) -> None:
 
 
 if __name__ == "__main__":
+    use_terminal()
+    own_this_process()
     serve_plainly(*sys.argv[1:])

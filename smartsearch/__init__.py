@@ -1,11 +1,9 @@
-"""The types that a user's program, retriever, judge or reward works with."""
+"""The types that a user's program, retriever, tool, judge or reward works with."""
 
-from smartsearch._errors import OutageError, SmartSearchError
-from smartsearch._records.question import Passage, Question
-from smartsearch._records.repair import Reward
-from smartsearch._records.trajectory import Round, Trajectory
-from smartsearch._records.verdict import Graded, Verdict
-from smartsearch._retrieval.retriever import Hit, Retriever
+from smartsearch._base import OutageError, SmartSearchError
+from smartsearch._base.errors import ToolError
+from smartsearch.records import Graded, Passage, Question, Reward, Round, Trajectory, Verdict
+from smartsearch.retrieval import Hit, Retriever
 
 __all__ = [
     "Graded",
@@ -17,6 +15,7 @@ __all__ = [
     "Reward",
     "Round",
     "SmartSearchError",
+    "ToolError",
     "Trajectory",
     "Verdict",
 ]

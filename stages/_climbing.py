@@ -6,12 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from judge._loops import has_loop, written_text
-from smartsearch._records.repair import Group
-from smartsearch._records.trajectory import Trajectory
-from smartsearch._records.verdict import Graded
+from judge._screening import has_loop, written_text
 from smartsearch._runs.reports import report_path, save_report
 from smartsearch._runs.stored import read_versioned
+from smartsearch.records import Graded, Group, Trajectory
 
 FORMAT = 1
 _FILE = "climb/rounds.json"

@@ -3,11 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from judge._statistics import Agreement
-from smartsearch._console import say, show_table
-from smartsearch._harness.extracts import best_extract
-from smartsearch._records.question import Passage
-from smartsearch._records.repair import Repair, Repaired
-from smartsearch._records.verdict import Graded
+from smartsearch._base import say, show_table
+from smartsearch.agent._harness.extracts import best_extract
+from smartsearch.records import Graded, Passage, Repair, Repaired
 
 _WORDS = 40
 
@@ -55,8 +53,8 @@ def show_agreements(title: str, rows: Mapping[str, Agreement]) -> None:
         interval = entry.intervals.get(figure)
         return f"{value:.3f}" + (f" [{interval[0]:.2f}, {interval[1]:.2f}]" if interval else "")
 
-    figures = ("agreement", "balanced_accuracy", "kappa")
+    metrics = ("agreement", "balanced_accuracy", "kappa")
     show_table(
         [title, "n", "agreement", "balanced accuracy", "kappa", "majority"],
-        [(name, e.n, *(cell(e, f) for f in figures), e.majority) for name, e in rows.items()],
+        [(name, e.n, *(cell(e, f) for f in metrics), e.majority) for name, e in rows.items()],
     )

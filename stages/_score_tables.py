@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from smartsearch._console import say, show_table
+from smartsearch._base import say, show_table
 from smartsearch._evaluation.intervals import Difference
 from smartsearch._evaluation.scoreboard import Scoreboard, is_latest
 from smartsearch._evaluation.summary import Scores
-from smartsearch._records.trajectory import Stop
+from smartsearch.records import Stop
 
 
 def show_entries(board: Scoreboard, entries: Mapping[str, Scores]) -> None:

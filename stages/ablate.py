@@ -4,18 +4,18 @@ import sys
 
 from stages._ablation.table import show_ablations
 from stages._ablation.trial import save_trial
-from stages._wiring.command import run_command
-from stages._wiring.run_info import override_key
-from stages._wiring.sweep import Planner
-from stages._wiring.workspace import Workspace
+from stages._cli.command import run_command
+from stages._cli.run_info import override_key
+from stages._cli.sweep import Planner
+from stages._experiment import Experiment
 from stages.pipeline import train_through
 
 
-def main(workspace: Workspace) -> None:
-    arm = workspace.config.arm
+def main(experiment: Experiment) -> None:
+    arm = experiment.config.arm
     assert arm is not None
-    train_through(workspace, arm.stage)
-    save_trial(workspace, arm)
+    train_through(experiment, arm.stage)
+    save_trial(experiment, arm)
 
 
 if __name__ == "__main__":

@@ -1,29 +1,28 @@
 """Answers one `question=`, and shows each step as it happens and the evidence for the answer."""
 
-from smartsearch._console import say
-from smartsearch._errors import SmartSearchError
-from smartsearch._harness.several import evidence_for
-from smartsearch._records.question import Question
-from smartsearch._records.trajectory import ContextReset, Note, Step, Stop, Trajectory
+from smartsearch._base import SmartSearchError, say
+from smartsearch.agent._harness.best_of_n import evidence_for
+from smartsearch.records import ContextReset, Note, Question, Stop, Trajectory
+from smartsearch.records._trajectory import Step
+from stages import _build as build
+from stages._cli.command import run_command
 from stages._display import show_line, show_results
-from stages._wiring.command import run_command
-from stages._wiring.examinees import Examinee
-from stages._wiring.workspace import Workspace
+from stages._experiment import Experiment
 
 
-def main(workspace: Workspace) -> None:
-    if not (question := (workspace.config.question or "").strip()):
+def main(experiment: Experiment) -> None:
+    if not (question := (experiment.config.question or "").strip()):
         raise SmartSearchError('Give a question, as in question="Who directed Vertigo?"')
-    model = workspace.latest_policy()
-    examinee = Examinee.of(workspace.parts, model)
-    workspace.parts.search.prepare()
-    show_line("model", model.path if model else str(workspace.config.policy.model), "dim")
+    model = experiment.latest_policy()
+    tested = build.agent_under_test(experiment.config, experiment.pool, model)
+    build.prepare_search(experiment.config, experiment.pool)
+    show_line("model", model.path if model else str(experiment.config.policy.model), "dim")
 
     start, narrator = Trajectory.start(Question("ask", question), "ask"), _Narrator()
-    if workspace.config.harness.samples == 1:
-        trajectory = workspace.run.wait(examinee.agent().run(start, narrator))
+    if experiment.config.harness.samples == 1:
+        trajectory = experiment.run.wait(tested.agent().run(start, narrator))
     else:  # Several run at once, so only the one that is picked is told.
-        narrator(trajectory := workspace.run.wait(examinee.agent().run(start)))
+        narrator(trajectory := experiment.run.wait(tested.agent().run(start)))
     for other in trajectory.others:
         show_line("not picked", other.answer or f"no answer ({other.stop})", "dim")
     if trajectory.answer:

@@ -5,34 +5,32 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from smartsearch._console import say
-from smartsearch._errors import SmartSearchError
+from smartsearch._base import SmartSearchError, say
+from stages import _build as build
+from stages._cli.command import run_command
+from stages._config import Config
 from stages._display import show_line
-from stages._wiring.command import run_command
-from stages._wiring.config.root import Config
-from stages._wiring.judging import labelling_kind, lacks_student
-from stages._wiring.parts import Parts
-from stages._wiring.workspace import Workspace
+from stages._experiment import Experiment
 
 
-def main(workspace: Workspace) -> None:
-    config = workspace.config
+def main(experiment: Experiment) -> None:
     # A stage would wait for a search service that is still starting.
-    workspace.parts = Parts(replace(config, retriever=replace(config.retriever, patience=0)), False)
-    stages = (*["judge"] * lacks_student(config), *config.stages)
+    impatient = replace(experiment.config.retriever, patience=0)
+    experiment.config = config = replace(experiment.config, retriever=impatient)
+    stages = (*["judge"] * config.lacks_student, *config.stages)
     show_line("run_dir", config.run_dir)
     show_line("hardware", _hardware(config))
     available = None
     with suppress(SmartSearchError):  # Its cause is among the problems.
-        show_line("questions", _questions(workspace))
-        available = len(workspace.parts.data.splits.train)
+        show_line("questions", _questions(experiment))
+        available = len(experiment.data.splits.train)
     with suppress(SmartSearchError):
-        show_line("retriever", _retriever(workspace))
+        show_line("retriever", _retriever(experiment))
     for stage, work in _work(config, available):
         if stage in stages:
-            trained = (workspace.run.folder / stage / "model").is_dir()
+            trained = (experiment.run.folder / stage / "model").is_dir()
             show_line(stage, work + " A model is there, and is kept." * trained)
-    workspace.require_ready(*stages)
+    experiment.require_ready(*stages)
     say("No problem was found.", "green")
 
 
@@ -44,25 +42,25 @@ def _hardware(config: Config) -> str:
     )
 
 
-def _questions(workspace: Workspace) -> str:
-    splits = workspace.parts.data.splits
+def _questions(experiment: Experiment) -> str:
+    splits = experiment.data.splits
     return f"{len(splits.train)} train, {len(splits.valid)} valid, {len(splits.eval)} eval"
 
 
-def _retriever(workspace: Workspace) -> str:
-    search, settings = workspace.parts.search, workspace.config.retriever
+def _retriever(experiment: Experiment) -> str:
+    index, settings = build.index(experiment.config, experiment.pool), experiment.config.retriever
     described = f"{settings.kind}, top {settings.top_k}."
-    if not search.is_local:
+    if not settings.is_local:
         return described
-    state = "is" if search.indexing.is_built else "will be built"
-    return f"{described} Its index {state} in {search.indexing.folder.path}"
+    state = "is" if index.is_built else "will be built"
+    return f"{described} Its index {state} in {index.folder.path}"
 
 
 def _work(config: Config, available: int | None) -> Iterator[tuple[str, str]]:
     def count(wanted: int | None) -> int | None:
         return min(filter(None, (wanted, available)), default=None)
 
-    yield "judge", f"{config.distill.model} learns from the {labelling_kind(config)} judge."
+    yield "judge", f"{config.distill.model} learns from the {config.labeller} judge."
     imitated = (
         f"the {config.teacher.kind} teacher on {count(config.sft.questions) or 'all'} questions"
     )

@@ -7,71 +7,71 @@ import asyncio
 from collections.abc import Iterator
 from itertools import combinations
 
-from rewriter._pairs import pair_tokens, rank
-from smartsearch._console import heading, say
-from smartsearch._records.question import Question
-from smartsearch._records.repair import Repaired
-from smartsearch._records.trajectory import Trajectory
-from smartsearch._records.verdict import Graded
+from rewriter import Replayer, rank
+from smartsearch import train
+from smartsearch._base import heading
+from smartsearch._base.hashing import key_of
 from smartsearch._runs.funnel import Funnel
 from smartsearch._runs.record_file import RecordFile
-from stages._scoring import score_model, show_scores
-from stages._training.jobs import Preference, describe_change
-from stages._training.trl_launch import train_with_trl
-from stages._wiring.command import run_command
-from stages._wiring.models import Model
-from stages._wiring.workspace import Workspace
+from smartsearch.agent import Model
+from smartsearch.records import Graded, Question, Repaired, Trajectory
+from stages import _build as build
+from stages._cli.command import run_command
+from stages._experiment import Experiment
+from stages._scoring import evaluate, show_scores
 
 
-def train_dpo(workspace: Workspace, model: Model) -> Model:
+def train_dpo(experiment: Experiment, model: Model) -> Model:
     heading("Stage 2: DPO on rewritten queries")
-    settings, run = workspace.config.dpo, workspace.run
-    rollouts = _roll_out(workspace, model)
+    config, settings = experiment.config, experiment.config.dpo
+    rollouts = _roll_out(experiment, model)
 
-    funnel, examples = Funnel("dpo", "pairs"), []
-    for first, second in _candidates(workspace, rollouts):
+    funnel, pairs = Funnel("dpo", "pairs"), []
+    for first, second in _candidates(experiment, rollouts):
         if (pair := rank(first, second, settings.rank_by_queries)) is None:
             judged = first.fully_judged and second.fully_judged
             funnel.passes("with neither side better" if judged else "with an unjudged query")
             continue
-        tokens = pair_tokens(pair, model.protocol)
-        too_long = max(len(tokens.chosen_ids), len(tokens.rejected_ids)) > settings.train.max_tokens
+        sides = (side.trajectory for side in (pair.chosen, pair.rejected))
+        chosen, rejected = (model.renderer.training_sequences(side)[-1] for side in sides)
+        too_long = max(len(chosen.ids), len(rejected.ids)) > settings.train.max_tokens
         if funnel.passes("longer than dpo.train.max_tokens" if too_long else None):
-            examples.append(tokens)
-    funnel.report(run)
+            pairs.append((chosen, rejected))
+    funnel.report(experiment.run)
     funnel.require_any(
         "Pairs need a model that searches and still makes bad queries. If it does not search, "
         "train stage 1 for longer. Otherwise raise dpo.questions or dpo.samples."
     )
 
-    preference = Preference(settings.beta, settings.lora_rank)
-    trained = train_with_trl(workspace, "dpo", model, examples, settings.train, preference)
-    say(describe_change(run.folder / "dpo/training", "rewards/margins", "Reward margin"))
-    score_model(workspace, "dpo", trained)
-    return trained
-
-
-def _roll_out(workspace: Workspace, model: Model) -> RecordFile[list[Repaired]]:
-    settings, parts = workspace.config.dpo, workspace.parts
-    samples, branches = (
-        (settings.samples, None) if settings.rewrite else (max(2, settings.samples), 0)
+    output = experiment.output("dpo")
+    trained = train.dpo(
+        model, pairs, output, settings.train, settings.beta, settings.lora_rank, config.seed
     )
+    return evaluate(experiment, "dpo", experiment.model(trained.path))
+
+
+def _roll_out(experiment: Experiment, model: Model) -> RecordFile[list[Repaired]]:
+    """Samples from the model. Each bad round is rewritten and replayed."""
+    config, pool, settings = experiment.config, experiment.pool, experiment.config.dpo
+    questions = {q.id: q for q in experiment.training_questions("dpo", settings.questions)}
+    samples = settings.samples if settings.rewrite else max(2, settings.samples)
+    agent = build.agent(config, pool, model.policy(config.agent, config.seed))
+    rewriter = build.rewriter(config, pool, questions.values()) if settings.rewrite else None
+    replayer = Replayer(agent, build.grader(config, pool), rewriter)
 
     async def roll_out(question: Question) -> list[Repaired]:
         starts = (Trajectory.start(question, "dpo", n) for n in range(samples))
-        replayer = parts.replayer(model)
-        return await asyncio.gather(*(replayer.roll_out(question, s, branches) for s in starts))
+        return await asyncio.gather(*(replayer.roll_out(question, start) for start in starts))
 
-    questions = {q.id: q for q in workspace.training_questions("dpo", settings.questions)}
-    rewriter = settings.rewrite and parts.judging.rewriter_identity
-    inputs = (model.identity, parts.identity, samples, rewriter)
-    return workspace.run.records("dpo/rollouts", inputs, list[Repaired], questions, roll_out)
+    rewriting = settings.rewrite and key_of(rewriter)
+    inputs = (model.cache_key, build.rollout_key(config, pool), samples, rewriting)
+    return experiment.run.records("dpo/rollouts", inputs, list[Repaired], questions, roll_out)
 
 
 def _candidates(
-    workspace: Workspace, rollouts: RecordFile[list[Repaired]]
+    experiment: Experiment, rollouts: RecordFile[list[Repaired]]
 ) -> Iterator[tuple[Graded, Graded]]:
-    if not workspace.config.dpo.rewrite:
+    if not experiment.config.dpo.rewrite:
         for samples in rollouts:
             yield from combinations((sample.original for sample in samples), 2)
         return
@@ -82,13 +82,13 @@ def _candidates(
         for repair in sample.repairs:
             if rewritten.passes(repair.discarded and f"whose {repair.discarded}") and repair.branch:
                 yield sample.original, repair.branch
-    sampled.report(workspace.run)
-    rewritten.report(workspace.run)
+    sampled.report(experiment.run)
+    rewritten.report(experiment.run)
 
 
-def main(workspace: Workspace) -> None:
-    train_dpo(workspace, workspace.begin_training("dpo"))
-    show_scores(workspace)
+def main(experiment: Experiment) -> None:
+    train_dpo(experiment, experiment.begin_training("dpo"))
+    show_scores(experiment)
 
 
 if __name__ == "__main__":

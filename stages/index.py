@@ -1,16 +1,15 @@
 """Builds or imports the corpus's index. Other commands do so too, on first need."""
 
-from smartsearch._console import say
-from smartsearch._errors import SmartSearchError
-from stages._wiring.command import run_command
-from stages._wiring.workspace import Workspace
+from smartsearch._base import SmartSearchError, say
+from stages import _build as build
+from stages._cli.command import run_command
+from stages._experiment import Experiment
 
 
-def main(workspace: Workspace) -> None:
-    search = workspace.parts.search
-    if not search.is_local:
+def main(experiment: Experiment) -> None:
+    if not experiment.config.retriever.is_local:
         raise SmartSearchError("A search service has no index here. Choose retriever=e5 or bm25.")
-    index = search.indexing
+    index = build.index(experiment.config, experiment.pool)
     index.build()
     say(f"The index of {len(index.store)} passages is in {index.folder.path}")
 

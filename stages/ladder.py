@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from smartsearch._console import heading, show_table
+from smartsearch._base import heading, show_table
 from smartsearch._evaluation.scoreboard import Scoreboard
 from smartsearch._evaluation.summary import compare
-from smartsearch._harness.settings import HarnessSettings
+from smartsearch.agent._harness.settings import HarnessSettings
+from stages import _build as build
+from stages._cli.command import run_command
+from stages._experiment import Experiment
 from stages._score_tables import label, signed, with_interval
-from stages._scoring import Exam
-from stages._wiring.command import run_command
-from stages._wiring.examinees import Examinee
-from stages._wiring.workspace import Workspace
+from stages._scoring import Benchmark
 
 # Each step's switches, as they stand when it is off.
 _STEPS: dict[str, dict[str, object]] = {
@@ -36,22 +36,24 @@ def rungs(top: HarnessSettings) -> Iterator[tuple[str, HarnessSettings]]:
             yield f"{number}_{name}", (rung := higher)
 
 
-def main(workspace: Workspace) -> None:
-    config, parts = workspace.config, workspace.parts
-    exam = Exam(workspace, parts.data.splits.require(config.eval.split), "ladder")
-    model, names = workspace.latest_policy(), list[str]()
+def main(experiment: Experiment) -> None:
+    config, pool = experiment.config, experiment.pool
+    benchmark = Benchmark(experiment, experiment.data.splits.require(config.eval.split), "ladder")
+    model, names = experiment.latest_policy(), list[str]()
     for name, harness in rungs(config.harness):
-        exam.sit(name, Examinee.of(parts, model, harness))
+        benchmark.evaluate(name, build.agent_under_test(config, pool, model, harness))
         names.append(f"ladder/{name}")
 
-    board, rows = Scoreboard(workspace.run.folder), []
+    board, rows = Scoreboard(experiment.run.folder), []
     for below, name in zip([None, *names], names, strict=False):
         scores = board.entries()[name]
         gain = compare(board.outcomes(below), board.outcomes(name)) if below else {}
         gains = [signed(gain[figure]) if gain else None for figure in ("em", "f1")]
         costs = (scores.calls, scores.tokens, scores.latency["p50"], scores.cost)
         rows.append((label(name), with_interval(scores, "em"), *gains, scores.pass_at_k, *costs))
-    heading(f"The ladder, on {len(exam.questions)} questions. Each step is paired with the last")
+    heading(
+        f"The ladder, on {len(benchmark.questions)} questions. Each step is paired with the last"
+    )
     columns = ["EM", "EM gained", "F1 gained", "pass@k", "calls", "tokens", "P50 seconds", "cost"]
     show_table(["", *columns], rows)
 

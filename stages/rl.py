@@ -3,71 +3,107 @@
 Beyond the paper: a question is no longer sampled once it has been answered correctly.
 """
 
-from smartsearch._console import heading, say
-from smartsearch._records.question import Question
-from smartsearch._records.trajectory import Trajectory
-from smartsearch._records.verdict import Graded
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from rewriter import GroupBuilder, Replayer
+from smartsearch import train
+from smartsearch._base import heading, seeded_sample
+from smartsearch._base.hashing import key_of
 from smartsearch._runs.funnel import Funnel
-from stages._scoring import score_model, show_scores
-from stages._training.jobs import describe_change
-from stages._training.verl_launch import train_with_verl
-from stages._wiring.command import run_command
-from stages._wiring.models import Model
-from stages._wiring.workspace import Workspace
+from smartsearch._runs.outages import OutageMeter
+from smartsearch.agent import Agent, Model
+from smartsearch.agent._policy import TokenPolicy
+from smartsearch.records import Graded, Question, Trajectory
+from stages import _build as build
+from stages._cli.command import run_command
+from stages._config import Config
+from stages._experiment import Experiment
+from stages._pool import Pool
+from stages._scoring import evaluate, show_scores
 
 
-def train_rl(workspace: Workspace, model: Model) -> Model:
+def rollouts(config: Config, questions: Sequence[Question], policy: TokenPolicy) -> train.Rollouts:
+    """Runs in the trainer's process, on the weights that are being trained."""
+    pool, outages = Pool.of(config), OutageMeter("RL's rollouts", config.max_outage_rate)
+    agent, grader = build.agent(config, pool, policy), build.grader(config, pool)
+    rewriter = build.rewriter(config, pool, questions) if config.rl.branches else None
+    replayer = Replayer(agent, grader, rewriter)
+    groups = GroupBuilder(
+        replayer, build.reward(config), config.rl.group_size, config.rl.branches, outages
+    )
+
+    greedy = replace(policy, temperature=0, response_tokens=config.eval.response_tokens)
+    examined = Agent(greedy, agent.tools, config.eval.max_searches)
+
+    async def validate(question: Question) -> Graded:
+        return await grader.grade(question, await examined.run(Trajectory.start(question, "valid")))
+
+    return train.Rollouts(
+        groups.build,
+        build.advantage(config),
+        validate=lambda question: outages.retry(partial(validate, question)),
+        best_by="f1" if config.correctness == "f1" else "accuracy",
+        load=pool.load,
+    )
+
+
+def train_rl(experiment: Experiment, model: Model) -> Model:
     heading("Stage 3: query-aware GRPO")
-    trained = reinforce(workspace, model, "rl")
-    score_model(workspace, "rl", trained)
-    return trained
+    return evaluate(experiment, "rl", reinforce(experiment, model, "rl"))
 
 
-def reinforce(workspace: Workspace, model: Model, stage: str) -> Model:
-    """`stage` is the folder that it works in."""
-    questions = _find_hard_questions(workspace, model, stage)
-    trained = train_with_verl(workspace, model, questions, stage)
-    training = workspace.run.folder / stage / "training"
-    say(describe_change(training, "critic/score/mean", "Mean reward"))
-    return trained
+def reinforce(experiment: Experiment, model: Model, stage: str) -> Model:
+    """Runs GRPO on the hard questions, in the folder `stage`."""
+    config, pool, settings = experiment.config, experiment.pool, experiment.config.rl
+    hard = _unsolved(experiment, model, stage)
+    valid = seeded_sample(experiment.data.splits.valid, settings.valid_questions, config.seed)
+    rewriter = settings.branches and key_of(build.rewriter(config, pool, ()))
+    advantage = [key_of(build.advantage(config))] if settings.advantage else []
+    method = (settings.cache_key, key_of(build.reward(config)), rewriter, *advantage)
+    output = experiment.output(stage, build.rollout_key(config, pool), method)
+    recipe = partial(rollouts, config, hard)
+    trained = train.grpo(model, hard, recipe, output, settings, config.agent, valid, config.seed)
+    return experiment.model(trained.path)
 
 
-def _find_hard_questions(workspace: Workspace, model: Model, stage: str) -> list[Question]:
-    settings, parts = workspace.config.rl, workspace.parts
+def _unsolved(experiment: Experiment, model: Model, stage: str) -> list[Question]:
+    """The questions that the model fails in each of `rl.attempts` samples."""
+    config, pool, settings = experiment.config, experiment.pool, experiment.config.rl
     if not settings.attempts:
-        return workspace.training_questions(stage, settings.questions)
+        return experiment.training_questions(stage, settings.questions)
+    agent = build.agent(config, pool, model.policy(config.agent, config.seed))
+    grader = build.grader(config, pool)
 
     async def attempt(question: Question) -> list[Graded]:
         attempts: list[Graded] = []
         while len(attempts) < settings.attempts and not any(a.correct for a in attempts):
-            start = Trajectory.start(question, "attempt", len(attempts))
-            trajectory = await parts.exploring_agent(model).run(start)
-            attempts.append(
-                Graded(trajectory, await parts.grader.is_correct(question, trajectory), ())
-            )
+            trajectory = await agent.run(Trajectory.start(question, "attempt", len(attempts)))
+            attempts.append(Graded(trajectory, await grader.is_correct(question, trajectory), ()))
         return attempts
 
-    candidates = workspace.training_questions(stage, None)
-    inputs = (model.identity, parts.identity, settings.attempts)
+    candidates = experiment.training_questions(stage, None)
+    inputs = (model.cache_key, build.rollout_key(config, pool), settings.attempts)
     funnel, hard = Funnel(stage, "hard questions"), list[Question]()
     for number, first in enumerate(range(0, len(candidates), settings.wave)):
         wave = {question.id: question for question in candidates[first : first + settings.wave]}
         name = f"{stage}/attempts/{number}"
-        for attempts in workspace.run.records(name, inputs, list[Graded], wave, attempt):
+        for attempts in experiment.run.records(name, inputs, list[Graded], wave, attempt):
             if attempts[-1].correct:
                 funnel.passes("answered correctly")
             elif funnel.passes("beyond rl.questions" if len(hard) == settings.questions else None):
                 hard.append(wave[attempts[-1].trajectory.question_id])
         if len(hard) == settings.questions:
             break
-    funnel.report(workspace.run)
+    funnel.report(experiment.run)
     funnel.require_any("Give it more or harder questions, or lower rl.attempts.")
     return hard
 
 
-def main(workspace: Workspace) -> None:
-    train_rl(workspace, workspace.begin_training("rl"))
-    show_scores(workspace)
+def main(experiment: Experiment) -> None:
+    train_rl(experiment, experiment.begin_training("rl"))
+    show_scores(experiment)
 
 
 if __name__ == "__main__":

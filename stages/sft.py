@@ -1,73 +1,107 @@
 """Stage 1: imitate a teacher, but only where its answer and all of its queries were good."""
 
-from smartsearch._console import heading, say
-from smartsearch._records.question import Question
-from smartsearch._records.trajectory import Trajectory
-from smartsearch._records.verdict import Graded
+from collections.abc import Iterable
+
+from judge._screening import CoarseFilter, screening_fault
+from smartsearch import train
+from smartsearch._base import heading
 from smartsearch._runs.funnel import Funnel
 from smartsearch._runs.record_file import RecordFile
-from smartsearch._traces.reader import Trace
-from stages._scoring import score_model, show_scores
-from stages._selection import select_examples
-from stages._training.jobs import describe_change
-from stages._training.trl_launch import train_with_trl
-from stages._wiring.command import run_command
-from stages._wiring.models import Model
-from stages._wiring.workspace import Workspace
+from smartsearch.agent import Model, Renderer, TokenSequence
+from smartsearch.logs import Trace
+from smartsearch.records import Graded, Question, Trajectory
+from stages import _build as build
+from stages._cli.command import run_command
+from stages._experiment import Experiment
+from stages._scoring import evaluate, show_scores
+from stages._selection import Decisions, mark_turns
 from stages.pretrain import pretrain
 
 
-def train_sft(workspace: Workspace, base: Model) -> Model:
+def train_sft(experiment: Experiment, base: Model) -> Model:
     heading("Stage 1: screened SFT")
-    config, run = workspace.config, workspace.run
-    funnel = Funnel("sft", "teacher trajectories")
-    demonstrations = _logged(workspace, funnel) if config.traces else _demonstrated(workspace)
-    examples = select_examples(workspace, demonstrations, base.protocol, funnel)
-    workspace.unload()  # The teacher is not needed again.
-
-    model = train_with_trl(workspace, "sft", base, examples, config.sft.train)
-    say(describe_change(run.folder / "sft/training", "loss", "Loss"))
-    score_model(workspace, "sft", model)
-    return model
+    config, funnel = experiment.config, Funnel("sft", "teacher trajectories")
+    demonstrations = _logged(experiment, funnel) if config.traces else _demonstrated(experiment)
+    sequences = screen(experiment, demonstrations, base.renderer, funnel)
+    trained = train.sft(base, sequences, experiment.output("sft"), config.sft.train, config.seed)
+    return evaluate(experiment, "sft", experiment.model(trained.path))
 
 
-def _demonstrated(workspace: Workspace) -> RecordFile[Graded]:
-    settings, parts = workspace.config.sft, workspace.parts
+def screen(
+    experiment: Experiment, demonstrations: Iterable[Graded], renderer: Renderer, funnel: Funnel
+) -> list[TokenSequence]:
+    """Keeps those with a correct answer, a valid format and only good rounds."""
+    settings, run = experiment.config.sft, experiment.run
+    coarse = CoarseFilter(settings.drop_loops, settings.least_calls, settings.drop_duplicates)
+    decisions, kept = Decisions(), dict[str, Trajectory]()
+
+    def too_long(trajectory: Trajectory) -> str | None:
+        longest = max(len(sequence.ids) for sequence in renderer.training_sequences(trajectory))
+        return "longer than sft.train.max_tokens" if longest > settings.train.max_tokens else None
+
+    for graded in demonstrations:
+        trajectory = graded.trajectory.in_words()
+        fault = screening_fault(graded, settings.screen_queries)
+        if fault := fault or too_long(trajectory) or coarse.fault(trajectory):
+            decisions.dropped[trajectory.id] = fault
+        if funnel.passes(fault):
+            kept[trajectory.id] = trajectory
+    funnel.report(run)
+    if kept and settings.fine_filter.enabled:
+        decisions.masked = mark_turns(experiment, kept)
+    decisions.save(run.folder)
+    funnel.require_any(
+        "Check that data.corpus holds the evidence, raise retriever.top_k or "
+        "retriever.passage_words, or set sft.screen_queries=false."
+    )
+    return [
+        sequence
+        for name, trajectory in kept.items()
+        for sequence in renderer.training_sequences(
+            trajectory, masked=decisions.masked.get(name, ())
+        )
+        if 1 in sequence.mask
+    ]
+
+
+def _demonstrated(experiment: Experiment) -> RecordFile[Graded]:
+    config, pool, settings = experiment.config, experiment.pool, experiment.config.sft
+    teacher = build.teacher(config, pool, experiment.data.splits.train_by_id)
+    grader = build.grader(config, pool)
 
     async def demonstrate(item: tuple[Question, int]) -> Graded:
         question, sample = item
-        teacher = parts.teacher(parts.data.splits.train_by_id)
         trajectory = await teacher.run(Trajectory.start(question, "sft", sample))
-        return await parts.grader.grade(question, trajectory)
+        return await grader.grade(question, trajectory)
 
-    questions = workspace.training_questions("sft", settings.questions)
+    questions = experiment.training_questions("sft", settings.questions)
     items = {f"{q.id}/{n}": (q, n) for q in questions for n in range(settings.samples)}
-    inputs = (parts.identity, parts.teaching.identity)
-    return workspace.run.records("sft/demonstrations", inputs, Graded, items, demonstrate)
+    inputs = (build.rollout_key(config, pool), build.teacher_key(config, pool))
+    return experiment.run.records("sft/demonstrations", inputs, Graded, items, demonstrate)
 
 
-def _logged(workspace: Workspace, funnel: Funnel) -> RecordFile[Graded]:
-    parts, items = workspace.parts, {}
-    for trace in parts.traces.readable:
+def _logged(experiment: Experiment, funnel: Funnel) -> RecordFile[Graded]:
+    grader, items = build.grader(experiment.config, experiment.pool), {}
+    for trace in build.logs(experiment.config, experiment.pool).traces:
         if not (trace.question.text and trace.question.answers):
             funnel.passes("with no question or gold answer in the log")
-        elif parts.data.splits.holds_out(trace.question):
+        elif experiment.data.splits.holds_out(trace.question):
             funnel.passes("on a validation or evaluation question")
         else:
             items[trace.trajectory.id] = trace
 
     async def grade(trace: Trace) -> Graded:
-        return await parts.grader.grade(trace.question, trace.trajectory)
+        return await grader.grade(trace.question, trace.trajectory)
 
-    return workspace.run.records("sft/demonstrations", parts.judging.identity, Graded, items, grade)
+    return experiment.run.records("sft/demonstrations", grader.cache_key, Graded, items, grade)
 
 
-def main(workspace: Workspace) -> None:
-    pretrain(workspace, "sft")
-    base = workspace.begin_training("sft")
-    score_model(workspace, "base", base)
-    train_sft(workspace, base)
-    show_scores(workspace)
+def main(experiment: Experiment) -> None:
+    pretrain(experiment, "sft")
+    base = experiment.begin_training("sft")
+    evaluate(experiment, "base", base)
+    train_sft(experiment, base)
+    show_scores(experiment)
 
 
 if __name__ == "__main__":

@@ -10,18 +10,16 @@ from pathlib import Path
 
 import msgspec
 
-from smartsearch._console import heading, say
+from smartsearch._base import SmartSearchError, derive_seed, digest, heading, say
+from smartsearch._base.text import normalize_words
 from smartsearch._data.questions import as_row
-from smartsearch._errors import SmartSearchError
-from smartsearch._hashing import derive_seed, digest
-from smartsearch._records.question import Question
 from smartsearch._runs.funnel import Funnel
 from smartsearch._runs.stored import own, write_json_lines
 from smartsearch._synthesis.chains import RejectedError, as_question, require_sound
-from smartsearch._text import normalize_words
-from stages._wiring.command import run_command
-from stages._wiring.synthesis import Synthesis
-from stages._wiring.workspace import Workspace
+from smartsearch.records import Question
+from stages._cli.command import run_command
+from stages._experiment import Experiment
+from stages._synthesis import Synthesis
 
 
 class Candidate(msgspec.Struct, frozen=True):
@@ -32,18 +30,18 @@ class Candidate(msgspec.Struct, frozen=True):
     fault: str | None = None
 
 
-def main(workspace: Workspace) -> None:
-    settings, run = workspace.config.synthesis, workspace.run
-    synthesis = Synthesis(workspace.parts)
+def main(experiment: Experiment) -> None:
+    settings, run = experiment.config.synthesis, experiment.run
+    synthesis = Synthesis(experiment.config, experiment.pool)
     run.wait(synthesis.prepare())
     heading(f"Questions of {settings.hops} hops")
-    seeds = _find_seeds(workspace, synthesis)
+    seeds = _find_seeds(experiment, synthesis)
     if not synthesis.reference:
         say("With no reference model, no question is tried closed-book.")
 
     funnel, kept = Funnel("synthesis", "candidates"), dict[str, Candidate]()
     try:
-        for candidate in _candidates(workspace, synthesis, seeds):
+        for candidate in _candidates(experiment, synthesis, seeds):
             words = normalize_words(candidate.question.text) if candidate.question else ""
             if funnel.passes(candidate.fault or ("asked before" if words in kept else None)):
                 kept[words] = candidate
@@ -52,16 +50,16 @@ def main(workspace: Workspace) -> None:
     finally:  # A run that reaches its spending cap still leaves what it has finished.
         funnel.report(run)
         if kept:
-            _write(workspace, synthesis, list(kept.values()))
+            _write(experiment, synthesis, list(kept.values()))
     funnel.require_any("Give it more pages, fewer synthesis.hops, or a stronger writer.")
 
 
-def _find_seeds(workspace: Workspace, synthesis: Synthesis) -> list[str]:
-    config, writer, hops = workspace.config, synthesis.writer, workspace.config.synthesis.hops
+def _find_seeds(experiment: Experiment, synthesis: Synthesis) -> list[str]:
+    config, writer, hops = experiment.config, synthesis.writer, experiment.config.synthesis.hops
     titles = sorted(synthesis.graph.entities, key=lambda title: digest(title, config.seed))
     funnel, fault = Funnel("synthesis", "pages"), f"that start no path of {hops} hops"
     seeds = [t for t in titles if funnel.passes(None if writer.can_start(t, hops) else fault)]
-    funnel.report(workspace.run)
+    funnel.report(experiment.run)
     if not seeds:
         shorter = (n for n in range(hops - 1, 1, -1) if any(writer.can_start(t, n) for t in titles))
         longest = next(shorter, None)
@@ -73,9 +71,9 @@ def _find_seeds(workspace: Workspace, synthesis: Synthesis) -> list[str]:
 
 
 def _candidates(
-    workspace: Workspace, synthesis: Synthesis, seeds: Sequence[str]
+    experiment: Experiment, synthesis: Synthesis, seeds: Sequence[str]
 ) -> Iterator[Candidate]:
-    settings, graph = workspace.config.synthesis, synthesis.graph
+    settings, graph = experiment.config.synthesis, synthesis.graph
 
     async def attempt(page: str) -> Candidate:
         try:
@@ -91,12 +89,12 @@ def _candidates(
     for number, first in enumerate(range(0, len(seeds), settings.wave)):
         wave = {digest(page): page for page in seeds[first : first + settings.wave]}
         name = f"synthesis/candidates/{number}"
-        yield from workspace.run.records(name, synthesis.identity, Candidate, wave, attempt)
+        yield from experiment.run.records(name, synthesis.cache_key, Candidate, wave, attempt)
 
 
-def _write(workspace: Workspace, synthesis: Synthesis, kept: Sequence[Candidate]) -> None:
+def _write(experiment: Experiment, synthesis: Synthesis, kept: Sequence[Candidate]) -> None:
     """A page's split follows from its title alone, so it holds across runs and seeds."""
-    share, folder = workspace.config.synthesis.eval_share, workspace.run.folder
+    share, folder = experiment.config.synthesis.eval_share, experiment.run.folder
     splits: dict[str, list[object]] = {"train": [], "eval": []}
     for candidate in kept:
         assert candidate.question is not None

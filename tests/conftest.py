@@ -3,10 +3,10 @@ import os
 import pytest
 from hypothesis import settings
 
-from smartsearch._agent.protocol import TagProtocol
-from smartsearch._agent.tags import ProtocolSpec
-from smartsearch._llm.small_model import save_small_model
-from smartsearch._llm.vocabulary import Vocabulary
+from smartsearch._lab.small_model import save_small_model
+from smartsearch.agent import TagRenderer
+from smartsearch.agent._tags import ProtocolSpec
+from smartsearch.llm import Tokenizer
 
 from support import browsing, endpoints, riddles, scoring
 
@@ -32,7 +32,7 @@ def untrained_qwen(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def protocol(untrained_model):
-    return TagProtocol(Vocabulary(str(untrained_model)), ProtocolSpec("Search."))
+    return TagRenderer(Tokenizer(str(untrained_model)), ProtocolSpec("Search."))
 
 
 @pytest.fixture(scope="session")

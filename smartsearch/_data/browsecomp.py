@@ -8,10 +8,9 @@ from urllib.parse import quote
 from msgspec import Struct
 from msgspec.structs import replace
 
-from smartsearch._data.files import read_document, reading
-from smartsearch._records.question import Question
-from smartsearch._records.trajectory import Trajectory
+from smartsearch._base.files import read_document, reading
 from smartsearch._runs.stored import has_shape, own, write_json
+from smartsearch.records import Question, Trajectory
 
 
 def with_qrels(questions: Sequence[Question], path: Path) -> list[Question]:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from smartsearch._agent.evidence import HOP_REFERENCE
-from smartsearch._data.columns import Row
-from smartsearch._records.question import Hop, Passage
-from smartsearch._text import bare_title, mentions, normalize_words
+from smartsearch._base.columns import Row
+from smartsearch._base.text import bare_title, mentions, normalize_words
+from smartsearch._data.evidence import HOP_REFERENCE
+from smartsearch.records import Hop, Passage
 
 
 def hops_from_decomposition(

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from smartsearch._data.columns import Columns
-from smartsearch._data.files import reading
+from smartsearch._base import SmartSearchError
+from smartsearch._base.columns import Columns
+from smartsearch._base.files import reading
+from smartsearch._base.rows import read_rows
 from smartsearch._data.questions import QUESTION_COLUMNS, as_text
-from smartsearch._data.rows import read_rows
-from smartsearch._errors import SmartSearchError
 
 PREDICTION_COLUMNS = Columns(
     {

@@ -12,15 +12,14 @@ from typing import Any
 
 import msgspec
 
-from smartsearch._data.columns import Columns, Row, column_name, filled
-from smartsearch._data.files import reading
+from smartsearch._base import SmartSearchError, digest
+from smartsearch._base.columns import Columns, Row, column_name, filled
+from smartsearch._base.files import reading
+from smartsearch._base.rows import read_rows
+from smartsearch._base.tables import DateCell, date_spellings
+from smartsearch._base.text import drop_half_characters
 from smartsearch._data.hops import hops_from_decomposition, hops_from_triples
-from smartsearch._data.rows import read_rows
-from smartsearch._data.tables import DateCell, date_spellings
-from smartsearch._errors import SmartSearchError
-from smartsearch._hashing import digest
-from smartsearch._records.question import Hop, Passage, Question
-from smartsearch._text import drop_half_characters
+from smartsearch.records import Hop, Passage, Question
 
 # A file that has one of these may hold a system's own reply under `answer`.
 _GOLD = (

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from smartsearch._errors import SmartSearchError
-from smartsearch._hashing import seeded_sample
-from smartsearch._records.question import Question
-from smartsearch._text import normalize_words
+from smartsearch._base import SmartSearchError, seeded_sample
+from smartsearch._base.text import normalize_words
+from smartsearch.records import Question
 
 
 def part_overlap(

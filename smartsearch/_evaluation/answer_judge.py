@@ -1,13 +1,14 @@
-"""A model's verdict on an answer, for answers that are too long or too free for token F1."""
+"""Whether an answer is correct: by token F1, or by a model where answers are too free for that."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
-from smartsearch._errors import UnreadableError
-from smartsearch._evaluation.answers import AnswerJudge, is_same
-from smartsearch._llm.asker import Asker
-from smartsearch._records.question import Question
+from smartsearch._base import UnreadableError
+from smartsearch._base.answers import is_same, match
+from smartsearch._base.text import one_line
 from smartsearch._runs.outages import OutageMeter
-from smartsearch._text import one_line
+from smartsearch.llm import CachedChat
+from smartsearch.records import Question
 
 INSTRUCTIONS = (
     "You check a candidate answer against the reference answers to a question. It is correct if "
@@ -17,13 +18,37 @@ INSTRUCTIONS = (
 )
 
 
+class AnswerJudge(Protocol):
+    @property
+    def cache_key(self) -> object: ...
+
+    async def is_correct(self, question: Question, answer: str) -> bool: ...
+
+
+@dataclass(frozen=True)
+class F1Threshold:
+    least: float = 0.8
+
+    @property
+    def cache_key(self) -> object:
+        return self.least, None
+
+    async def is_correct(self, question: Question, answer: str) -> bool:
+        return match(answer, question.answers) >= self.least
+
+
 @dataclass(frozen=True)
 class ModelAnswerJudge:
-    """An unreadable verdict is counted, and any `fallback` decides. An outage is raised."""
+    """An unreadable verdict is counted, and `by_f1` decides if it `falls_back`."""
 
-    asker: Asker
-    fallback: AnswerJudge | None
+    chat: CachedChat
+    by_f1: F1Threshold
     outages: OutageMeter
+    falls_back: bool = True
+
+    @property
+    def cache_key(self) -> object:
+        return self.by_f1.least, (self.chat.cache_key, INSTRUCTIONS)
 
     async def is_correct(self, question: Question, answer: str) -> bool:
         if any(is_same(answer, reference) for reference in question.answers):
@@ -39,11 +64,11 @@ class ModelAnswerJudge:
             {"role": "user", "content": "\n".join(map(one_line, lines))},
         )
         try:
-            probability = await self.asker.probability_of_yes(messages)
+            probability = await self.chat.probability_of_yes(messages)
         except UnreadableError as error:
             self.outages.failed(error)
-            if self.fallback is None:
+            if not self.falls_back:
                 raise
-            return await self.fallback.is_correct(question, answer)
+            return await self.by_f1.is_correct(question, answer)
         self.outages.succeeded()
         return probability > 0.5

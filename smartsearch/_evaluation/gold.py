@@ -4,11 +4,10 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from smartsearch._agent.evidence import Evidence, shows
-from smartsearch._records.question import Passage, Question
-from smartsearch._records.trajectory import Observation, ToolCall, Trajectory
-from smartsearch._records.verdict import Blame
-from smartsearch._text import normalize_words
+from smartsearch._base.text import normalize_words
+from smartsearch._data.evidence import Evidence, shows
+from smartsearch.records import Observation, Passage, Question, ToolCall, Trajectory
+from smartsearch.records._verdict import Blame
 
 
 @dataclass(frozen=True)

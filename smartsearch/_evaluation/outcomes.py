@@ -1,14 +1,22 @@
 """How one question went for one model. Every score is a summary of these."""
 
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
 from msgspec import Struct
 from msgspec.structs import replace
 
-from smartsearch._evaluation.answers import exact_match, token_f1
+from smartsearch._base.answers import exact_match, token_f1
 from smartsearch._evaluation.gold import Gold, gold_passages
 from smartsearch._evaluation.retrieval import ndcg, recall
-from smartsearch._records.question import Question
-from smartsearch._records.trajectory import SEARCH, Trajectory
-from smartsearch._records.verdict import Blame, Examined
+from smartsearch.agent import Model
+from smartsearch.agent._loop import Solver
+from smartsearch.llm import CachedChat
+from smartsearch.records import Question, Trajectory
+from smartsearch.records._trajectory import SEARCH
+from smartsearch.records._verdict import Blame, Examined
+
+_LEAST_VALID = 0.5
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
@@ -87,3 +95,35 @@ def _gold_funnel(gold: Gold, trajectory: Trajectory) -> dict[str, float]:
         "opened": recall(gold.names, [gold.name_of(p) for reply in read for p in reply.passages]),
         "ndcg": ndcg(gold.names, shown, max(len(shown), len(gold.names))),
     }
+
+
+def doubt_protocol(trajectories: Iterable[Trajectory], protocol: str | None) -> str | None:
+    """A warning where most trajectories break the format. An endpoint has no protocol."""
+    broken = [any(not turn.well_formed for turn in t.turns) for t in trajectories]
+    if sum(broken) <= _LEAST_VALID * len(broken):
+        return None
+    if protocol is None:
+        return (
+            f"{sum(broken)} of {len(broken)} trajectories break the format, so this score may say "
+            "little about the model. Check that the server parses its tool calls, or try "
+            "policy.native_tools=false."
+        )
+    other = "search_r1" if protocol == "smartsearch" else "smartsearch"
+    return (
+        f"{sum(broken)} of {len(broken)} trajectories break the {protocol} protocol's format, so "
+        f"this score may say little about the model. If it was trained with other tags, try "
+        f"model.protocol={other}, and give its own prompt in model.prompt=FILE."
+    )
+
+
+@dataclass(frozen=True)
+class AgentUnderTest:
+    """`agent` is built on first need. One with a `chat` and no local `model` is an endpoint."""
+
+    cache_key: object
+    agent: Callable[[], Solver]
+    model: Model | None = None
+    chat: CachedChat | None = None
+    samples: int = 1
+    name: str = ""
+    can_open: bool = False

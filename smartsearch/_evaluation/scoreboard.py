@@ -9,10 +9,10 @@ from typing import TypeVar
 
 import msgspec
 
+from smartsearch._base import digest
 from smartsearch._evaluation.intervals import Difference
 from smartsearch._evaluation.outcomes import Outcome
 from smartsearch._evaluation.summary import Conditions, Scores, compare
-from smartsearch._hashing import digest
 from smartsearch._runs.stored import own, own_json, read_json, read_versioned, write_json
 
 FORMAT = 1
@@ -139,7 +139,7 @@ def _supersedes(scores: Scores, earlier: Scores) -> bool:
 def _tag(scores: Scores) -> str:
     conditions = scores.conditions
     name = re.sub(r"[^\w.]+", "-", conditions.name)[-30:].strip("-.")
-    key = digest(scores.questions, conditions.examinee, conditions.setting)[:6]
+    key = digest(scores.questions, conditions.tested, conditions.setting)[:6]
     return f"{name}-{key}" if name else key
 
 

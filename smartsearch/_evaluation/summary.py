@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from smartsearch._data.columns import column_name
+from smartsearch._base.columns import column_name
+from smartsearch._base.text import normalize_answer
 from smartsearch._evaluation.intervals import (
     Difference,
     Interval,
@@ -17,8 +18,7 @@ from smartsearch._evaluation.intervals import (
     ratio_interval,
 )
 from smartsearch._evaluation.outcomes import Outcome
-from smartsearch._records.question import Question
-from smartsearch._text import normalize_answer
+from smartsearch.records import Question
 
 _SHARES = (
     *("em", "f1", "accuracy", "efficiency", "perfect_rate", "partial_rate", "valid_format"),
@@ -36,7 +36,7 @@ class Conditions(Struct, frozen=True, omit_defaults=True):
     """
 
     name: str = ""
-    examinee: str | None = None
+    tested: str | None = None
     corpus: str | None = None
     setting: str | None = None
 
@@ -81,23 +81,23 @@ def summarise(outcomes: Sequence[Outcome], slice_by: Sequence[str] = ()) -> Scor
     def known(name: str) -> list[Any]:
         return [value for outcome in outcomes if (value := getattr(outcome, name)) is not None]
 
-    figures: dict[str, Any] = {}
+    metrics: dict[str, Any] = {}
     intervals: dict[str, Interval | None] = {}
     for name in (*_SHARES, *_AMOUNTS):
         if values := known(name):
-            figures[name], intervals[name] = fmean(values), mean_interval(values, name in _SHARES)
+            metrics[name], intervals[name] = fmean(values), mean_interval(values, name in _SHARES)
     for name, (part, whole) in _RATES.items():
         if sum(wholes := known(whole)):
-            figures[name] = sum(known(part)) / sum(wholes)
+            metrics[name] = sum(known(part)) / sum(wholes)
             intervals[name] = ratio_interval(known(part), wholes)
     unjudged = sum(known("searches")) - sum(known("judged"))
     if unjudged and known("judged") == known("repeated"):  # The novelty rule alone has spoken.
         for name in ("good_query_rate", "perfect_rate", "partial_rate"):
-            figures[name] = intervals[name] = None
+            metrics[name] = intervals[name] = None
     seconds = known("seconds")
     return Scores(
         len(outcomes),
-        **figures,
+        **metrics,
         unjudged=unjudged,
         latency={f"p{p}": float(np.percentile(seconds, p)) for p in _PERCENTILES if seconds},
         stops=dict(Counter(known("stop"))),

@@ -11,8 +11,10 @@ from typing import Generic, Protocol, TypeVar
 import diskcache
 import msgspec
 
-from smartsearch._errors import SmartSearchError
+from smartsearch._base import SmartSearchError, digest
+from smartsearch._base.hashing import file_digest
 
+_LARGE_FILE_BYTES = 2**26
 Value = TypeVar("Value")
 Answer = TypeVar("Answer")
 
@@ -80,3 +82,15 @@ class Memo(Generic[Value]):
         if key not in self._running:
             self._running[key] = asyncio.create_task(make_and_store())
         return read(await asyncio.shield(self._running[key]))
+
+
+def file_key(path: Path, cache: Path) -> str:
+    """A hash of the content. A large file's is remembered until the file changes."""
+    status = path.stat()
+    if status.st_size < _LARGE_FILE_BYTES:
+        return file_digest(path)
+    key = digest(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    with DiskStore(cache / "digests").opened() as known:
+        if key not in known:
+            known[key] = file_digest(path)
+        return str(known[key])

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from smartsearch._console import say
-from smartsearch._errors import NothingToTrainOnError
+from smartsearch._base import say
+from smartsearch._base.errors import NothingToTrainOnError
 from smartsearch._runs.run import Run
 from smartsearch._runs.stored import own_json, read_json, set_entry
 

@@ -1,19 +1,54 @@
-"""Counts the failures of a service, and stops the run when they are too many."""
+"""The one retry, and the count of failures that stops a run when they are too many."""
 
 import logging
+import math
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from smartsearch._errors import FilteredError, OutageError, SmartSearchError
+import tenacity
+
+from smartsearch._base import OutageError, SmartSearchError
+from smartsearch._base.errors import FilteredError
 
 Result = TypeVar("Result")
 _log = logging.getLogger(__name__)
 # A rate over fewer calls than this says little, so one early failure does not stop a run.
 _LEAST_CALLS = 20
+_BACK_OFF = tenacity.wait_exponential_jitter(0.25, max=8, jitter=0.25)
+_LONGEST_WAIT = 60
+
+
+async def retry(
+    attempt: Callable[[], Awaitable[Result]],
+    tries: float = math.inf,
+    seconds: float = math.inf,
+    on_failure: Callable[[OutageError], None] = lambda _: None,
+) -> Result:
+    """Repeats `attempt` through an outage, until it has had its `tries` or its `seconds`."""
+
+    def wait(state: Any) -> float:
+        asked = state.outcome.exception().retry_after
+        pause = _BACK_OFF(state) if asked is None else min(asked, _LONGEST_WAIT)
+        return float(min(pause, max(0, seconds - state.seconds_since_start)))
+
+    def stop(state: Any) -> bool:
+        return bool(state.attempt_number >= tries or state.seconds_since_start >= seconds)
+
+    def before_sleep(state: Any) -> None:
+        on_failure(state.outcome.exception())
+
+    async def once() -> Result:
+        return await attempt()
+
+    is_outage = tenacity.retry_if_exception_type(OutageError)
+    is_outage &= tenacity.retry_if_not_exception_type(FilteredError)  # type: ignore[assignment]
+    options: dict[str, Any] = {"retry": is_outage, "before_sleep": before_sleep, "reraise": True}
+    result: Result = await tenacity.AsyncRetrying(wait=wait, stop=stop, **options)(once)
+    return result
 
 
 class OutageMeter:
-    def __init__(self, service: str, max_rate: float) -> None:
+    def __init__(self, service: str, max_rate: float = 0.1) -> None:
         self._service = service
         self._max_rate = max_rate
         self.calls = 0
@@ -21,16 +56,9 @@ class OutageMeter:
 
     async def retry(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
         """Repeats `attempt` after each outage, for as long as the rate allows."""
-        while True:
-            try:
-                result = await attempt()
-            except FilteredError:
-                raise
-            except OutageError as error:
-                self.failed(error)
-            else:
-                self.succeeded()
-                return result
+        result = await retry(attempt, on_failure=self.failed)
+        self.succeeded()
+        return result
 
     def succeeded(self) -> None:
         self.calls += 1

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from smartsearch._errors import SmartSearchError
+from smartsearch._base import SmartSearchError
 from smartsearch._runs.stored import require_format
 
 FORMAT = 1

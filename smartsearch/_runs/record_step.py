@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Generic
 
-from smartsearch._hashing import digest
+from smartsearch._base import digest
 from smartsearch._runs.record_file import Record, RecordFile
 from smartsearch._runs.step import MANIFEST, Step, own_folder, read_manifest
 

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 
 from filelock import FileLock
 
-from smartsearch._console import progress, say
-from smartsearch._hashing import digest
+from smartsearch._base import digest, progress, say
 from smartsearch._runs.outages import OutageMeter
 from smartsearch._runs.record_file import Record, RecordFile
 from smartsearch._runs.record_step import RecordStep, stored_files

@@ -6,8 +6,7 @@ from typing import Any
 
 import msgspec
 
-from smartsearch._errors import SmartSearchError
-from smartsearch._hashing import digest
+from smartsearch._base import SmartSearchError, digest
 from smartsearch._runs.stored import has_shape, own, read_versioned, write_json
 
 FORMAT = 1

@@ -1,6 +1,7 @@
 """The files that SmartSearch stores: whose they are, their format versions, and whole writes."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,7 +9,7 @@ from uuid import uuid4
 
 import msgspec
 
-from smartsearch._errors import SmartSearchError
+from smartsearch._base import SmartSearchError
 
 _Stored = TypeVar("_Stored")
 _OTHER_NAMES = [f".smartsearch{number}" for number in ("", *range(2, 10))]
@@ -98,4 +99,15 @@ def require_format(found: int, supported: int, where: object) -> None:
         raise SmartSearchError(
             f"{where} has format version {found}, and this release reads up to {supported}. "
             "Upgrade SmartSearch."
+        )
+
+
+def require_space(folder: Path, needed: int, setting: str) -> None:
+    """`folder` need not exist yet. What an interrupted attempt left there counts as done."""
+    disk = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    missing = needed - sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+    if missing > (free := shutil.disk_usage(disk).free):
+        raise SmartSearchError(
+            f"{folder} needs about {missing / 1e9:.1f} GB more, and its disk has {free / 1e9:.1f} "
+            f"GB free. Make room, or choose another disk with {setting}=."
         )

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-from smartsearch._hashing import digest
-from smartsearch._records.question import Hop, Question
+from smartsearch._base import digest
+from smartsearch._base.text import bare_title, mentions
 from smartsearch._synthesis.graph import Fact, Graph
-from smartsearch._text import bare_title, mentions
+from smartsearch.records import Hop, Question
 
 
 class RejectedError(Exception):

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from smartsearch._records.question import Question
 from smartsearch._synthesis.pages import Page
+from smartsearch.records import Question
 
 
 def with_evidence(pages: Iterable[Page], questions: Iterable[Question]) -> Iterator[Page]:

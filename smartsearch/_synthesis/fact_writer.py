@@ -4,10 +4,10 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator
 
-from smartsearch._hashing import derive_seed
+from smartsearch._base import derive_seed
+from smartsearch._base.text import normalize_words
 from smartsearch._synthesis.chains import Chain, Draft, RejectedError, leaks
 from smartsearch._synthesis.graph import Fact, Graph, paths
-from smartsearch._text import normalize_words
 
 
 class FactWriter:

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import lxml.html
 from markdown_it import MarkdownIt
 
-from smartsearch._data.files import read_document, reading
+from smartsearch._base.files import read_document, reading
 from smartsearch._synthesis.pages import Page, read_page_file
 
 _MARKDOWN, _HTML = (".md", ".markdown"), (".html", ".htm")

@@ -9,10 +9,10 @@ from pathlib import PurePosixPath
 from msgspec import Struct
 from msgspec.structs import replace
 
-from smartsearch._records.question import Passage
-from smartsearch._retrieval.documents import cut_row
+from smartsearch._base.text import bare_title, normalize_words
 from smartsearch._synthesis.pages import Page
-from smartsearch._text import bare_title, normalize_words
+from smartsearch.records import Passage
+from smartsearch.retrieval._documents import cut_row
 
 _MOST_REDIRECTS = 8
 _MOST_VISITS = 1000  # In a search for one path.

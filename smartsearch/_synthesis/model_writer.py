@@ -9,14 +9,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from smartsearch._errors import UnreadableError
-from smartsearch._hashing import derive_seed
-from smartsearch._llm.asker import Asker
-from smartsearch._llm.chat import ChatRequest, Messages, Reply
+from smartsearch._base import UnreadableError, derive_seed
+from smartsearch._base.text import LETTER, bare_title, mentions, normalize_words, one_line
 from smartsearch._synthesis import prompts
 from smartsearch._synthesis.chains import Chain, Draft, RejectedError, require_sound
 from smartsearch._synthesis.graph import Fact, Graph, paths
-from smartsearch._text import LETTER, bare_title, mentions, normalize_words, one_line
+from smartsearch.llm import CachedChat
+from smartsearch.llm._chat import ChatRequest, Messages, Reply
 
 Answer = TypeVar("Answer")
 PageFacts = dict[str, list[Fact]]
@@ -30,7 +29,7 @@ class ModelWriter:
     """A subgraph has up to `pages` pages: a path from the seed, and pages that it links to."""
 
     graph: Graph
-    asker: Asker
+    chat: CachedChat
     pages: int
     reply_tokens: int
     seed: int
@@ -132,7 +131,7 @@ class ModelWriter:
 
     async def _ask(self, messages: Messages, read: Callable[[Reply], Answer]) -> Answer:
         try:
-            return await self.asker.ask(ChatRequest(messages, self.reply_tokens), read)
+            return await self.chat.ask(ChatRequest(messages, self.reply_tokens), read)
         except UnreadableError as error:
             raise RejectedError("with a malformed reply from the writer") from error
 

@@ -10,11 +10,11 @@ from urllib.parse import unquote
 from msgspec import Struct, convert
 from msgspec.structs import replace
 
-from smartsearch._data.columns import Columns, Row
-from smartsearch._data.files import checked_lines, reading, text_files
-from smartsearch._data.rows import read_rows
-from smartsearch._records.question import Passage
-from smartsearch._retrieval.corpus import PASSAGE_COLUMNS
+from smartsearch._base.columns import Columns, Row
+from smartsearch._base.files import checked_lines, reading, text_files
+from smartsearch._base.rows import read_rows
+from smartsearch.records import Passage
+from smartsearch.retrieval._corpus import PASSAGE_COLUMNS
 
 _ANCHOR = re.compile(r'<a href="([^"<>]*)">([^<>]*)</a>')
 _REDIRECT = re.compile(r"\s*#redirect\W*\[\[([^\]|#]+)", re.IGNORECASE)

@@ -3,22 +3,22 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from smartsearch._errors import UnreadableError
-from smartsearch._evaluation.answers import AnswerJudge
-from smartsearch._llm.asker import Asker
-from smartsearch._llm.chat import ChatRequest, Reply
-from smartsearch._records.question import Question
+from smartsearch._base import UnreadableError
+from smartsearch._base.text import mentions
+from smartsearch._evaluation.answer_judge import AnswerJudge
 from smartsearch._synthesis import prompts
 from smartsearch._synthesis.chains import RejectedError
 from smartsearch._synthesis.graph import Fact
-from smartsearch._text import mentions
+from smartsearch.llm import CachedChat
+from smartsearch.llm._chat import ChatRequest, Reply
+from smartsearch.records import Question
 
 
 @dataclass(frozen=True)
 class Reference:
     """`matcher` must raise `UnreadableError` where it has no verdict. An outage is raised too."""
 
-    asker: Asker
+    chat: CachedChat
     matcher: AnswerJudge
     reply_tokens: int
 
@@ -37,7 +37,7 @@ class Reference:
 
     async def _answer(self, question: Question, facts: Iterable[Fact]) -> str:
         request = ChatRequest(prompts.to_answer(question.text, facts), self.reply_tokens)
-        return await self.asker.ask(request, _read_answer)
+        return await self.chat.ask(request, _read_answer)
 
 
 def _read_answer(reply: Reply) -> str:

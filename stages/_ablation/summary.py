@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from smartsearch._evaluation.intervals import Difference, mean_over_seeds
 from stages._ablation.trial import Trial
-from stages._wiring.config.training import STAGES, ArmConfig
+from stages._config import STAGES, ArmConfig
 
 Seeds = Mapping[str, Trial]
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from smartsearch._console import heading, say, show_table
+from smartsearch._base import heading, say, show_table
 from smartsearch._evaluation.intervals import Difference
 from smartsearch._runs.reports import save_report, shape
 from smartsearch._runs.stored import has_shape, own
 from stages._ablation.summary import Comparison, Row, compare, pool
 from stages._ablation.trial import CURVES, Trial, load_trial
-from stages._wiring.sweep import Job, folder_name
+from stages._cli.sweep import Job, folder_name
 
 FORMAT = 1
 

@@ -5,17 +5,16 @@ from pathlib import Path
 
 import msgspec
 
-from smartsearch._errors import SmartSearchError
+from smartsearch._base import SmartSearchError
 from smartsearch._evaluation.scoreboard import Scoreboard
-from smartsearch._records.repair import Group, Repaired
-from smartsearch._records.trajectory import Trajectory
 from smartsearch._runs.record_file import RecordFile
 from smartsearch._runs.record_step import stored_records
 from smartsearch._runs.reports import report_path, save_report
 from smartsearch._runs.stored import read_versioned
-from stages._training import jobs
-from stages._wiring.config.training import ArmConfig
-from stages._wiring.workspace import Workspace
+from smartsearch.records import Group, Repaired, Trajectory
+from smartsearch.train import _jobs as jobs
+from stages._config import ArmConfig
+from stages._experiment import Experiment
 
 FORMAT = 1
 _FILE = "trial.json"
@@ -40,8 +39,8 @@ class Trial(msgspec.Struct, frozen=True):
     format: int = FORMAT
 
 
-def save_trial(workspace: Workspace, arm: ArmConfig) -> None:
-    folder = workspace.run.folder
+def save_trial(experiment: Experiment, arm: ArmConfig) -> None:
+    folder = experiment.run.folder
     board = Scoreboard(folder)
     if (scores := board.entries().get(arm.stage)) is None:
         raise SmartSearchError("There are no questions to compare the arms on. Set data.eval.")

@@ -4,15 +4,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from smartsearch._errors import SmartSearchError
-from smartsearch._hashing import digest, seeded_sample
-from smartsearch._records.question import Question
-from smartsearch._records.trajectory import Round, Trajectory
-from smartsearch._records.verdict import Graded, Verdict
+from judge import Grader
+from smartsearch._base import SmartSearchError, digest, seeded_sample
 from smartsearch._runs.funnel import Funnel
-from stages._wiring.judging import Judging
-from stages._wiring.models import Model
-from stages._wiring.workspace import Workspace
+from smartsearch.agent import Model
+from smartsearch.records import Graded, Question, Round, Trajectory, Verdict
+from stages import _build as build
+from stages._experiment import Experiment
 
 SPLITS = ("train", "valid", "test")
 
@@ -35,15 +33,17 @@ class Case:
         return digest(self.question.text, self.rounds)
 
 
-def split_questions(workspace: Workspace) -> dict[str, list[Question]]:
+def split_questions(experiment: Experiment) -> dict[str, list[Question]]:
     """The run's own splits where they will do. Otherwise seeded slices leave the training split."""
-    config, parts = workspace.config, workspace.parts
+    config, splits = experiment.config, experiment.data.splits
     given: tuple[list[Question], list[Question]]
     if config.traces:
-        logged = {trace.question.id: trace.question for trace in parts.traces.readable}
-        train, given = [q for q in logged.values() if not parts.data.splits.holds_out(q)], ([], [])
+        logged = {
+            trace.question.id: trace.question
+            for trace in build.logs(config, experiment.pool).traces
+        }
+        train, given = [q for q in logged.values() if not splits.holds_out(q)], ([], [])
     else:
-        splits = parts.data.splits
         train, given = splits.require("train"), (splits.valid, splits.eval)
     rest = seeded_sample(train, None, config.seed, "distill")
     size = max(1, int(len(rest) * config.distill.held_out_share))
@@ -56,56 +56,60 @@ def split_questions(workspace: Workspace) -> dict[str, list[Question]]:
 
 
 def collect(
-    workspace: Workspace, teacher: Judging, questions: Mapping[str, Sequence[Question]]
+    experiment: Experiment, teacher: Grader, questions: Mapping[str, Sequence[Question]]
 ) -> dict[str, list[Case]]:
     """For each split, the distinct rounds that the teacher could judge."""
     by_id = {split: {q.id: q for q in asked} for split, asked in questions.items()}
-    policy = cache(lambda: workspace.model_before("dpo"))
-    rollouts = {split: _roll_out(workspace, split, by_id[split], policy) for split in by_id}
-    workspace.unload()  # A large judge needs the GPUs to itself.
-    return {s: _label(workspace, teacher, s, by_id[s], rollouts[s]) for s in by_id}
+    policy = cache(lambda: experiment.model_before("dpo"))
+    rollouts = {split: _roll_out(experiment, split, by_id[split], policy) for split in by_id}
+    experiment.pool.unload()  # A large judge needs the GPUs to itself.
+    return {s: _label(experiment, teacher, s, by_id[s], rollouts[s]) for s in by_id}
 
 
 def _label(
-    workspace: Workspace,
-    teacher: Judging,
+    experiment: Experiment,
+    teacher: Grader,
     split: str,
     by_id: Mapping[str, Question],
     rollouts: Iterable[Trajectory],
 ) -> list[Case]:
     async def judge(trajectory: Trajectory) -> Graded:
-        return await teacher.grader.grade(by_id[trajectory.question_id], trajectory)
+        return await teacher.grade(by_id[trajectory.question_id], trajectory)
 
-    inputs, items = (by_id, teacher.identity), {t.id: t for t in rollouts}
+    inputs, items = (by_id, teacher.cache_key), {t.id: t for t in rollouts}
     funnel, cases = Funnel("judge", f"{split} rounds"), dict[str, Case]()
-    for graded in workspace.run.records(f"judge/labels/{split}", inputs, Graded, items, judge):
+    for graded in experiment.run.records(f"judge/labels/{split}", inputs, Graded, items, judge):
         question = by_id[graded.trajectory.question_id]
         for position, verdict in enumerate(graded.verdicts):
             case = Case(question, graded.trajectory, position, verdict)
             fault = "seen before" if case.id in cases else "unjudged" if verdict.unjudged else None
             if funnel.passes(fault):
                 cases[case.id] = case
-    funnel.report(workspace.run)
+    funnel.report(experiment.run)
     return list(cases.values())
 
 
 def _roll_out(
-    workspace: Workspace, split: str, questions: Mapping[str, Question], policy: Callable[[], Model]
+    experiment: Experiment,
+    split: str,
+    questions: Mapping[str, Question],
+    policy: Callable[[], Model],
 ) -> Iterable[Trajectory]:
-    config, parts = workspace.config, workspace.parts
+    config, pool = experiment.config, experiment.pool
     if config.traces:
-        return [t.trajectory for t in parts.traces.readable if t.question.id in questions]
+        return [t.trajectory for t in build.logs(config, pool).traces if t.question.id in questions]
     settings = config.distill
     source: object
     if (settings.train_on if split == "train" else settings.test_on) == "policy":
-        source, agent = policy().identity, parts.exploring_agent(policy())
+        source = policy().cache_key
+        agent = build.agent(config, pool, policy().policy(config.agent, config.seed))
     else:
-        source = (parts.teaching.identity, settings.fault_rate)
-        agent = parts.teacher(questions, settings.fault_rate)
+        source = (build.teacher_key(config, pool), settings.fault_rate)
+        agent = build.teacher(config, pool, questions, settings.fault_rate)
     samples = range(settings.samples if split == "train" else settings.test_samples)
     starts = (Trajectory.start(q, "distill", n) for q in questions.values() for n in samples)
-    inputs, items = (questions, source, parts.sampling_identity), {s.id: s for s in starts}
-    return workspace.run.records(f"judge/rollouts/{split}", inputs, Trajectory, items, agent.run)
+    inputs, items = (questions, source, build.sampling_key(config, pool)), {s.id: s for s in starts}
+    return experiment.run.records(f"judge/rollouts/{split}", inputs, Trajectory, items, agent.run)
 
 
 def balance(cases: Sequence[Case], most: int | None, seed: int) -> list[Case]:

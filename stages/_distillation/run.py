@@ -2,66 +2,85 @@
 
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from judge._briefing import INSTRUCTIONS, Briefing
-from judge._student import StudentSpec
-from smartsearch._agent import tags
-from smartsearch._console import heading, say
+from judge import Grader, NoveltyRule
+from judge._model import StudentSpec
+from judge._prompt import INSTRUCTIONS, JudgePrompt
+from rewriter import ModelRewriter
+from smartsearch import train
+from smartsearch._base import heading, say
+from smartsearch._evaluation.answer_judge import F1Threshold
+from smartsearch._runs.outages import OutageMeter
 from smartsearch._runs.reports import save_report
-from stages._distillation import exam
+from smartsearch.agent import Model
+from smartsearch.agent import _tags as tags
+from stages import _build as build
+from stages._distillation import testing
 from stages._distillation.cases import collect, split_questions
-from stages._distillation.lessons import write_lessons
-from stages._training.jobs import describe_change
-from stages._training.trl_launch import train_with_trl
-from stages._wiring.judging import Judging, labelling_kind
-from stages._wiring.models import Model
-from stages._wiring.workspace import Workspace
+from stages._distillation.examples import Adviser, write_examples
+from stages._experiment import Experiment
+from stages.pretrain import pretrain
 
 
-def distil(workspace: Workspace) -> None:
-    config, parts, run = workspace.config, workspace.parts, workspace.run
-    settings, teacher = config.distill, parts.judging_by(labelling_kind(config))
-    workspace.require_ready("judge")
-    base = workspace.model(settings.model)
-    questions = split_questions(workspace)
+def distil(experiment: Experiment) -> None:
+    config, pool, run = experiment.config, experiment.pool, experiment.run
+    experiment.require_ready("judge")
+    settings, grader = config.distill, build.grader(config, pool, config.labeller)
+    base = experiment.model(settings.model)
+    questions = split_questions(experiment)
+    asked = (question for split in questions.values() for question in split)
+    teacher = Adviser(grader, build.rewriter(config, pool, asked, config.labeller))
 
     heading("Distilling the judge and the rewriter")
-    cases = collect(workspace, teacher, questions)
+    cases = collect(experiment, grader, questions)
     spec = StudentSpec(settings.instructions or INSTRUCTIONS)
-    briefing = Briefing(
-        spec.instructions, settings.train.max_tokens, lambda m: len(base.vocabulary.chat(m))
+    prompt = JudgePrompt(
+        spec.instructions, settings.train.max_tokens, lambda m: len(base.tokenizer.chat(m))
     )
-    lessons = write_lessons(workspace, teacher, cases["train"], base.vocabulary, briefing)
-    workspace.unload()
-    trained = train_with_trl(workspace, "judge/student", base, lessons, settings.train)
-    say(describe_change(run.folder / "judge/student/training", "loss", "Loss"))
+    examples = write_examples(experiment, teacher, cases["train"], base.tokenizer, prompt)
+    trained = train.sft(
+        base, examples, experiment.output("judge/student"), settings.train, config.seed
+    )
 
-    student = _as_judge(workspace, trained, spec)
-    spec = exam.set_thresholds(workspace, student, spec, cases["valid"])
-    _export(workspace, trained, spec)
-    verdicts = exam.score_verdicts(workspace, student, spec, cases["train"], cases["test"])
-    rewrites = exam.score_rewrites(workspace, student, teacher, cases["test"])
-    report = {"teacher": teacher.kind, "student": spec, "verdicts": verdicts, "rewrites": rewrites}
+    student = _as_judge(experiment, trained, spec)
+    spec = testing.set_thresholds(experiment, student.grader, spec, cases["valid"])
+    _export(experiment, trained, spec)
+    verdicts = testing.score_verdicts(
+        experiment, student.grader, spec, cases["train"], cases["test"]
+    )
+    rewrites = testing.score_rewrites(experiment, student, teacher, cases["test"])
+    report = {
+        "teacher": config.labeller,
+        "student": spec,
+        "verdicts": verdicts,
+        "rewrites": rewrites,
+    }
     save_report(run.folder / "judge/report.json", report)
-    workspace.unload()
+    pool.unload()
     say(f"The student is in {run.folder / 'judge/model'}. Use it with judge=student.")
 
 
-def _as_judge(workspace: Workspace, trained: Model, spec: StudentSpec) -> Judging:
+def _as_judge(experiment: Experiment, trained: Model, spec: StudentSpec) -> Adviser:
     """The new weights as a local judge and rewriter, which has no thresholds yet."""
-    config = workspace.config
-    judge = replace(config.judge, kind="student", path=trained.path, threshold=None)
-    alone = replace(
-        config, judge=judge, rewriter=replace(config.rewriter, kind="judge"), correctness="f1"
+    config = experiment.config
+    judge = build.student(config, experiment.pool, trained.path, spec)
+    novelty, outages = (
+        NoveltyRule(config.judge.max_repeated),
+        OutageMeter("the judge", config.max_outage_rate),
     )
-    return Judging(alone, workspace.parts.askers, "student", spec)
+    rewriter = ModelRewriter(judge.chat, judge.instructions, judge.max_tokens, judge.reply_tokens)
+    return Adviser(Grader(judge, novelty, F1Threshold(config.correct_f1), outages), rewriter)
 
 
-def _export(workspace: Workspace, trained: Model, spec: StudentSpec) -> None:
-    with workspace.run.step("judge/model", (trained.identity, spec)) as step:
+def _export(experiment: Experiment, trained: Model, spec: StudentSpec) -> None:
+    with experiment.run.step("judge/model", (trained.cache_key, spec)) as step:
         if step.finished:
             return
         folder = step.fill_from(Path(trained.path), tags.FILE)
         spec.save(folder)
         step.publish()
+
+
+def main(experiment: Experiment) -> None:
+    pretrain(experiment, "judge")
+    distil(experiment)
+    experiment.record_settings()

@@ -6,18 +6,19 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from judge._audit import Finding
-from rewriter._pairs import pair_tokens, rank
+from rewriter import rank
 from smartsearch._evaluation.scoreboard import Scoreboard
-from smartsearch._records.repair import Group, Repair, Repaired
-from smartsearch._records.verdict import Examined, Graded
 from smartsearch._runs.record_file import RecordFile
 from smartsearch._runs.record_step import stored_records
+from smartsearch.records import Graded, Group, Repair, Repaired
+from smartsearch.records._verdict import Examined
+from smartsearch.train import _jobs as jobs
+from smartsearch.train._trl import DpoExample
 from stages._climbing import read_rounds
+from stages._experiment import Experiment
 from stages._reporting.describing import Describer
 from stages._reporting.views import Case, SearchView, TrajectoryView
 from stages._selection import Decisions
-from stages._training import jobs
-from stages._wiring.workspace import Workspace
 
 Record = TypeVar("Record")
 _BLAME = {
@@ -36,12 +37,12 @@ class Source:
 
 
 class Cases:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, experiment: Experiment) -> None:
         self.cases: list[Case] = []
         self.sources: list[Source] = []
-        self.describer = Describer(workspace)
-        self._config = workspace.config
-        self._folder = folder = workspace.run.folder
+        self.describer = Describer(experiment)
+        self._config = experiment.config
+        self._folder = folder = experiment.run.folder
         self._decisions = Decisions.load(folder)
 
         self._add("grade", stored_records(folder / "grade", list[Finding]), self._audited)
@@ -102,9 +103,9 @@ class Cases:
         view = self.describer.view("the teacher", graded)
         trajectory = graded.trajectory.in_words()
         fault = self._decisions.dropped.get(trajectory.id)
-        if not fault and (protocol := self.describer.protocol("sft")):
+        if not fault and (model := self.describer.model("sft")):
             masked = self._decisions.masked.get(trajectory.id, ())
-            sequence = protocol.training_sequences(trajectory, masked=masked)[-1]
+            sequence = model.renderer.training_sequences(trajectory, masked=masked)[-1]
             view.tokens = self.describer.tokens("sft", sequence.ids, sequence.mask)
         note = f"Screened out, as one {fault}." if fault else "Kept for SFT."
         yield self._case(stage, graded, [view], note)
@@ -126,8 +127,11 @@ class Cases:
         if pair := rank(sample.original, repair.branch, self._config.dpo.rank_by_queries):
             chosen, rejected = (branch, original)[:: 1 if pair.chosen is repair.branch else -1]
             note = f"DPO prefers the {chosen.label}: {pair.rule}."
-            if protocol := self.describer.protocol("dpo"):
-                ids = pair_tokens(pair, protocol)
+            if model := self.describer.model("dpo"):
+                sides = (pair.chosen.trajectory, pair.rejected.trajectory)
+                ids = DpoExample.of(
+                    *(model.renderer.training_sequences(side)[-1] for side in sides)
+                )
                 if (
                     max(len(ids.chosen_ids), len(ids.rejected_ids))
                     <= self._config.dpo.train.max_tokens
@@ -148,8 +152,8 @@ class Cases:
             )
             view = self.describer.view(label, member, group.repairs)
             view.reward = reward
-            if protocol := self.describer.protocol("rl"):
-                (sequence,) = protocol.training_sequences(
+            if model := self.describer.model("rl"):
+                (sequence,) = model.renderer.training_sequences(
                     trajectory, self._config.rl.train_rewrites
                 )
                 view.tokens = self.describer.tokens("rl", sequence.ids, sequence.mask)

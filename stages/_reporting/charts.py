@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from smartsearch._evaluation.summary import Scores
+from smartsearch.train import _jobs as jobs
 from stages._climbing import read_rounds
-from stages._training import jobs
 
 # A title, a trainer's folder, and the figures that share the chart.
 _CURVES = (
@@ -70,12 +70,12 @@ def curve_charts(runs: Mapping[str, Path]) -> list[Chart]:
         (f"Round {r.number}: reward", f"{r.folder}/rl", ["reward/total", "rollouts/correct"])
         for r in read_rounds(next(iter(runs.values())))
     )
-    for title, stage, figures in (*_CURVES, *rounds):
+    for title, stage, metrics in (*_CURVES, *rounds):
         lines = {}
         for run, folder in runs.items():
             training = next(folder.glob(f"{stage}/training.partial"), folder / stage / "training")
             history = jobs.read_history(training)
-            for figure in figures[: 1 if len(runs) > 1 else None]:
+            for figure in metrics[: 1 if len(runs) > 1 else None]:
                 name = figure.rpartition("/")[2].replace("_", " ")
                 points = [(r["step"], r["data"][figure]) for r in history if figure in r["data"]]
                 if points:

@@ -4,18 +4,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from judge import EvidenceJudge
 from judge._audit import status_of
-from judge._evidence import EvidenceJudge
-from judge._novelty import novelty_feedback
-from smartsearch._agent.protocol import TagProtocol
-from smartsearch._errors import SmartSearchError
-from smartsearch._records.question import Question
-from smartsearch._records.repair import Repair
-from smartsearch._records.trajectory import Round, Stop, Trajectory
-from smartsearch._records.verdict import Graded, Verdict
+from judge._grader import novelty_feedback
+from smartsearch._base import SmartSearchError
+from smartsearch.agent import Model
+from smartsearch.records import Graded, Question, Repair, Round, Stop, Trajectory, Verdict
+from stages._config import STAGES
+from stages._experiment import Experiment
 from stages._reporting.views import SearchView, Shelf, TrajectoryView, stretches
-from stages._wiring.config.training import STAGES
-from stages._wiring.workspace import Workspace
 
 _UNEXPLAINED = (
     "The judge found it needless, or its results short of its aim. A model writes out its reason "
@@ -24,15 +21,15 @@ _UNEXPLAINED = (
 
 
 class Describer:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, experiment: Experiment) -> None:
         self.shelf = Shelf()
-        self._workspace = workspace
-        self._protocols: dict[str, TagProtocol | None] = {}
+        self._experiment = experiment
+        self._models: dict[str, Model | None] = {}
 
     @cached_property
     def _questions(self) -> dict[str, Question]:
         with suppress(SmartSearchError):  # The run's data may have moved.
-            data = self._workspace.parts.data
+            data = self._experiment.data
             named = {q.text: q for questions in data.sets.values() for q in questions}
             return {**data.splits.by_text, **named}
         return {}
@@ -41,18 +38,17 @@ class Describer:
         unknown = Question(trajectory.question_id, trajectory.question)
         return self._questions.get(trajectory.question, unknown)
 
-    def protocol(self, stage: str) -> TagProtocol | None:
-        """That of the stage's model, or of an earlier stage's while it is still training."""
-        if stage not in self._protocols:
+    def model(self, stage: str) -> Model | None:
+        """The stage's model, or an earlier stage's while it is still training."""
+        if stage not in self._models:
             earlier = reversed(STAGES[: STAGES.index(stage) + 1])
-            folders = (self._workspace.run.folder / name / "model" for name in earlier)
+            folders = (self._experiment.run.folder / name / "model" for name in earlier)
             folder = next((folder for folder in folders if folder.is_dir()), None)
-            self._protocols[stage] = self._workspace.model(str(folder)).protocol if folder else None
-        return self._protocols[stage]
+            self._models[stage] = self._experiment.model(str(folder)) if folder else None
+        return self._models[stage]
 
     def tokens(self, stage: str, ids: list[int], mask: list[int]) -> list[tuple[str, bool]]:
-        protocol = self.protocol(stage)
-        return stretches(protocol.vocabulary, ids, mask) if protocol else []
+        return stretches(model.tokenizer, ids, mask) if (model := self.model(stage)) else []
 
     def view(self, label: str, graded: Graded, repairs: Sequence[Repair] = ()) -> TrajectoryView:
         trajectory, rounds = graded.trajectory, graded.trajectory.rounds
@@ -77,8 +73,8 @@ class Describer:
         if verdict.useful is not False:
             return novelty_feedback(verdict)
         question = self.question(trajectory)
-        if self._workspace.config.judge.kind == "evidence" and question.hops:
-            return self._workspace.run.wait(EvidenceJudge().explain(question, rounds))
+        if self._experiment.config.judge.kind == "evidence" and question.hops:
+            return self._experiment.run.wait(EvidenceJudge().explain(question, rounds))
         return _UNEXPLAINED
 
 

@@ -8,24 +8,24 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from smartsearch._errors import SmartSearchError
+from smartsearch._base import SmartSearchError
 from smartsearch._runs.reports import read_report
 from smartsearch._runs.stored import own, write_whole
+from stages._cli import run_info
 from stages._climbing import read_rounds
+from stages._experiment import Experiment
 from stages._reporting import summaries
 from stages._reporting.cases import Cases
 from stages._score_tables import signed
-from stages._wiring import run_info
-from stages._wiring.workspace import Workspace
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
-def write_report(workspace: Workspace) -> Path:
+def write_report(experiment: Experiment) -> Path:
     from stages._reporting import charts  # matplotlib is slow to load.
 
-    folder, runs = workspace.run.folder, _runs(workspace)
-    cases, standings = Cases(workspace), list(summaries.standings(runs))
+    folder, runs = experiment.run.folder, _runs(experiment)
+    cases, standings = Cases(experiment), list(summaries.standings(runs))
     agreements = summaries.agreements(folder)
     if not (cases.cases or standings or agreements):
         raise SmartSearchError(f"{folder} holds nothing to report on. Name a run in run_dir=.")
@@ -62,11 +62,11 @@ def _is_report(path: Path) -> bool:
         return " · SmartSearch</title>".encode() in file.read(4096)
 
 
-def _runs(workspace: Workspace) -> dict[str, Path]:
+def _runs(experiment: Experiment) -> dict[str, Path]:
     """This run and those in `runs=`, or a sweep's jobs, by the shortest names that part them."""
-    folder = workspace.run.folder
+    folder = experiment.run.folder
     jobs = [folder / job for job in read_report(folder / "sweep.json").get("jobs", {})]
-    others = [Path(run) for run in workspace.config.runs] or jobs
+    others = [Path(run) for run in experiment.config.runs] or jobs
     if missing := [str(other) for other in others if not other.is_dir()]:
         raise SmartSearchError(f"runs=: no such run folder: {', '.join(missing)}")
     folders = list(dict.fromkeys(path.resolve() for path in (folder, *others)))

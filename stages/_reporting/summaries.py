@@ -77,6 +77,6 @@ def agreements(folder: Path) -> dict[str, dict[str, Any]]:
     student = read_report(folder / "judge/report.json").get("verdicts", {})
     pairs = read_report(folder / "agreement.json").get("pairs", [])
     return {
-        **{f"the teacher / {name}": figures for name, figures in student.items()},
+        **{f"the teacher / {name}": metrics for name, metrics in student.items()},
         **{" / ".join(pair["raters"]): pair for pair in pairs},
     }

@@ -4,9 +4,8 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from smartsearch._llm.vocabulary import Vocabulary
-from smartsearch._records.question import Passage
-from smartsearch._records.repair import Reward
+from smartsearch.llm import Tokenizer
+from smartsearch.records import Passage, Reward
 
 _PASSAGE_CHARACTERS = 600
 _MASKED_CHARACTERS = 160
@@ -62,10 +61,10 @@ class Shelf:
         return list(self._places)
 
 
-def stretches(vocabulary: Vocabulary, ids: list[int], mask: list[int]) -> list[tuple[str, bool]]:
+def stretches(tokenizer: Tokenizer, ids: list[int], mask: list[int]) -> list[tuple[str, bool]]:
     """Masked text is shortened, because the passages are shown elsewhere."""
     runs = groupby(zip(ids, mask, strict=True), key=lambda pair: bool(pair[1]))
-    texts = ((vocabulary.decode([token for token, _ in run]), trained) for trained, run in runs)
+    texts = ((tokenizer.decode([token for token, _ in run]), trained) for trained, run in runs)
     return [(text if trained else _abridge(text), trained) for text, trained in texts]
 
 

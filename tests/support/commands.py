@@ -4,11 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
-from stages._wiring.loading import load_config
-from stages._wiring.models import Model
-from stages._wiring.parts import Parts
+from rewriter import Replayer
+from stages import _build as build
+from stages import rl
+from stages._cli.loading import load_config
+from stages._pool import Pool
 
 # For a command that imports a plugin from `support`.
 PYTHONPATH = os.pathsep.join(map(str, Path(__file__).parents[1:3]))
@@ -43,6 +46,26 @@ def read_json_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def parts_and_model(model_folder, *overrides):
-    config = load_config("pipeline", overrides)
-    return Parts(config), Model(str(model_folder), config)
+class Built:
+    """A config with its pool. Each of `build`'s functions is a method that is given both."""
+
+    def __init__(self, config):
+        self.config, self.pool = config, Pool.of(config)
+
+    def __getattr__(self, name):
+        return partial(getattr(build, name), self.config, self.pool)
+
+    def policy(self, model):
+        return model.policy(self.config.agent, self.config.seed)
+
+    def replayer(self, model):
+        rewriter = self.rewriter(self.data().splits.train)
+        return Replayer(self.agent(self.policy(model)), self.grader(), rewriter)
+
+    def rollouts(self, model):
+        return rl.rollouts(self.config, self.data().splits.train, self.policy(model))
+
+
+def built_and_model(model_folder, *overrides):
+    built = Built(load_config("pipeline", overrides))
+    return built, built.model(str(model_folder))

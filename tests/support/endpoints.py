@@ -46,7 +46,7 @@ class _Handler(BaseHTTPRequestHandler):
         status, reply = self.server.respond(body)
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
-        self.send_header("Retry-After-Ms", "1")
+        self.send_header("Retry-After", "0")
         self.end_headers()
         self.wfile.write(json.dumps(reply).encode())
 

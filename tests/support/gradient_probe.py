@@ -29,9 +29,9 @@ def watch(record):
     return lambda: setattr(LlamaModel, "forward", original)
 
 
-def trained_text(vocabulary, ids, touched):
+def trained_text(tokenizer, ids, touched):
     """The text of the tokens whose prediction had a gradient."""
-    return vocabulary.decode([token for token, hit in zip(ids[1:], touched, strict=False) if hit])
+    return tokenizer.decode([token for token, hit in zip(ids[1:], touched, strict=False) if hit])
 
 
 def _append(ids, touched):

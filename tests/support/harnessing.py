@@ -4,12 +4,10 @@ import asyncio
 import json
 from itertools import count
 
-from smartsearch._records.question import Question
-from smartsearch._records.trajectory import Trajectory
-from stages._wiring.examinees import Examinee
-from stages._wiring.loading import load_config
-from stages._wiring.parts import Parts
+from smartsearch.records import Question, Trajectory
+from stages._cli.loading import load_config
 
+from support.commands import Built
 from support.endpoints import completion
 from support.records import write_rows
 
@@ -36,7 +34,7 @@ def write_library(folder):
 
 
 def solve(*overrides):
-    agent = Examinee.of(Parts(load_config("ask", overrides)), None).agent()
+    agent = Built(load_config("ask", overrides)).agent_under_test(None).agent()
     return asyncio.run(agent.run(Trajectory.start(QUESTION, "test")))
 
 

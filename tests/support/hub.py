@@ -5,7 +5,7 @@ from hashlib import sha256
 from fastapi import FastAPI
 from fastapi.responses import FileResponse
 
-from smartsearch._retrieval.hosting import serving
+from smartsearch.retrieval._hosting import serving
 
 
 def hub_of(folder):

@@ -17,7 +17,7 @@ def _noting_the_batch(values, data):
 
 
 def _probed_loss(**given):
-    loss, figures = _choose_loss("vanilla")(**given)
+    loss, metrics = _choose_loss("vanilla")(**given)
     (gradient,) = torch.autograd.grad(loss, given["log_prob"], retain_graph=True)
     weights = -gradient * int(_batch["tokens"]) / given["advantages"]
     with Path(os.environ["LOSS_PROBE"]).open("a") as file:
@@ -25,7 +25,7 @@ def _probed_loss(**given):
             if given["advantages"][row].abs().max() > 0.01:
                 seen = (ids, given["old_log_prob"][row, mask], weights[row, mask])
                 print(json.dumps([values.tolist() for values in seen]), file=file)
-    return loss, figures
+    return loss, metrics
 
 
 losses.no_padding_2_padding = _noting_the_batch

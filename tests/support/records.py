@@ -2,9 +2,19 @@
 
 import json
 
-from smartsearch._records.question import Hop, Passage, Question
-from smartsearch._records.trajectory import Observation, Stop, ToolCall, Trajectory, Turn
-from smartsearch._records.verdict import Graded, Verdict
+from smartsearch.records import (
+    Graded,
+    Hop,
+    Observation,
+    Passage,
+    Question,
+    Stop,
+    ToolCall,
+    Trajectory,
+    Turn,
+    Verdict,
+)
+from smartsearch.train._trl import DpoExample
 
 FILM = Passage("film", "The Iron Tide", "The Iron Tide was directed by the poet Ada Moss.")
 POET = Passage("poet", "Ada Moss (poet)", "The poet Ada Moss was born in Elmford.")
@@ -44,3 +54,8 @@ def graded(correct, *verdicts, valid_format=True):
 def write_rows(path, *rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     return path
+
+
+def dpo_example(pair, renderer):
+    sides = (side.trajectory for side in (pair.chosen, pair.rejected))
+    return DpoExample.of(*(renderer.training_sequences(side)[-1] for side in sides))

@@ -1,6 +1,6 @@
 """A task that a tiny model learns in seconds: one query finds the answer, and another misleads."""
 
-from smartsearch._records.question import Hop, Passage, Question
+from smartsearch.records import Hop, Passage, Question
 
 from support import models
 from support.records import searched, trajectory, write_rows

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
-from smartsearch._records.trajectory import ToolCall
-from stages._wiring.loading import load_config
-from stages._wiring.parts import Parts
+from smartsearch.records import ToolCall
+from stages._cli.loading import load_config
 
+from support.commands import Built
 from support.records import write_rows
 
 ENCODER = "intfloat/e5-small-v2"
@@ -25,7 +25,7 @@ def write_corpus(folder, passages):
 
 def search_with(folder, *overrides):
     settings = [f"retriever.encoder={ENCODER}", f"cache_dir={folder}", f"run_dir={folder}"]
-    return Parts(load_config("index", [*settings, *overrides])).search
+    return Built(load_config("index", [*settings, *overrides]))
 
 
 def search_over(folder, passages, *overrides):
@@ -39,7 +39,7 @@ def find(search, query):
 
 def find_each(search, queries):
     async def at_once():
-        return await asyncio.gather(*(search.tool(ToolCall.search(q)) for q in queries))
+        return await asyncio.gather(*(search.search_tool()(ToolCall.search(q)) for q in queries))
 
     return [observation.passages for observation in asyncio.run(at_once())]
 

@@ -7,10 +7,10 @@ import os
 from collections import Counter
 from pathlib import Path
 
-from smartsearch._hashing import derive_seed, digest
-from smartsearch._llm.vocabulary import Vocabulary
-from stages._training import jobs
-from stages._training.verl_plugin import cpu_backend
+from smartsearch._base import derive_seed, digest
+from smartsearch.llm import Tokenizer
+from smartsearch.train import _jobs as jobs
+from smartsearch.train._verl_plugin import cpu_backend
 
 from support.riddles import QUESTIONS
 
@@ -29,7 +29,7 @@ class SlowServer(cpu_backend.SamplerServer):
     def __init__(self):
         super().__init__()
         job = jobs.RlJob.read(Path(os.environ[jobs.FOLDER_VARIABLE]))
-        self._vocabulary = Vocabulary(job.model)
+        self._tokenizer = Tokenizer(job.model)
         self._asked = Counter()
         self._aborted = asyncio.Event()
 
@@ -38,7 +38,7 @@ class SlowServer(cpu_backend.SamplerServer):
         prompt = tuple(prompt_ids)
         self._asked[prompt] += 1
         settings = {**sampling_params, "seed": derive_seed(prompt, self._asked[prompt])}
-        text = self._vocabulary.decode(prompt)
+        text = self._tokenizer.decode(prompt)
         if not self._aborted.is_set() and any(riddle in text for riddle in SLOW):
             reply = await super().generate(prompt, {**settings, "stop": QUERY_CHOSEN})
             await self._aborted.wait()

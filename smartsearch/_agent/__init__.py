@@ -1,1 +1,0 @@
-"""The one agent loop, with its policies, protocol and tools."""

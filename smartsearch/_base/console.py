@@ -1,0 +1,67 @@
+"""What the user sees. As a library we only log: a command calls `use_terminal`."""
+
+import io
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+_log = logging.getLogger("smartsearch")
+# Questions and passages are printed as they are: no markup, and no terminal control codes.
+_CONTROL_CODES = dict.fromkeys([*range(9), *range(11, 32), *range(127, 160)])
+_out, _bars = Console(quiet=True, markup=False), Console(quiet=True)
+
+
+def use_terminal() -> None:
+    """The real one, also while other libraries' output is sent to a log."""
+    global _out, _bars
+    _log.setLevel(logging.WARNING)  # Until a run's log takes it. Hydra's would print lines again.
+    if isinstance(sys.__stdout__, io.TextIOWrapper):  # A terminal may lack a question's script.
+        sys.__stdout__.reconfigure(errors="backslashreplace")
+    _out = Console(file=sys.__stdout__, markup=False, highlight=False, emoji=False)
+    if not _out.is_terminal:
+        _out.width = 200  # A file has no edge to fold a table at.
+    _bars = Console(file=sys.__stderr__)
+
+
+def say(message: str = "", style: str | None = None) -> None:
+    _log.log(logging.WARNING if style == "yellow" and _out.quiet else logging.INFO, message)
+    _out.print(message.translate(_CONTROL_CODES), style=style, soft_wrap=True)
+
+
+def heading(title: str) -> None:
+    say(f"\n== {title} ==", "bold")
+
+
+def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for position, column in enumerate(columns):
+        table.add_column(column, justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_cell(value).translate(_CONTROL_CODES)) for value in row))
+    _out.print(table)
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+@contextmanager
+def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """A progress bar. Yields the function that advances it."""
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
+    options: dict[str, Any] = {"redirect_stdout": False, "redirect_stderr": False}
+    with Progress(
+        *columns, console=_bars, refresh_per_second=2, disable=_bars.quiet, **options
+    ) as bar:
+        task = bar.add_task(label, total=total, completed=done)
+        yield lambda count: bar.advance(task, count)

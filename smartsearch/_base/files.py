@@ -1,0 +1,104 @@
+"""Finds a data file, opens it as text, and names the place of any fault in it."""
+
+import gzip
+import io
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import TextIO
+
+from smartsearch._base.errors import SmartSearchError
+
+MAX_ROW_CHARACTERS = 2**25
+_MAX_DOCUMENT_BYTES = 2**27
+_HUB = "hf://datasets/"
+_WRONG_VALUE = (ValueError, TypeError, IndexError, AttributeError, ArithmeticError, RecursionError)
+_DAMAGED_FILE = (OSError, EOFError, zlib.error, tarfile.TarError, zipfile.BadZipFile)
+# A byte that is not UTF-8 becomes a surrogate, so that its line can be named.
+_UNDECODED = re.compile("[\0\udc80-\udcff]")
+_NOT_UTF8 = 'this is not UTF-8 text. Save the file as UTF-8, which Excel calls "CSV UTF-8"'
+
+
+def is_on_hub(source: str) -> bool:
+    return source.startswith(_HUB)
+
+
+def locate(source: str) -> Path:
+    """A local path, or `hf://datasets/<owner>/<name>/<file>`, which is downloaded."""
+    if is_on_hub(source):
+        return _download(source)
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise SmartSearchError(f"{source}: no such file (looked for {path.absolute()})")
+    return path
+
+
+def _download(source: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        owner, name, file = source.removeprefix(_HUB).split("/", 2)
+        return Path(hf_hub_download(f"{owner}/{name}", file, repo_type="dataset"))
+    except (OSError, ValueError) as error:
+        raise SmartSearchError(
+            f"{source}: cannot download it as {_HUB}<owner>/<name>/<file>: {error}"
+        ) from error
+
+
+@contextmanager
+def reading(where: object) -> Iterator[None]:
+    """Turns a fault in the input into a message that names its place."""
+    try:
+        yield
+    except KeyError as error:
+        raise SmartSearchError(f"{where}: the field {error} is missing") from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SmartSearchError(f"{where}:{line}: {_NOT_UTF8}") from error
+    except (*_WRONG_VALUE, *_DAMAGED_FILE) as error:
+        raise SmartSearchError(f"{where}: {error}") from error
+
+
+def read_document(path: Path) -> str:
+    with reading(path):
+        if path.stat().st_size > _MAX_DOCUMENT_BYTES:
+            raise ValueError(f"it is larger than {_MAX_DOCUMENT_BYTES >> 20} MiB. Split it")
+        return path.read_text(encoding="utf-8-sig")
+
+
+def text_files(path: Path, errors: str = "surrogateescape") -> Iterator[tuple[str, TextIO]]:
+    """The file, or each one that it holds, after its name."""
+    if path.suffix.lower() != ".gz":
+        with path.open(encoding="utf-8-sig", errors=errors) as file:
+            yield str(path), file
+    elif tarfile.is_tarfile(path):  # Search-R1's wiki-18.jsonl.gz is one.
+        with tarfile.open(path) as archive:
+            for member in archive:
+                if (data := archive.extractfile(member)) and Path(member.name).name[0] != ".":
+                    yield f"{path}/{member.name}", io.TextIOWrapper(data, "utf-8-sig", errors)
+    else:
+        with gzip.open(path, "rt", encoding="utf-8-sig", errors=errors) as file:
+            yield str(path), file
+
+
+def checked_lines(name: str, file: TextIO) -> Iterator[str]:
+    for number in count(1):
+        if not (line := file.readline(MAX_ROW_CHARACTERS + 1)):
+            return
+        require_decoded(name, number, line)
+        if len(line) > MAX_ROW_CHARACTERS:
+            raise SmartSearchError(
+                f"{name}:{number}: the line is longer than {MAX_ROW_CHARACTERS:,} characters"
+            )
+        yield line
+
+
+def require_decoded(name: str, first_line: int, text: str) -> None:
+    if ("\0" in text or not text.isascii()) and (fault := _UNDECODED.search(text)):
+        line = first_line + text.count("\n", 0, fault.start())
+        raise SmartSearchError(f"{name}:{line}: {_NOT_UTF8}")

@@ -1,1 +1,0 @@
-"""Better answers with no training: tools, rules and wrappers for the one loop."""

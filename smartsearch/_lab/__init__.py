@@ -1,0 +1,1 @@
+"""The generated world, the scripted teacher and the tiny model."""

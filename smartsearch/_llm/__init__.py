@@ -1,1 +1,0 @@
-"""Language models: token-level samplers and chat clients."""

@@ -1,1 +1,0 @@
-"""Immutable values that are passed between stages and stored in run folders."""

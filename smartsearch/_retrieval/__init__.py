@@ -1,1 +1,0 @@
-"""Corpora, indexes and the retrievers that answer from them."""

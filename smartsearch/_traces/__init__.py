@@ -1,1 +1,0 @@
-"""Reads other agents' logs as trajectories."""

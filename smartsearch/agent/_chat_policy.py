@@ -1,0 +1,149 @@
+"""A policy that is asked through chat messages, as an endpoint's model is."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from smartsearch._base import derive_seed
+from smartsearch.agent import _tags as tags
+from smartsearch.llm import CachedChat
+from smartsearch.llm._chat import ChatRequest, Reply
+from smartsearch.llm._chat_wire import TOOL_CALL, write_tool
+from smartsearch.records import Note, ToolCall, ToolSpec, Trajectory, Turn
+
+TOOL_INSTRUCTIONS = (
+    "Answer the question with the help of the search tool. Before each search, say in a sentence "
+    "what you still need to know. Look up one fact at a time. When the results give the answer, "
+    "reply with <answer>your answer</answer>, and keep that answer as short as it can be."
+)
+TAG_INSTRUCTIONS = tags.INSTRUCTIONS["smartsearch"]
+
+
+@dataclass(frozen=True)
+class Harnessed:
+    """What a policy needs to know under the harness, which also replies to its broken calls."""
+
+    context_tokens: int
+    answer_tokens: int
+    requires_tag: bool
+    top_p: float
+
+
+@dataclass(frozen=True)
+class ChatPolicy:
+    """It searches by native tool calls, or by writing tags where the server has no tools."""
+
+    chat: CachedChat
+    instructions: str = TOOL_INSTRUCTIONS
+    native_tools: bool = True
+    turn_tokens: int = 2048
+    temperature: float = 0.0
+    seed: int = 0
+    harness: Harnessed | None = None
+
+    def room(self, trajectory: Trajectory) -> int:
+        """The tokens that the context can still take."""
+        assert self.harness is not None
+        used = self.chat.count_tokens((*self._messages(trajectory), *self._tools(trajectory)))
+        return self.harness.context_tokens - used
+
+    async def next_turn(self, trajectory: Trajectory) -> Turn | None:
+        tokens, harness = self.turn_tokens, self.harness
+        if harness:
+            wanted = max(tokens, harness.answer_tokens) if trajectory.closing else tokens
+            if (tokens := min(wanted, self.room(trajectory))) <= 0:
+                return None
+        request = ChatRequest(
+            tuple(self._messages(trajectory)),
+            tokens,
+            temperature=self.temperature,
+            top_p=harness.top_p if harness else 1.0,
+            seed=derive_seed(self.seed, trajectory.id, len(trajectory.steps)),
+            stop=() if self.native_tools else tags.stops(trajectory.tools),
+            tools=() if trajectory.closing else self._tools(trajectory),
+        )
+        reply = await self.chat.ask(request, lambda reply: reply)
+        turn = self._read(reply, trajectory.tools)
+        return replace(turn, echo=reply.echo if self.native_tools else {})
+
+    def _tools(self, trajectory: Trajectory) -> tuple[dict[str, Any], ...]:
+        return tuple(map(write_tool, trajectory.tools)) if self.native_tools else ()
+
+    def _messages(self, trajectory: Trajectory) -> Iterator[dict[str, Any]]:
+        tagged = () if self.native_tools else trajectory.tools
+        can_open = any(spec.name in ("open", "scrape") for spec in trajectory.tools)
+        yield {"role": "system", "content": self.instructions + tags.describe_tools(tagged)}
+        yield {"role": "user", "content": tags.escape_tags(trajectory.question)}
+        for position, step in enumerate(trajectory.context.steps):
+            if isinstance(step, Note):
+                yield {"role": "user", "content": step.text}
+            elif isinstance(step, Turn) and self.native_tools and step.calls:
+                yield from self._tool_messages(step, position, can_open)
+            elif isinstance(step, Turn):
+                said = step.answer or step.thought or "..."  # Servers refuse an empty message.
+                content = said if self.native_tools else tags.write_turn(step, tools=tagged)
+                yield {"role": "assistant", "content": content, **step.echo}
+                if results := "".join(
+                    tags.write_results(o, tools=tagged) for o in step.observations
+                ):
+                    yield {"role": "user", "content": results}
+
+    def _tool_messages(self, turn: Turn, position: int, can_open: bool) -> Iterator[dict[str, Any]]:
+        ids = [call.id for call in turn.calls]
+        if not all(ids) or len(set(ids)) < len(ids):
+            ids = [f"call{position:03}{n:02}" for n in range(len(ids))]
+        calls = [
+            {
+                "id": call_id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": json.dumps(call.arguments)},
+                **call.echo,
+            }
+            for call_id, call in zip(ids, turn.calls, strict=True)
+        ]
+        said = "" if turn.thought in turn.echo.values() else turn.thought
+        yield {"role": "assistant", "content": said, "tool_calls": calls, **turn.echo}
+        for call_id, observation in zip(ids, turn.observations, strict=False):
+            shown = (f"[{p.document}] " * can_open + p.contents for p in observation.passages)
+            parts = filter(None, [*shown, observation.message])
+            content = tags.escape_tags("\n\n".join(parts)) or "Nothing was found."
+            yield {"role": "tool", "tool_call_id": call_id, "content": content}
+
+    def _read(self, reply: Reply, tools: tags.Tools) -> Turn:
+        """Any readable action is well formed, because it is written anew for the student."""
+        text = reply.text.strip()
+        if reply.calls:
+            thought = text or reply.thought or ""
+            if self.harness and self.native_tools:
+                return Turn(thought, reply.calls)
+            calls = tuple(
+                _tidied(c, spec) for c in reply.calls for spec in tools if spec.accepts(c)
+            )
+            return Turn(thought, calls, well_formed=len(calls) == len(reply.calls))
+        if not (text or reply.truncated) and (thought := reply.thought or ""):
+            # A server's parser takes it all for reasoning where the model never closed its thought.
+            if (turn := tags.read_turn(thought, tools=tools)).calls or turn.answer:
+                return replace(turn, thought=thought, well_formed=True)
+            if (boxed := tags.unbox(thought)) != thought.strip():
+                return Turn(thought, answer=boxed or None)
+        # Most servers leave the stop string out.
+        endings = ("",) if reply.truncated else tags.stops(tools)
+        turns = [tags.read_turn(text + ending, tools=tools) for ending in endings]
+        turn = next((turn for turn in turns if turn.calls), turns[0])
+        if turn.calls or turn.answer:
+            return replace(turn, thought=turn.thought or reply.thought or "", well_formed=True)
+        takes_prose = self.native_tools and not (self.harness and self.harness.requires_tag)
+        is_prose = text and not reply.truncated and turn.answer is None and TOOL_CALL not in text
+        if takes_prose and is_prose:
+            return Turn(reply.thought or "", answer=tags.unbox(text) or None)
+        return Turn(text, well_formed=False, truncated=reply.truncated)
+
+
+def _tidied(call: ToolCall, spec: ToolSpec) -> ToolCall:
+    arguments = {
+        name: text.strip() for name, text in call.arguments.items() if name in spec.arguments
+    }
+    return replace(call, arguments=arguments, id=call.id if call.echo else "")

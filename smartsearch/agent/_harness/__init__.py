@@ -1,0 +1,1 @@
+"""Tools, rules and wrappers that get better answers from a model with no training."""

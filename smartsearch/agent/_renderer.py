@@ -1,0 +1,212 @@
+"""The one place where steps become tokens and a loss mask."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from smartsearch.agent import _tags as tags
+from smartsearch.llm import Sample, Tokenizer
+from smartsearch.records import (
+    Author,
+    ContextReset,
+    Note,
+    Observation,
+    Tokens,
+    ToolCall,
+    Trajectory,
+    Turn,
+)
+
+
+class TokenSequence(Struct):
+    """One context. `mask` is 1 at the ids that are trained. `fork` is where a branch diverges.
+
+    `logprobs` are by position, of the sampled ids alone. `turns` are the positions of each step.
+    """
+
+    ids: list[int]
+    mask: list[int]
+    prompt_length: int
+    fork: int | None = None
+    logprobs: dict[int, float] = {}
+    turns: dict[int, range] = {}
+
+    def extend(self, ids: tuple[int, ...], trained: bool) -> None:
+        self.ids += ids
+        self.mask += [int(trained)] * len(ids)
+
+    @classmethod
+    def completing(cls, prompt: Sequence[int], reply: Sequence[int]) -> "TokenSequence":
+        return cls([*prompt, *reply], [0] * len(prompt) + [1] * len(reply), len(prompt))
+
+
+class Renderer(Protocol):
+    """Says how a trajectory becomes tokens and a mask, and how sampled tokens become a turn."""
+
+    def context(self, trajectory: Trajectory) -> TokenSequence:
+        """What the policy reads before it writes its next turn."""
+
+    def stop(self, trajectory: Trajectory) -> tuple[str, ...]:
+        """The strings that end that turn."""
+
+    def read(self, trajectory: Trajectory, sample: Sample) -> Turn:
+        """That turn. It keeps its ids in `tokens`, so that they are never encoded again."""
+
+    def with_query(self, before: Trajectory, turn: Turn, query: str) -> Turn:
+        """The turn that followed `before`, with another query that is not yet searched."""
+
+    def training_sequences(
+        self, trajectory: Trajectory, train_rewrites: bool = True, masked: Collection[int] = ()
+    ) -> list[TokenSequence]:
+        """One sequence for each context. The steps at `masked` stay in it, and are not trained."""
+
+    def save(self, model_folder: Path) -> None:
+        """What must stand beside trained weights, the tokenizer included."""
+
+
+class TagRenderer:
+    """The renderer of SmartSearch's and Search-R1's tags."""
+
+    def __init__(self, tokenizer: Tokenizer, spec: tags.ProtocolSpec) -> None:
+        self.tokenizer = tokenizer
+        self.spec = spec
+        # Our prompt opens the first thought. Search-R1's leaves that to the model.
+        self._opening = tags.THINK if spec.name == "smartsearch" else ""
+
+    def save(self, model_folder: Path) -> None:
+        self.tokenizer.save(model_folder)
+        self.spec.save(model_folder)
+
+    def context(self, trajectory: Trajectory) -> TokenSequence:
+        return self._render(trajectory, train_rewrites=True)[-1]
+
+    def stop(self, trajectory: Trajectory) -> tuple[str, ...]:
+        return tags.stops(trajectory.tools)
+
+    def training_sequences(
+        self, trajectory: Trajectory, train_rewrites: bool = True, masked: Collection[int] = ()
+    ) -> list[TokenSequence]:
+        """Results that no turn follows are left off."""
+        if trajectory.steps and isinstance(last := trajectory.steps[-1], Turn):
+            steps = (*trajectory.steps[:-1], replace(last, observations=()))
+            trajectory = replace(trajectory, steps=steps)
+        sequences = self._render(trajectory, train_rewrites)
+        for sequence in sequences:
+            for span in (span for step, span in sequence.turns.items() if step in masked):
+                sequence.mask[span.start : span.stop] = [0] * len(span)
+        return sequences
+
+    def read(self, trajectory: Trajectory, sample: Sample) -> Turn:
+        ended = sample.ids[-1] == self.tokenizer.end_of_turn
+        text = self.tokenizer.decode(sample.ids[:-1] if ended else sample.ids)
+        opening = "" if trajectory.context.turns else self._opening
+        turn = tags.read_turn(opening + text, self.spec.name, trajectory.tools)
+        truncated = not ended and not any(stop in text for stop in self.stop(trajectory))
+        return replace(
+            turn,
+            truncated=truncated,
+            well_formed=turn.well_formed and not truncated,
+            tokens=Tokens(self.tokenizer.name, sample.ids, sample.logprobs),
+        )
+
+    def with_query(self, before: Trajectory, turn: Turn, query: str) -> Turn:
+        """It keeps its ids up to the query, and its format is that of its new text."""
+        rewritten = turn.with_query(query)
+        if (old := self._own_tokens(turn)) is None:
+            return rewritten
+        text = self.tokenizer.decode(old.ids)
+        lead = text[: tags.query_start(text)]
+        kept = len(old.ids)
+        while not lead.startswith(kept_text := self.tokenizer.decode(old.ids[:kept])):
+            kept -= 1
+        rest = lead[len(kept_text) :] + self._plain(query, before.tools) + tags.END_SEARCH
+        ids = old.ids[:kept] + self.tokenizer.encode(rest)
+        well_formed = self.read(before, Sample(ids, ())).well_formed
+        tokens = Tokens(old.tokenizer, ids, old.logprobs[:kept])
+        return replace(rewritten, well_formed=well_formed, tokens=tokens)
+
+    def _plain(self, text: str, tools: tags.Tools) -> str:
+        return self.tokenizer.escape(tags.escape_tags(text, tools))
+
+    def _own_tokens(self, turn: Turn) -> Tokens | None:
+        own = turn.tokens is not None and turn.tokens.tokenizer == self.tokenizer.name
+        return turn.tokens if own else None
+
+    def _prompt(self, question: str, tools: tags.Tools) -> TokenSequence:
+        instructions = self.spec.instructions + tags.describe_tools(tools)
+        asked = tags.escape_tags(question, tools)
+        if tags.QUESTION in instructions:
+            messages = [{"role": "user", "content": instructions.replace(tags.QUESTION, asked)}]
+        else:
+            messages = [
+                {"role": "system", "content": instructions},
+                {"role": "user", "content": asked},
+            ]
+        ids = self.tokenizer.chat(messages, opening=self._opening)
+        return TokenSequence(list(ids), [0] * len(ids), len(ids))
+
+    def _render(self, trajectory: Trajectory, train_rewrites: bool) -> list[TokenSequence]:
+        tools = trajectory.tools
+        sequences = [self._prompt(trajectory.question, tools)]
+        for position, step in enumerate(trajectory.steps):
+            if isinstance(step, ContextReset):
+                sequences.append(self._prompt(trajectory.question, tools))
+            elif isinstance(step, Note) and 1 not in sequences[-1].mask:
+                sequences[-1] = self._prompt(f"{trajectory.question}\n\n{step.text}", tools)
+            elif isinstance(step, Note):  # Its text is ours, and may name the tags.
+                ended = sequences[-1].ids[-1] == self.tokenizer.end_of_turn
+                sequences[-1].extend(self.tokenizer.interjection(step.text, ended), trained=False)
+            else:
+                start = len(sequences[-1].ids)
+                self._add_turn(sequences[-1], step, tools, train_rewrites)
+                sequences[-1].turns[position] = range(start, len(sequences[-1].ids))
+        return sequences
+
+    def _add_turn(
+        self, sequence: TokenSequence, turn: Turn, tools: tags.Tools, train_rewrites: bool
+    ) -> None:
+        if (tokens := self._own_tokens(turn)) is None:
+            self._add_foreign_turn(sequence, turn, tools)
+            return
+        sampled = len(tokens.logprobs)
+        sequence.logprobs.update(enumerate(tokens.logprobs, start=len(sequence.ids)))
+        sequence.extend(tokens.ids[:sampled], trained=True)
+        if turn.author is Author.REWRITER:
+            sequence.fork = len(sequence.ids)
+        sequence.extend(tokens.ids[sampled:], trained=train_rewrites)
+        for observation in turn.observations:
+            sequence.extend(self._results(observation, tools), trained=False)
+
+    def _add_foreign_turn(self, sequence: TokenSequence, turn: Turn, tools: tags.Tools) -> None:
+        """A turn from a teacher or a log. Its parallel calls become a turn each."""
+        parts = [
+            Turn("" if position else turn.thought, (call,), None, turn.observations[position:][:1])
+            for position, call in enumerate(turn.calls)
+        ]
+        for part in parts or [turn]:
+            text = tags.write_turn(self._escaped(part), self.spec.name, tools)
+            if 1 not in sequence.mask:
+                text = text.removeprefix(self._opening)
+            sequence.extend(self.tokenizer.encode(text), trained=True)
+            for observation in part.observations:
+                sequence.extend(self._results(observation, tools), trained=False)
+        if turn.answer is not None and not turn.truncated:
+            sequence.extend((self.tokenizer.end_of_turn,), trained=True)
+
+    def _escaped(self, turn: Turn) -> Turn:
+        escape = self.tokenizer.escape
+        calls = tuple(
+            ToolCall(c.name, {n: escape(v) for n, v in c.arguments.items()}) for c in turn.calls
+        )
+        return Turn(escape(turn.thought), calls, turn.answer and escape(turn.answer))
+
+    def _results(self, observation: Observation, tools: tags.Tools) -> tuple[int, ...]:
+        passages = tuple(
+            replace(p, title=self.tokenizer.escape(p.title), text=self.tokenizer.escape(p.text))
+            for p in observation.passages
+        )
+        plain = Observation(passages, self.tokenizer.escape(observation.message))
+        return self.tokenizer.encode(tags.write_results(plain, self.spec.name, tools))

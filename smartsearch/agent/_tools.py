@@ -1,0 +1,105 @@
+"""The interface to a tool, and the search tool."""
+
+import asyncio
+import dataclasses
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from smartsearch._base import say
+from smartsearch._base.errors import RefusedQueryError, ToolError
+from smartsearch._base.text import first_words, normalize_words, one_line
+from smartsearch._runs.outages import OutageMeter
+from smartsearch.records import Observation, ToolCall, ToolSpec, Trajectory
+from smartsearch.records._trajectory import SEARCH, SEARCH_SPEC
+from smartsearch.retrieval import Hit, Retriever
+from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS
+
+_JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
+_NAME = re.compile(r"(?!(?:think|result|information|answer)$)[a-zA-Z_][a-zA-Z0-9_-]*")
+
+
+class Tool:
+    """A function that an agent may call. Use it as a decorator.
+
+    The model is told the function's name, docstring and arguments, which are text, numbers or
+    booleans. It returns an `Observation` or something to print, or raises `ToolError`.
+    """
+
+    def __init__(self, function: Callable[..., Any], spec: ToolSpec | None = None) -> None:
+        self.function = function
+        parameters = inspect.signature(function, eval_str=True).parameters.values()
+        self._types = {p.name: str if p.annotation is p.empty else p.annotation for p in parameters}
+        if not set(self._types.values()) <= _JSON_TYPES.keys():
+            raise TypeError(f"The arguments of {function.__name__} must be str, int, float or bool")
+        self.spec = spec or ToolSpec(
+            function.__name__,
+            one_line(function.__doc__ or ""),
+            {name: _JSON_TYPES[kind] for name, kind in self._types.items()},
+            tuple(p.name for p in parameters if p.default is p.empty),
+        )
+        if not _NAME.fullmatch(self.spec.name):
+            raise ValueError(f"A tool cannot be named {self.spec.name!r}")
+
+    async def __call__(self, call: ToolCall, context: Trajectory | None = None) -> Observation:
+        """`context` is what the policy saw, up to the turn of this call."""
+        try:
+            known = (name for name in call.arguments if name in self._types)
+            given = {name: self._convert(name, call.arguments[name].strip()) for name in known}
+            if inspect.iscoroutinefunction(self.function):
+                reply = await self.function(**given)
+            else:
+                reply = await asyncio.to_thread(self.function, **given)
+        except ToolError as error:
+            return Observation(message=str(error), refused=True)
+        reply = reply if isinstance(reply, Observation) else Observation(message=str(reply))
+        return replace(reply, repeated=bool(context and is_repeat(call, context)))
+
+    def _convert(self, name: str, text: str) -> object:
+        try:
+            return msgspec.convert(text, self._types[name], strict=False)
+        except msgspec.ValidationError:
+            raise ToolError(f"`{name}` must be a JSON {self.spec.arguments[name]}.") from None
+
+
+def essence(call: ToolCall) -> object:
+    """Two searches are the same call whatever their case and punctuation."""
+    is_search = call.name == SEARCH
+    return call.name, normalize_words(call.arguments["query"]) if is_search else call.arguments
+
+
+def is_repeat(call: ToolCall, context: Trajectory) -> bool:
+    return any(essence(call) == essence(past) for past, _ in context.exchanges)
+
+
+@dataclass
+class SearchTool(Tool):
+    """Asks a retriever, and decides how much of each passage is shown."""
+
+    retriever: Retriever
+    top_k: int = 5
+    passage_words: int | None = None
+    refusals: OutageMeter = dataclasses.field(default_factory=lambda: OutageMeter("the retriever"))
+    spec = SEARCH_SPEC
+
+    async def __call__(self, call: ToolCall, context: Trajectory | None = None) -> Observation:
+        hits, words = await self.hits(call.arguments["query"], self.top_k), self.passage_words
+        shown = (replace(hit.passage, text=first_words(hit.passage.text, words)) for hit in hits)
+        return Observation(tuple(shown))
+
+    async def hits(self, query: str, k: int) -> list[Hit]:
+        """A blank or refused query finds nothing. Unlike an outage, that is the query's doing."""
+        query = query.strip()[:MAX_QUERY_CHARACTERS]
+        try:
+            hits = await self.retriever.search(query, k) if query else []
+        except RefusedQueryError as error:
+            self.refusals.failed(error)
+            say(str(error))
+            return []
+        self.refusals.succeeded()
+        return hits

@@ -1,0 +1,133 @@
+"""The interface to a model that is asked in words, and the cache in front of it."""
+
+import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from smartsearch._base import UnreadableError, digest
+from smartsearch._runs.cache import Memo, Store
+from smartsearch.records import ToolCall
+
+Messages = tuple[dict[str, Any], ...]
+THINK, END_THINK = "<think>", "</think>"
+FORMAT = 1
+Answer = TypeVar("Answer")
+_VERDICT = re.compile(r"\W*(?:(?:verdict|answer|useful)\W+)?(yes|no)\b", re.IGNORECASE)
+_VERDICT_TOKENS = 16
+_ALTERNATIVES = 10
+# With less than this on "yes" and "no" together, the model was about to say something else.
+_LEAST_MASS = 0.25
+
+
+class ChatRequest(Struct, frozen=True, omit_defaults=True):
+    """The reply goes on from `opening`. `alternatives` asks for the likeliest first tokens."""
+
+    messages: Messages
+    max_tokens: int
+    opening: str = ""
+    alternatives: int = 0
+    temperature: float = 0.0
+    seed: int = 0
+    stop: tuple[str, ...] = ()
+    tools: tuple[dict[str, Any], ...] = ()
+    top_p: float = 1.0
+
+
+class Reply(Struct, frozen=True, omit_defaults=True):
+    """`thought` is None unless the model began by thinking, and is never part of `text`.
+
+    `alternatives` holds first tokens and their log-probs, where the model gives them. `echo` is as
+    in a `Turn`.
+    """
+
+    text: str
+    thought: str | None = None
+    truncated: bool = False
+    alternatives: tuple[tuple[str, float], ...] = ()
+    calls: tuple[ToolCall, ...] = ()
+    echo: dict[str, Any] = {}
+
+
+class Chat(Protocol):
+    @property
+    def cache_key(self) -> object:
+        """All that shapes a reply, besides the request."""
+
+    @property
+    def gives_probabilities(self) -> bool:
+        """Whether `Reply.alternatives` can be relied on."""
+
+    def count_tokens(self, messages: Messages) -> int: ...
+
+    async def reply(self, request: ChatRequest) -> Reply: ...
+
+
+def split_thought(text: str) -> tuple[str | None, str]:
+    """The thought, if there is one, and what follows it. A chat template may have opened it."""
+    if END_THINK not in text and not text.lstrip().startswith(THINK):
+        return None, text
+    thought, _, rest = text.partition(END_THINK)
+    return thought.strip().removeprefix(THINK).strip(), rest
+
+
+class CachedChat:
+    """A chat that is asked nothing twice. A reply is kept once it has proved readable."""
+
+    def __init__(
+        self, inner: Chat, cache: Store | None = None, thinking_tokens: int = 2048
+    ) -> None:
+        self.inner = inner
+        self.cache_key, self.count_tokens = inner.cache_key, inner.count_tokens
+        self._memo = None if cache is None else Memo(cache, Reply)
+        self._thinking_tokens = thinking_tokens
+        self._thinks = False
+
+    async def ask(self, request: ChatRequest, read: Callable[[Reply], Answer]) -> Answer:
+        """`read` raises `UnreadableError` at a reply that is of no use."""
+        if self._memo is None:
+            return read(await self._reply(request))
+        key = digest(FORMAT, self.cache_key, request)
+        return await self._memo.fetch(key, lambda: self._reply(request), read)
+
+    async def probability_of_yes(self, messages: Messages) -> float:
+        """From the first token's odds where they are given. From the text, it is 0 or 1."""
+        request = ChatRequest(messages, _VERDICT_TOKENS, alternatives=_ALTERNATIVES)
+        if self.inner.gives_probabilities:
+            with suppress(UnreadableError):
+                return await self.ask(replace(request, max_tokens=1), read_verdict)
+        return await self.ask(request, read_verdict)
+
+    async def _reply(self, request: ChatRequest) -> Reply:
+        """A model that is seen to think is given room for it from then on."""
+        if not self._thinks:
+            reply = await self.inner.reply(request)
+            if not (_was_thinking(reply) and self._thinking_tokens):
+                return reply
+            self._thinks = True
+        room = request.max_tokens + self._thinking_tokens
+        return await self.inner.reply(replace(request, max_tokens=room))
+
+
+def _was_thinking(reply: Reply) -> bool:
+    """Some servers hide a thought, which then shows as a reply that ran out before it began."""
+    return reply.truncated and (reply.thought is not None or not (reply.text or reply.calls))
+
+
+def read_verdict(reply: Reply) -> float:
+    if reply.thought is None:
+        yes, no = (
+            sum(math.exp(p) for token, p in reply.alternatives if token.strip().lower() == word)
+            for word in ("yes", "no")
+        )
+        if yes + no >= _LEAST_MASS:
+            return yes / (yes + no)
+    if match := _VERDICT.match(reply.text):
+        return float(match[1].lower() == "yes")
+    if _was_thinking(reply):
+        raise UnreadableError("the model was still thinking: raise its thinking_tokens")
+    raise UnreadableError(f"the reply begins with neither Yes nor No: {reply.text!r:.80}")

@@ -1,0 +1,83 @@
+"""Finds and identifies Hugging Face models, given as a folder or as a name on the hub."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import xxhash
+
+from smartsearch._base import SmartSearchError, digest
+from smartsearch.llm._tuning import tuned_imports
+
+_CONTENT = (".safetensors", ".bin", ".json", ".jinja")
+
+
+def load_pretrained(auto_class: str, model: str, **options: object) -> Any:
+    """`auto_class` is a name in transformers, such as "AutoTokenizer"."""
+    with tuned_imports(), _loading(model):
+        import transformers
+
+        return getattr(transformers, auto_class).from_pretrained(model, **options)
+
+
+class Shape(msgspec.Struct, frozen=True):
+    """What a model's config says of its size. Architectures with other names leave it at 0."""
+
+    vocab_size: int = 0
+    hidden_size: int = 0
+    intermediate_size: int = 0
+    num_hidden_layers: int = 0
+    max_position_embeddings: int = 0
+
+    @property
+    def parameters(self) -> int:
+        """An estimate."""
+        layer = 4 * self.hidden_size + 3 * self.intermediate_size
+        return self.hidden_size * (self.vocab_size + self.num_hidden_layers * layer)
+
+
+def model_shape(model: str) -> Shape:
+    """It fetches the config alone, and imports neither torch nor transformers."""
+    from huggingface_hub import hf_hub_download
+
+    with _loading(model):
+        name = "config.json"
+        path = Path(model, name) if _is_folder(model) else Path(hf_hub_download(model, name))
+        settings = msgspec.json.decode(path.read_bytes(), type=dict[str, object])
+    return msgspec.convert({k: v for k, v in settings.items() if isinstance(v, int)}, Shape)
+
+
+@contextmanager
+def _loading(model: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise SmartSearchError(f"Cannot load the model {model}: {error}") from error
+
+
+def model_key(model: str) -> str:
+    """A hub model's name, or a hash of a folder's content. It loads nothing."""
+    if not _is_folder(model):
+        return model
+    files = sorted(path for path in Path(model).iterdir() if path.suffix in _CONTENT)
+    return digest([_digest_once(path, path.stat().st_mtime_ns) for path in files])
+
+
+def _is_folder(model: str) -> bool:
+    folder = Path(model)
+    if (folder / "config.json").is_file():
+        return True
+    if folder.exists() or model.startswith(("/", ".")) or model.count("/") > 1:
+        raise SmartSearchError(f"{model} is not a model: there is no {folder / 'config.json'}")
+    return False
+
+
+@cache
+def _digest_once(path: Path, _modified: int) -> str:
+    """Weights are large, and SHA-256 would take ten times as long."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()

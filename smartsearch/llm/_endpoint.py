@@ -1,0 +1,209 @@
+"""A chat with any OpenAI-compatible server."""
+
+import asyncio
+import json
+import os
+import re
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import msgspec
+from aiolimiter import AsyncLimiter
+
+from smartsearch._base import OutageError, SmartSearchError, say
+from smartsearch._base.errors import FilteredError, TooLongError
+from smartsearch._base.keys import VariableName, check_url, hide_key, read_key
+from smartsearch._base.settings import Count, Natural, NonNegative, Positive, Settings
+from smartsearch._base.text import drop_half_characters
+from smartsearch._runs.cache import DiskStore
+from smartsearch._runs.outages import retry
+from smartsearch.llm._chat import CachedChat, ChatRequest, Messages, Reply
+from smartsearch.llm._chat_wire import ECHOED, read_completion, write_body
+from smartsearch.llm._usage import Budget, add_usage
+
+if TYPE_CHECKING:
+    from openai import APIStatusError
+
+_BYTES_A_TOKEN = 3  # English has about four, so this errs toward too many tokens.
+# Hosted reasoning models refuse these fields, and a request makes sense without them.
+_DISPENSABLE = ("logprobs", "top_logprobs", "temperature", "top_p", "seed", "stop", *ECHOED)
+_STOOD_IN_FOR = {"max_tokens", "top_logprobs"}  # By another name, and by the word on logprobs.
+_TOO_LONG = re.compile(
+    r"context[ _](?:length|size|window|limit)|maximum (?:model|prompt|input) length"
+    r"|(?:prompt|input|conversation) (?:is )?too long|input token count|range of input length"
+    r"|model token limit|`inputs` (?:tokens|must have less)",
+    re.IGNORECASE,
+)
+_FILTERED = re.compile(
+    r"content[ _](?:filter|policy|management|exists risk)|usage polic|data_?inspection"
+    r"|inappropriate content|prohibited_content|was flagged",
+    re.IGNORECASE,
+)
+# The SDK would fill these in from the environment, for any host.
+_OPENAI_HEADERS = ("OpenAI-Organization", "OpenAI-Project")
+
+
+class LlmSettings(Settings, frozen=True, kw_only=True):
+    """How to reach a model. `conf/llm.yaml` says what each key means."""
+
+    model: str | None
+    revision: str | int | None = None
+    base_url: str | None = None
+    api_key_env: VariableName | None = None
+    extra_body: dict[str, Any] = msgspec.field(default_factory=dict)
+    thinking_tokens: Natural = 2048
+    cache: bool = True
+    concurrency: Count = 16
+    requests_per_minute: Positive | None = None
+    timeout: Positive = 300
+    retries: Natural = 4
+    input_price: NonNegative = 0
+    output_price: NonNegative = 0
+    max_cost: NonNegative | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_cost is not None and not (self.input_price or self.output_price):
+            raise ValueError("max_cost needs input_price and output_price")
+        if self.base_url is not None:
+            check_url(self.base_url, "base_url")
+
+
+def endpoint(
+    base_url: str, model: str, folder: str | Path | None = None, **keys: Any
+) -> CachedChat:
+    """A chat with a server, by the `keys` of `conf/llm.yaml`. Replies are kept in any `folder`."""
+    settings = msgspec.convert({"base_url": base_url, "model": model, **keys}, LlmSettings)
+    chat = EndpointChat("model", settings, Path(folder or ".", "spending.json"))
+    cache = DiskStore(Path(folder, "replies")) if folder and settings.cache else None
+    return CachedChat(chat, cache, settings.thinking_tokens)
+
+
+class EndpointChat:
+    """`role` is the config section that the settings came from, which messages point to."""
+
+    gives_probabilities = False
+
+    def __init__(self, role: str, settings: LlmSettings, ledger: Path) -> None:
+        import openai  # It takes a second, which most commands can spare.
+
+        name = (settings.model, settings.revision) if settings.revision else settings.model
+        self.cache_key = (settings.base_url, name, settings.extra_body)
+        self._role = role
+        self._settings = settings
+        self._key = read_key(settings.api_key_env, f"{role}.api_key_env")
+        self._client = openai.AsyncOpenAI(
+            base_url=settings.base_url,
+            api_key=self._key or "none",  # Never sent. It keeps OPENAI_API_KEY from being used.
+            timeout=settings.timeout,
+            max_retries=0,
+        )
+        custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+        unsent = (*_OPENAI_HEADERS, *(line.partition(":")[0].strip() for line in custom))
+        is_openai = urlsplit(settings.base_url or "").hostname == "api.openai.com"
+        self._headers: dict[str, Any] = {} if is_openai else dict.fromkeys(unsent, openai.omit)
+        self._headers["Authorization"] = f"Bearer {self._key}" if self._key else openai.omit
+        self._budget = Budget(ledger, f"{settings.model} at {settings.base_url}", settings.max_cost)
+        self._places = asyncio.Semaphore(settings.concurrency)
+        rate = settings.requests_per_minute
+        self._pace: AbstractAsyncContextManager[None] = (
+            AsyncLimiter(1, 60 / rate) if rate else nullcontext()
+        )
+        self._refused: set[str] = set()
+
+    def count_tokens(self, messages: Messages) -> int:
+        return len(json.dumps(messages, ensure_ascii=False).encode()) // _BYTES_A_TOKEN
+
+    async def reply(self, request: ChatRequest) -> Reply:
+        body = write_body(request)
+        most = (self.count_tokens((*body["messages"], *request.tools)), request.max_tokens)
+        async with self._places, self._budget.reserve(self._cost(*most)):
+            text = await retry(partial(self._post, body), 1 + self._settings.retries)
+            try:
+                completion = json.loads(drop_half_characters(text))
+                usage = completion.get("usage") or {}
+                tokens_in = usage.get("prompt_tokens") or most[0]
+                written = usage.get("completion_tokens")
+                # Gemini counts its thinking in the total alone.
+                thought_too = (usage.get("total_tokens") or 0) - tokens_in
+                used = tokens_in, max(most[1] if written is None else written, thought_too)
+                self._budget.charge(self._cost(*used))
+                add_usage(tokens=used[1])
+                reply = read_completion(completion, request)
+            except FilteredError:
+                raise FilteredError(self._describe(f"filtered a request: {text}")) from None
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                raise OutageError(self._describe(f"sent no chat completion: {text}")) from None
+        return reply
+
+    def _cost(self, tokens_in: int, tokens_out: int) -> float:
+        prices = self._settings
+        return (tokens_in * prices.input_price + tokens_out * prices.output_price) / 1e6
+
+    async def _post(self, body: dict[str, Any]) -> str:
+        import openai
+
+        while True:
+            fields = self._accepted(body)
+            fields["messages"] = list(map(self._accepted, body["messages"]))
+            if "max_tokens" in self._refused:
+                fields["max_completion_tokens"] = body["max_tokens"]
+            try:
+                async with self._pace:
+                    response = await self._client.chat.completions.with_raw_response.create(
+                        model=str(self._settings.model),
+                        extra_body=self._settings.extra_body,
+                        extra_headers=self._headers,
+                        **fields,
+                    )
+                return str(response.text)
+            except openai.APIConnectionError as error:
+                raise OutageError(self._describe(f"did not answer: {error}")) from None
+            except openai.APIStatusError as error:
+                sent = set(fields).union(*fields["messages"])
+                if not (refused := _refused_fields(error) & sent):
+                    raise self._failure(error) from None  # The original may quote the key.
+                for name in sorted(refused - self._refused - _STOOD_IN_FOR):
+                    say(self._describe(f"refuses `{name}`, which is left out."), "yellow")
+                self._refused |= refused
+
+    def _accepted(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in fields.items() if name not in self._refused}
+
+    def _failure(self, error: "APIStatusError") -> SmartSearchError:
+        status, role = error.status_code, self._role
+        message = self._describe(f"answered {status}: {error.response.text}")
+        if status in (400, 403, 422, 451) and _FILTERED.search(error.response.text):
+            return FilteredError(message)
+        if status in (401, 403):
+            return SmartSearchError(f"{message}\nName its key's variable in {role}.api_key_env.")
+        if status == 402 or error.code == "insufficient_quota":
+            return SmartSearchError(f"{message}\nAdd credit, and the same command resumes.")
+        if status in (408, 409, 429) or status >= 500:
+            outage = OutageError(message)
+            with suppress(KeyError, ValueError):
+                outage.retry_after = float(error.response.headers["Retry-After"])
+            return outage
+        if status != 404 and _TOO_LONG.search(error.response.text):
+            return TooLongError(message)
+        return SmartSearchError(
+            f"{message}\nCheck {role}.model and {role}.base_url. The same command resumes."
+        )
+
+    def _describe(self, event: str) -> str:
+        event = hide_key(self._key, event)
+        return f"The {self._role}'s endpoint {self._settings.base_url} {event:.400}"
+
+
+def _refused_fields(error: "APIStatusError") -> set[str]:
+    is_about_the_text = _TOO_LONG.search(error.message) or _FILTERED.search(error.message)
+    if error.status_code not in (400, 403, 422) or is_about_the_text:
+        return set()
+    named = set(re.findall(r"\w+", error.message))
+    if "max_completion_tokens" in named:
+        return {"max_tokens"}
+    if named & {"logprobs", "top_logprobs"}:
+        return {"logprobs", "top_logprobs"}
+    return named.intersection(_DISPENSABLE)

@@ -1,0 +1,47 @@
+"""The machine that a run is on."""
+
+from importlib.util import find_spec
+from typing import Literal
+
+from smartsearch._base.settings import Count, Natural, Settings, Share
+
+
+class MemoryShares(Settings, frozen=True):
+    policy: Share = 0.6
+    judge: Share = 0.15
+    teacher: Share = 0.7
+    labeller: Share = 0.9
+
+
+class Hardware(Settings, frozen=True):
+    """`conf/common.yaml` says what each key means."""
+
+    device: Literal["cpu", "cuda"] = "cpu"
+    ranks: Count = 1
+    nodes: Count = 1
+    on_each_node: tuple[str, ...] = ()
+    ray_address: str | None = None
+    zero3: bool = False
+    flash_attention: bool = False
+    offload: bool = False
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    micro_batch_size: Count = 2
+    gradient_checkpointing: bool = False
+    sampler: Literal["local", "vllm"] = "local"
+    sampler_batch_size: Count = 64
+    prefix_cache_mb: Natural = 1024
+    batch_cache_mb: Natural = 4096
+    in_flight: Count = 64
+    memory: MemoryShares = MemoryShares()
+
+    @property
+    def world_size(self) -> int:
+        return self.ranks * self.nodes
+
+    @property
+    def uses_zero3(self) -> bool:
+        return self.zero3 or self.world_size > 1
+
+    @property
+    def attention(self) -> str:
+        return "flash_attention_2" if self.flash_attention and find_spec("flash_attn") else "sdpa"

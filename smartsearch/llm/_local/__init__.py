@@ -1,0 +1,1 @@
+"""The engine that samples from a model in this process."""

@@ -1,0 +1,201 @@
+"""Continuous batching for a transformers model: sequences join and leave at any token."""
+
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
+
+import torch
+
+from smartsearch.llm._local.guesses import Guesser
+from smartsearch.llm._local.kv_cache import PrefixCache, Slots, Span
+from smartsearch.llm._sampler import SamplingRequest
+from smartsearch.llm._tokenizer import Tokenizer
+
+_PREFILL_CHUNK = 512
+_WORTH_SHARING = 8
+# A pass of few tokens mostly waits for the weights, so guesses fill it up at little cost.
+_CHEAP_PASS, _MOST_A_ROW = 48, 4
+
+
+@dataclass(eq=False)
+class Generation:
+    request: SamplingRequest
+    ids: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    alternatives: dict[int, float] = field(default_factory=dict)
+
+    @property
+    def tokens_read(self) -> int:
+        """The newest token has been sampled, but the model has not yet read it."""
+        return len(self.request.prompt) + len(self.ids) - 1
+
+    @property
+    def most_tokens(self) -> int:
+        return len(self.request.prompt) + self.request.max_tokens + _MOST_A_ROW
+
+
+class Decoder:
+    """`model` must have been loaded with `kv_cache.ATTENTION`."""
+
+    def __init__(
+        self, model: Any, tokenizer: Tokenizer, cache_bytes: int, batch_bytes: int
+    ) -> None:
+        self.model = model
+        self.prefixes = PrefixCache(cache_bytes)
+        self.running: list[Generation] = []
+        self.prefilled_tokens = 0
+        self._tokenizer = tokenizer
+        self._guesser = Guesser()
+        config = model.config
+        shape = (
+            config.num_hidden_layers,
+            getattr(config, "num_key_value_heads", None) or config.num_attention_heads,
+            getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads,
+        )
+        self._slots = Slots(shape, next(model.parameters()), batch_bytes)
+
+    def admissible(self, waiting: Iterable[Generation]) -> int:
+        """How many can join and still run to their limits within memory. One always runs."""
+        rows, longest = len(self.running), max((g.most_tokens for g in self.running), default=0)
+        for generation in waiting:
+            longest = max(longest, generation.most_tokens)
+            if rows and not self._slots.fits(rows + 1, longest):
+                break
+            rows += 1
+        return rows - len(self.running)
+
+    @torch.no_grad()
+    def step(self, joining: Sequence[Generation]) -> list[Generation]:
+        """Gives every sequence one more token or several, and returns those that have ended."""
+        batch = [*self.running, *joining]
+        self._slots.reserve(len(batch), max(g.tokens_read for g in batch) + _MOST_A_ROW)
+        if self.running:
+            self._decode()
+        while joining:
+            joining = self._admit(joining)
+        rows = [row for row, generation in enumerate(self.running) if self._has_ended(generation)]
+        return [self._retire(row) for row in reversed(rows)]
+
+    def forget(self) -> None:
+        """Frees the caches. The running sequences' own states stay."""
+        self.prefixes.clear()
+        if not self.running:
+            self._slots.clear()
+
+    def _tensor(self, values: object) -> torch.Tensor:
+        return torch.tensor(values, device=self.model.device)
+
+    def _decode(self) -> None:
+        """Each token is drawn as if alone. A right guess only means that its logits are ready."""
+        width = max(1, min(_MOST_A_ROW, _CHEAP_PASS // len(self.running)))
+        rows = [
+            [g.ids[-1], *self._guesser.after((*g.request.prompt, *g.ids), width - 1)]
+            for g in self.running
+        ]
+        positions = self._tensor(
+            [range(g.tokens_read, g.tokens_read + width) for g in self.running]
+        )
+        logits = self._forward(rows, [Span(0, positions)], range(width)).split(width)
+        for generation, read, scores in zip(self.running, rows, logits, strict=True):
+            for token, after_it in zip(read, scores, strict=True):
+                if token != generation.ids[-1] or self._has_ended(generation):
+                    break
+                _choose_token(generation, after_it)
+
+    def _forward(
+        self, ids: list[list[int]], spans: Sequence[Span], wanted: Sequence[int]
+    ) -> torch.Tensor:
+        """The logits after the tokens at the `wanted` places, row by row."""
+        self._slots.aim(spans)
+        output = self.model(
+            input_ids=self._tensor(ids),
+            position_ids=torch.cat([span.positions for span in spans], dim=1),
+            slots=self._slots,
+            use_cache=False,
+            logits_to_keep=self._tensor(wanted),
+        )
+        # Some models have more logits than their tokenizer has entries.
+        logits: torch.Tensor = output.logits.flatten(0, 1)[:, : self._tokenizer.size].float()
+        return logits
+
+    def _admit(self, joining: Sequence[Generation]) -> list[Generation]:
+        """Reads as many prompts as fit into one forward pass, and returns the others."""
+        admitted: list[Generation] = []
+        later: list[Generation] = []
+        ids: list[int] = []
+        spans: list[Span] = []
+        for generation in joining:
+            prompt = generation.request.prompt
+            if len(ids) >= _PREFILL_CHUNK:
+                later.append(generation)
+                continue
+            state = self.prefixes.longest_prefix(prompt[:-1])
+            known = 0 if state is None else state.shape[3]
+            # It waits for a prompt that starts like it, and then finds that start in the cache.
+            start = prompt[: known + _WORTH_SHARING]
+            if len(start) < len(prompt) and any(
+                other.request.prompt[: len(start)] == start for other in admitted
+            ):
+                later.append(generation)
+                continue
+            row = len(self.running) + len(admitted)
+            if state is not None:
+                self._slots.write(row, state)
+            self.prefilled_tokens += len(prompt) - known
+            while len(prompt) - known > _PREFILL_CHUNK:
+                chunk = range(known, known := known + _PREFILL_CHUNK)
+                self._forward([[prompt[n] for n in chunk]], [Span(row, self._tensor([chunk]))], [0])
+            admitted.append(generation)
+            ids += prompt[known:]
+            spans.append(Span(row, self._tensor([range(known, len(prompt))])))
+        lasts = [end - 1 for end in accumulate(span.positions.shape[1] for span in spans)]
+        for generation, logits in zip(admitted, self._forward([ids], spans, lasts), strict=True):
+            prompt = generation.request.prompt
+            self.prefixes.add(prompt, self._slots.read(len(self.running), len(prompt)))
+            _choose_token(generation, logits)
+            self.running.append(generation)
+        return later
+
+    def _has_ended(self, generation: Generation) -> bool:
+        ids, request = generation.ids, generation.request
+        if len(ids) >= request.max_tokens or ids[-1] == self._tokenizer.end_of_turn:
+            return True
+        return any(stop in self._tokenizer.decode(ids[-len(stop) :]) for stop in request.stop)
+
+    def _retire(self, row: int) -> Generation:
+        ended = self.running[row]
+        read = (*ended.request.prompt, *ended.ids[:-1])
+        self.prefixes.add(read, self._slots.read(row, len(read)))
+        self._guesser.remember((*ended.request.prompt[-_MOST_A_ROW:], *ended.ids))
+        last = self.running.pop()
+        if last is not ended:
+            self._slots.write(row, self._slots.read(len(self.running), last.tokens_read))
+            self.running[row] = last
+        return ended
+
+
+def _choose_token(generation: Generation, logits: torch.Tensor) -> None:
+    request = generation.request
+    logprobs = (logits / (request.temperature or 1.0)).log_softmax(-1)
+    if request.alternatives and not generation.ids:
+        values, ids = logprobs.topk(min(request.alternatives, len(logprobs)))
+        generation.alternatives = dict(zip(ids.tolist(), values.tolist(), strict=True))
+    if request.temperature == 0:
+        token = int(logprobs.argmax())
+    else:
+        # The draw depends on the request alone, not on which others share its batch.
+        draw = random.Random(f"{request.seed}/{len(generation.ids)}").random()
+        token = _pick(logprobs.exp(), request.top_p, draw)
+    generation.ids.append(token)
+    generation.logprobs.append(float(logprobs[token]))
+
+
+def _pick(probabilities: torch.Tensor, top_p: float, draw: float) -> int:
+    if top_p < 1:
+        ranked, order = probabilities.sort(descending=True)
+        nucleus = ranked[ranked.cumsum(0) - ranked < top_p]
+        return int(order[_pick(nucleus, 1.0, draw)])
+    cumulative = probabilities.cumsum(0)
+    return int(torch.searchsorted(cumulative, cumulative[-1] * (1 - draw)))

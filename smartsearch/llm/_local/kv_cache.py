@@ -1,0 +1,176 @@
+"""Attention keys and values: those of the running sequences, and those kept for reuse.
+
+A sequence's *state* is a tensor of shape (layers, 2, heads, tokens, head size).
+"""
+
+from bisect import bisect_left, insort
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+
+from smartsearch.llm._local.device import return_freed_memory
+
+ATTENTION = "smartsearch_slots"
+_TOKEN_BLOCK = 128
+_MOST_PREFIXES = 512  # Older ones are of trajectories that have long ended.
+
+
+class Span:
+    """New tokens for neighbouring rows. `positions` is (rows, new tokens)."""
+
+    def __init__(self, first_row: int, positions: torch.Tensor) -> None:
+        self.rows = slice(first_row, first_row + len(positions))
+        self.positions = positions
+        self.length = int(positions.max()) + 1
+        self._masks: dict[int | None, torch.Tensor] = {}
+
+    def mask(self, window: int | None) -> torch.Tensor:
+        if window not in self._masks:
+            places = self.positions[:, None, :, None]
+            distance = places - torch.arange(self.length, device=places.device)
+            self._masks[window] = (distance >= 0) & (distance < (window or self.length))
+        return self._masks[window]
+
+
+def _in_blocks(tokens: int) -> int:
+    return tokens + -tokens % _TOKEN_BLOCK
+
+
+class Slots:
+    """One row for each running sequence, written in place, so rows can join and leave freely."""
+
+    def __init__(self, shape: tuple[int, int, int], like: torch.Tensor, max_bytes: int) -> None:
+        layers, heads, head_size = shape
+        self._store = like.new_zeros(layers, 2, 0, heads, 0, head_size)
+        self._most_tokens = max_bytes // (layers * 2 * heads * head_size * like.element_size())
+        self._spans: Sequence[Span] = ()
+
+    def fits(self, rows: int, tokens: int) -> bool:
+        return rows * _in_blocks(tokens) <= self._most_tokens
+
+    def reserve(self, rows: int, tokens: int) -> None:
+        """Keeps what lies within `rows` and `tokens`. It takes spare room only where that fits."""
+        layers, _, old_rows, heads, old_tokens, head_size = self._store.shape
+        if rows <= old_rows and tokens <= old_tokens:
+            return
+        kept = self._store[:, :, :rows, :, :tokens]
+        roomy = max(old_rows, 1 << (rows - 1).bit_length()), max(old_tokens, tokens)
+        rows, tokens = roomy if self.fits(*roomy) else (rows, tokens)
+        self._store = kept.new_zeros(layers, 2, rows, heads, _in_blocks(tokens), head_size)
+        self._store[:, :, : kept.shape[2], :, : kept.shape[4]] = kept
+        del kept
+        return_freed_memory()  # The next store is larger, and could not reuse it.
+
+    def clear(self) -> None:
+        self._store = self._store[:, :, :0, :, :0].clone()
+
+    def read(self, row: int, tokens: int) -> torch.Tensor:
+        return self._store[:, :, row, :, :tokens]
+
+    def write(self, row: int, state: torch.Tensor) -> None:
+        self.read(row, state.shape[3]).copy_(state)
+
+    def aim(self, spans: Sequence[Span]) -> None:
+        """Says where the next forward pass belongs. It holds the spans' tokens end to end."""
+        self._spans = spans
+
+    def attend(
+        self,
+        layer: int,
+        query: torch.Tensor,
+        new: tuple[torch.Tensor, torch.Tensor],
+        scale: float | None,
+        window: int | None,
+    ) -> torch.Tensor:
+        sizes = [span.positions.shape[1] for span in self._spans]
+        pieces = (tensor.split(sizes, dim=2) for tensor in (query, *new))
+        outputs = []
+        for span, queries, new_keys, new_values in zip(self._spans, *pieces, strict=True):
+            keys, values = self._store[layer, :, span.rows, :, : span.length]
+            places = span.positions[:, None, :, None].expand_as(new_keys)
+            keys.scatter_(2, places, new_keys)
+            values.scatter_(2, places, new_values)
+            shape = queries.shape
+            if shape[2] == 1:  # Heads that share keys pose as tokens, so the keys are read once.
+                queries = queries.reshape(shape[0], keys.shape[1], -1, shape[3])
+            output = scaled_dot_product_attention(
+                queries, keys, values, span.mask(window), scale=scale, enable_gqa=True
+            )
+            outputs.append(output.reshape(shape))
+        return torch.cat(outputs, dim=2)
+
+
+def _attend_in_slots(
+    module: Any,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    _mask: None,
+    *,
+    slots: Slots,
+    scaling: float | None = None,
+    sliding_window: int | None = None,
+    **_: object,
+) -> tuple[torch.Tensor, None]:
+    output = slots.attend(module.layer_idx, query, (key, value), scaling, sliding_window)
+    return output.transpose(1, 2).contiguous(), None
+
+
+AttentionInterface.register(ATTENTION, _attend_in_slots)
+
+
+class PrefixCache:
+    """The states of finished sequences, so that a next turn or a branch reads only what is new."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._bytes = 0
+        self._states: OrderedDict[bytes, torch.Tensor] = OrderedDict()
+        self._sorted: list[bytes] = []
+
+    def _closest(self, ids: Sequence[int]) -> tuple[int, bytes]:
+        wanted = np.asarray(ids, dtype=np.int32)
+
+        def shared(key: bytes) -> int:
+            held = np.frombuffer(key, dtype=np.int32)[: len(wanted)]
+            differing = np.flatnonzero(held != wanted[: len(held)])
+            return int(differing[0]) if len(differing) else len(held)
+
+        # In sorted order, the longest shared start is with a neighbour.
+        place = bisect_left(self._sorted, wanted.tobytes())
+        neighbours = self._sorted[max(0, place - 1) : place + 1]
+        return max(((shared(key), key) for key in neighbours), default=(0, b""))
+
+    def longest_prefix(self, ids: Sequence[int]) -> torch.Tensor | None:
+        length, key = self._closest(ids)
+        if not length:
+            return None
+        self._states.move_to_end(key)
+        return self._states[key][:, :, :, :length]
+
+    def add(self, ids: Sequence[int], state: torch.Tensor) -> None:
+        length, key = self._closest(ids)
+        if length == len(ids) or state.nbytes > self._max_bytes:
+            return
+        if length and length == self._states[key].shape[3]:  # The new state holds this one whole.
+            self._drop(key)
+        new = np.asarray(ids, dtype=np.int32).tobytes()
+        self._states[new] = state.clone()
+        self._bytes += state.nbytes
+        insort(self._sorted, new)
+        while self._bytes > self._max_bytes or len(self._states) > _MOST_PREFIXES:
+            self._drop(next(iter(self._states)))
+
+    def _drop(self, key: bytes) -> None:
+        self._bytes -= self._states.pop(key).nbytes
+        del self._sorted[bisect_left(self._sorted, key)]
+
+    def clear(self) -> None:
+        self._states.clear()
+        self._sorted.clear()
+        self._bytes = 0

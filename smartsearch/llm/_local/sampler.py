@@ -1,0 +1,101 @@
+"""Samples from a transformers model in this process."""
+
+import asyncio
+from collections import deque
+from collections.abc import Mapping
+from itertools import islice
+from operator import attrgetter
+
+import torch
+
+from smartsearch._base.batching import on_model_thread
+from smartsearch.llm._checkpoints import load_pretrained
+from smartsearch.llm._local.decoder import Decoder, Generation
+from smartsearch.llm._local.kv_cache import ATTENTION
+from smartsearch.llm._sampler import Sample, SamplingRequest
+from smartsearch.llm._tokenizer import Tokenizer
+
+
+class LocalSampler:
+    """Requests run together up to `batch_size`, or until their keys and values fill `batch_bytes`.
+
+    A waiting one takes the first free place.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        tokenizer: Tokenizer,
+        device: str = "cpu",
+        dtype: torch.dtype = torch.float32,
+        batch_size: int = 64,
+        cache_bytes: int = 2**30,
+        batch_bytes: int = 2**32,
+    ) -> None:
+        network = load_pretrained(
+            "AutoModelForCausalLM", model, dtype=dtype, attn_implementation=ATTENTION
+        )
+        self._decoder = Decoder(network.to(device).eval(), tokenizer, cache_bytes, batch_bytes)
+        self.dtype = dtype
+        self._batch_size = batch_size
+        self._waiting: deque[Generation] = deque()
+        self._replies: dict[Generation, asyncio.Future[Sample]] = {}
+        self._driver: asyncio.Task[None] | None = None
+        self._interrupting = False
+
+    @property
+    def prefilled_tokens(self) -> int:
+        """How many prompt tokens the model has read, those found in the cache aside."""
+        return self._decoder.prefilled_tokens
+
+    async def sample(self, request: SamplingRequest) -> Sample:
+        generation = Generation(request)
+        self._replies[generation] = asyncio.get_running_loop().create_future()
+        self._waiting.append(generation)
+        if self._driver is None or self._driver.done():
+            self._driver = asyncio.create_task(self._drive())
+        return await self._replies[generation]
+
+    async def interrupt(self) -> None:
+        """Ends every request after its current token."""
+        if self._driver is not None:
+            self._interrupting = True
+            await self._driver
+            self._interrupting = False
+
+    async def load_weights(self, weights: Mapping[str, torch.Tensor]) -> None:
+        """Replaces the named tensors, and keeps the others."""
+
+        @torch.no_grad()
+        def load() -> None:
+            for name, tensor in weights.items():
+                attrgetter(name)(self._decoder.model).copy_(tensor)
+            self._decoder.forget()
+
+        await on_model_thread(load)
+
+    async def free_caches(self) -> None:
+        await on_model_thread(self._decoder.forget)
+
+    async def _drive(self) -> None:
+        try:
+            while self._replies and not self._interrupting:
+                places = self._batch_size - len(self._decoder.running)
+                room = self._decoder.admissible(islice(self._waiting, places))
+                joining = [self._waiting.popleft() for _ in range(room)]
+                for ended in await on_model_thread(self._decoder.step, joining):
+                    self._reply(ended, interrupted=False)
+            for unfinished in list(self._replies):
+                self._reply(unfinished, interrupted=True)
+        except Exception as error:
+            for reply in self._replies.values():
+                if not reply.done():
+                    reply.set_exception(error)
+        self._replies.clear()
+        self._waiting.clear()
+        self._decoder.running.clear()
+
+    def _reply(self, generation: Generation, interrupted: bool) -> None:
+        if not (reply := self._replies.pop(generation)).done():
+            ids, logprobs = tuple(generation.ids), tuple(generation.logprobs)
+            reply.set_result(Sample(ids, logprobs, generation.alternatives, interrupted))

@@ -1,0 +1,113 @@
+"""Counts the tokens and the money that a trajectory and a run take, and holds a run to its cap."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock
+
+from smartsearch._base import SmartSearchError
+from smartsearch._runs.reports import report_path
+from smartsearch._runs.stored import read_versioned, write_json
+
+FORMAT = 1
+
+
+@dataclass
+class Usage:
+    tokens: int = 0
+    cost: float = 0.0
+    began: float = field(default_factory=time.perf_counter)
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self.began
+
+
+_OPEN: ContextVar[tuple[Usage, ...]] = ContextVar("usage", default=())
+
+
+@contextmanager
+def counting_usage() -> Iterator[Usage]:
+    """What is counted here also counts in each that encloses it."""
+    usage = Usage()
+    token = _OPEN.set((*_OPEN.get(), usage))
+    try:
+        yield usage
+    finally:
+        _OPEN.reset(token)
+
+
+def add_usage(tokens: int = 0, cost: float = 0.0) -> None:
+    for usage in _OPEN.get():
+        usage.tokens += tokens
+        usage.cost += cost
+
+
+class _Ledger(msgspec.Struct):
+    format: int = FORMAT
+    spent: dict[str, float] = {}
+
+
+class Budget:
+    """The total is kept in a file, so it holds across reruns and in RL's workers."""
+
+    def __init__(self, ledger: Path, account: str, cap: float | None) -> None:
+        self._path = report_path(ledger)
+        self._lock = FileLock(ledger.with_name(".spending.lock"))
+        self._account = account
+        self._cap = cap
+        self._reserved: list[float] = []
+        self._released = asyncio.Condition()
+
+    @property
+    def spent(self) -> float:
+        return self._read().spent.get(self._account, 0.0)
+
+    @asynccontextmanager
+    async def reserve(self, most: float) -> AsyncIterator[None]:
+        """Holds back the most that a request can cost, for as long as it runs."""
+        async with self._released:
+            await self._released.wait_for(lambda: not self._reserved or self._allows(most))
+            self._require(most)
+            self._reserved.append(most)
+        try:
+            yield
+        finally:
+            self._reserved.remove(most)
+            async with self._released:
+                self._released.notify_all()
+
+    def charge(self, cost: float) -> None:
+        add_usage(cost=cost)
+        if cost:
+            with self._lock:
+                ledger = self._read()
+                ledger.spent[self._account] = ledger.spent.get(self._account, 0.0) + cost
+                write_json(self._path, ledger)
+
+    def prepay(self, cost: float) -> None:
+        """For a price that is known beforehand. No other process can spend in between."""
+        with self._lock:
+            self._require(cost)
+            self.charge(cost)
+
+    def _require(self, cost: float) -> None:
+        if not self._allows(cost):
+            raise SmartSearchError(
+                f"{self._account} has cost {self.spent:.4g}, and the next request could pass "
+                f"max_cost={self._cap}. Raise it, and the same command resumes."
+            )
+
+    def _allows(self, cost: float) -> bool:
+        total = self.spent + sum(self._reserved) + cost
+        return self._cap is None or total <= self._cap or math.isclose(total, self._cap)
+
+    def _read(self) -> _Ledger:
+        return read_versioned(self._path, _Ledger, FORMAT) if self._path.exists() else _Ledger()

@@ -1,0 +1,43 @@
+"""Immutable values that are passed between stages and stored in run folders."""
+
+from smartsearch.records._question import Hop, Passage, Question
+from smartsearch.records._repair import Discard, Group, Pair, Repair, Repaired, Reward
+from smartsearch.records._trajectory import (
+    Author,
+    ContextReset,
+    Note,
+    Observation,
+    Round,
+    Stop,
+    Tokens,
+    ToolCall,
+    ToolSpec,
+    Trajectory,
+    Turn,
+)
+from smartsearch.records._verdict import Graded, Verdict
+
+__all__ = [
+    "Author",
+    "ContextReset",
+    "Discard",
+    "Graded",
+    "Group",
+    "Hop",
+    "Note",
+    "Observation",
+    "Pair",
+    "Passage",
+    "Question",
+    "Repair",
+    "Repaired",
+    "Reward",
+    "Round",
+    "Stop",
+    "Tokens",
+    "ToolCall",
+    "ToolSpec",
+    "Trajectory",
+    "Turn",
+    "Verdict",
+]

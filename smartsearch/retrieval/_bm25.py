@@ -1,0 +1,84 @@
+"""Keyword retrieval with bm25s."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import bm25s
+import numpy as np
+from bm25s.stopwords import STOPWORDS_EN
+
+from smartsearch._base import SmartSearchError, progress
+from smartsearch._base.batching import Batcher
+from smartsearch._base.text import search_terms
+from smartsearch._runs.stored import require_space
+from smartsearch.retrieval._retriever import Hit
+from smartsearch.retrieval._store import PassageStore
+
+_BATCH, _CHUNK = 64, 4096
+_STOP_WORDS = frozenset(STOPWORDS_EN) - {"a"}  # It is also the A of "vitamin A".
+
+
+def write_bm25(folder: Path, store: PassageStore) -> None:
+    """What `BM25.index` computes, in two passes, because it would hold every word in memory."""
+    frequencies, length = Counter[str](), 0
+    for _, passages in _words(store, "counting words"):
+        length += sum(map(len, passages))
+        frequencies.update(word for words in passages for word in dict.fromkeys(words))
+    if not frequencies:
+        raise SmartSearchError("BM25 finds no word in the corpus. Use retriever=e5.")
+    index, entries = bm25s.BM25(), frequencies.total()
+    require_space(folder, 2 * 8 * entries, "retriever.index")
+    index.vocab_dict = {word: column for column, word in enumerate(frequencies)}
+    counts = np.fromiter(frequencies.values(), np.int64)
+    rarity = np.log1p((len(store) - counts + 0.5) / (counts + 0.5))
+    starts = np.concatenate([[0], np.cumsum(counts)])
+    filled = starts[:-1].copy()
+
+    with TemporaryFile(dir=folder) as file:
+        postings = np.memmap(file, np.int32, "w+", shape=(2, entries))
+        rows, weights = postings[0], postings[1].view(np.float32)
+        for first, passages in _words(store, "weighing words"):
+            for row, words in enumerate(passages, first):
+                uses = Counter(index.vocab_dict[word] for word in words)
+                columns, times = np.fromiter(uses, np.int64), np.fromiter(uses.values(), float)
+                damping = index.k1 * (1 - index.b + index.b * len(words) * len(store) / length)
+                rows[filled[columns]] = row
+                weights[filled[columns]] = rarity[columns] * times / (times + damping)
+                filled[columns] += 1
+        index.scores = {"data": weights, "indices": rows, "indptr": starts, "num_docs": len(store)}
+        index.nonoccurrence_array = None
+        index.save(folder)
+
+
+def _words(store: PassageStore, label: str) -> Iterator[tuple[int, list[list[str]]]]:
+    with progress(label, len(store)) as advance:
+        for first in range(0, len(store), _CHUNK):
+            passages = _tokenize(store.contents(first, _CHUNK))
+            yield first, passages
+            advance(len(passages))
+
+
+def _tokenize(texts: Sequence[str]) -> list[list[str]]:
+    return [[term for term in search_terms(text) if term not in _STOP_WORDS] for text in texts]
+
+
+class Bm25Retriever:
+    """A passage that shares no word with the query is never a hit."""
+
+    def __init__(self, store: PassageStore, folder: Path) -> None:
+        self._store = store
+        self._index = bm25s.BM25.load(folder, mmap=True)
+        self._batcher = Batcher(self._search_batch, _BATCH)
+
+    async def search(self, query: str, k: int) -> list[Hit]:
+        return await self._batcher.submit((query, min(k, len(self._store))))
+
+    def _search_batch(self, requests: Sequence[tuple[str, int]]) -> list[list[Hit]]:
+        queries, ks = zip(*requests, strict=True)
+        rows, scores = self._index.retrieve(_tokenize(queries), k=max(ks), show_progress=False)
+        return [
+            [Hit(self._store[rows[n, r]], float(scores[n, r])) for r in range(k) if scores[n, r]]
+            for n, k in enumerate(ks)
+        ]

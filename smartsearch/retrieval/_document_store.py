@@ -1,0 +1,78 @@
+"""Whole documents by their names, put together from an index's passages."""
+
+import struct
+from collections.abc import Iterator
+from itertools import takewhile
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import xxhash
+
+from smartsearch._base import progress
+from smartsearch._base.errors import ToolError
+from smartsearch.records import Passage
+from smartsearch.retrieval._blocking import BlockList
+from smartsearch.retrieval._store import PassageStore
+
+_FILE = "names.bin"
+# Big-endian, so that entries sort as bytes.
+_ENTRY = struct.Struct(">QQ")
+_MOST_PASSAGES = 10_000  # To each side of the first, since a whole corpus may share one title.
+UNKNOWN = "There is no such document. Use a name that stands in brackets before a result."
+
+
+class DocumentStore(Protocol):
+    async def read(self, name: str) -> Passage:
+        """The whole document, or `ToolError`."""
+
+
+def write_names(folder: Path, store: PassageStore) -> None:
+    """Each document's hashed name and first row, sorted on disk."""
+    with (folder / _FILE).open("wb") as file, progress("naming documents", len(store)) as advance:
+        previous = None
+        for row in range(len(store)):
+            if (name := store[row].document) != previous:
+                file.write(_ENTRY.pack(_hash(name), row))
+            previous = name
+            advance(1)
+    np.memmap(folder / _FILE, f"S{_ENTRY.size}", "r+").sort()
+
+
+def _hash(name: str) -> int:
+    return xxhash.xxh3_64_intdigest(name.encode())
+
+
+class IndexedDocuments:
+    """A document is the passages that were cut from it, or else the neighbours with its title."""
+
+    def __init__(self, store: PassageStore, folder: Path, block_list: BlockList) -> None:
+        self._store = store
+        self._entries = np.memmap(folder / _FILE, f"S{_ENTRY.size}", "r")
+        self._rows = np.memmap(folder / _FILE, ">u8", "r")[1::2]
+        self._block_list = block_list
+
+    async def read(self, name: str) -> Passage:
+        name = name.removeprefix("[").removesuffix("]") if self._row(name) is None else name
+        if (row := self._row(name)) is None:
+            raise ToolError(UNKNOWN)
+        passages = [*reversed(list(self._kin(row, -1))), self._store[row], *self._kin(row, 1)]
+        if not (allowed := [p.text for p in passages if not self._block_list.blocks(p)]):
+            raise ToolError(UNKNOWN)
+        return Passage(name, self._store[row].title, " ".join(allowed))
+
+    def _row(self, name: str) -> int | None:
+        place = self._entries.searchsorted(_ENTRY.pack(_hash(name), 0))
+        rows = map(int, self._rows[place : place + 1])
+        return next((row for row in rows if self._store[row].document == name), None)
+
+    def _kin(self, row: int, direction: int) -> Iterator[Passage]:
+        first = self._store[row]
+
+        def belongs(other: Passage) -> bool:
+            if first.document != first.id:
+                return other.document == first.document
+            return bool(first.title) and other.title == first.title
+
+        rows = range(row + direction, len(self._store) if direction > 0 else -1, direction)
+        return takewhile(belongs, map(self._store.__getitem__, rows[:_MOST_PASSAGES]))

@@ -1,0 +1,71 @@
+"""Turns text into unit vectors as E5 does: a prefix, masked mean pooling, then L2 norm."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smartsearch.llm._checkpoints import load_pretrained
+
+Vectors = NDArray[np.float32]
+_BATCH_TOKENS = 4096
+_CPU_PADDING = 64  # On a CPU, this many tokens cost about as much as another pass.
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """It computes in fp32 on a CPU, and on a GPU in fp16, as E5 was trained."""
+
+    model: str
+    query_prefix: str = "query: "
+    passage_prefix: str = "passage: "
+    max_tokens: int = 512
+    device: str = "cpu"
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        dtype = "float32" if self.device == "cpu" else "float16"
+        network = load_pretrained("AutoModel", self.model, dtype=dtype)
+        return load_pretrained("AutoTokenizer", self.model), network.to(self.device).eval()
+
+    def load(self) -> None:
+        _ = self._loaded
+
+    @cached_property
+    def dimensions(self) -> int:
+        return int(load_pretrained("AutoConfig", self.model).hidden_size)
+
+    def queries(self, texts: Sequence[str]) -> Vectors:
+        return self._encode([self.query_prefix + text for text in texts])
+
+    def passages(self, texts: Sequence[str]) -> Vectors:
+        return self._encode([self.passage_prefix + text for text in texts])
+
+    def _encode(self, texts: list[str]) -> Vectors:
+        ids = self._loaded[0](texts, truncation=True, max_length=self.max_tokens)["input_ids"]
+        vectors = np.empty((len(ids), self.dimensions), np.float32)
+        # Texts of like length share a batch, so that little of it is padding.
+        waiting = sorted(range(len(ids)), key=lambda row: -len(ids[row]))
+        most_padding = _CPU_PADDING if self.device == "cpu" else _BATCH_TOKENS
+        while waiting:
+            longest = len(ids[waiting[0]])
+            fitting = waiting[: max(1, _BATCH_TOKENS // longest)]
+            paddings = accumulate(longest - len(ids[row]) for row in fitting)
+            size = sum(padding <= most_padding for padding in paddings)
+            rows, waiting = waiting[:size], waiting[size:]
+            vectors[rows] = self._pool([ids[row] for row in rows])
+        return vectors
+
+    def _pool(self, ids: list[list[int]]) -> Vectors:
+        import torch
+
+        tokenizer, network = self._loaded
+        batch = tokenizer.pad({"input_ids": ids}, return_tensors="pt").to(self.device)
+        with torch.no_grad():
+            states = network(**batch).last_hidden_state.float()
+        summed = (states * batch["attention_mask"][..., None]).sum(1)
+        return torch.nn.functional.normalize(summed, dim=-1).cpu().numpy()

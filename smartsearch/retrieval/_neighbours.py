@@ -1,0 +1,94 @@
+"""Finds a query's nearest vectors: exactly, or through short codes and an exact rerank."""
+
+import math
+import os
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from smartsearch._base import progress
+from smartsearch._runs.stored import require_space
+from smartsearch.retrieval._encoder import Vectors
+
+Rows = NDArray[np.int64]
+_FILE = "codes.faiss"
+_CHUNK = 2**15
+# Few clusters are coarse ones, which miss neighbours. Scanning this many codes costs less than
+# encoding the query.
+_LEAST_SCANNED = 500_000
+_SAMPLES_A_LIST = 40  # FAISS's k-means asks for at least 39.
+
+
+class Neighbours(Protocol):
+    def search(self, queries: Vectors, k: int) -> tuple[Vectors, Rows]:
+        """Each query's `k` best inner products, and their rows."""
+
+
+class ExactNeighbours:
+    def __init__(self, vectors: Vectors) -> None:
+        self._vectors = vectors
+
+    def search(self, queries: Vectors, k: int) -> tuple[Vectors, Rows]:
+        faiss = _faiss()
+        scores, rows = faiss.knn(queries, self._vectors, k, faiss.METRIC_INNER_PRODUCT)
+        return scores, rows
+
+
+def code_bytes(dimensions: int) -> int:
+    """A bit for each dimension, two correction factors, and a row number."""
+    return math.ceil(dimensions / 8) + 16
+
+
+def write_codes(folder: Path, vectors: Vectors) -> None:
+    """RaBitQ codes, in about as many clusters as each has members."""
+    faiss, (rows, dimensions) = _faiss(), vectors.shape
+    require_space(folder, rows * code_bytes(dimensions), "retriever.index")
+    lists = max(1, min(math.isqrt(rows), rows // _SAMPLES_A_LIST))
+    index = faiss.index_factory(dimensions, f"IVF{lists},RaBitQfs", faiss.METRIC_INNER_PRODUCT)
+    sample = np.random.default_rng(0).choice(rows, min(rows, lists * _SAMPLES_A_LIST), False)
+    with progress("compressing vectors", rows) as advance:
+        index.train(vectors[np.sort(sample)])
+        for start in range(0, rows, _CHUNK):
+            index.add(chunk := vectors[start : start + _CHUNK])
+            advance(len(chunk))
+    try:
+        faiss.write_index(index, str(folder / _FILE))
+    except RuntimeError as error:
+        raise OSError(str(error)) from error
+
+
+class CompressedNeighbours:
+    """Only the codes are held in memory. They choose `candidates`, whose vectors are then read."""
+
+    def __init__(self, folder: Path, vectors: Vectors, probe_share: float, candidates: int) -> None:
+        self._codes = _faiss().read_index(str(folder / _FILE))
+        share = min(1, max(probe_share, _LEAST_SCANNED / len(vectors)))
+        self._codes.nprobe = math.ceil(share * self._codes.nlist)
+        self._vectors = vectors
+        self._candidates = candidates
+
+    def search(self, queries: Vectors, k: int) -> tuple[Vectors, Rows]:
+        _, candidates = self._codes.search(queries, max(k, self._candidates))
+        found = [self._rerank(*pair, k) for pair in zip(queries, candidates, strict=True)]
+        return np.stack([scores for scores, _ in found]), np.stack([rows for _, rows in found])
+
+    def _rerank(self, query: Vectors, rows: Rows, k: int) -> tuple[Vectors, Rows]:
+        rows = np.sort(rows[rows >= 0])
+        if len(rows) < k:  # The probed clusters hold too few.
+            rows = np.arange(len(self._vectors))
+        scores = np.einsum("rd,d->r", self._vectors[rows], query)
+        best = np.argsort(-scores, kind="stable")[:k]
+        return scores[best], rows[best]
+
+
+@cache
+def _faiss() -> Any:
+    if sys.platform == "darwin":  # There FAISS and torch each bring an OpenMP runtime.
+        os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
+    import faiss
+
+    return faiss

@@ -1,0 +1,105 @@
+"""Imports a flat FAISS index, such as Search-R1's of Wikipedia, without loading it whole."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO
+
+import httpx
+
+from smartsearch._base import SmartSearchError, progress
+from smartsearch._base.files import is_on_hub, locate, reading
+from smartsearch.retrieval._encoder import Encoder
+from smartsearch.retrieval._vectors import appending
+
+# The kind, dimensions and rows, then fields that we skip, then the number of floats.
+_HEADER = struct.Struct("<4siq21xQ")
+_INNER_PRODUCT = b"IxFI"
+_READ_BYTES = 2**26
+
+
+class FlatIndex:
+    """`parts` are the pieces of one file, in order. Those on the hub are streamed, not kept."""
+
+    def __init__(self, parts: Sequence[str]) -> None:
+        self._parts = parts
+        self._name = " + ".join(parts)
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        size = sum(self._sizes)
+        header = b"".join(self._read(0, _HEADER.size)).ljust(_HEADER.size, b"\0")
+        kind, dimensions, rows, floats = _HEADER.unpack(header)
+        if kind != _INNER_PRODUCT or min(rows, dimensions) < 1 or floats != rows * dimensions:
+            raise SmartSearchError(
+                f"{self._name} does not begin as a flat inner-product FAISS index does. "
+                "If it comes in parts, list them in order."
+            )
+        if size != (expected := _HEADER.size + 4 * floats):
+            raise SmartSearchError(
+                f"{self._name} has {size} bytes, and its {rows} vectors need {expected}. "
+                "A part is missing, doubled or truncated."
+            )
+        return rows, dimensions
+
+    def require_width(self, encoder: Encoder) -> None:
+        if encoder.dimensions != self.shape[1]:
+            raise SmartSearchError(
+                f"{self._name} has {self.shape[1]} dimensions, and {encoder.model} has "
+                f"{encoder.dimensions}. Set retriever.encoder to the one that built it."
+            )
+
+    def require_length(self, passages: int) -> None:
+        if passages != self.shape[0]:
+            raise SmartSearchError(
+                f"{self._name} has {self.shape[0]} vectors, and the corpus has {passages} "
+                "passages. Give data.corpus= the file that it was built from."
+            )
+
+    def copy_vectors(self, folder: Path) -> None:
+        rows, dimensions = self.shape
+        total = 4 * rows * dimensions
+        with appending(folder, rows, dimensions) as (file, done):
+            start = 4 * done * dimensions
+            with progress("importing vectors", total, start) as advance:
+                for block in self._read(_HEADER.size + start, _HEADER.size + total):
+                    advance(file.write(block))
+
+    @cached_property
+    def _sizes(self) -> list[int]:
+        sizes = []
+        for part in self._parts:
+            with _open(part) as file:
+                sizes.append(file.seek(0, 2))
+        return sizes
+
+    def _read(self, start: int, end: int) -> Iterator[bytes]:
+        """The bytes of the joined file from `start` up to `end`."""
+        for part, size in zip(self._parts, self._sizes, strict=True):
+            position, stop = max(start, 0), min(end, size)
+            start, end = start - size, end - size
+            while position < stop:
+                with _open(part) as file:
+                    file.seek(position)
+                    if not (block := file.read(min(_READ_BYTES, stop - position))):
+                        raise ValueError("the file ends early")
+                position += len(block)
+                yield block
+
+
+@contextmanager
+def _open(source: str) -> Iterator[BinaryIO]:
+    from huggingface_hub import HfFileSystem
+
+    try:
+        with (
+            reading(source),
+            HfFileSystem().open(source, "rb", cache_type="none")
+            if is_on_hub(source)
+            else locate(source).open("rb") as file,
+        ):
+            yield file
+    except httpx.HTTPError as error:
+        raise SmartSearchError(f"{source}: {error}. The same command resumes.") from error

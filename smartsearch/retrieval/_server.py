@@ -1,0 +1,203 @@
+"""A retriever as a web app, on the routes of Search-R1 and of the SmartSearch authors.
+
+Every query is a coroutine of its own, so the retriever batches across requests. A large request
+is searched a window at a time, so others get their turn, and its reply waits on disk.
+"""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Callable, Sequence
+from io import BytesIO
+from itertools import starmap
+from tempfile import SpooledTemporaryFile
+from typing import IO, Annotated, TypeVar
+
+import msgspec
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
+from fastapi.responses import JSONResponse, StreamingResponse
+from msgspec import Meta, Struct
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import ClientDisconnect
+
+from smartsearch._base import SmartSearchError
+from smartsearch._base.errors import RefusedQueryError
+from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS, Hit, Retriever, ServerLimits
+
+Body = TypeVar("Body")
+_K = Annotated[int, Meta(ge=1)]
+_WINDOW, _BLOCK = 64, 2**20
+
+
+class _Retrieve(Struct):
+    queries: list[str]
+    topk: _K | None = None
+    return_scores: bool = False
+
+
+class _Search(Struct):
+    query: str
+    top_n: _K | None = None
+    return_score: bool = False
+
+
+class _BatchSearch(Struct):
+    query: list[str]
+    top_n: _K | None = None
+    return_score: bool = False
+
+
+class _Routes:
+    def __init__(
+        self, retriever: Retriever, limits: ServerLimits, default_k: int, passages: int | None
+    ) -> None:
+        self._retriever = retriever
+        self._limits = limits
+        self._default_k = default_k
+        self._passages = passages
+
+    async def retrieve(self, request: Request) -> Response:
+        body = await _read(request, _Retrieve)
+        view = _scored_documents if body.return_scores else _documents
+        (result,), errors = await self._search_each(request, body.queries, body.topk, view)
+        # Search-R1's trainer reads `result` whatever the status, so a refusal has one too.
+        refused = bool(errors) and len(errors) == len(body.queries)
+        fields = {"errors": errors, **({"detail": errors[0]} if refused else {})}
+        end = b"," + msgspec.json.encode(fields)[1:] if errors else b"}"
+        return _streamed(b'{"result":[', result, b"]", end, status=400 if refused else 200)
+
+    async def search(self, request: Request) -> Response:
+        body = await _read(request, _Search)
+        found, errors = await self._search_each(
+            request, [body.query], body.top_n, _documents, _scores
+        )
+        if errors:
+            raise HTTPException(400, errors[0])
+        documents, scores = found
+        return (
+            _streamed(b"[", documents, b",", scores, b"]")
+            if body.return_score
+            else _streamed(documents)
+        )
+
+    async def batch_search(self, request: Request) -> Response:
+        body = await _read(request, _BatchSearch)
+        found, errors = await self._search_each(
+            request, body.query, body.top_n, _documents, _scores
+        )
+        if errors and len(errors) == len(body.query):
+            raise HTTPException(400, errors[0])
+        documents, scores = found
+        if body.return_score:
+            return _streamed(b"[[", documents, b"],[", scores, b"]]")
+        return _streamed(b"[", documents, b"]")
+
+    async def health(self) -> Response:
+        return JSONResponse({"status": "healthy", "passages": self._passages})
+
+    async def _search_each(
+        self,
+        request: Request,
+        queries: Sequence[str],
+        k: int | None,
+        *views: Callable[[Sequence[Hit]], object],
+    ) -> tuple[list[IO[bytes]], dict[int, str]]:
+        """For each view, its JSON for every query, between commas.
+
+        A bad query gets no hits and an error under its position. The others are answered.
+        """
+        k = self._default_k if k is None else self._checked(k)
+        if len(queries) > (most := self._limits.max_queries):
+            raise HTTPException(413, f"{len(queries)} queries are above serve.max_queries={most}.")
+        errors: dict[int, str] = {}
+
+        async def search(position: int, query: str) -> list[Hit]:
+            try:
+                return await self._retriever.search(_usable(query), k)
+            except RefusedQueryError as error:
+                errors[position] = str(error)
+                return []
+            except SmartSearchError as error:
+                raise HTTPException(503, str(error)) from error
+
+        files: list[IO[bytes]] = [SpooledTemporaryFile(_BLOCK) for _ in views]  # noqa: SIM115
+        for first in range(0, len(queries), _WINDOW):
+            if first and await request.is_disconnected():
+                raise ClientDisconnect
+            window = enumerate(queries[first : first + _WINDOW], first)
+            found = await asyncio.gather(*starmap(search, window))
+            for file, view in zip(files, views, strict=True):
+                file.write(b"," * bool(first) + msgspec.json.encode(list(map(view, found)))[1:-1])
+        return files, errors
+
+    def _checked(self, k: int) -> int:
+        if self._passages is not None and k > self._passages:
+            raise HTTPException(400, f"k={k} is above the corpus's {self._passages} passages.")
+        if k > self._limits.max_k:
+            raise HTTPException(400, f"k={k} is above serve.max_k={self._limits.max_k}.")
+        return k
+
+
+def make_app(
+    retriever: Retriever,
+    limits: ServerLimits,
+    default_k: int,
+    passages: int | None = None,
+    token: str = "",
+) -> FastAPI:
+    async def authorize(request: Request) -> None:
+        given = request.headers.get("Authorization", "").encode("latin-1")
+        if token and not secrets.compare_digest(given, f"Bearer {token}".encode()):
+            raise HTTPException(401, "Send the token, as `Authorization: Bearer <token>`.")
+
+    routes = _Routes(retriever, limits, default_k, passages)
+    guarded = APIRouter(dependencies=[Depends(authorize)])
+    for route in (routes.retrieve, routes.search, routes.batch_search):
+        guarded.add_api_route(f"/{route.__name__}", route, methods=["POST"])
+    app = FastAPI(openapi_url=None)  # Its documentation page would load scripts from other hosts.
+    app.include_router(guarded)
+    app.add_api_route("/health", routes.health)
+    app.add_exception_handler(ClientDisconnect, lambda *_: Response(status_code=400))
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=limits.max_body_kb * 1024)
+    return app
+
+
+async def _read(request: Request, kind: type[Body]) -> Body:
+    try:
+        return msgspec.json.decode(await request.body(), type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise HTTPException(400, f"Bad request: {error}") from error
+
+
+def _usable(query: str) -> str:
+    if not (query := query.strip()):
+        raise RefusedQueryError("The query is blank.")
+    if len(query) > MAX_QUERY_CHARACTERS:
+        raise RefusedQueryError(f"The query is longer than {MAX_QUERY_CHARACTERS} characters.")
+    return query
+
+
+def _documents(hits: Sequence[Hit]) -> list[dict[str, str]]:
+    return [{"id": hit.passage.id, "contents": hit.passage.contents} for hit in hits]
+
+
+def _scores(hits: Sequence[Hit]) -> list[float]:
+    return [hit.score for hit in hits]
+
+
+def _scored_documents(hits: Sequence[Hit]) -> list[dict[str, object]]:
+    pairs = zip(_documents(hits), _scores(hits), strict=True)
+    return [{"document": document, "score": score} for document, score in pairs]
+
+
+def _streamed(*parts: bytes | IO[bytes], status: int = 200) -> Response:
+    length = sum(len(part) if isinstance(part, bytes) else part.tell() for part in parts)
+
+    async def blocks() -> AsyncIterator[bytes]:
+        for part in parts:
+            with BytesIO(part) if isinstance(part, bytes) else part as file:
+                file.seek(0)
+                while block := file.read(_BLOCK):
+                    yield block
+                    await asyncio.sleep(0)
+
+    return StreamingResponse(blocks(), status, {"Content-Length": str(length)}, "application/json")

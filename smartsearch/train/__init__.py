@@ -1,0 +1,7 @@
+"""Examples in, a model out: SFT and DPO on TRL, and GRPO on verl, each in a child process."""
+
+from smartsearch.train._grpo import Rollouts, grpo
+from smartsearch.train._jobs import GrpoSettings, TrainSettings
+from smartsearch.train._trl import dpo, sft
+
+__all__ = ["GrpoSettings", "Rollouts", "TrainSettings", "dpo", "grpo", "sft"]

@@ -1,0 +1,151 @@
+"""A trainer's settings, and the frozen files that tell its process what to do."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from smartsearch._base import SmartSearchError
+from smartsearch._base.settings import Count, NonNegative, Positive, Settings, Share
+from smartsearch.agent import Limits
+from smartsearch.llm import Hardware
+from smartsearch.records import Question
+
+JOB, EXAMPLES, HISTORY, GROUPS = "job.json", "examples.jsonl", "history.jsonl", "groups.jsonl"
+EXPORT, CHECKPOINTS, LOG, FAILURE = "export", "checkpoints", "trainer.log", "failure.txt"
+LAST = "last"  # RL's last weights, where an earlier checkpoint was the best.
+FOLDER_VARIABLE, ROLLOUTS_VARIABLE = "SMARTSEARCH_JOB", "SMARTSEARCH_ROLLOUTS"
+CPU_ROLLOUT = "smartsearch_cpu"
+
+
+class TrainSettings(Settings, frozen=True):
+    """Of SFT and DPO, by default the paper's for SFT. It is the caller that drops long examples."""
+
+    KEYED = "learning_rate epochs batch_size warmup max_tokens"
+    learning_rate: Positive = 7e-6
+    epochs: Count = 3
+    batch_size: Count = 64
+    warmup: Annotated[float, Meta(ge=0, lt=1)] = 0.1
+    max_tokens: Count = 16384
+
+
+class GrpoSettings(Settings, frozen=True, kw_only=True, forbid_unknown_fields=False):
+    """The defaults are the paper's. `conf/common.yaml` says what each key means, under `rl`."""
+
+    group_size: Annotated[int, Meta(ge=2)] = 8
+    train_rewrites: bool = True
+    learning_rate: Positive = 1e-6
+    epochs: Count = 2
+    batch_size: Count = 64
+    mini_batch_size: Count = 16
+    clip: Positive = 0.2
+    kl: NonNegative = 0.001
+    save_every: Count = 10
+    oversample: Annotated[float, Meta(ge=1, le=8)] = 1.0
+    importance_cap: Annotated[float, Meta(ge=1)] = 2.0
+    verl: tuple[str, ...] = ()
+
+    @property
+    def partial_rollouts(self) -> bool:
+        return self.oversample > 1
+
+
+class Watch(Settings, frozen=True):
+    tensorboard: bool = True
+    wandb_project: str | None = None
+    save_every: Count = 100
+    collapse_steps: Count | None = 3
+    collapse_ratio: Share = 0.5
+
+
+class Preference(msgspec.Struct, frozen=True):
+    beta: float
+    lora_rank: int
+
+
+class TrlJob(msgspec.Struct, frozen=True):
+    """DPO with LoRA where it has a `preference`, and otherwise a full fine-tune."""
+
+    model: str
+    train: TrainSettings
+    hardware: Hardware
+    watch: Watch
+    seed: int
+    steps: int
+    preference: Preference | None = None
+
+
+class RlJob(msgspec.Struct, frozen=True):
+    """`name` is the run's, for the loggers."""
+
+    model: str
+    name: str
+    settings: GrpoSettings
+    limits: Limits
+    hardware: Hardware
+    watch: Watch
+    seed: int
+    questions: Sequence[Question]
+    valid: Sequence[Question] = ()
+
+    @property
+    def schedule(self) -> "Schedule":
+        return Schedule.plan(self.settings, len(self.questions), self.hardware.world_size)
+
+    @classmethod
+    def read(cls, folder: Path) -> "RlJob":
+        return msgspec.json.decode((folder / JOB).read_bytes(), type=cls)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Batches count questions. verl leaves out each epoch's last, partial batch."""
+
+    batch_size: int
+    mini_batch_size: int
+    steps: int
+    left_out: int
+
+    @classmethod
+    def plan(cls, settings: GrpoSettings, questions: int, ranks: int = 1) -> "Schedule":
+        """The largest batch, and then mini-batch, whose rollouts divide among the ranks."""
+        for batch in range(min(settings.batch_size, questions), 0, -1):
+            for mini in range(min(settings.mini_batch_size, batch), 0, -1):
+                if batch % mini == 0 == mini * settings.group_size % ranks:
+                    steps = settings.epochs * (questions // batch)
+                    return cls(batch, mini, steps, questions % batch)
+        raise SmartSearchError(
+            f"Only {questions} questions are hard, and their rollouts do not divide among {ranks} "
+            "ranks. Give it more or harder questions, or lower rl.attempts."
+        )
+
+
+def loggers(watch: Watch) -> list[str]:
+    """By the names that TRL and verl both use."""
+    return ["tensorboard"] * watch.tensorboard + ["wandb"] * bool(watch.wandb_project)
+
+
+def read_history(folder: Path) -> list[dict[str, Any]]:
+    """The trainer's metrics for each step so far. Its last line may still be in the writing."""
+    path = folder / HISTORY
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    return [msgspec.json.decode(line) for line in lines]
+
+
+def add_to_history(folder: Path, step: int, metrics: Mapping[str, float]) -> None:
+    with (folder / HISTORY).open("ab") as file:
+        file.write(msgspec.json.encode({"step": step, "data": metrics}) + b"\n")
+
+
+def describe_change(folder: Path, metric: str, label: str) -> str:
+    """A metric's mean over the first and the last third of training. Single steps are noisy."""
+    values = [row["data"][metric] for row in read_history(folder)]
+    if len(values) < 2:
+        return "".join(f"{label}: {value:.3f} (1 step)" for value in values)
+    third = max(1, len(values) // 3)
+    first, last = fmean(values[:third]), fmean(values[-third:])
+    return f"{label}: {first:.3f} early, {last:.3f} late ({len(values)} steps)"

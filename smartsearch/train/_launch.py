@@ -1,0 +1,129 @@
+"""Runs a trainer in a child process, and publishes the model that it exports."""
+
+import dataclasses
+import shutil
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from smartsearch._base import SmartSearchError, digest, progress, say
+from smartsearch._evaluation.scoreboard import Scoreboard
+from smartsearch._runs.children import child_process, describe_exit
+from smartsearch._runs.run import Run
+from smartsearch._runs.step import is_step, read_manifest, set_aside
+from smartsearch.train import _jobs as jobs
+from smartsearch.train._checkpoints import Checkpoints
+
+# TRL, `datasets` and W&B would each report their use or their errors to a server.
+_NO_REPORTING = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+    "WANDB_ERROR_REPORTING": "false",
+}
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where a training's `model/` and `training/` go: into the folder `stage` of a run.
+
+    `prepare` surrounds the trainer, and yields its variables. The `later` stages' models come from
+    this one's. `cache_key` stands for all that shapes GRPO's groups and updates.
+    """
+
+    run: Run
+    stage: str = "."
+    watch: jobs.Watch = dataclasses.field(default_factory=jobs.Watch)
+    prepare: Callable[[], AbstractContextManager[Mapping[str, str]]] = lambda: nullcontext({})
+    later: Sequence[str] = ()
+    cache_key: tuple[object, ...] = ()
+
+    @classmethod
+    def of(cls, place: "str | Path | Output") -> "Output":
+        return place if isinstance(place, Output) else cls(Run(Path(place)))
+
+    @property
+    def training(self) -> Path:
+        return self.run.folder / self.stage / "training"
+
+
+def watching(output: Output, folder: Path) -> dict[str, str]:
+    """The variables by which TRL's and verl's loggers find their place, also after a resume."""
+    board = str(Path(output.run.folder, "tensorboard", output.stage).resolve())
+    return {
+        "TENSORBOARD_DIR": board,
+        "TENSORBOARD_LOGGING_DIR": board,
+        "WANDB_PROJECT": output.watch.wandb_project or "",
+        "WANDB_NAME": str(output.run.folder / output.stage),
+        "WANDB_DIR": str(folder),
+        "WANDB_RUN_ID": digest(board, read_manifest(folder)),
+        "WANDB_RESUME": "allow",
+    }
+
+
+def supervise(
+    label: str, command: Sequence[str], folder: Path, steps: int, env: Mapping[str, str]
+) -> None:
+    """Runs the trainer from its last checkpoint, and holds it to its last step and its export."""
+    log, failure, export = folder / jobs.LOG, folder / jobs.FAILURE, folder / jobs.EXPORT
+    failure.unlink(missing_ok=True)
+    shutil.rmtree(export, ignore_errors=True)
+    Checkpoints(folder).rewind()
+    if done := len(jobs.read_history(folder)):
+        say(f"{label}: resuming after step {done}")
+    with (
+        progress(label, steps, done) as advance,
+        child_process(command, log, {**_NO_REPORTING, **env}) as child,
+    ):
+        while child.returncode is None:
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(timeout=0.5)
+            advance(-done + (done := len(jobs.read_history(folder))))
+    if failure.exists():
+        problem = f"{label} stopped: {failure.read_text()}\nIts log is {log}."
+    elif child.returncode:
+        problem = describe_exit(label, child.returncode, log)
+    elif done < steps or not export.exists():
+        problem = f"{label} ended with no model, after {done} of {steps} steps. See {log}."
+    else:
+        return
+    raise SmartSearchError(f"{problem}\n{_describe_last_good(Checkpoints(folder))}")
+
+
+def _describe_last_good(checkpoints: Checkpoints) -> str:
+    if step := checkpoints.kept.good:
+        return f"The last good checkpoint is {checkpoints.weights(step)} (step {step})."
+    return "The last good checkpoint is the model that this stage started from."
+
+
+def train_model(output: Output, inputs: object, train: Callable[[Path], None]) -> Path:
+    """The stage's model. Unless it is there already, `train` fills a folder's `jobs.EXPORT`."""
+    run, stage = output.run, output.stage
+    with (
+        run.step(f"{stage}/model", inputs, lambda: _set_aside_outdated(output)) as model,
+        run.step(f"{stage}/training", inputs) as training,
+    ):
+        if model.finished:
+            say(f"{stage}/model: already trained")
+            return model.folder
+        model.require_free()
+        if not (training.finished and (training.folder / jobs.EXPORT).exists()):
+            if not training.made(training.partial) and Checkpoints(training.partial).kept.last:
+                say(f"An unfinished training is kept in {set_aside(training.partial)}")
+            train(training.open().resolve())
+            training.publish()
+        shutil.rmtree(training.folder / jobs.CHECKPOINTS, ignore_errors=True)
+        _set_aside_outdated(output)
+        model.fill_from(training.folder / jobs.EXPORT)
+        model.publish()
+        shutil.rmtree(training.folder / jobs.EXPORT)
+        return model.folder
+
+
+def _set_aside_outdated(output: Output) -> None:
+    """New settings never delete a model. Those that were trained from it move aside with it."""
+    for name in (output.stage, *output.later):
+        if is_step(folder := output.run.folder / name / "model"):
+            say(f"The earlier model is kept in {set_aside(folder)}")
+            Scoreboard(output.run.folder).forget(name)

@@ -1,0 +1,100 @@
+"""SFT and DPO. TRL itself is imported by the child process alone."""
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from smartsearch._base import say
+from smartsearch._base.errors import NothingToTrainOnError
+from smartsearch._runs.stored import write_json, write_json_lines
+from smartsearch.agent import Model, TokenSequence
+from smartsearch.train import _jobs as jobs
+from smartsearch.train import _ranks as ranks
+from smartsearch.train._launch import Output, supervise, train_model, watching
+
+_IGNORED = -100
+
+
+class SftExample(Struct, frozen=True):
+    input_ids: list[int]
+    labels: list[int]
+
+    @classmethod
+    def of(cls, sequence: TokenSequence) -> "SftExample":
+        pairs = zip(sequence.ids, sequence.mask, strict=True)
+        return cls(sequence.ids, [token if trained else _IGNORED for token, trained in pairs])
+
+
+class DpoExample(Struct, frozen=True):
+    chosen_ids: list[int]
+    chosen_mask: list[int]
+    rejected_ids: list[int]
+    rejected_mask: list[int]
+
+    @classmethod
+    def of(cls, chosen: TokenSequence, rejected: TokenSequence) -> "DpoExample":
+        fork = chosen.fork or rejected.fork or 0
+        ours, theirs = ([0] * fork + side.mask[fork:] for side in (chosen, rejected))
+        return cls(chosen.ids, ours, rejected.ids, theirs)
+
+
+def sft(
+    model: Model,
+    sequences: Iterable[TokenSequence],
+    folder: str | Path | Output,
+    settings: jobs.TrainSettings | None = None,
+    seed: int = 0,
+) -> Model:
+    """Fine-tunes on the tokens whose mask is 1, into `folder/model`. A rerun resumes."""
+    examples = list(map(SftExample.of, sequences))
+    return _train(model, examples, Output.of(folder), settings or jobs.TrainSettings(), None, seed)
+
+
+def dpo(
+    model: Model,
+    pairs: Iterable[tuple[TokenSequence, TokenSequence]],
+    folder: str | Path | Output,
+    settings: jobs.TrainSettings | None = None,
+    beta: float = 0.1,
+    lora_rank: int = 8,
+    seed: int = 0,
+) -> Model:
+    """Trains a merged adapter to prefer the first of each pair. The loss starts at a fork."""
+    examples, preference = [DpoExample.of(*p) for p in pairs], jobs.Preference(beta, lora_rank)
+    settings = settings or jobs.TrainSettings(batch_size=32, max_tokens=10_000)
+    return _train(model, examples, Output.of(folder), settings, preference, seed)
+
+
+def _train(
+    model: Model,
+    examples: Sequence[Struct],
+    output: Output,
+    settings: jobs.TrainSettings,
+    preference: jobs.Preference | None,
+    seed: int,
+) -> Model:
+    if not examples:
+        raise NothingToTrainOnError("There are no examples to train on.")
+
+    def train(folder: Path) -> None:
+        model.unload()
+        steps = settings.epochs * math.ceil(len(examples) / settings.batch_size)
+        job = jobs.TrlJob(
+            model.path, settings, model.hardware, output.watch, seed, steps, preference
+        )
+        write_json(folder / jobs.JOB, job)
+        write_json_lines(folder / jobs.EXAMPLES, examples)
+        command, environment = ranks.launch(folder, model.hardware)
+        with output.prepare() as given:
+            environment |= {**given, **watching(output, folder)}
+            supervise(f"{output.stage}/training", command, folder, steps, environment)
+        model.renderer.save(folder / jobs.EXPORT)
+
+    trained = train_model(
+        output, (model.cache_key, examples, settings.cache_key, preference, seed), train
+    )
+    metric = ("rewards/margins", "Reward margin") if preference else ("loss", "Loss")
+    say(jobs.describe_change(output.training, *metric))
+    return model.at(trained)

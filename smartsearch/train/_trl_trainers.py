@@ -1,0 +1,143 @@
+"""SFT and DPO on TRL's trainers, fed with our own token ids and loss masks."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+from accelerate import DistributedType, PartialState
+from datasets import Dataset
+from peft import LoraConfig, PeftModel
+from torch.nn.utils.rnn import pad_sequence
+from transformers import TrainerCallback, set_seed
+from transformers.integrations.deepspeed import unset_hf_deepspeed_config
+from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
+from trl.trainer import utils as trl_utils
+
+from smartsearch._base import SmartSearchError
+from smartsearch.llm._checkpoints import load_pretrained
+from smartsearch.llm._local.device import release_memory
+from smartsearch.train import _jobs as jobs
+from smartsearch.train import _trl_settings as trl_settings
+from smartsearch.train._checkpoints import Checkpoints, check_export
+
+# TRL computes logits at the trained positions alone only where it has Triton. That is all that this
+# name decides in that module, and on a CPU the masked positions' logits are much of a step's time.
+trl_utils._use_triton = lambda _: True
+
+
+class _MaskedDpoTrainer(DPOTrainer):
+    def _prepare_dataset(self, dataset: Any, *_: object, **__: object) -> Any:
+        """The pairs are tokens already."""
+        return dataset
+
+
+def _collate_pairs(pairs: Sequence[Mapping[str, list[int]]]) -> dict[str, torch.Tensor]:
+    """TRL's own collator would score retrieved text. It wants the chosen rows first."""
+
+    def column(name: str) -> list[torch.Tensor]:
+        return [torch.tensor(p[f"{side}_{name}"]) for side in ("chosen", "rejected") for p in pairs]
+
+    ids = column("ids")
+    return {
+        "input_ids": pad_sequence(ids, batch_first=True),
+        "attention_mask": pad_sequence([torch.ones_like(row) for row in ids], batch_first=True),
+        "completion_mask": pad_sequence(column("mask"), batch_first=True),
+    }
+
+
+class _Watcher(TrainerCallback):
+    """Keeps the history and the checkpoints. A step is logged before it is saved."""
+
+    def __init__(self, job: jobs.TrlJob, folder: Path) -> None:
+        self._job = job
+        self._folder = folder
+
+    def on_step_end(self, _: Any, state: Any, control: Any, **__: object) -> None:
+        step = state.global_step
+        control.should_save = step % self._job.watch.save_every == 0 and step < self._job.steps
+
+    def on_log(self, _: Any, state: Any, __: Any, logs: dict[str, float], **___: object) -> None:
+        if "loss" not in logs:
+            return
+        if not math.isfinite(logs["loss"] + logs.get("grad_norm", 0)):
+            raise SmartSearchError(
+                f"The loss of step {state.global_step} is not finite. Lower the learning rate."
+            )
+        if state.is_world_process_zero:
+            jobs.add_to_history(self._folder, state.global_step, logs)
+            Checkpoints(self._folder).trust_last()
+
+    def on_save(self, _: Any, state: Any, __: Any, **___: object) -> None:
+        PartialState().wait_for_everyone()
+        if state.is_world_process_zero:
+            Checkpoints(self._folder).add(state.global_step)
+
+
+def _allow_zero3_on_cpus() -> None:
+    """accelerate finds no backend without a GPU, and DeepSpeed would compile one it can spare."""
+    import deepspeed
+
+    PartialState._prepare_backend = lambda *_: ("gloo", DistributedType.MULTI_CPU)
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+
+
+def build_trainer(job: jobs.TrlJob, folder: Path) -> Any:
+    hardware = job.hardware
+    if hardware.uses_zero3 and hardware.device == "cpu":
+        _allow_zero3_on_cpus()
+    # Made before the model, which ZeRO-3 then loads in shards.
+    arguments = (DPOConfig if job.preference else SFTConfig)(**trl_settings.arguments(job, folder))
+    # bf16 would round small updates away, but DeepSpeed keeps a copy in fp32 by itself.
+    dtype = torch.bfloat16 if arguments.bf16 and hardware.uses_zero3 else torch.float32
+    options = {"dtype": dtype, "attn_implementation": hardware.attention}
+    with (folder / jobs.EXAMPLES).open() as file:
+        examples = Dataset.from_list([json.loads(line) for line in file])
+    shared = {
+        "args": arguments,
+        "model": load_pretrained("AutoModelForCausalLM", job.model, **options),
+        "processing_class": load_pretrained("AutoTokenizer", job.model),
+        "train_dataset": examples,
+        "callbacks": [_Watcher(job, folder)],
+    }
+    set_seed(job.seed)
+    if job.preference is None:
+        return SFTTrainer(**shared)
+    lora = LoraConfig(**trl_settings.lora(job.preference))
+    return _MaskedDpoTrainer(**shared, data_collator=_collate_pairs, peft_config=lora)
+
+
+def _train(job: jobs.TrlJob, folder: Path, into: Path) -> None:
+    trainer, checkpoints = build_trainer(job, folder), Checkpoints(folder)
+    if trainer.is_deepspeed_enabled != job.hardware.uses_zero3:
+        raise SmartSearchError("accelerate did not start the engine that hardware= asks for.")
+    last = checkpoints.kept.last
+    trainer.train(resume_from_checkpoint=str(checkpoints.folder(last)) if last else None)
+    trainer.model.config.use_cache = True
+    trainer.save_model(str(into))
+    PartialState().wait_for_everyone()
+
+
+def _merge(base: str, adapter: Path, into: Path) -> None:
+    """From the saved adapter, because ZeRO-3 has been known to save an empty one."""
+    model = load_pretrained("AutoModelForCausalLM", base, dtype=torch.float32)
+    adapted = PeftModel.from_pretrained(model, str(adapter), torch_device="cpu")
+    if not any(weight.any() for name, weight in adapted.named_parameters() if "lora_B" in name):
+        raise SmartSearchError(f"The adapter in {adapter} is empty.")
+    adapted.merge_and_unload().save_pretrained(into)
+
+
+def train_and_export(folder: Path) -> None:
+    job = msgspec.json.decode((folder / jobs.JOB).read_bytes(), type=jobs.TrlJob)
+    export, adapter = folder / jobs.EXPORT, folder / jobs.CHECKPOINTS / "adapter"
+    _train(job, folder, adapter if job.preference else export)
+    if PartialState().is_main_process:
+        unset_hf_deepspeed_config()  # From here on, a model loads whole.
+        release_memory()
+        if job.preference:
+            _merge(job.model, adapter, export)
+        (export / "training_args.bin").unlink(missing_ok=True)
+        check_export(export)

@@ -1,0 +1,132 @@
+"""verl's FSDP2 engine on gloo, and our local sampler in vLLM's place."""
+
+import asyncio
+import dataclasses
+import os
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import ray
+import torch
+from verl.workers.engine import EngineRegistry
+from verl.workers.engine.fsdp import FSDPEngineWithLMHead
+from verl.workers.rollout import base
+from verl.workers.rollout.replica import RolloutReplica, RolloutReplicaRegistry, TokenOutput
+
+from smartsearch.agent import Model
+from smartsearch.llm import SamplingRequest
+from smartsearch.llm._local.device import return_freed_memory, tune_cpu
+from smartsearch.llm._tuning import own_this_process
+from smartsearch.train import _jobs as jobs
+
+
+@EngineRegistry.register(model_type="language_model", backend="fsdp2", device="cpu")
+class CpuEngine(FSDPEngineWithLMHead):
+    engine_config: Any
+
+    def _build_fsdp_module(self, module: torch.nn.Module) -> Any:
+        tune_cpu()
+        # A forward-only model would be offloaded to pinned memory, which a CPU build lacks.
+        declared = self.engine_config
+        self.engine_config = dataclasses.replace(declared, forward_only=False)
+        wrapped = super()._build_fsdp_module(module)
+        self.engine_config = declared
+        return wrapped
+
+    def save_checkpoint(self, *arguments: object, **options: object) -> None:
+        return_freed_memory()
+        super().save_checkpoint(*arguments, **options)
+
+
+class SamplerServer:
+    """A Ray actor that takes vLLM's sampling parameters. Concurrent requests share a batch."""
+
+    def __init__(self) -> None:
+        job = jobs.RlJob.read(Path(os.environ[jobs.FOLDER_VARIABLE]))
+        own_this_process()
+        self._sampler = Model(job.model, job.hardware).load_sampler()
+        self._weights_step: int | None = None
+        self._generating = asyncio.Event()
+        self._generating.set()
+
+    async def generate(
+        self, prompt_ids: Sequence[int], sampling_params: Mapping[str, Any], **_: object
+    ) -> Any:
+        fields = {f: sampling_params[f] for f in ("max_tokens", "temperature", "top_p", "stop")}
+        seed = sampling_params.get("seed", random.getrandbits(31))
+        await self._generating.wait()
+        sample = await self._sampler.sample(SamplingRequest(tuple(prompt_ids), seed=seed, **fields))
+        return TokenOutput(
+            token_ids=sample.ids,
+            log_probs=sample.logprobs,
+            stop_reason="aborted" if sample.interrupted else "completed",
+            extra_fields={"global_steps": self._weights_step},
+        )
+
+    async def abort_all_requests(self, **_: object) -> None:
+        """As with vLLM, requests that come after it wait for `resume_generation`."""
+        self._generating.clear()
+        await self._sampler.interrupt()
+
+    async def resume_generation(self) -> None:
+        self._generating.set()
+
+    async def receive(self, weights: Mapping[str, torch.Tensor]) -> None:
+        await self._sampler.load_weights(weights)
+
+    async def mark_step(self, step: int | None) -> None:
+        self._weights_step = step
+
+    async def sleep(self) -> None:
+        """Leaves the memory to the trainer, whose turn it is."""
+        await self._sampler.free_caches()
+        return_freed_memory()
+
+    async def wake_up(self) -> None:
+        pass
+
+
+def _server_name(rank: int) -> str:
+    return f"smartsearch_sampler_{rank}"
+
+
+class SamplerReplica(RolloutReplica):
+    async def launch_servers(self) -> None:
+        self._server_address = _server_name(self.replica_rank)
+        actor = ray.remote(SamplerServer).options(name=self._server_address, num_cpus=0)
+        self._server_handle = actor.remote()
+        self.servers = [self._server_handle]
+
+
+class WeightSender(base.BaseRollout):
+    """The trainer's end of the sampler."""
+
+    async def update_weights(
+        self, weights: Iterable[tuple[str, torch.Tensor]], **options: Any
+    ) -> None:
+        return_freed_memory()
+        node, local_rank = divmod(
+            torch.distributed.get_rank(), self.config.tensor_model_parallel_size
+        )
+        server = ray.get_actor(_server_name(node))
+        # One tensor at a time, so that Ray's object store never has to hold a whole model.
+        for name, tensor in weights:  # Every rank takes part in gathering it.
+            if local_rank == 0:
+                await server.receive.remote({name: tensor.detach()})
+        await server.mark_step.remote(options.get("global_steps"))
+
+    async def resume(self, tags: list[str]) -> None:
+        pass
+
+    async def release(self) -> None:
+        pass
+
+
+RolloutReplicaRegistry.register(jobs.CPU_ROLLOUT, lambda: SamplerReplica)
+base._ROLLOUT_REGISTRY[jobs.CPU_ROLLOUT, "async"] = f"{__name__}.{WeightSender.__name__}"
+
+# verl names a backend for the CPU and one for the device, and torch refuses "cpu" twice.
+if "RANK" in os.environ and not torch.distributed.is_initialized():
+    torch.distributed.init_process_group("gloo")

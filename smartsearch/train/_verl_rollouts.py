@@ -1,0 +1,246 @@
+"""Stands in for verl's agent loop manager: builds each question's group, and hands it to verl."""
+
+import dataclasses
+import math
+import os
+import pickle
+import sys
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+import transfer_queue
+from anyio.from_thread import BlockingPortal
+from msgspec.structs import replace
+from tensordict import TensorDict
+from verl.experimental.agent_loop import AgentLoopOutput
+from verl.utils.tensordict_utils import get, list_of_dict_to_tensordict
+
+from smartsearch._base import SmartSearchError
+from smartsearch._evaluation.outcomes import search_outcome
+from smartsearch._evaluation.summary import Scores, summarise
+from smartsearch._runs.record_file import RecordFile
+from smartsearch.agent import Renderer
+from smartsearch.llm import Sample, SamplingRequest, Tokenizer
+from smartsearch.records import Group
+from smartsearch.records._verdict import Examined
+from smartsearch.train import _jobs as jobs
+from smartsearch.train._checkpoints import group_key
+from smartsearch.train._grpo import Rollouts
+
+_NOT_SAMPLED = 1.0  # No log-prob is positive.
+# A session stays on the server that has its prefixes. It gathers the steps of the weights it met.
+SESSION: ContextVar[tuple[str, set[int]]] = ContextVar("session")
+Result = TypeVar("Result")
+
+
+@dataclass
+class VerlSampler:
+    """Samples from the weights that verl is training. Its `client` may resume requests."""
+
+    tokenizer: Tokenizer
+    resumes: bool
+    client: Any = None  # Once its servers are up.
+
+    async def sample(self, request: SamplingRequest) -> Sample:
+        session, versions = SESSION.get()
+        parameters = {
+            "max_tokens": request.max_tokens,
+            "temperature": request.temperature,
+            "top_p": request.top_p,
+            "top_k": -1,
+            "repetition_penalty": 1.0,
+            "stop": list(request.stop),
+            "logprobs": True,
+        }
+        if not self.resumes:  # With a seed, a resumed request would use its first draws again.
+            parameters["seed"] = request.seed
+        reply = await self.client.generate(
+            session, prompt_ids=list(request.prompt), sampling_params=parameters
+        )
+        ids, end = tuple(reply.token_ids), None
+        if self.resumes:
+            span = {reply.extra_fields[f"{edge}_global_steps"] for edge in ("min", "max")}
+            versions.update(span - {None})
+            end = self._end(ids, request.stop) if len(span) > 1 else None
+        return Sample(ids[:end], tuple(reply.log_probs)[:end])
+
+    def _end(self, ids: tuple[int, ...], stops: tuple[str, ...]) -> int | None:
+        """A server cannot see a stop string that an interruption has cut in two."""
+        for end in range(1, len(ids)):
+            if any(stop in self.tokenizer.decode(ids[:end][-len(stop) :]) for stop in stops):
+                return end
+        return None
+
+
+@dataclass(frozen=True)
+class _Flight:
+    uid: str
+    versions: set[int]
+    group: Future[Group]
+
+
+class RolloutManager:
+    """It runs in the driver, so there is one judge, and a group that fails stops the training.
+
+    Groups are built on the `portal`'s thread, so that unfinished ones live on through an update.
+    """
+
+    def __init__(self, job: jobs.RlJob, folder: Path, portal: BlockingPortal) -> None:
+        paths, code = pickle.loads(Path(os.environ[jobs.ROLLOUTS_VARIABLE]).read_bytes())
+        sys.path += paths
+        model, recipe = pickle.loads(code)
+        self.sampler = VerlSampler(model.tokenizer, job.settings.partial_rollouts)
+        policy = dataclasses.replace(model.policy(job.limits, job.seed), sampler=self.sampler)
+        self.rollouts: Rollouts = recipe(policy)
+        if self.rollouts.load:  # Before verl's vLLM sizes its cache from the free memory.
+            portal.call(self.rollouts.load)
+        self._job = job
+        self._portal = portal
+        self._renderer: Renderer = model.renderer
+        self._records = RecordFile(folder / jobs.GROUPS, Group)
+        self._flights: list[_Flight] = []
+        self._started = Counter[str]()
+        self._advantages: dict[str, torch.Tensor] = {}
+
+    def generate_sequences(self, prompts: Any) -> None:
+        step = int(get(prompts, "global_steps"))
+        for uid, info in zip(get(prompts, "uid"), get(prompts, "extra_info"), strict=True):
+            question, versions = self._job.questions[info["index"]], set[int]()
+            session = group_key(step, question.id)
+            build = partial(self.rollouts.group, question, step, self._started[session])
+            self._started[session] += 1
+            self._flights.append(_Flight(uid, versions, self._start(session, versions, build)))
+
+    def _start(
+        self, session: str, versions: set[int], work: Callable[[], Awaitable[Result]]
+    ) -> Future[Result]:
+        async def in_session() -> Result:
+            SESSION.set((session, versions))
+            return await work()
+
+        return self._portal.start_task_soon(in_session)
+
+    def hand_over(self, count: int, step: int) -> list[Group]:
+        """Waits for that many groups, and queues them for this step. The oldest go first."""
+        unfinished = {flight.group for flight in self._flights}
+        while len(self._flights) - len(unfinished) < count:
+            ended, unfinished = wait(unfinished, return_when=FIRST_COMPLETED)
+            for future in ended:
+                future.result()  # Raises what stopped it.
+        due = [flight for flight in self._flights if flight.group not in unfinished][:count]
+        self._flights = [flight for flight in self._flights if flight not in due]
+        groups = [self._credited(replace(flight.group.result(), step=step)) for flight in due]
+        for group in groups:
+            self._records.append(group_key(step, group.members[0].trajectory.id), group)
+
+        rows = (row for pair in zip(due, groups, strict=True) for row in self._rows(*pair))
+        keys, fields, tags = zip(*rows, strict=True)
+        tensors, uids = list_of_dict_to_tensordict(list(fields)), [flight.uid for flight in due]
+        transfer_queue.kv_batch_put(list(keys), "train", fields=tensors, tags=list(tags))
+        transfer_queue.kv_batch_put(uids, "train", tags=[{"status": "finished"} for _ in uids])
+        return groups
+
+    def abandon_the_rest(self) -> None:
+        for flight in self._flights:
+            flight.group.cancel()
+
+    def validate(self) -> Scores | None:
+        if not (self._job.valid and (answer := self.rollouts.validate)):
+            return None
+        running = [(q, self._start(q.id, set(), partial(answer, q))) for q in self._job.valid]
+        graded = ((question, future.result()) for question, future in running)
+        return summarise(
+            [search_outcome(q, Examined(g.trajectory, g.correct, g.verdicts)) for q, g in graded]
+        )
+
+    def write_advantages(self, batch: Any) -> None:
+        """In place of verl's own. The rows that it pads a batch with get none."""
+        if self.rollouts.advantage:
+            blanks = (torch.zeros(tag["response_len"]) for tag in batch.tags)
+            rows = list(map(self._advantages.pop, batch.keys, blanks))
+            nested = torch.nested.as_nested_tensor(rows, layout=torch.jagged)
+            fields = TensorDict({"advantages": nested}, batch_size=len(rows))
+            transfer_queue.kv_batch_put(batch.keys, batch.partition_id, fields=fields)
+
+    def _credited(self, group: Group) -> Group:
+        if len(group.members) != (size := self._job.settings.group_size):
+            raise SmartSearchError(
+                f"A group has {len(group.members)} members, and group_size={size}."
+            )
+        if self.rollouts.advantage is None:
+            return group
+        given = tuple(tuple(map(float, turns)) for turns in self.rollouts.advantage(group))
+        wanted = [len(member.trajectory.turns) for member in group.members]
+        if list(map(len, given)) != wanted or not math.isfinite(sum(map(sum, given))):
+            raise SmartSearchError(
+                f"An advantage must give a finite number for each turn. The members have {wanted} "
+                f"turns, and it gave {given!s:.300}."
+            )
+        return replace(group, advantages=given)
+
+    def _rows(
+        self, flight: _Flight, group: Group
+    ) -> Iterator[tuple[str, dict[str, Any], dict[str, Any]]]:
+        """Each member's key, fields and tags, as verl's own agent loop worker writes them."""
+        settings, uid, versions = self._job.settings, flight.uid, flight.versions
+        began = flight.group.result().step
+        for number, (member, reward) in enumerate(zip(group.members, group.rewards, strict=True)):
+            (sequence,) = self._renderer.training_sequences(
+                member.trajectory, settings.train_rewrites
+            )
+            start = sequence.prompt_length
+            ids = sequence.ids[: start + self._job.limits.response_tokens]
+            if group.advantages:
+                by_token = torch.zeros(len(sequence.ids))
+                for span, value in zip(
+                    sequence.turns.values(), group.advantages[number], strict=True
+                ):
+                    by_token[span.start : span.stop] = value
+                by_token *= torch.tensor(sequence.mask)
+                self._advantages[f"{uid}_{number}_0"] = by_token[start : len(ids)]
+            sampled = [sequence.logprobs.get(n, _NOT_SAMPLED) for n in range(start, len(ids))]
+            fields = AgentLoopOutput(
+                prompt_ids=ids[:start],
+                response_ids=ids[start:],
+                response_mask=sequence.mask[start : len(ids)],
+                response_logprobs=sampled if settings.partial_rollouts else None,
+                reward_score=reward.total,
+                num_turns=len(member.trajectory.turns),
+                metrics={},
+            ).as_dict()
+            fields.update(
+                uid=uid,
+                loss_mask=fields["response_mask"],
+                input_ids=torch.tensor(ids),
+                position_ids=torch.arange(len(ids)),
+                multi_modal_inputs={},
+            )
+            tags = {
+                "status": "success",
+                "prompt_len": start,
+                "response_len": len(ids) - start,
+                "seq_len": len(ids),
+                "global_steps": began,
+                "min_global_steps": min(versions, default=began - 1),
+                "max_global_steps": max(versions, default=began - 1),
+            }
+            yield f"{uid}_{number}_0", fields, tags
+
+
+def weigh_rewrites_as_one(batch: Any) -> None:
+    """A token that no policy sampled takes its old log-prob, so its importance weight is 1."""
+    where = {"keys": batch.keys, "partition_id": batch.partition_id}
+    data = transfer_queue.kv_batch_get(
+        **where, select_fields=["rollout_log_probs", "old_log_probs"]
+    )
+    pairs = zip(data["rollout_log_probs"].unbind(), data["old_log_probs"].unbind(), strict=True)
+    filled = [torch.where(sampled == _NOT_SAMPLED, old, sampled) for sampled, old in pairs]
+    data["rollout_log_probs"] = torch.nested.as_nested_tensor(filled, layout=torch.jagged)
+    transfer_queue.kv_batch_put(**where, fields=data.select("rollout_log_probs"))

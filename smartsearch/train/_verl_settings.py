@@ -1,0 +1,194 @@
+"""Translates a job into overrides of verl's config."""
+
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from smartsearch.llm import Hardware
+from smartsearch.train import _jobs as jobs
+from smartsearch.train._jobs import GrpoSettings
+
+_PLUGIN = "smartsearch.train._verl_plugin"
+PROMPT_TOKENS = 2048  # Room for the instructions and the question.
+_OBJECT_STORE_BYTES = 2**31  # Only what is used takes memory: one tensor at a time.
+
+
+def overrides(job: jobs.RlJob, folder: Path, resume: Path | None = None) -> list[str]:
+    """A key that starts with `+` is one that verl's config file lacks."""
+    layers = [
+        _method(job),
+        _partial_rollouts(job.settings),
+        _files(job, folder, resume),
+        _machine(job),
+    ]
+    return [*(line for layer in layers for line in _lines(layer)), *job.settings.verl]
+
+
+def ray_options(hardware: Hardware) -> dict[str, object]:
+    if hardware.ray_address:
+        return {"address": hardware.ray_address}
+    # Ray's CPUs are tickets, not cores: verl's actors need them, however few cores there are.
+    tickets = 3 + 3 * hardware.ranks
+    own = {"address": "local", "include_dashboard": False, "num_gpus": hardware.ranks}
+    if hardware.device == "cpu":
+        return {**own, "num_cpus": tickets, "object_store_memory": _OBJECT_STORE_BYTES}
+    return {**own, "num_cpus": max(tickets, os.cpu_count() or 0)}
+
+
+def environment(job: jobs.RlJob, folder: Path) -> dict[str, str]:
+    """For the driver and each of Ray's workers."""
+    shared = {
+        jobs.FOLDER_VARIABLE: str(folder),
+        "TRANSFER_QUEUE_ENABLE": "1",
+        "VLLM_NO_USAGE_STATS": "1",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+    }
+    if job.hardware.device != "cpu":
+        return shared
+    # Sampling and training take turns, so each may use every core. Ray would give them one.
+    threads = max(1, _threads() // job.hardware.ranks)
+    return {
+        **shared,
+        "VERL_PLATFORM": "cpu",
+        "VERL_USE_EXTERNAL_MODULES": f"{_PLUGIN}.cpu_platform",
+        "TQ_NUM_THREADS": "1",
+        "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(threads)),
+    }
+
+
+def _threads() -> int:
+    import torch
+
+    return torch.get_num_threads()
+
+
+def _method(job: jobs.RlJob) -> dict[str, object]:
+    rl = job.settings
+    return {
+        "algorithm": {"adv_estimator": "grpo", "use_kl_in_reward": False},
+        "data": {
+            "train_batch_size": job.schedule.batch_size,
+            "max_prompt_length": PROMPT_TOKENS,
+            "max_response_length": job.limits.response_tokens,
+            "seed": job.seed,
+        },
+        "actor_rollout_ref.actor": {
+            "optim.lr": rl.learning_rate,
+            "ppo_mini_batch_size": job.schedule.mini_batch_size,
+            **dict.fromkeys(("clip_ratio", "clip_ratio_low", "clip_ratio_high"), rl.clip),
+            "use_kl_loss": rl.kl > 0,
+            "kl_loss_coef": rl.kl,
+            "kl_loss_type": "low_var_kl",
+        },
+        "actor_rollout_ref.rollout": {
+            "n": rl.group_size,
+            "temperature": job.limits.temperature,
+            "calculate_log_probs": False,
+        },
+        "trainer": {"total_epochs": rl.epochs, "val_before_train": False},
+    }
+
+
+def _partial_rollouts(rl: GrpoSettings) -> dict[str, object]:
+    if not rl.partial_rollouts:
+        return {}
+    return {
+        "trainer.v1": {
+            "trainer_mode": "colocate_async",
+            "colocate_async.num_warmup_batches": rl.oversample - 1,
+            # Dropping late groups would favour short ones.
+            "sampler.max_off_policy_threshold": None,
+        },
+        "algorithm.rollout_correction": {
+            "rollout_is": "token",
+            "rollout_is_threshold": rl.importance_cap,
+        },
+    }
+
+
+def _files(job: jobs.RlJob, folder: Path, resume: Path | None) -> dict[str, object]:
+    return {
+        "data": {
+            **dict.fromkeys(("train_files", "val_files"), str(folder / jobs.EXAMPLES)),
+            "filter_overlong_prompts": False,
+        },
+        "actor_rollout_ref.model.path": job.model,
+        "actor_rollout_ref.actor.checkpoint": {
+            "save_contents": ["model", "optimizer", "extra", "hf_model"],
+            "load_contents": ["model", "optimizer", "extra"],
+        },
+        "trainer": {
+            "default_local_dir": str(folder / jobs.CHECKPOINTS),
+            **dict.fromkeys(("save_freq", "test_freq"), job.settings.save_every),
+            "resume_mode": "resume_path" if resume else "disable",
+            "resume_from_path": resume and str(resume),
+            "logger": jobs.loggers(job.watch),
+            "project_name": job.watch.wandb_project,
+            "experiment_name": job.name,
+        },
+    }
+
+
+def _machine(job: jobs.RlJob) -> dict[str, object]:
+    from smartsearch.llm._local.device import choose_dtype
+
+    hardware = job.hardware
+    on_cpu = hardware.device == "cpu"
+    in_bf16 = choose_dtype(hardware.device, hardware.precision).itemsize == 2
+    per_rank = job.schedule.mini_batch_size * job.settings.group_size // hardware.world_size
+    micro_batch = math.gcd(per_rank, hardware.micro_batch_size)
+    engine = {
+        "strategy": "fsdp2",
+        "use_torch_compile": not on_cpu,
+        "fsdp_config": {
+            "use_torch_compile": not on_cpu,
+            "+mixed_precision.param_dtype": "bf16" if in_bf16 else "fp32",
+        },
+    }
+    plugins = ["without_trl", "cpu_backend"] if on_cpu else ["without_trl"]
+    return {
+        "actor_rollout_ref": {
+            "model": {
+                "external_lib": [f"{_PLUGIN}.{name}" for name in plugins],
+                "enable_gradient_checkpointing": hardware.gradient_checkpointing,
+                "use_remove_padding": hardware.attention != "sdpa",
+                "+override_config.attn_implementation": hardware.attention,
+            },
+            "actor": {
+                **engine,
+                "ppo_micro_batch_size_per_gpu": micro_batch,
+                "+optim.override_optimizer_config.fused": True,
+                "fsdp_config.param_offload": hardware.offload,
+                "fsdp_config.optimizer_offload": hardware.offload,
+            },
+            "ref": {**engine, "log_prob_micro_batch_size_per_gpu": micro_batch},
+            "rollout": {
+                "name": jobs.CPU_ROLLOUT if on_cpu else "vllm",
+                # Each GPU has a sampler of its own. On a CPU, one serves all ranks.
+                "tensor_model_parallel_size": hardware.ranks if on_cpu else 1,
+                "dtype": "bfloat16" if in_bf16 else "float32",
+                "gpu_memory_utilization": hardware.memory.policy,
+                "max_num_seqs": hardware.sampler_batch_size,
+                "log_prob_micro_batch_size_per_gpu": micro_batch,
+            },
+        },
+        "trainer": {
+            "device": hardware.device,
+            "n_gpus_per_node": hardware.ranks,
+            "nnodes": hardware.nodes,
+        },
+        "data.dataloader_num_workers": 0,
+        "reward.num_workers": 0,  # Our groups bring their rewards.
+        "transfer_queue": {"enable": True, "backend.SimpleStorage.num_data_storage_units": 1},
+    }
+
+
+def _lines(tree: Mapping[str, object], prefix: str = "") -> Iterator[str]:
+    for name, value in tree.items():
+        key = f"+{prefix}{name[1:]}" if name.startswith("+") else prefix + name
+        if isinstance(value, Mapping):
+            yield from _lines(value, f"{key}.")
+        else:
+            yield f"{key}={json.dumps(value, ensure_ascii=False)}"

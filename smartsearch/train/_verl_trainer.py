@@ -1,0 +1,158 @@
+"""RL's driver: one of verl's trainers, with our groups, advantages, metrics and checkpoints."""
+
+import math
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import hydra
+import ray
+import transfer_queue
+import verl
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from verl.trainer.constants_ppo import get_ppo_ray_runtime_env
+from verl.trainer.ppo.utils import need_critic, need_reference_policy
+from verl.trainer.ppo.v1.trainer_base import PPOTrainer
+from verl.trainer.ppo.v1.trainer_colocate_async import PPOTrainerColocateAsync
+from verl.trainer.ppo.v1.trainer_sync import PPOTrainerSync
+from verl.utils.config import validate_config
+from verl.utils.debug import marked_timer
+
+from smartsearch._base import SmartSearchError
+from smartsearch.train import _jobs as jobs
+from smartsearch.train import _verl_settings as verl_settings
+from smartsearch.train._checkpoints import Checkpoints, check_export
+from smartsearch.train._rl_metrics import describe_groups, find_collapse
+from smartsearch.train._verl_rollouts import RolloutManager, weigh_rewrites_as_one
+
+
+class _Trainer(PPOTrainer):
+    def __init__(
+        self, settings: Any, job: jobs.RlJob, folder: Path, manager: RolloutManager
+    ) -> None:
+        super().__init__(settings)
+        self._job = job
+        self._folder = folder
+        self._manager = manager
+        self._checkpoints = Checkpoints(folder)
+        self._history = [row["data"] for row in jobs.read_history(folder)]
+        self._saved_step = 0
+
+    def prepare_step(self) -> dict[str, float]:
+        with marked_timer("rollouts", self.timing_raw):
+            super().prepare_step()
+            groups = self._manager.hand_over(self.config.data.train_batch_size, self.global_steps)
+        metrics, watch = describe_groups(groups), self._job.watch
+        self._history.append(metrics)
+        if not find_collapse(self._history, 1, watch.collapse_ratio):
+            self._checkpoints.trust_last()
+        steps = watch.collapse_steps
+        if steps and (fall := find_collapse(self._history, steps, watch.collapse_ratio)):
+            self._stop(f"{fall}, and watch.collapse_steps={steps}. Raise rl.kl or lower")
+        return {}
+
+    def step(self, metrics: dict[str, Any], timing_raw: dict[str, float]) -> Any:
+        batch = super().step(metrics, timing_raw)
+        if not math.isfinite(metrics["actor/loss"] + metrics["actor/grad_norm"]):
+            self._stop(f"The loss of step {self.global_steps} is not finite. Lower")
+        metrics.update(self._history[-1])
+        return batch
+
+    def _compute_advantage(self, batch: Any, metrics: dict[str, Any]) -> Any:
+        batch = super()._compute_advantage(batch, metrics)  # It also weighs stale tokens.
+        self._manager.write_advantages(batch)
+        return batch
+
+    def _stop(self, reason: str) -> None:
+        self._checkpoints.fall_back()
+        raise SmartSearchError(f"{reason} rl.learning_rate.")
+
+    def _save_checkpoint(self) -> None:
+        super()._save_checkpoint()
+        self._saved_step = self.global_steps
+
+    def _validate(self) -> dict[str, float]:
+        if self._saved_step != self.global_steps or not (scores := self._manager.validate()):
+            return {}
+        names = ("em", "f1", "accuracy", "searches", "good_query_rate", "valid_format")
+        return {f"valid/{n}": value for n in names if (value := getattr(scores, n)) is not None}
+
+    def _compute_metrics(
+        self, batch: Any, metrics: dict[str, Any], *more: Any, **named: Any
+    ) -> None:
+        """The end of a step. Its checkpoint counts only now, so that a kill loses no metrics."""
+        super()._compute_metrics(batch, metrics, *more, **named)
+        plain = {name: float(value) for name, value in metrics.items()}
+        jobs.add_to_history(self._folder, self.global_steps, plain)
+        if self._saved_step == self.global_steps:
+            self._checkpoints.add(
+                self.global_steps, plain.get(f"valid/{self._manager.rollouts.best_by}")
+            )
+
+
+class _OnPolicyTrainer(_Trainer, PPOTrainerSync):
+    pass
+
+
+class _PartialRolloutTrainer(_Trainer, PPOTrainerColocateAsync):
+    def _compute_old_log_prob(self, batch: Any, metrics: dict[str, Any]) -> Any:
+        batch = super()._compute_old_log_prob(batch, metrics)
+        weigh_rewrites_as_one(batch)
+        return batch
+
+
+def verl_config(overrides: list[str]) -> Any:
+    """verl's config, once verl's own checks have passed it."""
+    folder = Path(verl.__file__).parent / "trainer/config"
+    with hydra.initialize_config_dir(str(folder), version_base="1.3"):
+        try:
+            settings = hydra.compose("ppo_trainer", overrides)
+        except HydraException as error:
+            raise SmartSearchError(f"Bad override of ppo_trainer: {error}") from error
+    OmegaConf.resolve(settings)
+    validate_config(settings, need_reference_policy(settings), need_critic(settings))
+    return settings
+
+
+def _train(job: jobs.RlJob, folder: Path, portal: BlockingPortal) -> None:
+    checkpoints = Checkpoints(folder)
+    resume = checkpoints.folder(last) if (last := checkpoints.kept.last) else None
+    settings = verl_config(verl_settings.overrides(job, folder, resume))
+    manager = RolloutManager(job, folder, portal)
+    runtime = get_ppo_ray_runtime_env(settings)
+    runtime["env_vars"].update(
+        {name: os.environ[name] for name in verl_settings.environment(job, folder)}
+    )
+    runtime["worker_process_setup_hook"] = "smartsearch.train._ray_guard.prepare"
+    ray.init(**verl_settings.ray_options(job.hardware), runtime_env=runtime)
+    kind = _PartialRolloutTrainer if job.settings.partial_rollouts else _OnPolicyTrainer
+    trainer = kind(settings, job, folder, manager)
+    with ThreadPoolExecutor() as beside:  # Each starts processes that take long to import.
+        queue = beside.submit(transfer_queue.init, settings.transfer_queue)
+        trainer.init()
+        queue.result()
+    manager.sampler.client = trainer.get_llm_client()
+    try:
+        trainer.fit(manager)
+    finally:
+        manager.abandon_the_rest()
+        if hasattr(trainer, "logger"):
+            trainer.logger.finish()
+        transfer_queue.close()
+        ray.shutdown()
+
+
+def train_and_export(folder: Path) -> None:
+    job = jobs.RlJob.read(folder)
+    if Checkpoints(folder).kept.last < job.schedule.steps:
+        with start_blocking_portal() as portal:
+            _train(job, folder, portal)
+    checkpoints = Checkpoints(folder)
+    best, last = checkpoints.kept.best, checkpoints.kept.last
+    for step, name in {last: jobs.LAST, best: jobs.EXPORT}.items():
+        shutil.copytree(checkpoints.weights(step), folder / name, dirs_exist_ok=True)
+    check_export(folder / jobs.EXPORT)

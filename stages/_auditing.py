@@ -1,0 +1,60 @@
+"""The work of `judge.grade`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from textwrap import shorten
+from typing import get_args
+
+from judge._audit import FORMAT, Finding, Status, audit, is_complete
+from smartsearch._base import say, show_table
+from smartsearch._runs.reports import save_report
+from smartsearch._runs.stored import own_json, write_json_lines
+from smartsearch.logs import Trace
+from stages import _build as build
+from stages._experiment import Experiment
+
+
+def main(experiment: Experiment) -> None:
+    config, pool, run = experiment.config, experiment.pool, experiment.run
+    traces, malformed = (logs := build.logs(config, pool)).traces, logs.malformed
+    grader = run.wait(build.prepare_to_judge(config, pool, config.judge.kind, traces))
+
+    async def examine(trace: Trace) -> list[Finding]:
+        return await audit(grader, trace.question, trace.trajectory)
+
+    items = {f"{number:09}": trace for number, trace in enumerate(traces)}
+    is_whole = is_complete if config.judge.rounds else None
+    records = run.records("grade", grader.cache_key, list[Finding], items, examine, is_whole)
+    findings = [finding for record in records for finding in record]
+    write_json_lines(verdicts := own_json(run.folder / "verdicts.jsonl", Finding), findings)
+
+    counts = Counter(finding.status for finding in findings)
+    calls = sum(len(turn.calls) for trace in traces for turn in trace.trajectory.turns)
+    summary = {
+        "format": FORMAT,
+        "judge": config.judge.kind,
+        "trajectories": len(traces),
+        "queries": len(findings),
+        **{status: counts[status] for status in get_args(Status)},
+        "never_run": calls - len(findings),
+        "malformed": malformed,
+    }
+    path = save_report(run.folder / "summary.json", summary)
+    say(f"\n{len(findings)} queries in {len(traces)} trajectories, by judge={config.judge.kind}")
+    _show(findings)
+    if calls > len(findings):
+        say(
+            f"{calls - len(findings)} more queries have no results in the log, and were not graded."
+        )
+    if malformed:
+        say(f"{len(malformed)} malformed entries are listed in {path.name}.")
+    say(f"Each query's verdict is in {verdicts}")
+
+
+def _show(findings: Sequence[Finding]) -> None:
+    rows = []
+    for status in get_args(Status):
+        queries = [finding.query for finding in findings if finding.status == status]
+        example = shorten(queries[0], 60) if queries else None
+        rows.append((status, len(queries), f"{len(queries) / len(findings):.0%}", example))
+    show_table(["", "queries", "share", "for example"], rows)

@@ -1,0 +1,65 @@
+"""A config in, an object out. Each function also takes the `Pool` of what is already loaded."""
+
+from stages._build.agents import agent, agent_under_test, baseline, teacher, teacher_key
+from stages._build.judges import (
+    advantage,
+    answer_judge,
+    grader,
+    large_chat,
+    prepare_to_judge,
+    require_hops,
+    reward,
+    rewriter,
+    rollout_key,
+    student,
+)
+from stages._build.models import chat, greet_endpoints, model, role_model
+from stages._build.search import (
+    corpus_key,
+    index,
+    live_retriever,
+    prepare_search,
+    results_key,
+    retriever,
+    sampling_key,
+    search_key,
+    search_tool,
+    serve_index,
+    tools,
+)
+from stages._build.sources import data, logs
+
+__all__ = [
+    "advantage",
+    "agent",
+    "agent_under_test",
+    "answer_judge",
+    "baseline",
+    "chat",
+    "corpus_key",
+    "data",
+    "grader",
+    "greet_endpoints",
+    "index",
+    "large_chat",
+    "live_retriever",
+    "logs",
+    "model",
+    "prepare_search",
+    "prepare_to_judge",
+    "require_hops",
+    "results_key",
+    "retriever",
+    "reward",
+    "rewriter",
+    "role_model",
+    "rollout_key",
+    "sampling_key",
+    "search_key",
+    "search_tool",
+    "serve_index",
+    "student",
+    "teacher",
+    "teacher_key",
+    "tools",
+]

@@ -1,0 +1,148 @@
+"""Builds the agents: the one that is trained, its teacher, and whatever is put to the test."""
+
+import dataclasses
+from collections.abc import Mapping
+from functools import cache, partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from smartsearch._evaluation.outcomes import AgentUnderTest
+from smartsearch._lab.scripted_teacher import ScriptedTeacher
+from smartsearch.agent import Agent, ChatPolicy, Model, Policy, TagRenderer, Tool
+from smartsearch.agent import _direct_policy as direct_policy
+from smartsearch.agent._chat_policy import TAG_INSTRUCTIONS, TOOL_INSTRUCTIONS
+from smartsearch.agent._harness.assembly import harnessed
+from smartsearch.agent._harness.reading import Reader
+from smartsearch.agent._harness.searching import Searcher
+from smartsearch.agent._harness.settings import HarnessSettings
+from smartsearch.agent._loop import Solver
+from smartsearch.agent._policy import TokenPolicy
+from smartsearch.agent._tags import ProtocolSpec
+from smartsearch.llm import CachedChat
+from smartsearch.records import Question
+from smartsearch.retrieval._blocking import BlockList
+from smartsearch.retrieval._cross_encoder import CrossEncoder
+from smartsearch.retrieval._document_store import DocumentStore
+from smartsearch.retrieval._scraping import WebDocuments
+from stages._build.models import chat, role_model
+from stages._build.search import index, search_tool, tools
+from stages._config import Config, PolicyConfig, TeacherConfig
+from stages._pool import Pool
+
+
+def agent(config: Config, pool: Pool, policy: Policy) -> Agent:
+    """With the limits of training."""
+    return Agent(policy, tools(config, pool), config.agent.max_searches)
+
+
+def teacher(
+    config: Config, pool: Pool, questions: Mapping[str, Question], fault_rate: float | None = None
+) -> Agent:
+    """`questions` and `fault_rate` are for the scripted teacher."""
+    settings, limits, seed = config.teacher, config.agent, config.seed
+    instructions = _instructions(settings)
+    policy: Policy
+    if settings.kind == "scripted":
+        rate = settings.fault_rate if fault_rate is None else fault_rate
+        policy = ScriptedTeacher(questions, settings.careless_rate, rate, seed)
+    elif settings.kind == "endpoint":
+        model, native = chat(config, pool, "teacher", "endpoint"), settings.native_tools
+        policy = ChatPolicy(
+            model, instructions, native, limits.turn_tokens, limits.temperature, seed
+        )
+    else:  # A model that SmartSearch trained keeps its own instructions.
+        local = role_model(config, pool, str(settings.model), "teacher")
+        spec = ProtocolSpec.saved_with(Path(local.path)) or ProtocolSpec(instructions)
+        renderer = TagRenderer(local.tokenizer, spec)
+        policy = dataclasses.replace(local.policy(limits, seed), renderer=renderer)
+    return agent(config, pool, policy)
+
+
+def teacher_key(config: Config, pool: Pool) -> object:
+    if (settings := config.teacher).kind == "scripted":
+        return settings.careless_rate, settings.fault_rate
+    model = chat(config, pool, "teacher", settings.kind)
+    return model.cache_key, _instructions(settings), settings.native_tools
+
+
+def _instructions(settings: TeacherConfig | PolicyConfig) -> str:
+    has_tools = settings.native_tools and settings.kind == "endpoint"
+    return settings.instructions or (TOOL_INSTRUCTIONS if has_tools else TAG_INSTRUCTIONS)
+
+
+def agent_under_test(
+    config: Config, pool: Pool, model: Model | None, harness: HarnessSettings | None = None
+) -> AgentUnderTest:
+    """With no `model` it is the endpoint, and with no `harness` it has the config's."""
+    harness, settings, turn_tokens = (
+        harness or config.harness,
+        config.policy,
+        config.agent.turn_tokens,
+    )
+    told, native = _instructions(settings), settings.native_tools
+    if model:
+        words = CachedChat(model.chat().inner, None, settings.thinking_tokens)
+        name, window = "/".join(Path(model.path).absolute().parts[-2:]), config.eval.response_tokens
+    else:
+        words = chat(config, pool, "policy", "endpoint")
+        name, window = str(settings.model), settings.context_tokens
+    has_documents = harness.scrape.enabled or (harness.evidence and config.retriever.is_local)
+    can_open = native and not model and has_documents  # A model that writes tags was not taught to.
+
+    @cache
+    def solver() -> Solver:
+        policy: Policy = ChatPolicy(words, told, native, turn_tokens, seed=config.seed)
+        if model:
+            policy = TokenPolicy(model, model.renderer, window, turn_tokens, seed=config.seed)
+        if harness.is_plain:
+            return Agent(policy, tools(config, pool), config.eval.max_searches)
+        reading = _reading_tools(config, pool, harness, words) if can_open else ()
+        offered = (
+            _searcher(config, pool, harness, bool(model)),
+            *reading,
+            *tools(config, pool)[1:],
+        )
+        return harnessed(Agent(policy, offered, config.eval.max_searches), harness, words, window)
+
+    key: object = model.cache_key if model else (words.cache_key, told, native)
+    key = key if harness.is_plain else (key, harness.cache_key, settings.context_tokens)
+    return AgentUnderTest(key, solver, model, words, harness.samples, name, can_open)
+
+
+def baseline(config: Config, pool: Pool, tested: AgentUnderTest, kind: str) -> AgentUnderTest:
+    assert tested.chat is not None
+    policy = direct_policy.DirectPolicy(
+        tested.chat, kind == "retrieve_once", config.agent.turn_tokens
+    )
+    key = (tested.chat.cache_key, kind, direct_policy.INSTRUCTIONS)
+    plain = partial(Agent, policy, tools(config, pool)[:1], 1)
+    return AgentUnderTest(key, plain, tested.model, tested.chat, name=tested.name)
+
+
+def _searcher(config: Config, pool: Pool, harness: HarnessSettings, is_trained: bool) -> Searcher:
+    reasoning, reranker = config, None
+    if harness.dual and harness.dual_encoder:
+        own = replace(config.retriever, kind="e5", encoder=harness.dual_encoder, url=None)
+        reasoning = replace(config, retriever=replace(own, index=None, prebuilt=()))
+    if harness.evidence and harness.reranker:
+        reranker = CrossEncoder(harness.reranker, config.hardware.device)
+    return Searcher(
+        harness, search_tool(config, pool), search_tool(reasoning, pool), reranker, is_trained
+    )
+
+
+def _reading_tools(
+    config: Config, pool: Pool, harness: HarnessSettings, model: CachedChat
+) -> list[Tool]:
+    block_list, scrape = BlockList(config.retriever.block), harness.scrape
+    documents: DocumentStore | None = None
+    if harness.evidence and config.retriever.is_local:
+        documents = index(config, pool).documents(block_list)
+    if scrape.enabled:
+        documents = WebDocuments(block_list, int(scrape.max_mb * 2**20), scrape.seconds, documents)
+    assert documents is not None
+    reader = Reader(documents, harness.window_words, model if scrape.summary else None)
+    return [Tool(reader.open), Tool(reader.find)] * harness.evidence + [
+        Tool(reader.scrape)
+    ] * scrape.enabled

@@ -1,0 +1,166 @@
+"""Builds the grader, the rewriter, the reward and the advantage."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterable
+from typing import cast
+
+from judge import (
+    Advantage,
+    CrossEncoderJudge,
+    EvidenceJudge,
+    Grader,
+    GroupAdvantage,
+    ModelJudge,
+    NoveltyRule,
+    UsefulnessJudge,
+)
+from judge._model import StudentSpec
+from judge._prompt import INSTRUCTIONS
+from judge._usefulness import NoJudge
+from rewriter import EvidenceRewriter, ModelRewriter, Rewriter
+from smartsearch._base import SmartSearchError
+from smartsearch._evaluation.answer_judge import AnswerJudge, F1Threshold, ModelAnswerJudge
+from smartsearch._runs.outages import OutageMeter
+from smartsearch.llm import CachedChat
+from smartsearch.logs import Trace
+from smartsearch.records import Graded, Question, Reward
+from stages._build.models import cached, chat, greet_endpoints, role_model
+from stages._build.plugins import build_plugin
+from stages._build.search import sampling_key
+from stages._config import Config, JudgeKind
+from stages._pool import Pool, shared
+
+_VERLS_ADVANTAGE = re.compile(r"\W*algorithm\.(?:adv_estimator|norm_adv_by_std|use_kl_in_reward)")
+
+
+@shared
+def grader(
+    config: Config, pool: Pool, kind: JudgeKind | None = None, lenient: bool = False
+) -> Grader:
+    """Scores and audits are `lenient`: they show what is unjudged, and judge it on a rerun."""
+    settings = config.judge
+    if settings.max_repeated >= config.retriever.top_k:
+        raise SmartSearchError(
+            f"judge.max_repeated={settings.max_repeated} must be below retriever.top_k="
+            f"{config.retriever.top_k}, or every search is novel. Use 0 at top 1 or 2."
+        )
+    judge = _judge(config, pool, kind or settings.kind) if settings.rounds else NoJudge()
+    novelty, outages = (
+        NoveltyRule(settings.max_repeated),
+        OutageMeter("the judge", config.max_outage_rate),
+    )
+    return Grader(judge, novelty, answer_judge(config, pool), outages, lenient)
+
+
+@shared
+def _judge(config: Config, pool: Pool, kind: JudgeKind) -> UsefulnessJudge:
+    settings = config.judge
+    if kind == "evidence":
+        return EvidenceJudge()
+    if kind == "custom":
+        own: UsefulnessJudge = build_plugin("judge.custom", settings.custom, "assess", "explain")
+        return own
+    if kind == "cross_encoder":
+        return CrossEncoderJudge(settings.cross_encoder, settings.threshold, config.hardware.device)
+    if kind != "student":
+        spec = StudentSpec(settings.instructions or INSTRUCTIONS)
+        judge = _model_judge(config, chat(config, pool, "judge", kind), spec)
+    elif folder := config.student:
+        judge = student(config, pool, str(folder), StudentSpec.load(folder))
+    else:
+        raise SmartSearchError(
+            f"{config.run_dir} has no student. Run judge.distill first, or give judge.path= or "
+            "from_run=."
+        )
+    if (least := settings.threshold) is None:
+        return judge
+    return dataclasses.replace(judge, threshold=least, threshold_without_answer=least)
+
+
+def student(config: Config, pool: Pool, path: str, spec: StudentSpec) -> ModelJudge:
+    weights = role_model(config, pool, path, "judge").chat().inner
+    return _model_judge(config, cached(config, pool, weights, "judge"), spec)
+
+
+def _model_judge(config: Config, model: CachedChat, spec: StudentSpec) -> ModelJudge:
+    settings, thresholds = config.judge, (spec.threshold, spec.threshold_without_answer)
+    sizes = (settings.max_tokens, settings.reply_tokens)
+    return ModelJudge(model, spec.instructions, *sizes, settings.show_answer, *thresholds)
+
+
+def answer_judge(config: Config, pool: Pool, falls_back: bool = True) -> AnswerJudge:
+    by_f1 = F1Threshold(config.correct_f1)
+    if config.correctness == "f1":
+        return by_f1
+    outages = OutageMeter("the judge of answers", config.max_outage_rate)
+    return ModelAnswerJudge(
+        large_chat(config, pool, "correctness=judge"), by_f1, outages, falls_back
+    )
+
+
+def large_chat(config: Config, pool: Pool, needed_by: str) -> CachedChat:
+    """The large judge where there is one, else the teacher. A student knows one task alone."""
+    if config.labeller not in ("local", "endpoint") and config.teacher.kind == "scripted":
+        raise SmartSearchError(
+            f"{needed_by} needs a language model: a local or endpoint judge or teacher."
+        )
+    return chat(config, pool, "judge", config.labeller)
+
+
+def require_hops(kind: JudgeKind, logged: Iterable[Trace]) -> None:
+    """In logs, the evidence judge leaves the questions without hops unjudged."""
+    if kind == "evidence" and not any(trace.question.hops for trace in logged):
+        raise SmartSearchError(
+            "The evidence judge needs gold hops, and none of these questions has any. Name their "
+            "file in data.train or data.eval, or choose another judge, such as judge=cross_encoder."
+        )
+
+
+async def prepare_to_judge(
+    config: Config, pool: Pool, kind: JudgeKind, logged: Iterable[Trace]
+) -> Grader:
+    """Finds what would stop the judging of logs, before any model is loaded."""
+    require_hops(kind, logged)
+    lenient = grader(config, pool, kind, lenient=True)
+    await greet_endpoints(pool)
+    return lenient
+
+
+def rewriter(
+    config: Config, pool: Pool, questions: Iterable[Question], beside: JudgeKind | None = None
+) -> Rewriter:
+    """`questions` are for the evidence rewriter, which reads their hops."""
+    kind, settings, beside = config.rewriter.kind, config.judge, beside or config.judge.kind
+    sizes = (settings.max_tokens, settings.reply_tokens)
+    if kind == "custom":
+        own: Rewriter = build_plugin("rewriter.custom", config.rewriter.custom, "rewrite")
+        return own
+    if kind == "evidence" or (kind == "judge" and beside == "evidence"):
+        return EvidenceRewriter({question.id: question for question in questions})
+    if kind != "judge":
+        instructions = settings.instructions or INSTRUCTIONS
+        return ModelRewriter(chat(config, pool, "rewriter", kind), instructions, *sizes)
+    if not isinstance(judge := _judge(config, pool, beside), ModelJudge):
+        raise SmartSearchError(
+            f"judge={beside} cannot rewrite queries. Choose rewriter=evidence, teacher, local, "
+            "endpoint or custom."
+        )
+    return ModelRewriter(judge.chat, judge.instructions, *sizes)
+
+
+def rollout_key(config: Config, pool: Pool) -> object:
+    """All that shapes a graded rollout, besides its model and its question."""
+    return sampling_key(config, pool), grader(config, pool).cache_key
+
+
+def reward(config: Config) -> Callable[[Graded], Reward]:
+    rule = config.reward
+    return build_plugin("reward.custom", rule.custom, "__call__") if rule.custom else rule
+
+
+def advantage(config: Config) -> Advantage | None:
+    """None where `rl.verl` asks for one of verl's own."""
+    if own := config.rl.advantage:
+        return cast(Advantage, build_plugin("rl.advantage", own, "__call__"))
+    return None if any(map(_VERLS_ADVANTAGE.match, config.rl.verl)) else GroupAdvantage()

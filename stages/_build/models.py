@@ -1,0 +1,107 @@
+"""Builds the policy's model, and the chats of the models that teach, judge and write."""
+
+import asyncio
+from pathlib import Path
+from typing import Literal
+
+from smartsearch._base import OutageError, SmartSearchError
+from smartsearch._base.files import locate, read_document, reading
+from smartsearch._runs.cache import DiskStore
+from smartsearch.agent import Model
+from smartsearch.agent._model import Serving
+from smartsearch.agent._tags import INSTRUCTIONS, ProtocolSpec
+from smartsearch.llm import CachedChat
+from smartsearch.llm._chat import Chat, ChatRequest
+from smartsearch.llm._endpoint import EndpointChat, LlmSettings
+from smartsearch.llm._local_chat import LocalChat
+from smartsearch.train._verl_settings import PROMPT_TOKENS
+from stages._config import Config
+from stages._pool import Pool
+
+Role = Literal["policy", "teacher", "judge", "rewriter", "writer", "reference"]
+Use = Literal["policy", "judge", "teacher", "labeller"]
+
+
+def model(config: Config, pool: Pool, path: str) -> Model:
+    """Never a shared one, because a stage may put other weights at that path."""
+    spec, asked = _saved_spec(config, path), config.model
+    if asked.protocol not in (None, spec.name):
+        spec = ProtocolSpec(INSTRUCTIONS[asked.protocol], asked.protocol)
+    if asked.prompt is not None:
+        with reading(asked.prompt):
+            spec = ProtocolSpec(read_document(locate(asked.prompt)), spec.name)
+    pool.policies.append(_model(config, path, spec, "policy"))
+    return pool.policies[-1]
+
+
+def role_model(config: Config, pool: Pool, path: str, use: Use) -> Model:
+    """Roles that name the same local model share its weights."""
+    return pool.once((Model, path), lambda: _model(config, path, _saved_spec(config, path), use))
+
+
+def _saved_spec(config: Config, path: str) -> ProtocolSpec:
+    return ProtocolSpec.saved_with(Path(path)) or ProtocolSpec(config.model.instructions)
+
+
+def _model(config: Config, path: str, spec: ProtocolSpec, use: Use) -> Model:
+    judge, response = config.judge, max(config.agent.response_tokens, config.eval.response_tokens)
+    longest = max(
+        PROMPT_TOKENS + response, judge.max_tokens + judge.reply_tokens + judge.thinking_tokens
+    )
+    return Model(path, config.hardware, None, spec, Serving(use, longest, Path(config.run_dir)))
+
+
+def use_of(role: Role, config: Config) -> Use:
+    if role in ("teacher", "writer"):
+        return "teacher"
+    return "labeller" if role == "judge" and config.judge.kind == "student" else "judge"
+
+
+def chat(config: Config, pool: Pool, role: Role, kind: str) -> CachedChat:
+    """The model of `role`'s section. Any kind but `local` and `endpoint` is the teacher's."""
+    if kind in ("local", "endpoint"):
+        return pool.once(role, lambda: cached(config, pool, _chat(config, pool, role, kind), role))
+    if config.teacher.kind == "scripted":
+        raise SmartSearchError(
+            f"The {role} is to be the teacher's model, but the teacher is scripted. "
+            "Choose teacher=local or teacher=endpoint."
+        )
+    return chat(config, pool, "teacher", config.teacher.kind)
+
+
+def cached(config: Config, pool: Pool, inner: Chat, role: Role) -> CachedChat:
+    """Another model may answer to an endpoint's name tomorrow, unless it has a revision."""
+    settings: LlmSettings = getattr(config, role)
+    is_known = isinstance(inner, LocalChat) or settings.revision
+    folder = Path(config.cache_dir) if is_known else pool.run_cache
+    cache = DiskStore(folder / "replies") if settings.cache and folder else None
+    return CachedChat(inner, cache, settings.thinking_tokens)
+
+
+def _chat(config: Config, pool: Pool, role: Role, kind: str) -> Chat:
+    settings: LlmSettings = getattr(config, role)
+    if not settings.model:
+        raise SmartSearchError(f"A {kind} {role} needs {role}.model=.")
+    if kind == "local":
+        local = role_model(config, pool, settings.model, use_of(role, config))
+        options = settings.extra_body.get("chat_template_kwargs", {})
+        return LocalChat(local, (local.cache_key, options), options)
+    if not settings.base_url:
+        raise SmartSearchError(f"An endpoint as {role} needs {role}.base_url=.")
+    return EndpointChat(role, settings, Path(config.run_dir) / "spending.json")
+
+
+async def greet_endpoints(pool: Pool) -> None:
+    """Brings a wrong key, name or address to light now. It is never cached.
+
+    A run that has begun may be done with a server, which may then be down.
+    """
+    request = ChatRequest(({"role": "user", "content": "Say OK."},), max_tokens=16)
+    remote = (each.inner for each in pool.each(CachedChat) if isinstance(each.inner, EndpointChat))
+    ends = await asyncio.gather(*(each.reply(request) for each in remote), return_exceptions=True)
+    cache = pool.run_cache
+    has_begun = cache and (cache.exists() or cache.with_name("run.json").exists())
+    faults = [end for end in ends if isinstance(end, BaseException)]
+    if faults := [f for f in faults if not (has_begun and isinstance(f, OutageError))]:
+        others = (fault for fault in faults if not isinstance(fault, SmartSearchError))
+        raise next(others, SmartSearchError("\n".join(map(str, faults))))

@@ -1,0 +1,182 @@
+"""Builds the retriever, the wrappers around it, and the agent's tools."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from smartsearch._base import SmartSearchError, digest, say
+from smartsearch._base.files import locate, reading
+from smartsearch._base.hashing import key_of
+from smartsearch._base.keys import check_url, read_key
+from smartsearch._base.text import WORDS_VERSION
+from smartsearch._runs.cache import DiskStore
+from smartsearch._runs.outages import OutageMeter
+from smartsearch.agent import SearchTool, Tool
+from smartsearch.llm._checkpoints import model_key
+from smartsearch.llm._usage import Budget
+from smartsearch.retrieval import Retriever
+from smartsearch.retrieval import _guards as guards
+from smartsearch.retrieval._blocking import Blocked, BlockList
+from smartsearch.retrieval._cross_encoder import CrossEncoder
+from smartsearch.retrieval._http_api import HttpApi
+from smartsearch.retrieval._http_client import HttpRetriever
+from smartsearch.retrieval._index import Index
+from smartsearch.retrieval._ranking import Reranked
+from smartsearch.retrieval._retriever import ServerLimits
+from stages._build.plugins import build_plugin
+from stages._build.sources import data
+from stages._config import Config
+from stages._pool import Pool, shared
+
+_SHARED_URL, _SHARED_TOKEN = "SMARTSEARCH_SHARED_URL", "SMARTSEARCH_SHARED_TOKEN"
+_SHARED_API = HttpApi({"query": "{query}", "top_n": "{k}"}, "@", route="/search")
+_SERVICE_SECONDS = 24 * 3600
+_SHARED_TIMEOUT = 3600  # It is our own parent, which may be slow and cannot be gone.
+
+
+@shared
+def index(config: Config, pool: Pool) -> Index:
+    given = data(config, pool)
+    find_corpus = (lambda: given.corpus) if given.has_corpus else None
+    cache, device = Path(config.cache_dir), config.hardware.device
+    return Index(config.retriever, cache, find_corpus, given.names_corpus, device)
+
+
+def prepare_search(config: Config, pool: Pool) -> None:
+    """Builds the index, or finds what is wrong with the settings of a service or a tool."""
+    tools(config, pool)
+    if config.retriever.is_local:
+        index(config, pool).build()
+        if (k := config.retriever.top_k) > (size := len(index(config, pool).store)):
+            say(f"retriever.top_k={k} is above the corpus's {size} passages, so all are shown.")
+
+
+@shared
+def tools(config: Config, pool: Pool) -> tuple[Tool, ...]:
+    """Search, and then the user's own."""
+    own = (build_plugin(f"tools.{name}", given, "spec") for name, given in config.tools.items())
+    return search_tool(config, pool), *own
+
+
+@shared
+def search_tool(config: Config, pool: Pool) -> SearchTool:
+    settings, refusals = config.retriever, OutageMeter("the retriever", config.max_outage_rate)
+    return SearchTool(retriever(config, pool), settings.top_k, settings.passage_words, refusals)
+
+
+@shared
+def retriever(config: Config, pool: Pool) -> Retriever:
+    """A cached search is free and unpaced, and a block list costs nothing."""
+    settings, found = config.retriever, live_retriever(config, pool)
+    is_known = settings.is_local or settings.revision
+    folder = Path(config.cache_dir) if is_known else pool.run_cache
+    if settings.cache and folder:
+        store = DiskStore(folder / "searches", None if is_known else _SERVICE_SECONDS)
+        words = [WORDS_VERSION] * settings.matches_words
+        found = guards.Cached(found, store, (*_ranking_key(config, pool), *words))
+    return Blocked(found, BlockList(settings.block), settings.top_k) if settings.block else found
+
+
+def live_retriever(config: Config, pool: Pool) -> Retriever:
+    """With no cache. Each retry is paced."""
+    settings = config.retriever
+    service = _api(config)[0] if settings.kind == "http" else "the index"
+    found: Retriever
+    if url := os.environ.get(_SHARED_URL):
+        found = HttpRetriever(_SHARED_API, url, os.environ[_SHARED_TOKEN], _SHARED_TIMEOUT)
+    else:
+        found = _ranker(config, pool)
+    if rate := settings.requests_per_minute:
+        found = guards.RateLimited(found, rate, DiskStore(Path(config.cache_dir, "pace")), service)
+    found = guards.Retrying(found, settings.patience)
+    if settings.price:
+        ledger = Path(config.run_dir) / "spending.json"
+        budget = Budget(ledger, f"Searching {service}", settings.max_cost)
+        found = guards.Budgeted(found, budget, settings.price / 1000)
+    return found
+
+
+@contextmanager
+def serve_index(config: Config, pool: Pool) -> Iterator[dict[str, str]]:
+    """Serves the index to child processes that have the yielded variables."""
+    if not config.retriever.is_local:
+        yield {}
+        return
+    from smartsearch.retrieval._hosting import serving
+    from smartsearch.retrieval._server import make_app
+
+    k, token = config.retriever.top_k, secrets.token_urlsafe()
+    limits = ServerLimits(max_body_kb=64, max_queries=1, max_k=2 * k)
+    with serving(make_app(_ranker(config, pool), limits, k, token=token)) as url:
+        yield {_SHARED_URL: url, _SHARED_TOKEN: token}
+
+
+@shared
+def _ranker(config: Config, pool: Pool) -> Retriever:
+    found, settings = _source(config, pool), config.retriever
+    if not settings.reranker:
+        return found
+    return Reranked(found, CrossEncoder(settings.reranker, config.hardware.device), settings.depth)
+
+
+@shared
+def _source(config: Config, pool: Pool) -> Retriever:
+    if (settings := config.retriever).is_local:
+        return index(config, pool)
+    if settings.kind == "custom":
+        own: Retriever = build_plugin("retriever.custom", settings.custom, "search")
+        return own
+    (url, api), key = _api(config), read_key(settings.api_key_env, "retriever.api_key_env")
+    return HttpRetriever(api, url, key, settings.timeout, settings.concurrency)
+
+
+def _api(config: Config) -> tuple[str, HttpApi]:
+    if (api := config.retriever.api) is None:
+        raise SmartSearchError("retriever=http needs retriever.api=, a YAML file of its fields.")
+    if not isinstance(api, HttpApi):
+        with reading(api):
+            api = msgspec.yaml.decode(locate(api).read_bytes(), type=HttpApi)
+    if not (url := config.retriever.url or api.url):
+        raise SmartSearchError("This retriever needs retriever.url=.")
+    with reading("retriever.api"):
+        check_url(url, "url")
+    return url, api
+
+
+def _ranking_key(config: Config, pool: Pool) -> tuple[object, ...]:
+    settings, source = config.retriever, key_of(_source(config, pool))
+    reranker = settings.reranker and model_key(settings.reranker)
+    depth = (reranker or settings.kind == "hybrid") and settings.depth
+    return (
+        settings.kind,
+        (source, settings.revision) if settings.revision else source,
+        reranker,
+        depth,
+    )
+
+
+def search_key(config: Config, pool: Pool) -> object:
+    """All that shapes what the tools show, but for BM25's words: no cause to train again."""
+    settings, own = config.retriever, map(key_of, tools(config, pool)[1:])
+    return _ranking_key(config, pool), settings.block, settings.top_k, settings.passage_words, *own
+
+
+def results_key(config: Config, pool: Pool) -> object:
+    """The same with them, for scores."""
+    key = search_key(config, pool)
+    return (key, WORDS_VERSION) if config.retriever.matches_words else key
+
+
+def sampling_key(config: Config, pool: Pool) -> object:
+    """All that shapes a rollout, besides its model and its question."""
+    return search_key(config, pool), config.agent.cache_key, config.seed
+
+
+def corpus_key(config: Config, pool: Pool) -> str:
+    """A service is known by its address and its revision."""
+    is_local = config.retriever.is_local
+    return digest(index(config, pool).corpus if is_local else _ranking_key(config, pool)[1])

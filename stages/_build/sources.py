@@ -1,0 +1,52 @@
+"""Builds a run's questions and corpus, and reads its logs."""
+
+import dataclasses
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import astuple, replace
+
+from smartsearch._base import SmartSearchError, say, seeded_sample
+from smartsearch._data.sources import Data
+from smartsearch._lab.world import generate_world
+from smartsearch.logs import Logs, Trace, read_logs
+from stages._config import Config
+from stages._pool import Pool, shared
+
+_FAULTS_SHOWN = 10
+
+
+@shared
+def data(config: Config, pool: Pool) -> Data:
+    generate = partial(generate_world, *astuple(world)) if (world := config.data.world) else None
+    return Data(config.data, config.seed, Path(config.cache_dir), config.predictions, generate)
+
+
+@shared
+def logs(config: Config, pool: Pool) -> Logs:
+    """Each trace has the gold data of the run's question with its text, since ids differ."""
+    if not config.traces:
+        raise SmartSearchError("Name a log, a folder of logs or a run folder in traces=.")
+    sources = [config.traces] if isinstance(config.traces, str) else config.traces
+    found = read_logs(
+        *sources, tool_names=config.tool_names, query_arguments=config.query_arguments
+    )
+    known, traces = data(config, pool).splits.by_text, list[Trace]()
+    for trace in found.traces:
+        question = replace(known.get(trace.question.text, trace.question), id=trace.question.id)
+        traces.append(dataclasses.replace(trace, question=question))
+    for fault in found.malformed[:_FAULTS_SHOWN]:
+        say(f"Skipped {fault}", "yellow")
+    if len(found.malformed) > _FAULTS_SHOWN:
+        say(f"Skipped {len(found.malformed) - _FAULTS_SHOWN} more.", "yellow")
+    if others := dict(found.other_tools.most_common(_FAULTS_SHOWN)):
+        say(f"Calls of these tools were passed over, as tool_names lacks them: {others!s:.400}")
+    if not any(trace.trajectory.rounds for trace in traces):
+        raise SmartSearchError(
+            f"No search with results was found in {', '.join(sources)} ({len(traces)} readable "
+            f"trajectories, {len(found.malformed)} malformed). A search tool is known by "
+            f"tool_names=[{','.join(config.tool_names)}]."
+        )
+    questions = {trace.question.id: trace.question for trace in traces}.values()
+    kept = {question.id for question in seeded_sample(questions, config.data.limit, "eval")}
+    return dataclasses.replace(found, traces=[t for t in traces if t.question.id in kept])

@@ -1,0 +1,1 @@
+"""What commands share: Hydra, sweeps and checks."""

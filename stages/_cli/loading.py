@@ -1,0 +1,94 @@
+"""Turns Hydra's config into a checked `Config`."""
+
+import os.path
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import hydra
+import msgspec
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
+from hydra.plugins.search_path_plugin import SearchPathPlugin
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from smartsearch._base import SmartSearchError
+from smartsearch._runs.stored import own, write_whole
+from stages._config import Config
+
+# Absolute, because `pkg://conf` would find a user's own conf.py first.
+CONF = Path(__file__).resolve().parents[2] / "conf"
+# Free text, which Hydra's override grammar would split at commas or read as numbers.
+_TEXT_KEYS = ("question",)
+
+
+class _UsersConfigs(SearchPathPlugin):
+    """`+exp=mine` finds `conf/exp/mine.yaml` in the working folder, and so for every group."""
+
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        # Hydra asks its plugins about every program in the process, a user's own too.
+        is_ours = any(entry.path.endswith(str(CONF)) for entry in search_path.get_path())
+        if is_ours and (folder := Path("conf").resolve()).is_dir() and folder != CONF:
+            search_path.append("yours", f"file://{folder}")
+
+
+Plugins.instance().register(_UsersConfigs)
+
+
+def load_config(command: str, overrides: Sequence[str] = ()) -> Config:
+    """The config that `python -m stages.<command> <overrides>` would run with."""
+    shared = GlobalHydra.instance()
+    theirs, shared.hydra = shared.hydra, None  # The caller may be a Hydra program itself.
+    try:
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            return check(hydra.compose(command, [quote_text(override) for override in overrides]))
+    finally:
+        GlobalHydra.instance().hydra = theirs
+
+
+def check(raw: DictConfig) -> Config:
+    try:
+        values = OmegaConf.to_container(raw, resolve=True, throw_on_missing=True)
+        return msgspec.convert(_expand_home(values), Config)
+    except (msgspec.ValidationError, OmegaConfBaseException) as error:
+        raise SmartSearchError(f"Bad config: {str(error).replace('`$.', '`')}") from error
+
+
+def quote_text(override: str) -> str:
+    """Makes a free-text override literal, so that the shell's quotes are all that it needs."""
+    key, _, text = override.partition("=")
+    if key not in _TEXT_KEYS:
+        return override
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" and text[0] not in text[1:-1]:
+        text = text[1:-1]
+    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    return "{}='{}'".format(key, re.sub(r"(\\*)('|\Z)", _escape_quote, text))
+
+
+def _escape_quote(match: re.Match[str]) -> str:
+    return match[1] * 2 + ("\\'" if match[2] else "")
+
+
+def _expand_home(value: Any) -> Any:
+    """Ray's workers have a private home folder, so `~` must be gone before they see a path."""
+    if isinstance(value, dict):
+        return {key: _expand_home(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand_home(item) for item in value]
+    if isinstance(value, str) and value.startswith("~/"):
+        return os.path.expanduser(value)  # noqa: PTH111
+    return value
+
+
+def save(config: Config, path: Path) -> None:
+    write_whole(own(path, _is_saved_config), [msgspec.yaml.encode(config)])
+
+
+def _is_saved_config(path: Path) -> bool:
+    """Ours is whole, where a user's holds only what they change."""
+    lines = path.read_bytes().splitlines() if path.is_file() else []
+    keys = {line.partition(b":")[0] for line in lines}
+    return keys >= {b"run_dir", b"cache_dir", b"max_outage_rate", b"correct_f1", b"hardware"}

@@ -1,0 +1,133 @@
+"""A Hydra sweep (`-m`): a folder for each job, and one table at the end."""
+
+import re
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from textwrap import shorten
+from typing import ClassVar
+from uuid import uuid4
+
+import msgspec
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.experimental.callback import Callback
+from msgspec.structs import replace
+from omegaconf import DictConfig
+
+from smartsearch._base import SmartSearchError, digest, heading, say, show_table
+from smartsearch._evaluation.scoreboard import Scoreboard, is_latest
+from smartsearch._evaluation.summary import Scores
+from smartsearch._runs.reports import report_path, save_report
+from smartsearch._runs.stored import read_versioned
+from stages._cli import loading, run_info
+from stages._config import Config
+
+FORMAT = 1
+_OUTCOME = "job.json"
+_UNFIT_FOR_A_NAME = re.compile(r"[^\w.=+-]")
+_LONGEST_NAME = 100
+
+
+class Job(msgspec.Struct, frozen=True):
+    """`settings` are the swept ones. `error` is None once the job has finished."""
+
+    launch: str
+    number: int
+    settings: dict[str, str]
+    error: str | None = "it was killed"
+    scores: dict[str, Scores] = {}
+    format: int = FORMAT
+
+
+@dataclass
+class Sweep:
+    """It travels to each job with the task function, and outcomes come back as files.
+
+    The keys in `named_by` count as swept, also with one value. `show` replaces the closing table.
+    """
+
+    folder: Path | None = None
+    keys: list[str] = field(default_factory=list)
+    named_by: Sequence[str] = ()
+    show: Callable[[Path, Mapping[str, Job]], None] | None = None
+    launch: str = field(default_factory=lambda: uuid4().hex)
+
+    def run_job(self, raw: DictConfig, run: Callable[[Config, list[str], Path], None]) -> None:
+        assert self.folder is not None
+        hydra = HydraConfig.get()
+        overrides = list(hydra.overrides.task)
+        given = {run_info.override_key(word): word.partition("=")[2] for word in overrides}
+        job = Job(self.launch, int(hydra.job.num), {key: given[key] for key in self.keys})
+        folder = self.folder / folder_name(job.settings)
+        folder.mkdir(parents=True, exist_ok=True)
+        save_report(folder / _OUTCOME, job)
+        heading(f"Job {folder.name}")
+        try:
+            raw.run_dir = str(folder)  # Before the keys that refer to it are resolved.
+            config = loading.check(raw)
+            # A sweep inside a run's own folder starts from that run.
+            earlier = config.from_run or (str(self.folder) if run_info.read(self.folder) else None)
+            run(replace(config, from_run=earlier), overrides, self.folder)
+            job = replace(job, error=None, scores=Scoreboard(folder).entries())
+        except (SmartSearchError, OSError) as error:
+            say(f"The job failed: {error}", "red")
+            job = replace(job, error=str(error))
+        except Exception as error:
+            say(traceback.format_exc(), "red")
+            job = replace(job, error=repr(error))
+        save_report(folder / _OUTCOME, job)
+
+    def conclude(self) -> None:
+        if self.folder is None:
+            return
+        paths = (report_path(folder / _OUTCOME) for folder in self.folder.glob("*/"))
+        found = ((read_versioned(p, Job, FORMAT), p.parent.name) for p in paths if p.exists())
+        ours = sorted((job.number, name, job) for job, name in found if job.launch == self.launch)
+        if not (jobs := {name: job for _, name, job in ours}):
+            return
+        path = save_report(self.folder / "sweep.json", {"format": FORMAT, "jobs": jobs})
+        if self.show:
+            self.show(self.folder, jobs)
+        else:
+            _show(self.keys, list(jobs.values()))
+        if failed := sum(job.error is not None for job in jobs.values()):
+            raise SmartSearchError(f"{failed} of {len(jobs)} jobs failed. See {path}.")
+
+
+class Planner(Callback):
+    """Hydra shows the sweep as a whole to its callbacks alone. This one fills in `sweep`."""
+
+    sweep: ClassVar[Sweep] = Sweep()
+
+    def on_multirun_start(self, config: DictConfig, **_: object) -> None:
+        hydra = config.hydra
+        preset = (f"{key}={value}" for key, value in (hydra.sweeper.params or {}).items())
+        parsed = OverridesParser.create().parse_overrides([*preset, *hydra.overrides.task])
+        is_swept = {override.key_or_group: override.is_sweep_override() for override in parsed}
+        self.sweep.keys = [key for key in is_swept if is_swept[key] or key in self.sweep.named_by]
+        self.sweep.folder = Path(hydra.sweep.dir).expanduser()
+
+
+def _show(keys: Sequence[str], jobs: Sequence[Job]) -> None:
+    entries = dict.fromkeys(entry for job in jobs for entry in job.scores)
+    models = [entry for entry in entries if entry not in ("constant", "base", "teacher")]
+    models = list(filter(is_latest, models))
+
+    def row(job: Job) -> list[object]:
+        scores = (job.scores.get(name) for name in models)
+        metrics = [figure for s in scores for figure in ((s.em, s.f1) if s else (None, None))]
+        outcome = "done" if job.error is None else f"failed: {shorten(job.error, 90)}"
+        return [*job.settings.values(), *metrics, outcome]
+
+    heading("The sweep")
+    columns = [f"{name} {figure}" for name in models for figure in ("EM", "F1")]
+    show_table([*keys, *columns, "outcome"], map(row, jobs))
+
+
+def folder_name(settings: Mapping[str, str]) -> str:
+    """The same for the same values, so that a longer sweep finds its finished jobs."""
+    words = "+".join(f"{key}={value}" for key, value in settings.items()) or "job"
+    plain = _UNFIT_FOR_A_NAME.sub("_", words)[:_LONGEST_NAME]
+    return plain if plain == words else f"{plain}-{digest(words)[:8]}"

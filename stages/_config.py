@@ -1,0 +1,321 @@
+"""The shape of the config. `conf/common.yaml` has the values, and says what each key means."""
+
+from pathlib import Path
+from typing import Annotated, Any, Final, Literal
+
+from msgspec import Meta, field
+
+from judge import RewardRule
+from smartsearch._base.keys import VariableName, check_url
+from smartsearch._base.settings import Count, Natural, NonNegative, Positive, Settings, Share
+from smartsearch._data.sources import DataSettings
+from smartsearch.agent import Limits
+from smartsearch.agent._harness.settings import HarnessSettings
+from smartsearch.agent._tags import ProtocolName
+from smartsearch.llm import Hardware
+from smartsearch.llm._endpoint import LlmSettings
+from smartsearch.retrieval._http_api import HttpApi
+from smartsearch.retrieval._retriever import IndexSettings, ServerLimits
+from smartsearch.train import GrpoSettings, TrainSettings
+from smartsearch.train._jobs import Watch
+
+LabellingKind = Literal["evidence", "cross_encoder", "local", "endpoint", "teacher", "custom"]
+JudgeKind = Literal[LabellingKind, "student"]
+Stage = Literal["sft", "dpo", "rl"]
+STAGES: Final = ("sft", "dpo", "rl")
+
+
+class ModelConfig(Settings, frozen=True):
+    path: str
+    instructions: str
+    protocol: ProtocolName | None
+    prompt: str | None
+
+
+class PolicyConfig(LlmSettings, frozen=True):
+    kind: Literal["local", "endpoint"]
+    instructions: str | None
+    native_tools: bool
+    context_tokens: Annotated[int, Meta(ge=64)]
+
+
+class TeacherConfig(LlmSettings, frozen=True):
+    kind: Literal["scripted", "local", "endpoint"]
+    instructions: str | None
+    native_tools: bool
+    careless_rate: Share
+    fault_rate: Share
+
+
+class JudgeConfig(LlmSettings, frozen=True):
+    kind: JudgeKind
+    custom: dict[str, Any] | None
+    rounds: bool
+    max_repeated: Natural
+    show_answer: bool
+    instructions: str | None
+    max_tokens: Count
+    reply_tokens: Count
+    threshold: Share | None
+    cross_encoder: str
+    path: str | None
+    teacher: LabellingKind | None
+
+
+class RewriterConfig(LlmSettings, frozen=True):
+    kind: Literal["judge", "teacher", "evidence", "local", "endpoint", "custom"]
+    custom: dict[str, Any] | None
+
+
+class RewardConfig(RewardRule, frozen=True):
+    KEYED = "process per_round correct_floor wrong_cap format allow_overlap continuous custom"
+    custom: dict[str, Any] = field(default_factory=dict)
+
+
+class WriterConfig(LlmSettings, frozen=True):
+    kind: Literal["facts", "teacher", "local", "endpoint"]
+
+
+class ReferenceConfig(LlmSettings, frozen=True):
+    kind: Literal["writer", "teacher", "local", "endpoint"]
+
+
+class EvalConfig(Settings, frozen=True):
+    split: Literal["eval", "valid"]
+    max_searches: Count
+    response_tokens: Count
+    baselines: tuple[Literal["closed_book", "retrieve_once"], ...]
+    slice_by: tuple[str, ...]
+    write_runs: bool
+
+
+class WorldConfig(Settings, frozen=True):
+    seed: int
+    train: Count
+    eval: Count
+    hops: Annotated[int, Meta(ge=2)]
+    namesake_share: Share
+    namesakes: Annotated[int, Meta(ge=0, le=15)]
+
+
+class DataConfig(DataSettings, frozen=True):
+    pages: str | None
+    facts: tuple[str, ...]
+    world: WorldConfig | None
+
+
+class RetrieverConfig(IndexSettings, frozen=True):
+    custom: dict[str, Any] | None
+    top_k: Count
+    passage_words: Count | None
+    reranker: str | None
+    url: str | None
+    revision: str | int | None
+    api: HttpApi | str | None
+    api_key_env: VariableName | None
+    concurrency: Count
+    timeout: Positive
+    patience: NonNegative
+    cache: bool
+    requests_per_minute: Positive | None
+    price: NonNegative
+    max_cost: NonNegative | None
+    block: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if self.max_cost is not None and not self.price:
+            raise ValueError("max_cost needs price")
+        if self.url is not None:
+            check_url(self.url, "url")
+            if self.kind != "http":
+                raise ValueError("url needs retriever=search_r1, smartsearch, serper or http")
+
+    @property
+    def is_local(self) -> bool:
+        return self.kind not in ("http", "custom")
+
+    @property
+    def matches_words(self) -> bool:
+        return self.kind in ("bm25", "hybrid")
+
+
+class ServeConfig(ServerLimits, frozen=True):
+    token_env: VariableName | None
+    cached_queries: Natural
+
+
+class SynthesisConfig(Settings, frozen=True):
+    hops: Annotated[int, Meta(ge=2, le=12)]
+    questions: Count | None
+    candidates: Count | None
+    eval_share: Share
+    wave: Count
+    pages: Count
+    links: Count
+    reply_tokens: Count
+
+
+class PretrainConfig(Settings, frozen=True):
+    seed: Natural
+    width: Annotated[int, Meta(ge=8, multiple_of=8)]
+    layers: Count
+    hops: Annotated[int, Meta(ge=2)]
+    readings: Count
+    train: TrainSettings
+
+
+class DistillConfig(Settings, frozen=True):
+    model: str
+    instructions: str | None
+    questions: Count | None
+    samples: Count
+    test_samples: Count
+    train_on: Literal["teacher", "policy"]
+    test_on: Literal["teacher", "policy"]
+    fault_rate: Share
+    held_out_share: Annotated[float, Meta(gt=0, lt=0.5)]
+    rounds: Annotated[int, Meta(ge=2)] | None
+    advised_rounds: Count | None
+    test_rounds: Annotated[int, Meta(ge=2)]
+    withhold_answer: Share
+    train: TrainSettings
+
+
+class FineFilterConfig(Settings, frozen=True):
+    enabled: bool
+    rubric: str | None
+    criticised: Count
+    masked_share: Share
+    reply_tokens: Count
+
+
+class SftConfig(Settings, frozen=True):
+    questions: Count | None
+    samples: Count
+    screen_queries: bool
+    drop_loops: bool
+    drop_duplicates: bool
+    least_calls: Natural
+    fine_filter: FineFilterConfig
+    train: TrainSettings
+
+
+class DpoConfig(Settings, frozen=True):
+    questions: Count | None
+    samples: Count
+    rewrite: bool
+    rank_by_queries: bool
+    beta: Positive
+    lora_rank: Count
+    train: TrainSettings
+
+
+class RlConfig(GrpoSettings, frozen=True, forbid_unknown_fields=True):
+    KEYED = (
+        "questions attempts wave group_size branches train_rewrites learning_rate epochs "
+        "batch_size mini_batch_size clip kl save_every valid_questions oversample "
+        "importance_cap verl"
+    )
+    questions: Count
+    attempts: Natural
+    wave: Count
+    branches: Natural
+    valid_questions: Natural
+    advantage: dict[str, Any] = field(default_factory=dict)
+
+
+class ClimbConfig(Settings, frozen=True):
+    rounds: Count
+    most_pass_rate: Share
+    least_calls: Natural
+    least_pool: Count
+    train: TrainSettings
+
+
+class PublishedScores(Settings, frozen=True):
+    em: float
+    f1: float
+
+
+class ArmConfig(Settings, frozen=True):
+    """It is scored after `stage`, and compared with the arms that it is `against`."""
+
+    stage: Stage
+    against: tuple[str, ...] = ()
+    published: PublishedScores | None = None
+
+
+class Config(Settings, frozen=True):
+    name: str
+    run_dir: str
+    from_run: str | None
+    seed: Annotated[int, Meta(ge=0, lt=2**32)]
+    cache_dir: str
+    max_outage_rate: Annotated[float, Meta(ge=0, lt=1)]
+    model: ModelConfig
+    data: DataConfig
+    retriever: RetrieverConfig
+    agent: Limits
+    tools: dict[str, dict[str, Any]]
+    policy: PolicyConfig
+    teacher: TeacherConfig
+    judge: JudgeConfig
+    rewriter: RewriterConfig
+    writer: WriterConfig
+    reference: ReferenceConfig
+    synthesis: SynthesisConfig
+    correctness: Literal["f1", "judge"]
+    correct_f1: Annotated[float, Meta(gt=0, le=1)]
+    reward: RewardConfig
+    traces: str | tuple[str, ...] | None
+    tool_names: tuple[str, ...]
+    query_arguments: tuple[str, ...]
+    pretrain: PretrainConfig | None
+    distill: DistillConfig
+    sft: SftConfig
+    dpo: DpoConfig
+    rl: RlConfig
+    climb: ClimbConfig
+    eval: EvalConfig
+    harness: HarnessSettings
+    report_size: Count
+    watch: Watch
+    hardware: Hardware
+    # Keys that single commands add.
+    stages: Annotated[tuple[Stage, ...], Meta(min_length=1)] = STAGES
+    question: str | None = None
+    predictions: str | None = None
+    retriever_only: bool = False
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] = 8000
+    serve: ServeConfig | None = None
+    runs: tuple[str, ...] = ()
+    sheets: tuple[str, ...] = ()
+    raters: tuple[Literal[JudgeKind, "novelty"], ...] | None = None
+    min_kappa: Annotated[float, Meta(ge=-1, le=1)] | None = None
+    sheet_size: Count = 100
+    arm: ArmConfig | None = None
+
+    @property
+    def pretraining(self) -> PretrainConfig | None:
+        """It gives way as soon as `model.path` names another model."""
+        is_own = Path(self.model.path) == Path(self.run_dir, "base/model")
+        return self.pretrain if is_own else None
+
+    @property
+    def student(self) -> Path | None:
+        if self.judge.path:
+            return Path(self.judge.path)
+        folders = (Path(run) / "judge/model" for run in (self.run_dir, self.from_run) if run)
+        return next((folder for folder in folders if folder.is_dir()), None)
+
+    @property
+    def lacks_student(self) -> bool:
+        return self.judge.kind == "student" and self.student is None
+
+    @property
+    def labeller(self) -> JudgeKind:
+        """The judge that a student learns from."""
+        if self.judge.kind != "student":
+            return self.judge.kind
+        return self.judge.teacher or ("evidence" if self.teacher.kind == "scripted" else "teacher")

@@ -1,0 +1,110 @@
+"""Builds the graph of pages, the writer and the reference model that a config names."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from smartsearch._base import SmartSearchError, digest
+from smartsearch._base.files import locate
+from smartsearch._data.questions import read_questions
+from smartsearch._lab.world import World
+from smartsearch._synthesis import prompts
+from smartsearch._synthesis.chains import Writer
+from smartsearch._synthesis.evidence import with_evidence
+from smartsearch._synthesis.fact_writer import FactWriter
+from smartsearch._synthesis.folders import read_page_folder
+from smartsearch._synthesis.graph import Graph
+from smartsearch._synthesis.model_writer import ModelWriter
+from smartsearch._synthesis.pages import Page, read_page_file
+from smartsearch._synthesis.reference import Reference
+from smartsearch.llm import CachedChat
+from smartsearch.retrieval._corpus import PASSAGE_COLUMNS
+from stages import _build as build
+from stages._config import Config
+from stages._pool import Pool
+
+
+class Synthesis:
+    def __init__(self, config: Config, pool: Pool) -> None:
+        self._config, self._pool = config, pool
+        self._settings = config.synthesis
+        self._evidence = [q for file in config.data.facts for q in read_questions(locate(file))]
+
+    async def prepare(self) -> None:
+        """Finds a wrong model name or key before any page is read."""
+        _ = self._writers_chat, self.reference
+        await build.greet_endpoints(self._pool)
+
+    @cached_property
+    def graph(self) -> Graph:
+        graph = Graph(self._read_pages, self._config.data.cut_words, self._settings.links)
+        if not graph.entities:
+            raise SmartSearchError(f"{self._config.data.pages} holds no page with any text.")
+        return graph
+
+    @cached_property
+    def writer(self) -> Writer:
+        settings, seed = self._settings, self._config.seed
+        if self._writers_chat is None:
+            return FactWriter(self.graph, seed)
+        chat = self._writers_chat
+        return ModelWriter(self.graph, chat, settings.pages, settings.reply_tokens, seed)
+
+    @property
+    def what_a_path_needs(self) -> str:
+        if self._writers_chat:
+            return "A link counts where it leads to another page, and the text names that page."
+        return (
+            "writer=facts needs triples, in the pages' `facts` or in data.facts. For pages that "
+            "have links alone, choose writer=local or writer=endpoint."
+        )
+
+    @cached_property
+    def reference(self) -> Reference | None:
+        kind = self._config.reference.kind
+        chat = (
+            self._writers_chat
+            if kind == "writer"
+            else build.chat(self._config, self._pool, "reference", kind)
+        )
+        if chat is None:
+            return None
+        return Reference(
+            chat,
+            build.answer_judge(self._config, self._pool, falls_back=False),
+            self._settings.reply_tokens,
+        )
+
+    @cached_property
+    def cache_key(self) -> object:
+        """All that shapes a seed page's candidate."""
+        pages = digest([digest(page) for page in self._read_pages()])
+        shaping = replace(self._settings, questions=None, candidates=None, eval_share=0)
+        chats = (self._writers_chat, self.reference and self.reference.chat)
+        models = [(chat.cache_key, prompts.ALL) for chat in chats if chat]
+        matcher = self.reference and build.answer_judge(self._config, self._pool).cache_key
+        return (
+            pages,
+            shaping.cache_key,
+            self._config.data.cut_words,
+            self._config.seed,
+            models,
+            matcher,
+        )
+
+    @cached_property
+    def _writers_chat(self) -> CachedChat | None:
+        kind = self._config.writer.kind
+        return None if kind == "facts" else build.chat(self._config, self._pool, "writer", kind)
+
+    def _read_pages(self) -> Iterable[Page]:
+        pages: Iterable[Page]
+        if source := self._config.data.pages:
+            path, columns = locate(source), PASSAGE_COLUMNS.called(self._config.data.columns)
+            pages = read_page_folder(path) if path.is_dir() else read_page_file(path, columns)
+        elif isinstance(world := build.data(self._config, self._pool).world, World):
+            pages = world.linked_pages
+        else:
+            raise SmartSearchError("There are no pages. Set data.pages=, or data=world.")
+        return with_evidence(pages, self._evidence)

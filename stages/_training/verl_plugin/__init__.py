@@ -1,1 +1,0 @@
-"""What verl loads by name in Ray's processes: our rollout groups, and a CPU backend."""

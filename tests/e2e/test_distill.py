@@ -1,0 +1,96 @@
+import json
+import shutil
+
+import pytest
+
+from smartsearch.train import _jobs as jobs
+
+from support import endpoints, riddles
+from support.commands import read_json, read_json_lines, refusal, run
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def distilled(careless_model, untrained_model, riddle_settings, tmp_path_factory):
+    """The teacher runs out of credit halfway, and the same command is run again."""
+    folder = tmp_path_factory.mktemp("distilled")
+
+    def respond(body):
+        if len(server.bodies) == 6:
+            return endpoints.error(402, "no credit")
+        return endpoints.completion(riddles.advise(body["messages"]))
+
+    with endpoints.scripted_server(respond) as server:
+        settings = [
+            *riddle_settings,
+            *server.settings("judge")[1:],
+            *(
+                "judge=student",
+                "judge.teacher=endpoint",
+                "judge.concurrency=1",
+                "hardware.in_flight=1",
+            ),
+            *(
+                f"run_dir={folder}",
+                f"model.path={careless_model}",
+                f"distill.model={untrained_model}",
+            ),
+            *(
+                "distill.train_on=policy",
+                "distill.test_on=policy",
+                "distill.samples=16",
+                "distill.test_samples=16",
+            ),
+            *("distill.train.epochs=120", "distill.train.learning_rate=1e-2"),
+            *("distill.train.batch_size=9", "hardware.micro_batch_size=9"),
+        ]
+        assert "Add credit" in refusal("judge.distill", *settings)
+        run("judge.distill", *settings)
+    return folder, settings, server.bodies
+
+
+def test_labelling_resumes_and_never_pays_twice(distilled):
+    *_, bodies = distilled
+    answered = [json.dumps(body) for number, body in enumerate(bodies, start=1) if number != 6]
+    answered = [body for body in answered if "Say OK." not in body]
+    assert len(answered) == len(set(answered)) > 6
+
+
+def test_one_student_learns_to_judge_and_to_rewrite(distilled):
+    report = read_json(distilled[0] / "judge/report.json")
+    for name in ("student", "student, no gold answer"):
+        assert (report["verdicts"][name]["agreement"], report["verdicts"][name]["majority"]) == (
+            1,
+            0.5,
+        )
+    assert report["rewrites"]["student"] > 0.6  # The rest are garbled queries that it never saw.
+    assert read_json(distilled[0] / "judge/model/judge.json") == report["student"]
+
+
+def test_the_lessons_are_balanced_split_by_question_and_half_blind(distilled, protocol):
+    folder = distilled[0] / "judge"
+    rows = read_json_lines(folder / "student/training" / jobs.EXAMPLES)
+    texts = [protocol.tokenizer.decode(row["input_ids"]) for row in rows]
+    verdicts = [text for text in texts if "Was search" in text]
+    assert 2 * sum(text.endswith("Yes") for text in verdicts) == len(verdicts)
+    assert 2 * sum("Correct answer" in text for text in verdicts) == len(verdicts)
+    assert not any("harp" in text for text in texts if "better query" in text)
+    held_out = read_json_lines(folder / "labels/valid/records.jsonl")[0]
+    assert not any(held_out["record"]["trajectory"]["question"] in text for text in texts)
+
+
+def test_the_student_serves_a_stage_with_its_teacher_gone(distilled):
+    folder, settings, _ = distilled
+    run("stages.dpo", *settings, "agent.temperature=0.05")
+    assert read_json(folder / "dpo/funnels.json")["pairs"]["kept"] == 4
+
+
+def test_the_pipeline_distils_first_and_a_single_stage_says_to(distilled, tmp_path):
+    folder, settings, _ = distilled
+    copy = shutil.copytree(folder, tmp_path / "run")
+    shutil.rmtree(copy / "judge/model")
+    assert "Run judge.distill first" in refusal("stages.sft", *settings, f"run_dir={copy}")
+    message = refusal("stages.pipeline", *settings, f"run_dir={copy}", "sft.train.max_tokens=5")
+    assert "longer than sft.train.max_tokens" in message
+    assert (copy / "judge/model/judge.json").exists()

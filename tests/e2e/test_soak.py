@@ -1,0 +1,109 @@
+"""Long checks, outside CI: `scripts/test.sh -m soak`."""
+
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from smartsearch.train import _jobs as jobs
+from smartsearch.train._checkpoints import Checkpoints
+
+from support import endpoints
+from support.commands import read_json
+
+pytestmark = pytest.mark.soak
+# Where the kills fall: a file that grows, about how many lines it reaches, and how many kills.
+PHASES = [
+    ("eval/base.partial/records.jsonl", 24, 1),
+    ("sft/demonstrations.partial/records.jsonl", 144, 3),
+    ("sft/training.partial/history.jsonl", 100, 3),
+    ("eval/sft.partial/records.jsonl", 24, 1),
+    ("dpo/rollouts.partial/records.jsonl", 48, 3),
+    ("dpo/training.partial/history.jsonl", 40, 3),
+    ("rl/attempts/0.partial/records.jsonl", 32, 2),
+    ("rl/training.partial/history.jsonl", 12, 4),
+]
+SETTINGS = [
+    *("+exp=tiny", "hardware.precision=fp32", "hardware.micro_batch_size=8", "data.world.eval=24"),
+    *("hardware.in_flight=2", "watch.save_every=10", "dpo.questions=48", "dpo.train.epochs=12"),
+    *("dpo.train.learning_rate=1e-4", "rl.wave=32", "rl.questions=4", "rl.epochs=6"),
+    *("rl.save_every=2", "rl.valid_questions=2", "rewriter=evidence", "judge.cache=false"),
+]
+
+
+def judge_slowly(body):
+    """A search is useful when its result's title is named in the query."""
+    time.sleep(0.02)
+    last = re.findall(r"Search \d+: (.*)\n- ([^:(]*)", body["messages"][-1]["content"])[-1:]
+    return endpoints.completion("Yes" if all(t.strip() in query for query, t in last) else "No")
+
+
+def whole_lines(path):
+    with suppress(FileNotFoundError):
+        return path.read_bytes().split(b"\n")[:-1]
+    return []
+
+
+def work_to_keep(folder):
+    """All records, but of a trainer's only those up to its last checkpoint."""
+    kept = {path: whole_lines(path) for path in folder.rglob("records.jsonl")}
+    for training in folder.glob("*/training.partial"):
+        last = Checkpoints(training).kept.last
+        kept[training / jobs.HISTORY] = whole_lines(training / jobs.HISTORY)[:last]
+        kept[training / jobs.GROUPS] = whole_lines(training / jobs.GROUPS)[: 2 * last]
+    return {folder / str(p.relative_to(folder)).replace(".partial", ""): v for p, v in kept.items()}
+
+
+def survivors(folder):
+    marked = psutil.process_iter(["environ"])
+    return [p for p in marked if (p.info["environ"] or {}).get("KILL_TEST") == str(folder)]
+
+
+def test_twenty_kills_lose_and_double_nothing(untrained_qwen, server, tmp_path):
+    server.respond, chance, folder = judge_slowly, random.Random(0), tmp_path / "run"
+    settings = [*SETTINGS, *server.settings("judge"), f"model.path={untrained_qwen}"]
+    command = [sys.executable, "-m", "stages.pipeline", *settings, f"run_dir={folder}"]
+    # Ray's workers would wipe their environment to show a title.
+    environment = {**os.environ, "KILL_TEST": str(folder), "SPT_NOENV": "1"}
+    moments = [
+        (folder / file, line, chance.uniform(0, 0.02))
+        for file, lines, kills in PHASES
+        for line in sorted(chance.sample(range(1, lines * 3 // 4), kills))
+    ]
+    assert len(moments) == 20
+    seen = []
+    for path, line, delay in moments:
+        before = whole_lines(path)
+        with subprocess.Popen(command, env=environment) as pipeline:
+            while len(now := whole_lines(path)) < line or now == before:
+                assert pipeline.poll() is None, f"it ended before line {line} of {path}"
+                time.sleep(0.005)
+            time.sleep(delay)
+            pipeline.kill()
+        assert any(not survivors(folder) or time.sleep(0.2) for _ in range(100)), survivors(folder)
+        seen.append(work_to_keep(folder))
+
+    subprocess.run(command, env=environment, check=True)
+    assert not survivors(folder)
+    for path, lines in (entry for kept in seen for entry in kept.items()):
+        assert whole_lines(path)[: len(lines)] == lines, path
+    for path in folder.rglob("records.jsonl"):
+        keys = [json.loads(line)["key"] for line in whole_lines(path)]
+        assert (
+            len(keys)
+            == len(set(keys))
+            == read_json(path.with_name("step.json"))["result"]["records"]
+        )
+    for training in folder.glob("*/training"):
+        planned = read_json(training / jobs.JOB)["steps"]
+        assert [row["step"] for row in jobs.read_history(training)] == [*range(1, planned + 1)]
+    groups = [json.loads(line)["key"] for line in whole_lines(folder / "rl/training" / jobs.GROUPS)]
+    assert len(groups) == len(set(groups)) == 24
+    assert read_json(folder / "metrics.json")["rl"]["n"] == 24

@@ -1,0 +1,96 @@
+"""Every release must open each folder in `fixtures/`. They are never edited or made again."""
+
+import asyncio
+import json
+import shutil
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from smartsearch._runs.record_file import RecordFile
+from smartsearch.records import Graded, Group, Repaired
+from smartsearch.records._verdict import Examined
+from stages._cli.loading import load_config
+
+from support.commands import Built, read_json, read_json_lines, run
+
+RECORDS = {
+    "sft/demonstrations/records.jsonl": Graded,
+    "dpo/rollouts/records.jsonl": list[Repaired],
+    "rl/attempts/0/records.jsonl": list[Graded],
+    "rl/training/groups.jsonl": Group,
+    "eval/rl/records.jsonl": Examined,
+}
+
+
+@pytest.fixture(
+    params=sorted(Path(__file__).parents[1].glob("fixtures/format_*")), ids=lambda p: p.name
+)
+def stored(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(folder := shutil.copytree(request.param, tmp_path / "stored"))
+    return folder
+
+
+def leaves(value, path=()):
+    if not isinstance(value, dict | list):
+        yield path, value
+        return
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from leaves(item, (*path, key))
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_no_value_of_a_record_is_lost(stored, name):
+    path = stored / "run" / name
+    written = {row["key"]: row["record"] for row in read_json_lines(path)}
+    records = RecordFile(path, RECORDS[name])
+    read = dict(zip(records.keys(), json.loads(msgspec.json.encode(list(records))), strict=True))
+    assert written
+    assert set(leaves(written)) <= set(leaves(read))
+
+
+@pytest.mark.parametrize(
+    "retriever", [["retriever=bm25"], ["retriever=e5"], ["retriever.compress_above=0"]], ids=str
+)
+def test_the_index_is_searched_and_nothing_is_embedded_again(stored, retriever):
+    def files():
+        return {p: p.stat().st_mtime_ns for p in stored.glob("index/*/*") if "bm25" not in p.parts}
+
+    before = files()
+    settings = ["retriever.index=index", "retriever.encoder=intfloat/e5-small-v2", *retriever]
+    search = Built(load_config("index", settings))
+    (hit,) = asyncio.run(search.retriever().search("garden", 1))
+    assert hit.passage.text == "The garden plays the tuba."
+    assert files() == before
+
+
+@pytest.mark.slow
+def test_the_run_is_scored_and_reported_and_its_model_answers(stored, browser):
+    metrics = read_json(stored / "run/metrics.json")
+    run("stages.report", "run_dir=run")
+    with browser.opening(stored / "run/report.html") as page:
+        assert "rl against dpo" in page.inner_text(".gains")
+        page.select_option("#stage", "dpo")
+        page.select_option("#verdict", "bad")
+        assert "The tower plays the harp." in page.locator("#case").text_content()
+    run("stages.evaluate", "run_dir=run")
+    assert read_json(stored / "run/metrics.json")["rl"]["em"] == metrics["rl"]["em"]
+    answer = run("stages.ask", "run_dir=run", "question=Riddle 1?").splitlines()[-1]
+    assert answer in ("harp", "tuba")
+
+
+@pytest.mark.slow
+def test_the_run_trains_nothing_again(stored):
+    """A changed step key would: the keys are those that the fixture's manifests hold."""
+
+    def trained():
+        files = (f for s in ("sft", "dpo", "rl") for f in stored.glob(f"run/{s}/*/**/*.*"))
+        return {file: file.stat().st_mtime_ns for file in files}
+
+    before, scores = trained(), read_json(stored / "run/metrics.json")
+    overrides = read_json(stored / "run/run.json")["overrides"]
+    run("stages.pipeline", *overrides)
+    assert trained() == before
+    after = read_json(stored / "run/metrics.json")
+    assert {name: after[name]["em"] for name in scores} == {n: s["em"] for n, s in scores.items()}

@@ -1,0 +1,176 @@
+import asyncio
+
+import pytest
+import torch
+from benchmark_rollouts import LockStep
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoModelForCausalLM
+
+from smartsearch._base.batching import Batcher
+from smartsearch._lab.small_model import save_small_model
+from smartsearch.agent import _tags as tags
+from smartsearch.agent._policy import TokenPolicy
+from smartsearch.llm import SamplingRequest, Tokenizer
+from smartsearch.llm._local.device import tune_cpu
+from smartsearch.llm._local.kv_cache import PrefixCache
+from smartsearch.llm._local.sampler import LocalSampler
+from smartsearch.records import Question, Trajectory
+
+from support.commands import built_and_model
+from support.records import trajectory
+from support.riddles import QUESTIONS
+
+
+def sample_all(sampler, requests):
+    async def gather():
+        return await asyncio.gather(*map(sampler.sample, requests))
+
+    return asyncio.run(gather())
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen2"])
+def test_logprobs_equal_a_plain_forward_pass_whatever_the_batch(architecture, tmp_path):
+    folder = str(save_small_model(tmp_path, architecture, extra_logits=500))
+    tokenizer = Tokenizer(folder)
+    requests = [
+        SamplingRequest(tuple(range(10, 12 + 41 * n)), 3 + 5 * (n % 3), temperature=1.0, seed=n)
+        for n in range(7)
+    ]
+    samples = sample_all(LocalSampler(folder, tokenizer, batch_size=3), requests)
+    reference = AutoModelForCausalLM.from_pretrained(folder)
+    for request, sample in zip(requests, samples, strict=True):
+        assert max(sample.ids) < tokenizer.size
+        logits = reference(torch.tensor([request.prompt + sample.ids])).logits[0]
+        logprobs = logits[len(request.prompt) - 1 : -1, : tokenizer.size].log_softmax(-1)
+        expected = logprobs[range(len(sample.ids)), sample.ids].tolist()
+        assert sample.logprobs == pytest.approx(expected, abs=1e-4)
+    alone = sample_all(LocalSampler(folder, tokenizer, batch_size=1, cache_bytes=0), requests)
+    assert [sample.ids for sample in alone] == [sample.ids for sample in samples]
+
+
+@pytest.mark.parametrize("most_tokens", [0, 700, 1500])
+def test_long_prompts_run_in_smaller_batches_within_memory(untrained_model, protocol, most_tokens):
+    lengths = [5] * 6 + [600, 20, 300, 120, 600, 5, 5]
+    requests = [
+        SamplingRequest(tuple(range(n, n + length)), 12, temperature=1.0, seed=n)
+        for n, length in enumerate(lengths)
+    ]
+    token_bytes = 2 * 2 * 2 * 16 * 4  # Layers, keys and values, heads, head size, float32.
+    model, held = (str(untrained_model), protocol.tokenizer), []
+    sampler = LocalSampler(*model, batch_bytes=most_tokens * token_bytes)
+    decoder = sampler._decoder
+    decoder.model.register_forward_hook(lambda *_: held.append(decoder._slots._store.nbytes))
+    bounded, free = sample_all(sampler, requests), sample_all(LocalSampler(*model), requests)
+    assert [sample.ids for sample in bounded] == [sample.ids for sample in free]
+    assert max(held) <= max(most_tokens, 640) * token_bytes  # The longest must run, if alone.
+
+
+def test_sampling_stops_at_the_tag_and_follows_the_models_odds(careless_model, protocol):
+    prompt = tuple(protocol.context(trajectory(question=QUESTIONS[0])).ids)
+    requests = [SamplingRequest(prompt, 40, 1.0, stop=tags.stops(()), seed=n) for n in range(100)]
+    sampler = LocalSampler(str(careless_model), protocol.tokenizer)
+    texts = [protocol.tokenizer.decode(sample.ids) for sample in sample_all(sampler, requests)]
+    assert 8 <= sum(text.endswith("<search>tower</search>") for text in texts) <= 35
+    assert 60 <= sum(text.endswith("<search>garden</search>") for text in texts) <= 92
+    assert sampler.prefilled_tokens == len(prompt) + 99
+
+
+def test_greedy_rollouts_equal_those_of_lock_step_generate(careless_model, riddle_settings):
+    built, model = built_and_model(careless_model, *riddle_settings)
+    asked = [*QUESTIONS, Question("odd", "Which instrument does the author of The Iron Tide play?")]
+    starts = [Trajectory.start(question, "test") for question in asked]
+    baseline = LockStep(AutoModelForCausalLM.from_pretrained(careless_model), model.tokenizer)
+    sampler = model.load_sampler()
+
+    async def both():
+        agents = [
+            built.agent(TokenPolicy(each, model.renderer, 512, 64)) for each in (baseline, sampler)
+        ]
+        theirs = await baseline.run_all(agents[0], starts)
+        return theirs, await asyncio.gather(*map(agents[1].run, starts))
+
+    theirs, ours = ([[u.tokens.ids for u in t.turns] for t in side] for side in asyncio.run(both()))
+    assert ours == theirs
+    assert len(ours[0]) == 2
+    assert sampler.prefilled_tokens < baseline.prefilled_tokens / 2
+
+
+def test_guesses_save_passes_and_change_no_token(careless_model, protocol, monkeypatch):
+    prompt = tuple(protocol.context(trajectory(question=QUESTIONS[0])).ids)
+    requests = [SamplingRequest(prompt, 40, 1.0, stop=tags.stops(()), seed=n) for n in range(20)]
+
+    def sample_and_count():
+        sampler, passes = LocalSampler(str(careless_model), protocol.tokenizer, batch_size=2), []
+        sampler._decoder.model.register_forward_hook(lambda *_: passes.append(1))
+        return [sample.ids for sample in sample_all(sampler, requests)], len(passes)
+
+    guessed, fewer = sample_and_count()
+    monkeypatch.setattr("smartsearch._llm.decoder._MOST_A_ROW", 1)
+    plain, more = sample_and_count()
+    assert guessed == plain
+    assert fewer < 0.6 * more
+
+
+IDS = st.lists(st.sampled_from([1, 2, 256, 257]), min_size=1, max_size=6)
+
+
+@given(st.lists(IDS), IDS)
+def test_the_cache_finds_the_longest_shared_start(held, wanted):
+    cache = PrefixCache(2**20)
+    for ids in held:
+        cache.add(ids, torch.tensor(ids).reshape(1, 1, 1, -1, 1))
+    state = cache.longest_prefix(wanted)
+    shared = (n for ids in held for n in range(len(ids) + 1) if ids[:n] == wanted[:n])
+    longest = wanted[: max(shared, default=0)]
+    assert ([] if state is None else state.flatten().tolist()) == longest
+
+
+def test_new_weights_void_the_cached_prefixes(untrained_model, careless_model, protocol):
+    request = SamplingRequest(tuple(range(10, 40)), 5)
+    updated = LocalSampler(str(untrained_model), protocol.tokenizer)
+    sample_all(updated, [request])
+    asyncio.run(
+        updated.load_weights(AutoModelForCausalLM.from_pretrained(careless_model).state_dict())
+    )
+    fresh = LocalSampler(str(careless_model), protocol.tokenizer)
+    assert sample_all(updated, [request]) == sample_all(fresh, [request])
+
+
+def test_a_failed_step_fails_its_waiters_and_the_sampler_lives_on(untrained_model, protocol):
+    sampler = LocalSampler(str(untrained_model), protocol.tokenizer)
+    with pytest.raises(IndexError):
+        sample_all(sampler, [SamplingRequest((10**6,), 2), SamplingRequest((10,), 2)])
+    assert sample_all(sampler, [SamplingRequest((10,), 2)])[0].ids
+
+
+def test_a_batcher_merges_waiting_requests_and_fails_a_bad_one_alone():
+    sizes = []
+
+    def invert(numbers):
+        sizes.append(len(numbers))
+        return [1 / number for number in numbers]
+
+    async def gather():
+        batcher = Batcher(invert, batch_size=3)
+        return await asyncio.gather(*map(batcher.submit, [1, 2, 4, 0, 5]), return_exceptions=True)
+
+    *first, failed, last = asyncio.run(gather())
+    assert (first, last, sizes[0]) == ([1, 0.5, 0.25], 0.2, 3)
+    assert isinstance(failed, ZeroDivisionError)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 8, 33, 64, 65])
+@pytest.mark.parametrize("with_bias", [False, True])
+def test_tuned_products_and_their_gradients_equal_those_in_double_precision(rows, with_bias):
+    tune_cpu()
+    torch.manual_seed(rows)
+    layer, inputs = torch.nn.Linear(128, 160, with_bias), torch.randn(rows, 128)
+
+    def outputs(dtype):
+        given = inputs.to(dtype, copy=True).requires_grad_()
+        product = layer.to(dtype)(given)
+        gradients = torch.autograd.grad(product.square().sum(), [given, *layer.parameters()])
+        return [tensor.float() for tensor in (product, *gradients)]
+
+    torch.testing.assert_close(outputs(torch.float32), outputs(torch.float64), atol=1e-4, rtol=1e-4)

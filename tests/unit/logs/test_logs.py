@@ -1,0 +1,172 @@
+import json
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from smartsearch._runs.record_file import RecordFile
+from smartsearch.logs import _transcripts as transcripts
+from smartsearch.logs import read_logs
+from smartsearch.records import Graded
+
+from support import logs, riddles
+from support.commands import read_json, read_json_lines, refusal, run
+from support.records import FILM, PILOT, POET, QUESTION, searched, trajectory, write_rows
+
+OURS = trajectory(*(searched(*search) for search in logs.SEARCHES), answer="Elmford")
+ROWS = {
+    "chat": logs.chat(),
+    "smartsearch": {"question": QUESTION.text, "output": logs.smartsearch()},
+    "search-r1": {"text": logs.SEARCH_R1_PROMPT + logs.search_r1()},
+    "search-r1 with roles": {
+        "text": f"<|im_start|>user\n{logs.SEARCH_R1_PROMPT}<|im_end|>\n"
+        f"<|im_start|>assistant\n{logs.search_r1()}"
+    },
+    "search-r1 in Llama's template": {
+        "text": f"<|start_header_id|>user<|end_header_id|>\n\n{logs.SEARCH_R1_PROMPT}<|eot_id|>"
+        f"<|start_header_id|>assistant<|end_header_id|>\n\n{logs.search_r1()}<|eot_id|>"
+    },
+    "a styled answer": {
+        "question": QUESTION.text,
+        "output": logs.smartsearch().replace("{Elmford}", "{\\text{Elmford}}"),
+    },
+    "tags in messages": {
+        "messages": [
+            {"role": "user", "content": logs.SEARCH_R1_PROMPT},
+            {"role": "assistant", "content": logs.search_r1()},
+        ]
+    },
+    "ours": msgspec.to_builtins(OURS),
+}
+
+
+def read(path):
+    found = read_logs(path)
+    return found.traces, found.malformed
+
+
+def content(logged):
+    searches = [(r.query, [passage.contents for passage in r.passages]) for r in logged.rounds]
+    return searches, logged.answer, logged.valid_format
+
+
+@pytest.mark.parametrize("form", ROWS)
+def test_every_form_gives_the_same_trajectory(form, tmp_path):
+    (trace,), _ = read(write_rows(tmp_path / "log.jsonl", ROWS[form]))
+    assert content(trace.trajectory) == content(OURS)
+    assert trace.question.text == QUESTION.text
+
+
+@pytest.mark.parametrize(
+    ("text", "count"), [(logs.search_r1(), 1), (f"{repr(logs.smartsearch())[1:-1]}\n\n" * 2, 2)]
+)
+def test_text_files_hold_one_transcript_or_an_escaped_one_a_line(text, count, tmp_path):
+    (tmp_path / "log.txt").write_text(text)
+    traces, _ = read(tmp_path / "log.txt")
+    assert [content(trace.trajectory) for trace in traces] == [content(OURS)] * count
+
+
+def test_a_run_folder_is_read_whole(tmp_path):
+    (tmp_path / "dpo").mkdir()
+    RecordFile(tmp_path / "dpo/records.jsonl", list[Graded]).append(
+        "a", [Graded(OURS, True, ())] * 2
+    )
+    assert [trace.trajectory.id for trace in read(tmp_path)[0]] == ["t", "t#2"]
+
+
+def test_a_list_of_queries_is_a_round_each_and_labels_follow_their_step(tmp_path):
+    row = logs.chat(argument="query_list", searches=[(["a", "b"], FILM)])
+    results = [
+        [{"document": {"id": "1", "contents": p.contents}, "score": 1}] for p in (FILM, POET)
+    ]
+    row["messages"][3]["content"] = json.dumps({"result": results})
+    row |= {"step_labels": {"2": 0, "4": 1}, "ground_truth": {"target": ["Elmford"]}}
+    (trace,), _ = read(write_rows(tmp_path / "log.jsonl", row))
+    assert content(trace.trajectory)[0] == [("a", [FILM.contents]), ("b", [POET.contents])]
+    assert (trace.labels, trace.question.answers) == ({0: False, 1: True}, ("Elmford",))
+
+
+def test_a_botched_call_does_not_cost_the_trajectory(tmp_path):
+    row = logs.chat()
+    row["messages"][2]["tool_calls"][0]["function"]["arguments"] = '{"query": "a'
+    row["messages"][3]["content"] = '{"error": "bad arguments"}'
+    (trace,), _ = read(write_rows(tmp_path / "log.jsonl", row))
+    assert content(trace.trajectory)[0] == [('{"query": "a', []), *content(OURS)[0][1:]]
+
+
+def test_tags_inside_results_stay_text():
+    passage = "x <search>b</search> <answer>c</answer>"
+    text = f"<search>a</search><result>{passage}</result><answer>d</answer>"
+    first, last = transcripts.read_transcript(text)
+    assert (first.observations[0].passages[0].text, last.answer) == (passage, "d")
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            [f"<{s}{n}>" for s in ("", "/") for n in ("search", "result", "answer")] + ["x", " "]
+        )
+    )
+)
+def test_any_tag_soup_is_read_or_refused(pieces):
+    try:
+        turns = transcripts.read_transcript("".join(pieces))
+    except ValueError:
+        return
+    assert all(len(turn.calls) == len(turn.observations) == 1 for turn in turns[:-1])
+
+
+def test_grading_reports_malformed_entries_and_grades_the_rest(tmp_path):
+    missed = logs.chat("lookup", "text", [*logs.SEARCHES, ("tallest mountain of Peru", PILOT)])
+    path = write_rows(
+        tmp_path / "log.jsonl", {"output": "<search>a</search><result>cut"}, missed, {"x": 1}
+    )
+    path.write_text(path.read_text() + '{"torn\n')
+    settings = (f"traces={path}", f"run_dir={tmp_path}", "query_arguments=[text]")
+    assert "tool_names=" in refusal("judge.grade", *settings)
+    assert "log.jsonl:1: a <result> is never closed" in run(
+        "judge.grade", *settings, "tool_names=[lookup]"
+    )
+    rows = read_json_lines(tmp_path / "verdicts.jsonl")
+    assert [(row["novel"], row["useful"], row["status"]) for row in rows] == [
+        (True, True, "good"),
+        (False, False, "repeated"),
+        (True, True, "good"),
+        (True, False, "unanswered"),
+    ]
+    summary = read_json(tmp_path / "summary.json")
+    assert (summary["repeated"], summary["unanswered"], len(summary["malformed"])) == (1, 1, 3)
+
+
+def test_logged_questions_get_their_hops_from_the_data(riddle_settings, tmp_path):
+    steps = (searched("tower", riddles.RIGHT), searched("garden", riddles.WRONG))
+    path = write_rows(
+        tmp_path / "log.jsonl",
+        msgspec.to_builtins(trajectory(*steps, question=riddles.QUESTIONS[0])),
+    )
+    run("judge.grade", *riddle_settings, "judge=evidence", f"traces={path}", f"run_dir={tmp_path}")
+    summary = read_json(tmp_path / "summary.json")
+    assert (summary["good"], summary["needless"]) == (1, 1)
+
+
+@pytest.mark.slow
+def test_sft_trains_on_logs_alone(server, untrained_model, tmp_path):
+    clean, gold = logs.chat(searches=logs.SEARCHES[::2]), {"golden_answers": ["Elmford"]}
+    path = write_rows(tmp_path / "log.jsonl", clean | gold, logs.chat() | gold, clean)
+    run(
+        "stages.sft",
+        f"traces={path}",
+        *server.settings("judge"),
+        f"model.path={untrained_model}",
+        f"run_dir={tmp_path}",
+    )
+    assert read_json(tmp_path / "sft/funnels.json")["teacher trajectories"] == {
+        "in": 3,
+        "kept": 1,
+        "dropped": {
+            "with no question or gold answer in the log": 1,
+            "with a query that was not novel": 1,
+        },
+    }
+    assert (tmp_path / "sft/model/model.safetensors").exists()
