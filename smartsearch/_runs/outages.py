@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import tenacity
 
-from smartsearch._base import OutageError, SmartSearchError
+from smartsearch._base import OutageError, SmartSearchError, UnreadableError
 from smartsearch._base.errors import FilteredError
 
 Result = TypeVar("Result")
@@ -23,6 +23,7 @@ async def retry(
     tries: float = math.inf,
     seconds: float = math.inf,
     on_failure: Callable[[OutageError], None] = lambda _: None,
+    final: type[OutageError] = UnreadableError,
 ) -> Result:
     """Repeats `attempt` through an outage, until it has had its `tries` or its `seconds`."""
 
@@ -40,8 +41,9 @@ async def retry(
     async def once() -> Result:
         return await attempt()
 
-    is_outage = tenacity.retry_if_exception_type(OutageError)
-    is_outage &= tenacity.retry_if_not_exception_type(FilteredError)  # type: ignore[assignment]
+    is_outage = tenacity.retry_if_exception(
+        lambda error: isinstance(error, OutageError) and not isinstance(error, final)
+    )
     options: dict[str, Any] = {"retry": is_outage, "before_sleep": before_sleep, "reraise": True}
     result: Result = await tenacity.AsyncRetrying(wait=wait, stop=stop, **options)(once)
     return result
@@ -56,7 +58,7 @@ class OutageMeter:
 
     async def retry(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
         """Repeats `attempt` after each outage, for as long as the rate allows."""
-        result = await retry(attempt, on_failure=self.failed)
+        result = await retry(attempt, on_failure=self.failed, final=FilteredError)
         self.succeeded()
         return result
 

@@ -34,9 +34,9 @@ def build_plugin(setting: str, given: Mapping[str, Any] | None, *attributes: str
     try:
         target = get_object(given["_target_"])
         built = target if isinstance(target, Tool) else instantiate(given, _convert_="all")
+        if lacking := [name for name in attributes if not hasattr(built, name)]:
+            raise SmartSearchError(f"{setting} gave {built!r:.80}, which has no `{lacking[0]}`.")
         source = inspect.getsourcefile(target.function if isinstance(target, Tool) else target)
     except (ImportError, ValueError, TypeError, InstantiationException) as error:
         raise SmartSearchError(f"{setting}: {error}") from error
-    if lacking := [name for name in attributes if not hasattr(built, name)]:
-        raise SmartSearchError(f"{setting} gave {built!r:.80}, which has no `{lacking[0]}`.")
     return Plugin(built, (given, source and file_digest(Path(source))))

@@ -68,16 +68,24 @@ def test_one_student_learns_to_judge_and_to_rewrite(distilled):
     assert read_json(distilled[0] / "judge/model/judge.json") == report["student"]
 
 
-def test_the_lessons_are_balanced_split_by_question_and_half_blind(distilled, protocol):
+def test_the_examples_are_balanced_split_by_question_and_half_blind(distilled, protocol):
     folder = distilled[0] / "judge"
     rows = read_json_lines(folder / "student/training" / jobs.EXAMPLES)
     texts = [protocol.tokenizer.decode(row["input_ids"]) for row in rows]
     verdicts = [text for text in texts if "Was search" in text]
     assert 2 * sum(text.endswith("Yes") for text in verdicts) == len(verdicts)
     assert 2 * sum("Correct answer" in text for text in verdicts) == len(verdicts)
-    assert not any("harp" in text for text in texts if "better query" in text)
-    held_out = read_json_lines(folder / "labels/valid/records.jsonl")[0]
-    assert not any(held_out["record"]["trajectory"]["question"] in text for text in texts)
+    rewrites = [text for text in texts if "Write a better query" in text]
+    assert rewrites
+    assert not any("harp" in text or "Correct answer" in text for text in rewrites)
+    asked = {}
+    for split in ("train", "valid"):
+        records = read_json_lines(folder / f"labels/{split}/records.jsonl")
+        asked[split] = {row["record"]["trajectory"]["question"] for row in records}
+    learned = {q.text for q in riddles.QUESTIONS if any(q.text in text for text in texts)}
+    assert asked["valid"]
+    assert learned
+    assert learned <= asked["train"] - asked["valid"]
 
 
 def test_the_student_serves_a_stage_with_its_teacher_gone(distilled):

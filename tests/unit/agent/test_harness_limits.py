@@ -58,6 +58,8 @@ SWITCHES = st.fixed_dictionaries(
 class Scripted:
     """A chat and a sampler. It checks that each request fits, and that each call has its reply."""
 
+    cache_key = None
+
     def __init__(self, replies, tokenizer):
         self.requests, self._replies, self._tokenizer = 0, cycle(replies), tokenizer
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from smartsearch._base import SmartSearchError
 from smartsearch.agent._tags import read_turn, unbox
 from smartsearch.logs._transcripts import read_transcript
+from smartsearch.records import ToolCall
 from smartsearch.retrieval._prebuilt import FlatIndex
 
 TAGS = [f"<{end}{name}>" for name in ("think", "search", "result", "answer") for end in ("", "/")]
@@ -23,6 +24,13 @@ def test_a_turn_never_holds_what_the_model_did_not_write(text):
     queries = [call.arguments["query"] for call in turn.calls]
     assert len(queries) + (turn.answer is not None) <= 1
     assert all(part in text for part in (*queries, *(turn.answer or "").split()))
+
+
+@given(PHRASES, PHRASES, st.sampled_from(["search", "answer"]), TANGLES)
+def test_a_turn_holds_the_first_action_as_it_was_written(thought, content, action, rest):
+    turn = read_turn(f"<think>{thought}</think><{action}> {content} </{action}>{rest}")
+    calls, answer = ((ToolCall.search(content),), None) if action == "search" else ((), content)
+    assert (turn.thought, turn.calls, turn.answer) == (thought, calls, answer)
 
 
 @pytest.mark.parametrize(

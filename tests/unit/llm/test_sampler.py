@@ -12,7 +12,7 @@ from smartsearch._lab.small_model import save_small_model
 from smartsearch.agent import _tags as tags
 from smartsearch.agent._policy import TokenPolicy
 from smartsearch.llm import SamplingRequest, Tokenizer
-from smartsearch.llm._local.device import tune_cpu
+from smartsearch.llm._local import device
 from smartsearch.llm._local.kv_cache import PrefixCache
 from smartsearch.llm._local.sampler import LocalSampler
 from smartsearch.records import Question, Trajectory
@@ -106,7 +106,7 @@ def test_guesses_save_passes_and_change_no_token(careless_model, protocol, monke
         return [sample.ids for sample in sample_all(sampler, requests)], len(passes)
 
     guessed, fewer = sample_and_count()
-    monkeypatch.setattr("smartsearch._llm.decoder._MOST_A_ROW", 1)
+    monkeypatch.setattr("smartsearch.llm._local.decoder._MOST_A_ROW", 1)
     plain, more = sample_and_count()
     assert guessed == plain
     assert fewer < 0.6 * more
@@ -162,8 +162,25 @@ def test_a_batcher_merges_waiting_requests_and_fails_a_bad_one_alone():
 
 @pytest.mark.parametrize("rows", [0, 1, 8, 33, 64, 65])
 @pytest.mark.parametrize("with_bias", [False, True])
-def test_tuned_products_and_their_gradients_equal_those_in_double_precision(rows, with_bias):
-    tune_cpu()
+@pytest.mark.parametrize("product", [device._by_onednn, device._weight_first])
+def test_each_tuned_product_equals_the_usual_one(product, rows, with_bias):
+    """Each is called by name, since a processor takes at most one of them."""
+    torch.manual_seed(rows)
+    inputs, weight, bias = torch.randn(rows, 128), torch.randn(160, 128), torch.randn(160)
+    expected = (inputs.double() @ weight.double().t() + bias * with_bias).float()
+    for order in (weight.t(), weight.t().contiguous()):
+        found = product(inputs, order, bias if with_bias else None)
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("with_bias", [False, True])
+def test_tuned_products_are_used_and_their_gradients_are_right(with_bias, monkeypatch):
+    calls, rows = [], 33
+    for name in ("_by_onednn", "_weight_first"):
+        usual = getattr(device, name)
+        monkeypatch.setattr(device, name, lambda *given, f=usual: calls.append(1) or f(*given))
+    if (override := device._speed_up_products.__wrapped__()) is None:
+        pytest.skip("this processor has no faster product")
     torch.manual_seed(rows)
     layer, inputs = torch.nn.Linear(128, 160, with_bias), torch.randn(rows, 128)
 
@@ -173,4 +190,7 @@ def test_tuned_products_and_their_gradients_equal_those_in_double_precision(rows
         gradients = torch.autograd.grad(product.square().sum(), [given, *layer.parameters()])
         return [tensor.float() for tensor in (product, *gradients)]
 
-    torch.testing.assert_close(outputs(torch.float32), outputs(torch.float64), atol=1e-4, rtol=1e-4)
+    tuned = outputs(torch.float32)
+    override._destroy()
+    assert calls
+    torch.testing.assert_close(tuned, outputs(torch.float64), atol=1e-4, rtol=1e-4)

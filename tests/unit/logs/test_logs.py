@@ -170,3 +170,15 @@ def test_sft_trains_on_logs_alone(server, untrained_model, tmp_path):
         },
     }
     assert (tmp_path / "sft/model/model.safetensors").exists()
+
+
+def test_a_reader_of_your_own_goes_before_ours(tmp_path):
+    def read_ours_in_an_envelope(row):
+        return read_logs(row["payload"]["log"]).traces if "payload" in row else None
+
+    path = write_rows(
+        tmp_path / "log.jsonl", {"payload": {"log": logs.chat()}}, logs.chat(), {"payload": {}}
+    )
+    found = read_logs(path, readers=[read_ours_in_an_envelope])
+    assert [content(trace.trajectory) for trace in found.traces] == [content(OURS)] * 2
+    assert [fault.partition(": ")[0] for fault in found.malformed] == [f"{path}:3"]

@@ -134,7 +134,9 @@ def test_an_import_for_another_width_is_refused(tmp_path):
     index = faiss.IndexFlatIP(8)
     index.add(np.ones((3, 8), np.float32))
     with pytest.raises(SmartSearchError, match="has 8 dimensions"):
-        search_over(tmp_path, THREE, parts_of(tmp_path, faiss.serialize_index(index))).prepare_search()
+        search_over(
+            tmp_path, THREE, parts_of(tmp_path, faiss.serialize_index(index))
+        ).prepare_search()
 
 
 def test_the_disk_is_checked_before_an_import_reads_its_corpus(flat, tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from rewriter import EvidenceRewriter, rank
 from rewriter._rewriters import reason_to_discard
 from smartsearch._base import OutageError
+from smartsearch.agent import SearchTool
 from smartsearch.records import Discard, Stop, Trajectory
 
 from support.commands import built_and_model
@@ -70,8 +71,7 @@ def test_a_retrievers_outage_is_never_an_observation(replayer):
         async def search(self, query, k):
             raise OutageError("down")
 
-    tools = dataclasses.replace(replayer.agent.tools, retriever=Down())
-    agent = dataclasses.replace(replayer.agent, tools=tools)
+    agent = dataclasses.replace(replayer.agent, tools=[SearchTool(Down())])
     with pytest.raises(OutageError):
         asyncio.run(agent.run(Trajectory.start(QUESTIONS[0], "t")))
 

@@ -1,8 +1,16 @@
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
+from smartsearch._base import digest
+from smartsearch.agent import Limits
+from smartsearch.llm import Hardware
+from smartsearch.llm._endpoint import LlmSettings
+from smartsearch.retrieval._retriever import IndexSettings
+from smartsearch.train import GrpoSettings, TrainSettings
+from smartsearch.train._jobs import Watch
 from stages._cli.loading import CONF, load_config
 
 from support.commands import read_json, refusal, run
@@ -105,3 +113,28 @@ def test_predictions_are_scored_and_a_missing_one_is_wrong(riddle_settings, tmp_
     )
     scores = read_json(tmp_path / "metrics.json")["predictions"]
     assert (scores["n"], scores["em"], scores["f1"]) == (4, 0.25, pytest.approx((1 + 2 / 3) / 4))
+
+
+def test_pythons_defaults_are_the_configs():
+    config = load_config("pipeline", ["hardware=cpu"])
+    assert (config.hardware, config.agent, config.watch) == (Hardware(), Limits(), Watch())
+    assert config.sft.train == TrainSettings()
+    sections = {
+        "rl": GrpoSettings(),
+        "retriever": IndexSettings(),
+        "judge": LlmSettings(model=None),
+    }
+    for name, defaults in sections.items():
+        for field, value in msgspec.structs.asdict(defaults).items():
+            assert getattr(getattr(config, name), field) == value, (name, field)
+
+
+def test_a_new_setting_changes_a_key_only_away_from_its_default():
+    class Later(TrainSettings, frozen=True):
+        decay: float = 0.0
+
+    released = digest(
+        msgspec.defstruct("Released", TrainSettings.KEYED.split())(7e-6, 3, 64, 0.1, 16384)
+    )
+    assert digest(Later().cache_key) == digest(TrainSettings().cache_key) == released
+    assert digest(Later(decay=0.1).cache_key) != released

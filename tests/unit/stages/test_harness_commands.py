@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from smartsearch._base import SmartSearchError
@@ -88,3 +90,8 @@ def test_the_same_agent_from_python(settings):
     with SearchAgent(*settings, "harness=full") as agent:
         result = agent.ask(QUESTION.text)
         assert (result.answer, agent.evidence(result)[0].id) == ("harp", "long")
+
+        async def as_in_a_notebook():
+            return agent.ask(QUESTION.text).answer, (await agent.ask_async(QUESTION.text)).answer
+
+        assert asyncio.run(as_in_a_notebook()) == asyncio.run(as_in_a_notebook()) == ("harp",) * 2

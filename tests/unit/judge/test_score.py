@@ -1,0 +1,51 @@
+import asyncio
+
+import pytest
+
+import judge
+from smartsearch._base import SmartSearchError
+from smartsearch.llm import endpoint
+from smartsearch.records import Group
+
+from support import logs
+from support.endpoints import completion
+from support.records import GOOD, REPEATED, USELESS, graded
+
+
+@pytest.mark.parametrize("log", [logs.chat()["messages"], logs.smartsearch(), logs.search_r1()])
+def test_any_form_gets_the_same_score_with_or_without_a_loop(log, server):
+    server.respond = lambda body: completion("No" if "poet born" in str(body) else "Yes")
+    grader = judge.Grader(judge.ModelJudge(endpoint(server.url, "m")))
+
+    async def in_a_loop():
+        arguments = (log, ["Elmford"], "Where?", grader)
+        return judge.score(*arguments), await judge.score_async(*arguments)
+
+    for score in (*asyncio.run(in_a_loop()), judge.score(log, "Elmford", "Where?", grader)):
+        assert [(v.novel, v.good) for v in score.graded.verdicts] == [(1, 1), (0, 0), (1, 0)]
+        assert score.reward.total == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize(
+    "log", ["", "<search>never closed", [{"role": "assistant", "content": ""}]]
+)
+def test_what_cannot_be_read_earns_nothing(log):
+    assert judge.score(log, "Elmford").reward.total == 0
+
+
+def test_what_is_no_conversation_is_refused():
+    with pytest.raises(SmartSearchError, match="role"):
+        judge.score([{"from": "gpt", "value": "Elmford"}])
+
+
+def test_our_advantage_is_verls():
+    import numpy
+    import torch
+    from verl.trainer.ppo.core_algos import compute_grpo_outcome_advantage
+
+    members = (graded(True, GOOD), graded(True, GOOD, REPEATED), graded(False, USELESS))
+    group = Group(1, members, tuple(map(judge.RewardRule(), members)), ())
+    totals = torch.tensor([[reward.total] for reward in group.rewards])
+    theirs, _ = compute_grpo_outcome_advantage(totals, torch.ones(3, 1), numpy.zeros(3))
+    expected = [[value] * turns for (value,), turns in zip(theirs.tolist(), (2, 3, 2), strict=True)]
+    assert judge.GroupAdvantage()(group) == [pytest.approx(row, abs=1e-5) for row in expected]
