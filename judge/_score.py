@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any
 
 from msgspec import Struct
 
@@ -36,15 +35,10 @@ def score(
 
     Text with no whole search or answer earns 0, since a model in training may write anything.
     """
-    return in_background(_score(log, answers, question, grader, reward)).result()
+    return in_background(score_async(log, answers, question, grader, reward)).result()
 
 
-async def score_async(log: Log, *arguments: Any, **options: Any) -> Score:
-    """`score`, for many at once."""
-    return await asyncio.wrap_future(in_background(_score(log, *arguments, **options)))
-
-
-async def _score(
+async def score_async(
     log: Log,
     answers: str | Sequence[str] = (),
     question: str = "",
@@ -54,7 +48,8 @@ async def _score(
     trajectory = log if isinstance(log, Trajectory) else _read(log)
     gold = (answers,) if isinstance(answers, str) else tuple(map(str, answers))
     asked = Question(trajectory.question_id, question or trajectory.question, gold)
-    graded = await (grader or Grader(_default_judge())).grade(asked, trajectory)
+    grading = (grader or Grader(_default_judge())).grade(asked, trajectory)
+    graded = await asyncio.wrap_future(in_background(grading))
     return Score(graded, (reward or RewardRule())(graded))
 
 

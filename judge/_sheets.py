@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from judge._prompt import RUBRIC
+from judge._model import RUBRIC
 from smartsearch._base import digest
 from smartsearch._base.columns import Columns
 from smartsearch._base.files import reading

@@ -9,7 +9,7 @@ from smartsearch._base.text import normalize_words
 from smartsearch._data.evidence import Evidence
 from smartsearch.llm._checkpoints import model_key
 from smartsearch.records import Passage, Question, Round
-from smartsearch.retrieval._cross_encoder import CrossEncoder
+from smartsearch.retrieval._ranking import CrossEncoder
 
 # An explanation begins with the kind of fault.
 NEEDLESS, UNANSWERED = "Needless:", "Unanswered:"

@@ -12,7 +12,17 @@ from rewriter._rewriters import Rewriter, reason_to_discard
 from smartsearch._runs.outages import OutageMeter
 from smartsearch.agent import Agent
 from smartsearch.agent._policy import TokenPolicy
-from smartsearch.records import Graded, Group, Question, Repair, Repaired, Reward, Trajectory, Turn
+from smartsearch.records import (
+    Graded,
+    Group,
+    Pair,
+    Question,
+    Repair,
+    Repaired,
+    Reward,
+    Trajectory,
+    Turn,
+)
 
 
 @dataclass(frozen=True)
@@ -105,3 +115,18 @@ class GroupBuilder:
 
     async def _roll_out(self, question: Question, start: Trajectory, branches: int) -> Repaired:
         return await self.outages.retry(lambda: self.replayer.roll_out(question, start, branches))
+
+
+def rank(first: Graded, second: Graded, by_queries: bool = True) -> Pair | None:
+    """The answer decides. Between like answers the queries do, if all of them were judged."""
+    if first.correct != second.correct:
+        rule, lead = "correct beats wrong", first.correct - second.correct
+    elif not (by_queries and first.fully_judged and second.fully_judged):
+        return None
+    elif first.correct:
+        rule, lead = "fewer bad rounds", second.bad_rounds - first.bad_rounds
+    else:
+        rule, lead = "more good rounds", first.good_rounds - second.good_rounds
+    if not lead:
+        return None
+    return Pair(first, second, rule) if lead > 0 else Pair(second, first, rule)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from judge._prompt import Prompted
+from judge._model import Prompted
 from smartsearch._base import UnreadableError
 from smartsearch._base.text import mentions, normalize_words
 from smartsearch._data.evidence import Evidence

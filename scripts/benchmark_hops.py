@@ -23,8 +23,8 @@ from smartsearch.llm._tuning import own_this_process
 from smartsearch.records import Hop, Passage, Question, ToolCall, Trajectory, Turn
 from stages import _build as build
 from stages._cli.loading import load_config
+from stages._display import signed
 from stages._pool import Pool
-from stages._score_tables import signed
 
 
 def searches(question: Question) -> Iterator[tuple[Hop, str, str]]:

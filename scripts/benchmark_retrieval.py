@@ -23,8 +23,8 @@ from retrieval_fixtures import write_large_set
 from smartsearch._base import say, show_table
 from smartsearch._base.console import use_terminal
 from smartsearch.llm._tuning import own_this_process
+from smartsearch.retrieval._encoder import open_vectors
 from smartsearch.retrieval._index import Index
-from smartsearch.retrieval._vectors import open_vectors
 from stages import _build as build
 from stages._cli.loading import load_config
 from stages._pool import Pool

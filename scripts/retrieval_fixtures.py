@@ -13,7 +13,7 @@ from fastapi import FastAPI
 from smartsearch._base.console import use_terminal
 from smartsearch.llm._tuning import own_this_process
 from smartsearch.retrieval._encoder import Vectors
-from smartsearch.retrieval._hosting import listen, make_server, url_of
+from smartsearch.retrieval._server import listen, make_server, url_of
 from smartsearch.retrieval._store import PassageStore
 from stages import _build as build
 from stages._cli.loading import load_config

@@ -7,7 +7,7 @@ from itertools import combinations
 from judge import NoveltyRule, _raters, _sheets
 from smartsearch._base import SmartSearchError, digest, say, show_table
 from smartsearch._base.files import locate
-from smartsearch._runs.reports import save_report
+from smartsearch._runs.stored import save_report
 from smartsearch.logs import Trace
 from smartsearch.records import Verdict
 from smartsearch.records._verdict import all_judged

@@ -7,8 +7,7 @@ from typing import get_args
 
 from judge._audit import FORMAT, Finding, Status, audit, is_complete
 from smartsearch._base import say, show_table
-from smartsearch._runs.reports import save_report
-from smartsearch._runs.stored import own_json, write_json_lines
+from smartsearch._runs.stored import own_json, save_report, write_json_lines
 from smartsearch.logs import Trace
 from stages import _build as build
 from stages._experiment import Experiment

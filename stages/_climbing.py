@@ -7,8 +7,7 @@ from pathlib import Path
 import msgspec
 
 from judge._screening import has_loop, written_text
-from smartsearch._runs.reports import report_path, save_report
-from smartsearch._runs.stored import read_versioned
+from smartsearch._runs.stored import read_versioned, report_path, save_report
 from smartsearch.records import Graded, Group, Trajectory
 
 FORMAT = 1

@@ -14,7 +14,7 @@ from smartsearch.agent._harness.settings import HarnessSettings
 from smartsearch.agent._tags import ProtocolName
 from smartsearch.llm import Hardware
 from smartsearch.llm._endpoint import LlmSettings
-from smartsearch.retrieval._http_api import HttpApi
+from smartsearch.retrieval._http import HttpApi
 from smartsearch.retrieval._retriever import IndexSettings, ServerLimits
 from smartsearch.train import GrpoSettings, TrainSettings
 from smartsearch.train._jobs import Watch

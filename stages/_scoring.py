@@ -23,8 +23,8 @@ from smartsearch.records import Question, Trajectory
 from smartsearch.records._trajectory import SEARCH
 from smartsearch.records._verdict import Answered, Examined
 from stages import _build as build
+from stages._display import show_entries
 from stages._experiment import Experiment
-from stages._score_tables import show_entries
 
 _Earlier = Callable[[Question], Examined | None]
 

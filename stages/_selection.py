@@ -11,8 +11,7 @@ from judge._fine_filter import FineFilter
 from smartsearch._base import SmartSearchError, UnreadableError, say, seeded_sample
 from smartsearch._base.files import locate, read_document
 from smartsearch._runs.funnel import Funnel
-from smartsearch._runs.reports import report_path, save_report
-from smartsearch._runs.stored import read_versioned
+from smartsearch._runs.stored import read_versioned, report_path, save_report
 from smartsearch.records import Trajectory
 from stages import _build as build
 from stages._experiment import Experiment

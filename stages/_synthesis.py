@@ -11,12 +11,11 @@ from smartsearch._data.questions import read_questions
 from smartsearch._lab.world import World
 from smartsearch._synthesis import prompts
 from smartsearch._synthesis.chains import Writer
-from smartsearch._synthesis.evidence import with_evidence
 from smartsearch._synthesis.fact_writer import FactWriter
 from smartsearch._synthesis.folders import read_page_folder
 from smartsearch._synthesis.graph import Graph
 from smartsearch._synthesis.model_writer import ModelWriter
-from smartsearch._synthesis.pages import Page, read_page_file
+from smartsearch._synthesis.pages import Page, read_page_file, with_evidence
 from smartsearch._synthesis.reference import Reference
 from smartsearch.llm import CachedChat
 from smartsearch.retrieval._corpus import PASSAGE_COLUMNS

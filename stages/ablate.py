@@ -2,8 +2,8 @@
 
 import sys
 
+from stages._ablation.summary import save_trial
 from stages._ablation.table import show_ablations
-from stages._ablation.trial import save_trial
 from stages._cli.command import run_command
 from stages._cli.run_info import override_key
 from stages._cli.sweep import Planner

@@ -10,9 +10,8 @@ from smartsearch._base import SmartSearchError, digest, say, show_table
 from smartsearch._base.answers import RULE_VERSION
 from smartsearch._base.files import locate
 from smartsearch._data.predictions import PREDICTION_COLUMNS, read_predictions
-from smartsearch._evaluation.gold import gold_passages
+from smartsearch._evaluation.gold import gold_passages, score_retrieval
 from smartsearch._evaluation.outcomes import AgentUnderTest, Outcome, answer_outcome, doubt_protocol
-from smartsearch._evaluation.retrieval import score_retrieval
 from smartsearch._evaluation.summary import Conditions
 from smartsearch._runs.stored import set_entry
 from smartsearch.agent import Model

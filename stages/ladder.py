@@ -10,8 +10,8 @@ from smartsearch._evaluation.summary import compare
 from smartsearch.agent._harness.settings import HarnessSettings
 from stages import _build as build
 from stages._cli.command import run_command
+from stages._display import label, signed, with_interval
 from stages._experiment import Experiment
-from stages._score_tables import label, signed, with_interval
 from stages._scoring import Benchmark
 
 # Each step's switches, as they stand when it is off.

@@ -4,7 +4,7 @@ from itertools import islice
 from pathlib import Path
 
 from judge import EvidenceJudge
-from judge._prompt import NO, YES, JudgePrompt
+from judge._model import NO, YES, JudgePrompt
 from smartsearch import train
 from smartsearch._base import heading
 from smartsearch._lab.world import generate_world

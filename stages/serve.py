@@ -9,8 +9,7 @@ from smartsearch._base import say
 from smartsearch._base.keys import read_key
 from smartsearch._runs.cache import Store
 from smartsearch.retrieval._guards import Cached
-from smartsearch.retrieval._hosting import listen, make_server, url_of
-from smartsearch.retrieval._server import make_app
+from smartsearch.retrieval._server import listen, make_app, make_server, url_of
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._experiment import Experiment

@@ -1,13 +1,19 @@
-"""Holds what a trajectory was shown against the gold passages, and finds whose fault a miss was."""
+"""Holds what was found against the gold passages, and finds whose fault a miss was."""
 
-from collections.abc import Awaitable, Callable, Iterator
+import math
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from statistics import fmean
+
+from msgspec import Struct
 
 from smartsearch._base.text import normalize_words
 from smartsearch._data.evidence import Evidence, shows
 from smartsearch.records import Observation, Passage, Question, ToolCall, Trajectory
 from smartsearch.records._verdict import Blame
+
+FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -57,3 +63,39 @@ def _needs(question: Question) -> Iterator[tuple[str | None, Callable[[Passage],
 
 def _is_named(gold: Gold, name: str, passage: Passage) -> bool:
     return gold.name_of(passage) == name
+
+
+class RetrievalScores(Struct, frozen=True):
+    """`all_found` is the share of questions whose every gold passage is among the top `k`."""
+
+    n: int
+    k: int
+    recall: float
+    all_found: float
+    ndcg: float
+    format: int = FORMAT
+
+
+def recall(gold: Collection[str], found: Sequence[str]) -> float:
+    return len(set(gold).intersection(found)) / len(gold)
+
+
+def ndcg(gold: Collection[str], found: Sequence[str], k: int) -> float:
+    """With a gain of 1 for each gold passage, at its first rank."""
+    ranks = [found.index(name) for name in gold if name in found[:k]]
+    return _discounted(ranks) / _discounted(range(min(k, len(gold))))
+
+
+def _discounted(ranks: Iterable[int]) -> float:
+    return sum(1 / math.log2(rank + 2) for rank in ranks)
+
+
+def score_retrieval(
+    searches: Sequence[tuple[Collection[str], Sequence[str]]], k: int
+) -> RetrievalScores:
+    """Each search is the ids of its gold passages, and those that were found, in order."""
+    recalls = [recall(gold, found[:k]) for gold, found in searches]
+    gains = (ndcg(gold, found, k) for gold, found in searches)
+    return RetrievalScores(
+        len(searches), k, fmean(recalls), fmean(r == 1 for r in recalls), fmean(gains)
+    )

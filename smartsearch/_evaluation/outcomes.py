@@ -7,8 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from smartsearch._base.answers import exact_match, token_f1
-from smartsearch._evaluation.gold import Gold, gold_passages
-from smartsearch._evaluation.retrieval import ndcg, recall
+from smartsearch._evaluation.gold import Gold, gold_passages, ndcg, recall
 from smartsearch.agent import Model
 from smartsearch.agent._loop import Solver
 from smartsearch.llm import CachedChat

@@ -8,11 +8,24 @@ from typing import Any, TypeVar
 from uuid import uuid4
 
 import msgspec
+from msgspec import defstruct
 
 from smartsearch._base import SmartSearchError
 
 _Stored = TypeVar("_Stored")
 _OTHER_NAMES = [f".smartsearch{number}" for number in ("", *range(2, 10))]
+_FIELDS = {
+    "ablations": ("format", "arms", "comparisons"),
+    "agreement": ("format", "pairs"),
+    "decisions": ("format", "dropped", "masked"),
+    "job": ("format", "launch", "number"),
+    "report": ("teacher", "student", "verdicts", "rewrites"),
+    "rounds": ("format", "rounds"),
+    "spending": ("format", "spent"),
+    "summary": ("format", "judge", "trajectories", "queries"),
+    "sweep": ("format", "jobs"),
+    "trial": ("format", "arm", "curves"),
+}
 
 
 class _Versioned(msgspec.Struct):
@@ -111,3 +124,21 @@ def require_space(folder: Path, needed: int, setting: str) -> None:
             f"{folder} needs about {missing / 1e9:.1f} GB more, and its disk has {free / 1e9:.1f} "
             f"GB free. Make room, or choose another disk with {setting}=."
         )
+
+
+def shape(name: str) -> type:
+    """Of a file named like `summary.json`, or like `ablations-seed=1.json`."""
+    return defstruct("Report", _FIELDS[name.partition(".")[0].partition("-")[0]])
+
+
+def report_path(path: Path) -> Path:
+    return own_json(path, shape(path.name))
+
+
+def read_report(path: Path) -> dict[str, Any]:
+    return dict(read_json(report_path(path)))
+
+
+def save_report(path: Path, content: object) -> Path:
+    write_json(path := report_path(path), content)
+    return path

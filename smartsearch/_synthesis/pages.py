@@ -1,8 +1,9 @@
-"""Reads linked pages from rows: those with link lists, and wikiextractor's."""
+"""Reads linked pages from rows, with link lists or wikiextractor's, and adds questions' facts."""
 
 import html
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 from urllib.parse import unquote
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 from smartsearch._base.columns import Columns, Row
 from smartsearch._base.files import checked_lines, reading, text_files
 from smartsearch._base.rows import read_rows
-from smartsearch.records import Passage
+from smartsearch.records import Passage, Question
 from smartsearch.retrieval._corpus import PASSAGE_COLUMNS
 
 _ANCHOR = re.compile(r'<a href="([^"<>]*)">([^<>]*)</a>')
@@ -86,3 +87,21 @@ def _page(row: Row) -> Page:
     text = html.unescape(page.text)
     links = tuple(unquote(target).partition("#")[0] for target, _ in _ANCHOR.findall(text))
     return replace(page, text=_ANCHOR.sub(r"\2", text), links=links)
+
+
+def with_evidence(pages: Iterable[Page], questions: Iterable[Question]) -> Iterator[Page]:
+    """A hop's answer stands for the page on which the next hop goes on, and is an alias of it."""
+    facts, aliases = defaultdict[str, list[tuple[str, str]]](list), defaultdict[str, set[str]](set)
+    for question in questions:
+        leads_to = {n: hop.passage_title for hop in question.hops for n in hop.depends_on}
+        for number, hop in enumerate(question.hops):
+            if hop.passage_title and hop.relation:
+                facts[hop.passage_title].append((hop.relation, leads_to.get(number) or hop.answer))
+                if target := leads_to.get(number):
+                    aliases[target].add(hop.answer)
+    for page in pages:
+        yield replace(
+            page,
+            facts=(*page.facts, *facts.get(page.title, ())),
+            aliases=(*page.aliases, *sorted(aliases.get(page.title, ()))),
+        )

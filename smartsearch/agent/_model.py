@@ -13,8 +13,8 @@ from smartsearch.agent._policy import Limits, TokenPolicy
 from smartsearch.agent._renderer import Renderer, TagRenderer
 from smartsearch.agent._tags import ProtocolSpec
 from smartsearch.llm import CachedChat, Hardware, Sample, Sampler, SamplingRequest, Tokenizer
+from smartsearch.llm._chat import LocalChat
 from smartsearch.llm._checkpoints import model_key, model_shape
-from smartsearch.llm._local_chat import LocalChat
 from smartsearch.llm._usage import add_usage
 
 if TYPE_CHECKING:

@@ -1,9 +1,10 @@
-"""The interface to a model that is asked in words, and the cache in front of it."""
+"""Chats: the interface to a model that is asked in words, its cache, and a local one."""
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
@@ -11,6 +12,8 @@ from msgspec.structs import replace
 
 from smartsearch._base import UnreadableError, digest
 from smartsearch._runs.cache import Memo, Store
+from smartsearch.llm._sampler import Sampler, SamplingRequest
+from smartsearch.llm._tokenizer import Tokenizer
 from smartsearch.records import ToolCall
 
 Messages = tuple[dict[str, Any], ...]
@@ -131,3 +134,47 @@ def read_verdict(reply: Reply) -> float:
     if _was_thinking(reply):
         raise UnreadableError("the model was still thinking: raise its thinking_tokens")
     raise UnreadableError(f"the reply begins with neither Yes nor No: {reply.text!r:.80}")
+
+
+class LocalModel(Sampler, Protocol):
+    @property
+    def tokenizer(self) -> Tokenizer: ...
+
+
+@dataclass(frozen=True)
+class LocalChat:
+    model: LocalModel
+    cache_key: object
+    template_options: Mapping[str, Any] = field(default_factory=dict)
+    gives_probabilities = True
+
+    def count_tokens(self, messages: Messages) -> int:
+        return len(self.model.tokenizer.chat(messages, **self.template_options))
+
+    async def reply(self, request: ChatRequest) -> Reply:
+        tokenizer = self.model.tokenizer
+        prompt = tokenizer.chat(request.messages, **self.template_options)
+        in_thought = tokenizer.decode(prompt[-len(THINK) :]).rstrip().endswith(THINK)
+        if request.opening:
+            prompt += tokenizer.encode(f"{END_THINK}\n\n" * in_thought + request.opening)
+            in_thought = False
+        sample = await self.model.sample(
+            SamplingRequest(
+                prompt,
+                request.max_tokens,
+                request.temperature,
+                top_p=request.top_p,
+                stop=request.stop,
+                seed=request.seed,
+                alternatives=request.alternatives,
+            )
+        )
+        ended = sample.ids[-1] == tokenizer.end_of_turn
+        written = tokenizer.decode(sample.ids[:-1] if ended else sample.ids)
+        thought, text = split_thought(THINK * in_thought + written)
+        return Reply(
+            text,
+            thought,
+            truncated=not ended and not any(stop in written for stop in request.stop),
+            alternatives=tuple((tokenizer.decode([t]), p) for t, p in sample.alternatives.items()),
+        )

@@ -13,8 +13,7 @@ import msgspec
 from filelock import FileLock
 
 from smartsearch._base import SmartSearchError
-from smartsearch._runs.reports import report_path
-from smartsearch._runs.stored import read_versioned, write_json
+from smartsearch._runs.stored import read_versioned, report_path, write_json
 
 FORMAT = 1
 

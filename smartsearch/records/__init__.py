@@ -1,7 +1,6 @@
 """Immutable values that are passed between stages and stored in run folders."""
 
 from smartsearch.records._question import Hop, Passage, Question
-from smartsearch.records._repair import Discard, Group, Pair, Repair, Repaired, Reward
 from smartsearch.records._trajectory import (
     Author,
     ContextReset,
@@ -15,7 +14,16 @@ from smartsearch.records._trajectory import (
     Trajectory,
     Turn,
 )
-from smartsearch.records._verdict import Graded, Verdict
+from smartsearch.records._verdict import (
+    Discard,
+    Graded,
+    Group,
+    Pair,
+    Repair,
+    Repaired,
+    Reward,
+    Verdict,
+)
 
 __all__ = [
     "Author",

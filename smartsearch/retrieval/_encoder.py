@@ -1,19 +1,28 @@
-"""Turns text into unit vectors as E5 does: a prefix, masked mean pooling, then L2 norm."""
+"""Turns queries and passages into vectors, and keeps the passages' on disk."""
 
-from collections.abc import Sequence
+import mmap
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
+from smartsearch._base import progress
+from smartsearch._runs.stored import require_space
 from smartsearch.llm._checkpoints import load_pretrained
+from smartsearch.retrieval._store import PassageStore
 
 Vectors = NDArray[np.float32]
 _BATCH_TOKENS = 4096
 _CPU_PADDING = 64  # On a CPU, this many tokens cost about as much as another pass.
+_FILE = "vectors.f32"
+_CHUNK = 512
 
 
 @dataclass(frozen=True)
@@ -69,3 +78,42 @@ class Encoder:
             states = network(**batch).last_hidden_state.float()
         summed = (states * batch["attention_mask"][..., None]).sum(1)
         return torch.nn.functional.normalize(summed, dim=-1).cpu().numpy()
+
+
+@contextmanager
+def appending(folder: Path, rows: int, dimensions: int) -> Iterator[tuple[BinaryIO, int]]:
+    """The file, and how many whole rows an interrupted attempt left in it."""
+    row_bytes = 4 * dimensions
+    require_space(folder, rows * row_bytes, "retriever.index")
+    with (folder / _FILE).open("ab") as file:
+        done = file.tell() // row_bytes
+        file.truncate(done * row_bytes)
+        yield file, done
+
+
+def encode_passages(folder: Path, store: PassageStore, encoders: Sequence[Encoder]) -> None:
+    """Each encoder has a device of its own, and they take a chunk each at a time."""
+    for encoder in encoders:
+        encoder.load()
+
+    def encode(encoder: Encoder, start: int) -> Vectors:
+        return encoder.passages(store.contents(start, _CHUNK))
+
+    with (
+        appending(folder, len(store), encoders[0].dimensions) as (file, done),
+        progress("encoding passages", len(store), done) as advance,
+        ThreadPoolExecutor(len(encoders)) as threads,
+    ):
+        for first in range(done, len(store), _CHUNK * len(encoders)):
+            for vectors in threads.map(encode, encoders, range(first, len(store), _CHUNK)):
+                file.write(vectors.tobytes())
+                advance(len(vectors))
+
+
+def open_vectors(folder: Path, rows: int, scattered: bool = False) -> Vectors:
+    """`scattered` tells the kernel not to read ahead of each row."""
+    with (folder / _FILE).open("rb") as file:
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if scattered:
+        mapping.madvise(mmap.MADV_RANDOM)
+    return np.frombuffer(mapping, np.float32).reshape(rows, -1)

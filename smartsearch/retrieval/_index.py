@@ -14,15 +14,14 @@ from smartsearch.llm._checkpoints import model_key
 from smartsearch.retrieval import _neighbours as neighbours
 from smartsearch.retrieval._blocking import BlockList
 from smartsearch.retrieval._corpus import Corpus
-from smartsearch.retrieval._dense import DenseRetriever
 from smartsearch.retrieval._document_store import DocumentStore, IndexedDocuments, write_names
-from smartsearch.retrieval._encoder import Encoder
+from smartsearch.retrieval._encoder import Encoder, encode_passages, open_vectors
 from smartsearch.retrieval._index_folder import IndexFolder, Origin
+from smartsearch.retrieval._neighbours import DenseRetriever
 from smartsearch.retrieval._prebuilt import FlatIndex
 from smartsearch.retrieval._ranking import Hybrid
 from smartsearch.retrieval._retriever import Hit, IndexSettings, Retriever
 from smartsearch.retrieval._store import PassageStore
-from smartsearch.retrieval._vectors import encode_passages, open_vectors
 
 # Wikipedia's passages of 100 words, with their offsets and the download that they come in.
 _TEXT_BYTES_A_PASSAGE = 1000

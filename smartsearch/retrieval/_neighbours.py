@@ -1,8 +1,9 @@
-"""Finds a query's nearest vectors: exactly, or through short codes and an exact rerank."""
+"""Dense retrieval: a query's nearest vectors, found exactly or through short codes and an exact rerank."""
 
 import math
 import os
 import sys
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,8 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from smartsearch._base import progress
+from smartsearch._base.batching import Batcher
 from smartsearch._runs.stored import require_space
-from smartsearch.retrieval._encoder import Vectors
+from smartsearch.retrieval._encoder import Encoder, Vectors
+from smartsearch.retrieval._retriever import Hit
+from smartsearch.retrieval._store import PassageStore
 
 Rows = NDArray[np.int64]
 _FILE = "codes.faiss"
@@ -21,6 +25,7 @@ _CHUNK = 2**15
 # encoding the query.
 _LEAST_SCANNED = 500_000
 _SAMPLES_A_LIST = 40  # FAISS's k-means asks for at least 39.
+_BATCH = 64
 
 
 class Neighbours(Protocol):
@@ -92,3 +97,22 @@ def _faiss() -> Any:
     import faiss
 
     return faiss
+
+
+class DenseRetriever:
+    def __init__(self, store: PassageStore, encoder: Encoder, neighbours: Neighbours) -> None:
+        self._store = store
+        self._encoder = encoder
+        self._neighbours = neighbours
+        self._batcher = Batcher(self._search_batch, _BATCH)
+
+    async def search(self, query: str, k: int) -> list[Hit]:
+        return await self._batcher.submit((query, min(k, len(self._store))))
+
+    def _search_batch(self, requests: Sequence[tuple[str, int]]) -> list[list[Hit]]:
+        queries, ks = zip(*requests, strict=True)
+        scores, rows = self._neighbours.search(self._encoder.queries(queries), max(ks))
+        return [
+            [Hit(self._store[rows[n, rank]], float(scores[n, rank])) for rank in range(k)]
+            for n, k in enumerate(ks)
+        ]

@@ -11,8 +11,7 @@ import httpx
 
 from smartsearch._base import SmartSearchError, progress
 from smartsearch._base.files import is_on_hub, locate, reading
-from smartsearch.retrieval._encoder import Encoder
-from smartsearch.retrieval._vectors import appending
+from smartsearch.retrieval._encoder import Encoder, appending
 
 # The kind, dimensions and rows, then fields that we skip, then the number of floats.
 _HEADER = struct.Struct("<4siq21xQ")

@@ -4,12 +4,51 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any
 
+from smartsearch._base.batching import Batcher
+from smartsearch.llm._checkpoints import load_pretrained
 from smartsearch.records import Passage
-from smartsearch.retrieval._cross_encoder import CrossEncoder
 from smartsearch.retrieval._retriever import Hit, Retriever
 
+_REQUESTS, _PAIRS = 16, 16
 _RANK_OFFSET = 60  # From Cormack, Clarke and Buettcher, who introduced the method.
+
+
+class CrossEncoder:
+    def __init__(self, model: str, device: str = "cpu") -> None:
+        self._model = model
+        self._device = device
+        self._batcher = Batcher(self._score_batch, _REQUESTS)
+
+    async def score(self, query: str, passages: Sequence[Passage]) -> list[float]:
+        """For each passage, the probability that it answers the query."""
+        return await self._batcher.submit((query, passages))
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        network = load_pretrained("AutoModelForSequenceClassification", self._model)
+        return load_pretrained("AutoTokenizer", self._model), network.to(self._device).eval()
+
+    def _score_batch(self, requests: Sequence[tuple[str, Sequence[Passage]]]) -> list[list[float]]:
+        import torch
+
+        tokenizer, network = self._loaded
+        pairs = [(query, f"{p.title} {p.text}") for query, found in requests for p in found]
+        # Like lengths together need little padding.
+        order = sorted(range(len(pairs)), key=lambda number: len(pairs[number][1]))
+        scores = torch.empty(len(pairs), dtype=torch.float64)
+        for start in range(0, len(order), _PAIRS):
+            chosen = order[start : start + _PAIRS]
+            batch = tokenizer(
+                [pairs[n] for n in chosen], padding=True, truncation=True, return_tensors="pt"
+            )
+            with torch.no_grad():
+                scores[chosen] = network(**batch.to(self._device)).logits[:, 0].cpu().double()
+        probabilities = iter(scores.sigmoid().tolist())
+        return [list(islice(probabilities, len(found))) for _, found in requests]
 
 
 @dataclass(frozen=True)

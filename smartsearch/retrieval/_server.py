@@ -1,18 +1,21 @@
 """A retriever as a web app, on the routes of Search-R1 and of the SmartSearch authors.
 
 Every query is a coroutine of its own, so the retriever batches across requests. A large request
-is searched a window at a time, so others get their turn, and its reply waits on disk.
-"""
+is searched a window at a time, so others get their turn, and its reply waits on disk."""
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Callable, Sequence
+import socket
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from io import BytesIO
 from itertools import starmap
 from tempfile import SpooledTemporaryFile
 from typing import IO, Annotated, TypeVar
 
 import msgspec
+import uvicorn
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from msgspec import Meta, Struct
@@ -26,6 +29,7 @@ from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS, Hit, Retrieve
 Body = TypeVar("Body")
 _K = Annotated[int, Meta(ge=1)]
 _WINDOW, _BLOCK = 64, 2**20
+_KEEP_ALIVE_SECONDS = 120  # Longer than a client's, which would otherwise reuse a closing socket.
 
 
 class _Retrieve(Struct):
@@ -201,3 +205,48 @@ def _streamed(*parts: bytes | IO[bytes], status: int = 200) -> Response:
                     await asyncio.sleep(0)
 
     return StreamingResponse(blocks(), status, {"Content-Length": str(length)}, "application/json")
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Port 0 takes any that is free. Connections wait here until the app is served."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise SmartSearchError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another port= or host=."
+        ) from error
+    # Without it, a reply's body waits some 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def make_server(app: FastAPI) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=5,
+    )
+    return uvicorn.Server(config)
+
+
+@contextmanager
+def serving(app: FastAPI) -> Iterator[str]:
+    """Serves on loopback, from a thread, until the block ends. Yields the address."""
+    server = make_server(app)
+    with listen("127.0.0.1", 0) as listener:
+        url = url_of(listener)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join()

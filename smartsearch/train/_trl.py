@@ -11,7 +11,7 @@ from smartsearch._base.errors import NothingToTrainOnError
 from smartsearch._runs.stored import write_json, write_json_lines
 from smartsearch.agent import Model, TokenSequence
 from smartsearch.train import _jobs as jobs
-from smartsearch.train import _ranks as ranks
+from smartsearch.train import _trl_settings as trl_settings
 from smartsearch.train._launch import Output, supervise, train_model, watching
 
 _IGNORED = -100
@@ -86,7 +86,7 @@ def _train(
         )
         write_json(folder / jobs.JOB, job)
         write_json_lines(folder / jobs.EXAMPLES, examples)
-        command, environment = ranks.launch(folder, model.hardware)
+        command, environment = trl_settings.launch(folder, model.hardware)
         with output.prepare() as given:
             environment |= {**given, **watching(output, folder)}
             supervise(f"{output.stage}/training", command, folder, steps, environment)

@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from stages._ablation.summary import Row
-from stages._ablation.trial import CURVES
+from stages._ablation.summary import CURVES, Row
 from stages._reporting.charts import STYLE
 
 

@@ -7,10 +7,8 @@ from statistics import fmean
 
 from smartsearch._base import heading, say, show_table
 from smartsearch._evaluation.intervals import Difference
-from smartsearch._runs.reports import save_report, shape
-from smartsearch._runs.stored import has_shape, own
-from stages._ablation.summary import Comparison, Row, compare, pool
-from stages._ablation.trial import CURVES, Trial, load_trial
+from smartsearch._runs.stored import has_shape, own, save_report, shape
+from stages._ablation.summary import CURVES, Comparison, Row, Trial, compare, load_trial, pool
 from stages._cli.sweep import Job, folder_name
 
 FORMAT = 1

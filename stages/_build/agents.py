@@ -10,8 +10,12 @@ from msgspec.structs import replace
 from smartsearch._evaluation.outcomes import AgentUnderTest
 from smartsearch._lab.scripted_teacher import ScriptedTeacher
 from smartsearch.agent import Agent, ChatPolicy, Model, Policy, TagRenderer, Tool
-from smartsearch.agent import _direct_policy as direct_policy
-from smartsearch.agent._chat_policy import TAG_INSTRUCTIONS, TOOL_INSTRUCTIONS
+from smartsearch.agent._chat_policy import (
+    DIRECT_INSTRUCTIONS,
+    TAG_INSTRUCTIONS,
+    TOOL_INSTRUCTIONS,
+    DirectPolicy,
+)
 from smartsearch.agent._harness.assembly import harnessed
 from smartsearch.agent._harness.reading import Reader
 from smartsearch.agent._harness.searching import Searcher
@@ -22,8 +26,8 @@ from smartsearch.agent._tags import ProtocolSpec
 from smartsearch.llm import CachedChat
 from smartsearch.records import Question
 from smartsearch.retrieval._blocking import BlockList
-from smartsearch.retrieval._cross_encoder import CrossEncoder
 from smartsearch.retrieval._document_store import DocumentStore
+from smartsearch.retrieval._ranking import CrossEncoder
 from smartsearch.retrieval._scraping import WebDocuments
 from stages._build.models import chat, role_model
 from stages._build.search import index, search_tool, tools
@@ -112,10 +116,8 @@ def agent_under_test(
 
 def baseline(config: Config, pool: Pool, tested: AgentUnderTest, kind: str) -> AgentUnderTest:
     assert tested.chat is not None
-    policy = direct_policy.DirectPolicy(
-        tested.chat, kind == "retrieve_once", config.agent.turn_tokens
-    )
-    key = (tested.chat.cache_key, kind, direct_policy.INSTRUCTIONS)
+    policy = DirectPolicy(tested.chat, kind == "retrieve_once", config.agent.turn_tokens)
+    key = (tested.chat.cache_key, kind, DIRECT_INSTRUCTIONS)
     plain = partial(Agent, policy, tools(config, pool)[:1], 1)
     return AgentUnderTest(key, plain, tested.model, tested.chat, name=tested.name)
 

@@ -15,8 +15,7 @@ from judge import (
     NoveltyRule,
     UsefulnessJudge,
 )
-from judge._model import StudentSpec
-from judge._prompt import INSTRUCTIONS
+from judge._model import INSTRUCTIONS, StudentSpec
 from judge._usefulness import NoJudge
 from rewriter import EvidenceRewriter, ModelRewriter, Rewriter
 from smartsearch._base import SmartSearchError

@@ -11,9 +11,8 @@ from smartsearch.agent import Model
 from smartsearch.agent._model import Serving
 from smartsearch.agent._tags import INSTRUCTIONS, ProtocolSpec
 from smartsearch.llm import CachedChat
-from smartsearch.llm._chat import Chat, ChatRequest
+from smartsearch.llm._chat import Chat, ChatRequest, LocalChat
 from smartsearch.llm._endpoint import EndpointChat, LlmSettings
-from smartsearch.llm._local_chat import LocalChat
 from smartsearch.train._verl_settings import PROMPT_TOKENS
 from stages._config import Config
 from stages._pool import Pool

@@ -21,11 +21,9 @@ from smartsearch.llm._usage import Budget
 from smartsearch.retrieval import Retriever
 from smartsearch.retrieval import _guards as guards
 from smartsearch.retrieval._blocking import Blocked, BlockList
-from smartsearch.retrieval._cross_encoder import CrossEncoder
-from smartsearch.retrieval._http_api import HttpApi
-from smartsearch.retrieval._http_client import HttpRetriever
+from smartsearch.retrieval._http import HttpApi, HttpRetriever
 from smartsearch.retrieval._index import Index
-from smartsearch.retrieval._ranking import Reranked
+from smartsearch.retrieval._ranking import CrossEncoder, Reranked
 from smartsearch.retrieval._retriever import ServerLimits
 from stages._build.plugins import build_plugin
 from stages._build.sources import data
@@ -106,8 +104,7 @@ def serve_index(config: Config, pool: Pool) -> Iterator[dict[str, str]]:
     if not config.retriever.is_local:
         yield {}
         return
-    from smartsearch.retrieval._hosting import serving
-    from smartsearch.retrieval._server import make_app
+    from smartsearch.retrieval._server import make_app, serving
 
     k, token = config.retriever.top_k, secrets.token_urlsafe()
     limits = ServerLimits(max_body_kb=64, max_queries=1, max_k=2 * k)

@@ -19,8 +19,7 @@ from omegaconf import DictConfig
 from smartsearch._base import SmartSearchError, digest, heading, say, show_table
 from smartsearch._evaluation.scoreboard import Scoreboard, is_latest
 from smartsearch._evaluation.summary import Scores
-from smartsearch._runs.reports import report_path, save_report
-from smartsearch._runs.stored import read_versioned
+from smartsearch._runs.stored import read_versioned, report_path, save_report
 from stages._cli import loading, run_info
 from stages._config import Config
 

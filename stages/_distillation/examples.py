@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from judge import Grader
 from judge._grader import novelty_feedback
-from judge._prompt import NO, YES, JudgePrompt
+from judge._model import NO, YES, JudgePrompt
 from rewriter import Rewriter
 from rewriter._rewriters import reason_to_discard
 from smartsearch._base import UnreadableError, seeded_sample

@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from judge import Grader, NoveltyRule
-from judge._model import StudentSpec
-from judge._prompt import INSTRUCTIONS, JudgePrompt
+from judge._model import INSTRUCTIONS, JudgePrompt, StudentSpec
 from rewriter import ModelRewriter
 from smartsearch import train
 from smartsearch._base import heading, say
 from smartsearch._evaluation.answer_judge import F1Threshold
 from smartsearch._runs.outages import OutageMeter
-from smartsearch._runs.reports import save_report
+from smartsearch._runs.stored import save_report
 from smartsearch.agent import Model
 from smartsearch.agent import _tags as tags
 from stages import _build as build

@@ -16,8 +16,7 @@ from smartsearch.train import _jobs as jobs
 from smartsearch.train._trl import DpoExample
 from stages._climbing import read_rounds
 from stages._experiment import Experiment
-from stages._reporting.describing import Describer
-from stages._reporting.views import Case, SearchView, TrajectoryView
+from stages._reporting.views import Case, Describer, SearchView, TrajectoryView
 from stages._selection import Decisions
 
 Record = TypeVar("Record")

@@ -9,14 +9,13 @@ import msgspec
 from markupsafe import Markup
 
 from smartsearch._base import SmartSearchError
-from smartsearch._runs.reports import read_report
-from smartsearch._runs.stored import own, write_whole
+from smartsearch._runs.stored import own, read_report, write_whole
 from stages._cli import run_info
 from stages._climbing import read_rounds
+from stages._display import signed
 from stages._experiment import Experiment
 from stages._reporting import summaries
 from stages._reporting.cases import Cases
-from stages._score_tables import signed
 
 _TEMPLATES = Path(__file__).with_name("templates")
 

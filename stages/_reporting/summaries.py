@@ -9,9 +9,9 @@ from typing import Any
 from smartsearch._evaluation.scoreboard import Gain, Scoreboard, by_corpus, model_of
 from smartsearch._evaluation.summary import Scores, compare
 from smartsearch._runs.funnel import read_funnels
-from smartsearch._runs.reports import read_report
+from smartsearch._runs.stored import read_report
 from stages._climbing import read_rounds
-from stages._score_tables import label
+from stages._display import label
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ from smartsearch._evaluation.intervals import mean_over_seeds
 from smartsearch._lab.world import generate_world
 from smartsearch._lab.world_reading import readings
 from smartsearch.records import Tokens, Turn
-from stages._ablation.summary import compare, pool
-from stages._ablation.trial import Trial
+from stages._ablation.summary import Trial, compare, pool
 from stages._cli.loading import CONF, load_config
 
 from support.commands import read_json, run

@@ -94,6 +94,7 @@ def test_with_trl(untrained_model, tmp_path):
         untrained_model,
         [TokenSequence.completing(i[:start], i[start:]) for i in whole],
         tmp_path / "m",
+        600,
     )
     tokenizer.save_pretrained(tmp_path / "m")
 

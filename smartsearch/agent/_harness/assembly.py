@@ -1,16 +1,43 @@
 """Puts the harness's rules and wrappers around an agent."""
 
+import dataclasses
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 
-from smartsearch.agent._chat_policy import ChatPolicy, Harnessed
+from msgspec.structs import replace
+
+from smartsearch._base.text import mentions
+from smartsearch.agent._chat_policy import DIRECT_INSTRUCTIONS, ChatPolicy, DirectPolicy, Harnessed
 from smartsearch.agent._harness import context, endings, limits
 from smartsearch.agent._harness.best_of_n import BestOfN
-from smartsearch.agent._harness.first_pass import FirstPass
+from smartsearch.agent._harness.endings import is_evasive
 from smartsearch.agent._harness.settings import GuardSettings, HarnessSettings
-from smartsearch.agent._loop import Agent, Rule, Solver
+from smartsearch.agent._loop import Agent, Rule, Solver, Watcher, unwatched
 from smartsearch.agent._policy import TokenPolicy
 from smartsearch.llm import CachedChat
+from smartsearch.records import Trajectory
+
+_FIRST_PASS = f"{DIRECT_INSTRUCTIONS} If the passages do not state the answer, reply: not enough."
+
+
+@dataclass(frozen=True)
+class FirstPass:
+    """Answers from one search, if a passage holds the answer. Otherwise the loop goes on."""
+
+    loop: Solver
+    chat: CachedChat
+    agent: Agent
+    turn_tokens: int
+
+    async def run(self, trajectory: Trajectory, watch: Watcher = unwatched) -> Trajectory:
+        policy = DirectPolicy(self.chat, True, self.turn_tokens, _FIRST_PASS)
+        quick = await Agent(policy, self.agent.tools, 1, gate=self.agent.gate).run(
+            trajectory, watch
+        )
+        answer = quick.answer or ""
+        if not is_evasive(answer) and any(mentions(p.contents, answer) for p in quick.shown):
+            return quick
+        return await self.loop.run(replace(quick, steps=quick.steps[:1], stop=None), watch)
 
 
 def harnessed(plain: Agent, settings: HarnessSettings, chat: CachedChat, window: int) -> Solver:
@@ -24,11 +51,13 @@ def harnessed(plain: Agent, settings: HarnessSettings, chat: CachedChat, window:
         (settings.temperature, settings.top_p) if settings.samples > 1 else (0.0, 1.0)
     )
     if isinstance(policy, TokenPolicy):
-        policy = replace(policy, temperature=temperature, top_p=top_p)
+        policy = dataclasses.replace(policy, temperature=temperature, top_p=top_p)
     else:
         requires_tag = settings.termination or settings.review  # A review is prose, and no answer.
         told = Harnessed(window, answer_tokens, requires_tag, top_p)
-        policy = replace(policy, temperature=temperature, turn_tokens=turn_tokens, harness=told)
+        policy = dataclasses.replace(
+            policy, temperature=temperature, turn_tokens=turn_tokens, harness=told
+        )
 
     parallel = settings.parallel_calls if settings.termination or settings.evidence else searches
     limit = limits.CallLimit(searches, settings.guards.calls, parallel, settings.termination)

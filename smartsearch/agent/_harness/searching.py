@@ -13,8 +13,7 @@ from smartsearch.agent._tools import SearchTool, Tool, is_repeat
 from smartsearch.records import Observation, Passage, ToolCall, Trajectory
 from smartsearch.records._trajectory import SEARCH_SPEC
 from smartsearch.retrieval import Hit
-from smartsearch.retrieval._cross_encoder import CrossEncoder
-from smartsearch.retrieval._ranking import fuse
+from smartsearch.retrieval._ranking import CrossEncoder, fuse
 from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS
 
 _REASONING_WORDS = 250  # With a query, about what an encoder of 512 tokens can read.

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from smartsearch.llm._local.guesses import Guesser
 from smartsearch.llm._local.kv_cache import PrefixCache, Slots, Span
 from smartsearch.llm._sampler import SamplingRequest
 from smartsearch.llm._tokenizer import Tokenizer
@@ -17,6 +16,8 @@ _PREFILL_CHUNK = 512
 _WORTH_SHARING = 8
 # A pass of few tokens mostly waits for the weights, so guesses fill it up at little cost.
 _CHEAP_PASS, _MOST_A_ROW = 48, 4
+_MATCHES = (8, 4, 2, 1)
+_REMEMBERED = 4096
 
 
 @dataclass(eq=False)
@@ -199,3 +200,28 @@ def _pick(probabilities: torch.Tensor, top_p: float, draw: float) -> int:
         return int(order[_pick(nucleus, 1.0, draw)])
     cumulative = probabilities.cumsum(0)
     return int(torch.searchsorted(cumulative, cumulative[-1] * (1 - draw)))
+
+
+class Guesser:
+    """Tokens are held as characters, so that finding a run of them is a string search."""
+
+    def __init__(self) -> None:
+        self._recent = ""
+
+    def remember(self, ids: Sequence[int]) -> None:
+        self._recent = (self._recent + _as_text(ids[-_REMEMBERED:]))[-_REMEMBERED:]
+
+    def after(self, ids: Sequence[int], count: int) -> list[int]:
+        """What last followed the longest end of `ids`, in them or in what is remembered."""
+        if not count:
+            return []
+        own = _as_text(ids[-_REMEMBERED:])
+        text = self._recent + own
+        for end in (own[-length:] for length in _MATCHES):
+            if (place := text.rfind(end, 0, -1)) >= 0:
+                return list(map(ord, text[place + len(end) :][:count].ljust(count, "\0")))
+        return [0] * count
+
+
+def _as_text(ids: Iterable[int]) -> str:
+    return "".join(map(chr, ids))

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
-from judge._prompt import JudgePrompt
+from judge._model import JudgePrompt
 from rewriter._rewriters import read_query
 from smartsearch._base import UnreadableError
 from smartsearch.llm._chat import Reply

@@ -1,4 +1,6 @@
 import asyncio
+import re
+from pathlib import Path
 
 import pytest
 
@@ -36,6 +38,13 @@ def test_what_cannot_be_read_earns_nothing(log):
 def test_what_is_no_conversation_is_refused():
     with pytest.raises(SmartSearchError, match="role"):
         judge.score([{"from": "gpt", "value": "Elmford"}])
+
+
+def test_the_manuals_reward_for_verl_runs():
+    manual = (Path(__file__).parents[3] / "docs/extending.md").read_text()
+    exec(re.findall(r"(?s)```python\n(.*?)```", manual)[-1], found := {})
+    given = {"ground_truth": {"target": ["Elmford"]}, "extra_info": {"question": "Where?"}}
+    assert found["compute_score"](data_source="d", solution_str=logs.search_r1(), **given) >= 0.8
 
 
 def test_our_advantage_is_verls():

@@ -12,8 +12,8 @@ from transformers import BertConfig
 
 from smartsearch._base import SmartSearchError
 from smartsearch.records import Passage
+from smartsearch.retrieval import _encoder as vectors
 from smartsearch.retrieval import _prebuilt as prebuilt
-from smartsearch.retrieval import _vectors as vectors
 from smartsearch.retrieval._encoder import Encoder
 from smartsearch.retrieval._store import PassageStore
 

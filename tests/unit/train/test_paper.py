@@ -11,7 +11,7 @@ from trl import DPOConfig, SFTConfig
 
 from smartsearch.llm import _hardware as hardware_config
 from smartsearch.train import _jobs as jobs
-from smartsearch.train import _ranks as ranks
+from smartsearch.train import _trl_settings as ranks
 from smartsearch.train import _trl_settings as trl_settings
 from smartsearch.train import _verl_settings as verl_settings
 from smartsearch.train._verl_trainer import verl_config

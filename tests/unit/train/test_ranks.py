@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM
 from smartsearch._base import SmartSearchError
 from smartsearch._runs.stored import write_json
 from smartsearch.train import _jobs as jobs
-from smartsearch.train import _ranks as ranks
+from smartsearch.train import _trl_settings as ranks
 from smartsearch.train import _trl_trainers as trl_trainers
 from smartsearch.train._checkpoints import Checkpoints
 from smartsearch.train._launch import supervise
