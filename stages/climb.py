@@ -79,6 +79,7 @@ def main(experiment: Experiment) -> None:
         if not step.finished:
             step.fill_from(Path(summit.path))
             step.publish()
+            Scoreboard(experiment.run.folder).forget("climb")
     evaluate(experiment, "climb", experiment.model(str(step.folder)))
     show_scores(experiment)
     say(f"\nThe model is in {step.folder}. The report is {write_report(experiment)}")

@@ -1,4 +1,4 @@
-"""Dense retrieval: a query's nearest vectors, found exactly or through short codes and an exact rerank."""
+"""Dense retrieval: the nearest vectors, found exactly or through short codes and a rerank."""
 
 import math
 import os

@@ -10,7 +10,6 @@ from typing import Any
 from smartsearch._runs.children import free_port
 from smartsearch._runs.stored import write_json
 from smartsearch.llm import Hardware
-from smartsearch.llm._local.device import choose_dtype
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._ray_guard import LOOPBACK
 
@@ -36,6 +35,8 @@ _WITH_NODE_RANK = 'exec "$0" "$1" "$2" --machine_rank "${NODE_RANK:-$SLURM_NODEI
 
 def arguments(job: jobs.TrlJob, folder: Path) -> dict[str, Any]:
     """The global batch is the config's, whatever the number of ranks."""
+    from smartsearch.llm._local.device import choose_dtype
+
     train, hardware = job.train, job.hardware
     per_rank = train.batch_size // hardware.world_size
     micro_batch = math.gcd(per_rank, hardware.micro_batch_size)

@@ -5,6 +5,7 @@ from smartsearch._evaluation.outcomes import search_outcome
 from smartsearch._evaluation.scoreboard import Scoreboard
 from smartsearch._evaluation.summary import summarise
 from smartsearch._runs.record_file import RecordFile
+from smartsearch._runs.step import Step
 from smartsearch.records import Passage, Question
 from smartsearch.records._verdict import Examined
 
@@ -18,7 +19,7 @@ MARKUP = "</script><!--<img src=x onerror=alert(1)><b>$\\frac$ &amp;"
 
 def write_scores(folder, name, right):
     """Forty questions, of which the first `right` are answered, and the others repeat a query."""
-    (folder / "eval" / name).mkdir(parents=True)
+    (step := Step(folder / "eval" / name, "inputs")).mark(step.folder)
     records, outcomes = RecordFile(folder / "eval" / name / "records.jsonl", Examined), []
     for n in range(40):
         question = Question(f"q{n:02}", f"Question {n} {MARKUP}", ("so",), type=MARKUP)

@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM
 
 from smartsearch._base import SmartSearchError
 from smartsearch._runs.stored import write_json
+from smartsearch.agent import TokenSequence
 from smartsearch.train import _jobs as jobs
 from smartsearch.train import _trl_settings as ranks
 from smartsearch.train import _trl_trainers as trl_trainers
@@ -34,7 +35,10 @@ def examples(preference):
 
     if preference:
         return [DpoExample(*side(), *side()) for _ in range(8)]
-    return [SftExample.completing(ids[:5], ids[5:]) for ids, _ in (side() for _ in range(8))]
+    return [
+        SftExample.of(TokenSequence.completing(ids[:5], ids[5:]))
+        for ids, _ in (side() for _ in range(8))
+    ]
 
 
 def write_job(folder, model, preference, *overrides):
