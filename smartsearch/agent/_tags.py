@@ -118,7 +118,7 @@ def write_turn(turn: Turn, protocol: ProtocolName = "smartsearch", tools: Tools 
     thought = f"{THINK}{escape_tags(turn.thought, tools)}</think>"
     for call in turn.calls[:1]:
         sole = _sole_argument(_others(tools).get(call.name, SEARCH_SPEC))
-        content = call.arguments[sole] if sole else json.dumps(call.arguments, ensure_ascii=False)
+        content = call.arguments.get(sole or "") or json.dumps(call.arguments, ensure_ascii=False)
         return f"{thought}<{call.name}>{escape_tags(content, tools)}</{call.name}>"
     if turn.answer is not None:
         answer = escape_tags(turn.answer)
