@@ -2,6 +2,7 @@ defaults:
   - common
   - _self_
 
+method: paper             # each arm is one change to it
 run_dir: runs/${name}-ablations
 hydra:
   mode: MULTIRUN

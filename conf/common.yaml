@@ -24,6 +24,7 @@ defaults:
 name: default
 run_dir: runs/${name}
 from_run: null            # another run folder, whose models and finished steps are reused
+method: null              # best or paper, as in methods.yaml; by default the run's own, else best
 seed: 0
 cache_dir: ${oc.env:SMARTSEARCH_CACHE,'~/.cache/smartsearch'}
 max_outage_rate: 0.1      # a service that fails more often than this stops the run
@@ -186,6 +187,7 @@ sft:
   questions: null         # how many training questions the teacher is given; null is all
   samples: 1
   screen_queries: true    # false: screen on the answer and the format alone
+  screen_turns: null      # true: bad turns are masked, and the rest is kept; by default as `method`
   drop_loops: false       # this and the next three are Iris's filters
   drop_duplicates: false
   least_calls: 0

@@ -11,19 +11,29 @@ _WINDOW_BYTES, _STRIDE_BYTES, _MOST_RATIO = 2048, 128, 4
 _LONG_LINE, _MOST_REPEATS = 40, 4
 
 
-def screening_fault(graded: Graded, check_queries: bool = True) -> str | None:
-    """The first reason to drop the trajectory, or None to keep it."""
+def screening_fault(
+    graded: Graded, check_queries: bool = True, by_turn: bool = False
+) -> str | None:
+    """The first reason to drop the trajectory, or None. `by_turn` lets some rounds be bad."""
     if not graded.correct:
         return "with a wrong answer"
     if not graded.trajectory.valid_format:
         return "with an invalid format"
     if not check_queries:
         return None
+    if by_turn:  # An answer that no good search led to would teach guessing.
+        return "with no good query" if graded.verdicts and not graded.good_rounds else None
     if not all(verdict.novel for verdict in graded.verdicts):
         return "with a query that was not novel"
     if not graded.fully_judged:
         return "with an unjudged query"
     return "with a query that was not useful" if graded.bad_rounds else None
+
+
+def bad_turns(graded: Graded) -> list[int]:
+    """The positions of the steps that hold a round which is not good."""
+    rounds = zip(graded.trajectory.rounds, graded.verdicts, strict=True)
+    return sorted({search.step for search, verdict in rounds if not verdict.good})
 
 
 @dataclass(frozen=True)

@@ -193,6 +193,7 @@ class SftConfig(Settings, frozen=True):
     questions: Count | None
     samples: Count
     screen_queries: bool
+    screen_turns: bool
     drop_loops: bool
     drop_duplicates: bool
     least_calls: Natural
@@ -249,6 +250,7 @@ class Config(Settings, frozen=True):
     name: str
     run_dir: str
     from_run: str | None
+    method: Literal["best", "paper"]
     seed: Annotated[int, Meta(ge=0, lt=2**32)]
     cache_dir: str
     max_outage_rate: Annotated[float, Meta(ge=0, lt=1)]

@@ -67,7 +67,7 @@ class Experiment:
     def record_settings(self, starts_afresh: bool = False) -> None:
         origin = self._origin if self._origin and not starts_afresh else self.config.model.path
         inputs = self.data.hashes
-        run_info.write(self.run.folder, origin, self._command, self._overrides, inputs)
+        run_info.write(self.config, origin, self._command, self._overrides, inputs)
         loading.save(self.config, self.run.folder / "config.yaml")
 
     def training_questions(self, stage: str, count: int | None) -> list[Question]:

@@ -1,10 +1,13 @@
-"""Stage 1: imitate a teacher, but only where its answer and all of its queries were good."""
+"""Stage 1: imitate a teacher, but only where its answer and all of its queries were good.
+
+Beyond the paper: a correct trajectory may be kept with its bad turns masked, to teach recovery.
+"""
 
 from collections.abc import Iterable
 
-from judge._screening import CoarseFilter, screening_fault
+from judge._screening import CoarseFilter, bad_turns, screening_fault
 from smartsearch import train
-from smartsearch._base import heading
+from smartsearch._base import heading, say
 from smartsearch._runs.funnel import Funnel
 from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent import Model, Renderer, TokenSequence
@@ -30,7 +33,7 @@ def train_sft(experiment: Experiment, base: Model) -> Model:
 def screen(
     experiment: Experiment, demonstrations: Iterable[Graded], renderer: Renderer, funnel: Funnel
 ) -> list[TokenSequence]:
-    """Keeps those with a correct answer, a valid format and only good rounds."""
+    """Keeps those with a correct answer, a valid format and only good rounds to train on."""
     settings, run = experiment.config.sft, experiment.run
     coarse = CoarseFilter(settings.drop_loops, settings.least_calls, settings.drop_duplicates)
     decisions, kept = Decisions(), dict[str, Trajectory]()
@@ -41,14 +44,19 @@ def screen(
 
     for graded in demonstrations:
         trajectory = graded.trajectory.in_words()
-        fault = screening_fault(graded, settings.screen_queries)
+        fault = screening_fault(graded, settings.screen_queries, settings.screen_turns)
         if fault := fault or too_long(trajectory) or coarse.fault(trajectory):
             decisions.dropped[trajectory.id] = fault
         if funnel.passes(fault):
             kept[trajectory.id] = trajectory
+            if settings.screen_queries and (bad := bad_turns(graded)):
+                decisions.masked[trajectory.id] = bad
     funnel.report(run)
+    if decisions.masked:
+        say(f"  {len(decisions.masked)} of those kept have a bad query, whose turn is masked.")
     if kept and settings.fine_filter.enabled:
-        decisions.masked = mark_turns(experiment, kept)
+        for name, marked in mark_turns(experiment, kept).items():
+            decisions.masked[name] = sorted({*marked, *decisions.masked.get(name, ())})
     decisions.save(run.folder)
     funnel.require_any(
         "Check that data.corpus holds the evidence, raise retriever.top_k or "

@@ -7,6 +7,7 @@ defaults:
   - override /retriever: bm25
 
 name: lab
+method: paper
 data:
   valid_share: 0.15
   world: {train: 2000, eval: 500, namesake_share: 0.65}

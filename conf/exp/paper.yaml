@@ -8,6 +8,7 @@ defaults:
   - override /hardware: gpu8
 
 name: paper
+method: paper
 data:
   train: hf://datasets/inclusionAI/ASearcher-train-data/ASearcher-Base-35k.jsonl
   eval: hf://datasets/RUC-NLPIR/FlashRAG_datasets/2wikimultihopqa/dev.jsonl

@@ -17,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from smartsearch._base import SmartSearchError
 from smartsearch._runs.stored import own, write_whole
+from stages._cli import run_info
 from stages._config import Config
 
 # Absolute, because `pkg://conf` would find a user's own conf.py first.
@@ -51,10 +52,23 @@ def load_config(command: str, overrides: Sequence[str] = ()) -> Config:
 
 def check(raw: DictConfig) -> Config:
     try:
+        _apply_method(raw := raw.copy())
         values = OmegaConf.to_container(raw, resolve=True, throw_on_missing=True)
         return msgspec.convert(_expand_home(values), Config)
     except (msgspec.ValidationError, OmegaConfBaseException) as error:
         raise SmartSearchError(f"Bad config: {str(error).replace('`$.', '`')}") from error
+
+
+def _apply_method(raw: DictConfig) -> None:
+    """A run keeps the method that it began with, or a rerun would train it again."""
+    folders = (Path(str(run)).expanduser() for run in (raw.run_dir, raw.from_run) if run)
+    raw.method = raw.method or next(
+        (info.method for info in map(run_info.read, folders) if info), "best"
+    )
+    methods = msgspec.yaml.decode((CONF / "methods.yaml").read_bytes())
+    for key, value in methods.get(str(raw.method), methods["best"]).items():
+        if OmegaConf.select(raw, key) is None:
+            OmegaConf.update(raw, key, value)
 
 
 def quote_text(override: str) -> str:

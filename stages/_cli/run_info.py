@@ -27,6 +27,7 @@ class RunInfo(msgspec.Struct, frozen=True):
     overrides: list[str]
     inputs: dict[str, str]
     versions: dict[str, str]
+    method: str = "paper"  # A folder that names none knew no other.
 
 
 def read(folder: Path) -> RunInfo | None:
@@ -35,12 +36,12 @@ def read(folder: Path) -> RunInfo | None:
 
 
 def write(
-    folder: Path, origin: str, command: str, overrides: Sequence[str], inputs: Mapping[str, str]
+    config: Config, origin: str, command: str, overrides: Sequence[str], inputs: Mapping[str, str]
 ) -> None:
     versions = {d.name: d.version for d in distributions() if d.name in _PACKAGES}
     versions["python"] = platform.python_version()
-    info = RunInfo(FORMAT, origin, command, list(overrides), dict(inputs), versions)
-    write_json(own_json(folder / _FILE, RunInfo, FORMAT), info)
+    info = RunInfo(FORMAT, origin, command, list(overrides), dict(inputs), versions, config.method)
+    write_json(own_json(Path(config.run_dir) / _FILE, RunInfo, FORMAT), info)
 
 
 def override_key(override: str) -> str:

@@ -65,10 +65,11 @@ class Sweep:
         heading(f"Job {folder.name}")
         try:
             raw.run_dir = str(folder)  # Before the keys that refer to it are resolved.
-            config = loading.check(raw)
-            # A sweep inside a run's own folder starts from that run.
-            earlier = config.from_run or (str(self.folder) if run_info.read(self.folder) else None)
-            run(replace(config, from_run=earlier), overrides, self.folder)
+            if not raw.from_run and run_info.read(self.folder):
+                raw.from_run = str(
+                    self.folder
+                )  # A sweep inside a run's folder starts from that run.
+            run(loading.check(raw), overrides, self.folder)
             job = replace(job, error=None, scores=Scoreboard(folder).entries())
         except (SmartSearchError, OSError) as error:
             say(f"The job failed: {error}", "red")

@@ -11,6 +11,7 @@ import pytest
 from smartsearch._runs.record_file import RecordFile
 from smartsearch.records import Graded, Group, Repaired
 from smartsearch.records._verdict import Examined
+from stages._cli import run_info
 from stages._cli.loading import load_config
 
 from support.commands import Built, read_json, read_json_lines, run
@@ -94,3 +95,21 @@ def test_the_run_trains_nothing_again(stored):
     assert trained() == before
     after = read_json(stored / "run/metrics.json")
     assert {name: after[name]["em"] for name in scores} == {n: s["em"] for n, s in scores.items()}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "method"),
+    [
+        (["run_dir=run"], "paper"),
+        (["run_dir=new", "from_run=run"], "paper"),
+        (["run_dir=new"], "best"),
+        (["run_dir=run", "method=best"], "best"),
+        (["+exp=paper"], "paper"),
+        (["+exp=lab"], "paper"),
+    ],
+)
+def test_a_run_keeps_the_method_that_it_began_with(stored, overrides, method):
+    config = load_config("pipeline", overrides)
+    assert (config.method, config.sft.screen_turns) == (method, method == "best")
+    run_info.write(config, "model", "pipeline", [], {})
+    assert load_config("sft", [f"run_dir={config.run_dir}"]).method == method

@@ -1,5 +1,7 @@
 import random
+import re
 import string
+from itertools import compress
 
 import pytest
 from msgspec.structs import replace
@@ -16,7 +18,7 @@ from stages.sft import screen
 
 from support.commands import read_json
 from support.endpoints import completion
-from support.records import FILM, GOOD, searched, trajectory
+from support.records import FILM, GOOD, REPEATED, UNJUDGED, USELESS, graded, searched, trajectory
 
 
 def test_a_planted_loop_of_every_period_is_found():
@@ -99,3 +101,25 @@ def test_unreadable_marks_are_counted_and_mask_nothing(select, tmp_path):
     ((trained, _),) = select("All 10 turns look fine to me.", 10)
     assert all(f"query{n}x" in trained for n in range(9))
     assert read_json(tmp_path / "sft/funnels.json")["marked trajectories"]["kept"] == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "trained"),
+    [
+        ("method=best", [[1], [0, 2], [0], []]),
+        ("method=paper", [[0], []]),
+        ("sft.screen_turns=false", [[0], []]),
+        ("sft.screen_queries=false", [[0, 1], [0, 1, 2], [0], [0], []]),
+    ],
+)
+def test_a_recovery_is_kept_and_its_bad_query_is_not_trained(protocol, tmp_path, settings, trained):
+    verdicts = [(USELESS, GOOD), (GOOD, REPEATED, GOOD), (UNJUDGED,), (GOOD,), ()]
+    given = [graded(False, GOOD), *(graded(True, *each) for each in verdicts)]
+    given = [replace(g, trajectory=replace(g.trajectory, id=str(n))) for n, g in enumerate(given)]
+    with open_experiment(
+        "sft", load_config("sft", [settings, f"run_dir={tmp_path}"])
+    ) as experiment:
+        sequences = screen(experiment, given, protocol, Funnel("sft", "given"))
+    texts = (protocol.tokenizer.decode(list(compress(s.ids, s.mask))) for s in sequences)
+    assert [list(map(int, re.findall(r"query (\d)", text))) for text in texts] == trained
+    assert "query 0" in protocol.tokenizer.decode(sequences[0].ids)
