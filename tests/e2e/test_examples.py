@@ -72,7 +72,7 @@ def test_with_trl(untrained_model, tmp_path):
     tokenizer = AutoTokenizer.from_pretrained(untrained_model)
     tokenizer.chat_template = qwen3_instruct_2507_chat_template
 
-    def search(query: str):
+    def search(query: str) -> str:
         """Finds the passage that best matches a query.
 
         Args:

@@ -163,12 +163,10 @@ def test_sft_trains_on_logs_alone(server, untrained_model, tmp_path):
     )
     assert read_json(tmp_path / "sft/funnels.json")["teacher trajectories"] == {
         "in": 3,
-        "kept": 1,
-        "dropped": {
-            "with no question or gold answer in the log": 1,
-            "with a query that was not novel": 1,
-        },
+        "kept": 2,
+        "dropped": {"with no question or gold answer in the log": 1},
     }
+    assert list(read_json(tmp_path / "sft/decisions.json")["masked"].values()) == [[1]]
     assert (tmp_path / "sft/model/model.safetensors").exists()
 
 
