@@ -3,7 +3,6 @@
 Beyond Iris: code checks each path, citation and name, and a writer of triples needs no model.
 """
 
-import hashlib
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from smartsearch._base import SmartSearchError, derive_seed, digest, heading, say
+from smartsearch._base.hashing import file_digest
 from smartsearch._base.text import normalize_words
 from smartsearch._data.questions import as_row
 from smartsearch._runs.funnel import Funnel
@@ -113,14 +113,11 @@ def _write_rows(folder: Path, name: str, rows: Iterable[object]) -> Path:
     """A user's file has the same shape, so ours are known by their hashes."""
     written = folder / "synthesis/.written"
     write_json_lines(fresh := written / "rows", rows)
-    (written / _hash(fresh)).touch()
-    path = own(folder / f"{name}.jsonl", lambda p: p.is_file() and (written / _hash(p)).exists())
+    (written / file_digest(fresh)).touch()
+    path = own(
+        folder / f"{name}.jsonl", lambda p: p.is_file() and (written / file_digest(p)).exists()
+    )
     return fresh.replace(path)
-
-
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 if __name__ == "__main__":

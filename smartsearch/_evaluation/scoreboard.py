@@ -133,14 +133,16 @@ def _supersedes(scores: Scores, earlier: Scores) -> bool:
             scores.em,
             scores.f1,
         )
-    return _tag(earlier).split("-")[-1] == _tag(scores).split("-")[-1]
+    return _key(earlier) == _key(scores)
+
+
+def _key(scores: Scores) -> str:
+    return digest(scores.questions, scores.conditions.tested, scores.conditions.setting)[:6]
 
 
 def _tag(scores: Scores) -> str:
-    conditions = scores.conditions
-    name = re.sub(r"[^\w.]+", "-", conditions.name)[-30:].strip("-.")
-    key = digest(scores.questions, conditions.tested, conditions.setting)[:6]
-    return f"{name}-{key}" if name else key
+    name = re.sub(r"[^\w.]+", "-", scores.conditions.name)[-30:].strip("-.")
+    return f"{name}-{_key(scores)}" if name else _key(scores)
 
 
 def _pairs(entries: Mapping[str, Scores]) -> Iterator[tuple[str, str]]:

@@ -20,12 +20,14 @@ from smartsearch.llm._usage import add_usage
 if TYPE_CHECKING:
     from smartsearch.llm._local.sampler import LocalSampler
 
+Use = Literal["policy", "judge", "teacher", "labeller"]
+
 
 @dataclass(frozen=True)
 class Serving:
     """For `hardware.sampler=vllm`. `use` names the share of `hardware.memory` that it takes."""
 
-    use: Literal["policy", "judge", "teacher", "labeller"] = "policy"
+    use: Use = "policy"
     longest_context: int = 32768
     logs: Path = Path()
 

@@ -22,10 +22,10 @@ class Cached:
     def __init__(self, inner: Retriever, store: Store, cache_key: object = None) -> None:
         self._inner = inner
         self._memo = Memo(store, list[Hit])
-        self._identity = cache_key
+        self._cache_key = cache_key
 
     async def search(self, query: str, k: int) -> list[Hit]:
-        key = digest(FORMAT, self._identity, query, k)
+        key = digest(FORMAT, self._cache_key, query, k)
         return await self._memo.fetch(key, lambda: self._inner.search(query, k), list)
 
 

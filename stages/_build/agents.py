@@ -1,7 +1,7 @@
 """Builds the agents: the one that is trained, its teacher, and whatever is put to the test."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from smartsearch.agent._loop import Solver
 from smartsearch.agent._policy import TokenPolicy
 from smartsearch.agent._tags import ProtocolSpec
 from smartsearch.llm import CachedChat
+from smartsearch.llm._chat import LocalChat
 from smartsearch.records import Question
 from smartsearch.retrieval._blocking import BlockList
 from smartsearch.retrieval._document_store import DocumentStore
@@ -86,7 +87,7 @@ def agent_under_test(
     )
     told, native = _instructions(settings), settings.native_tools
     if model:
-        words = CachedChat(model.chat().inner, None, settings.thinking_tokens)
+        words = CachedChat(LocalChat(model, model.cache_key), None, settings.thinking_tokens)
         name, window = "/".join(Path(model.path).absolute().parts[-2:]), config.eval.response_tokens
     else:
         words = chat(config, pool, "policy", "endpoint")
@@ -145,6 +146,7 @@ def _reading_tools(
         documents = WebDocuments(block_list, int(scrape.max_mb * 2**20), scrape.seconds, documents)
     assert documents is not None
     reader = Reader(documents, harness.window_words, model if scrape.summary else None)
-    return [Tool(reader.open), Tool(reader.find)] * harness.evidence + [
-        Tool(reader.scrape)
-    ] * scrape.enabled
+    methods: list[Callable[..., object]] = [reader.open, reader.find] if harness.evidence else []
+    if scrape.enabled:
+        methods.append(reader.scrape)
+    return list(map(Tool, methods))

@@ -22,6 +22,7 @@ from smartsearch._base import SmartSearchError
 from smartsearch._evaluation.answer_judge import AnswerJudge, F1Threshold, ModelAnswerJudge
 from smartsearch._runs.outages import OutageMeter
 from smartsearch.llm import CachedChat
+from smartsearch.llm._chat import LocalChat
 from smartsearch.logs import Trace
 from smartsearch.records import Graded, Question, Reward
 from stages._build.models import cached, chat, greet_endpoints, role_model
@@ -78,7 +79,8 @@ def _judge(config: Config, pool: Pool, kind: JudgeKind) -> UsefulnessJudge:
 
 
 def student(config: Config, pool: Pool, path: str, spec: StudentSpec) -> ModelJudge:
-    weights = role_model(config, pool, path, "judge").chat().inner
+    local = role_model(config, pool, path, "judge")
+    weights = LocalChat(local, local.cache_key)
     return _model_judge(config, cached(config, pool, weights, "judge"), spec)
 
 

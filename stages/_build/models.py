@@ -8,7 +8,7 @@ from smartsearch._base import OutageError, SmartSearchError
 from smartsearch._base.files import locate, read_document, reading
 from smartsearch._runs.cache import DiskStore
 from smartsearch.agent import Model
-from smartsearch.agent._model import Serving
+from smartsearch.agent._model import Serving, Use
 from smartsearch.agent._tags import INSTRUCTIONS, ProtocolSpec
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import Chat, ChatRequest, LocalChat
@@ -18,7 +18,6 @@ from stages._config import Config
 from stages._pool import Pool
 
 Role = Literal["policy", "teacher", "judge", "rewriter", "writer", "reference"]
-Use = Literal["policy", "judge", "teacher", "labeller"]
 
 
 def model(config: Config, pool: Pool, path: str) -> Model:

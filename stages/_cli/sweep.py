@@ -65,10 +65,9 @@ class Sweep:
         heading(f"Job {folder.name}")
         try:
             raw.run_dir = str(folder)  # Before the keys that refer to it are resolved.
+            # A sweep inside a run's own folder starts from that run.
             if not raw.from_run and run_info.read(self.folder):
-                raw.from_run = str(
-                    self.folder
-                )  # A sweep inside a run's folder starts from that run.
+                raw.from_run = str(self.folder)
             run(loading.check(raw), overrides, self.folder)
             job = replace(job, error=None, scores=Scoreboard(folder).entries())
         except (SmartSearchError, OSError) as error:

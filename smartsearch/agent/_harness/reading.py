@@ -37,12 +37,12 @@ class Reader:
         if start < 0:
             raise ToolError("`start` must be a whole number, 0 or more.")
         whole = await self.documents.read(document)
-        words, first = words_of(whole.text), start
-        if first >= len(words):
+        words = words_of(whole.text)
+        if start >= len(words):
             raise ToolError(f"The document has only {len(words)} words.")
-        end = first + self.window_words
+        end = start + self.window_words
         rest = f"It has {len(words)} words. Open it with start={end} to read on."
-        shown = replace(whole, text=window(words, first, self.window_words))
+        shown = replace(whole, text=window(words, start, self.window_words))
         return Observation((shown,), rest if end < len(words) else "")
 
     async def find(self, document: str, text: str) -> Observation:
