@@ -93,7 +93,10 @@ class Benchmark:
             if (old := earlier(question)) and await self._still_holds(old.trajectory, tested):
                 return Answered(old.trajectory, old.tokens, old.seconds, old.cost)
             agent = tested.agent()
-            if tested.model:  # Loading is no part of the first answers' latency.
+            # Loading is no part of the first answers' latency.
+            if self.experiment.config.retriever.is_local:
+                _ = build.index(self.experiment.config, self.experiment.pool).opened
+            if tested.model:
                 await loaded(tested.model)
             with counting_usage() as usage:
                 trajectory = await agent.run(Trajectory.start(question, "eval"))

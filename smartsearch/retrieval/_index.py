@@ -47,10 +47,10 @@ class Index:
         self._prebuilt = FlatIndex(settings.prebuilt) if settings.prebuilt else None
 
     async def search(self, query: str, k: int) -> list[Hit]:
-        return await self._retriever.search(query, k)
+        return await self.opened.search(query, k)
 
     @cached_property
-    def _retriever(self) -> Retriever:
+    def opened(self) -> Retriever:
         if self._settings.kind == "hybrid":
             return Hybrid((self.dense(), self.keywords()), self._settings.depth)
         return self.dense() if self._settings.kind == "e5" else self.keywords()

@@ -94,3 +94,16 @@ def test_what_was_not_measured_has_no_figure(examined, server, tmp_path):
 def test_the_check_counts_the_questions_that_there_are(riddle_settings, untrained_model):
     settings = (*riddle_settings, f"model.path={untrained_model}", "sft.questions=320")
     assert "teacher on 4 questions" in " ".join(run("stages.check", *settings).split())
+
+
+def test_the_index_is_ready_before_any_answer_is_timed(examined, server, tmp_path):
+    ready = []
+
+    def respond(body):
+        if "tools" in body:
+            ready.append((tmp_path / "index/bm25").exists())
+        return solve(body)
+
+    server.respond = respond
+    run("stages.evaluate", *examined, f"retriever.index={tmp_path}/index", "hardware.in_flight=1")
+    assert ready == [True] * 8
