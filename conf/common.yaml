@@ -25,6 +25,8 @@ name: default
 run_dir: runs/${name}
 from_run: null            # another run folder, whose models and finished steps are reused
 method: null              # best or paper, as in methods.yaml; by default the run's own, else best
+# A key that says "by method" takes its value from there.
+fresh_questions: null     # by method. true: a stage first takes questions that no earlier one had
 seed: 0
 cache_dir: ${oc.env:SMARTSEARCH_CACHE,'~/.cache/smartsearch'}
 max_outage_rate: 0.1      # a service that fails more often than this stops the run
@@ -62,6 +64,7 @@ retriever:
   custom: null            # see retriever/custom.yaml
   top_k: 5
   passage_words: null     # cuts each displayed passage
+  extracts: null          # by method. true: half of those words are from where the query fits best
   encoder: intfloat/e5-base-v2
   query_prefix: "query: "
   passage_prefix: "passage: "
@@ -108,6 +111,8 @@ teacher:
   native_tools: true      # false: an endpoint's model searches by writing our tags
   careless_rate: 0.0      # the scripted teacher leaves out a qualifier
   fault_rate: 0.0         # it repeats a query, or forgets the subject
+  unskilled_rate: 0.0     # of trajectories, in which it gives no qualifier even at a second try
+  reasons: null           # by method. true: it states each fact that it finds, and compares them
 
 judge:
   kind: ???
@@ -126,6 +131,11 @@ judge:
 rewriter:
   kind: ???
   custom: null            # see rewriter/custom.yaml
+
+repair:                   # each by method
+  seen_names: null        # true: a rewrite is discarded for a name that its branch has not seen
+  whole_turns: null       # true: a fork may change the thought, stop, or search on from an answer
+  tries_wordings: null    # true: the evidence rewriter keeps a wording that shows the evidence
 
 writer:                   # of synthetic questions
   kind: ???
@@ -154,6 +164,7 @@ reward:
   wrong_cap: 0.3
   format: 0.1
   allow_overlap: false
+  needs_evidence: null    # by method. true: a right answer with no good search earns the floor
   custom: {}              # a `_target_` and its arguments, in place of this rule
 
 traces: null              # logs for judge.grade, judge.agreement, judge.distill and stages.sft
@@ -187,7 +198,7 @@ sft:
   questions: null         # how many training questions the teacher is given; null is all
   samples: 1
   screen_queries: true    # false: screen on the answer and the format alone
-  screen_turns: null      # true: bad turns are masked, and the rest is kept; by default as `method`
+  screen_turns: null      # by method. true: bad turns are masked, and the rest is kept
   drop_loops: false       # this and the next three are Iris's filters
   drop_duplicates: false
   least_calls: 0
@@ -197,6 +208,7 @@ sft:
     criticised: 64        # trajectories from whose criticism it is written
     masked_share: 0.1     # of a trajectory's turns, at most
     reply_tokens: 512
+  headroom_questions: 200 # validation questions on which repairs are then tried out; 0 skips that
   train:
     learning_rate: 7e-6
     epochs: 3
@@ -209,6 +221,8 @@ dpo:
   samples: 1
   rewrite: true           # false: pair independent samples, at least two a question
   rank_by_queries: true   # false: pair right against wrong alone
+  at_fork: null           # by method. true: the forked turn decides a pair, and bad turns are masked
+  likelihood: null        # by method. The weight of SFT's loss on the chosen side
   beta: 0.1
   lora_rank: 8
   train:
@@ -224,7 +238,11 @@ rl:
   wave: 1024              # questions tried before the hard ones are counted again
   group_size: 8
   branches: 1             # replays a fresh rollout; 0: no rewriting
-  advantage: {}           # a `_target_` and its arguments, in place of GRPO's
+  refills: null           # by method. Other questions tried in place of a group with no signal
+  credit: null            # by method. trajectory, verdict or information_gain. auto is verdict where
+                          # the reward is our process reward, and otherwise trajectory
+  likelihood: null        # by method. Credit by verdict adds this to a good rewrite's advantage
+  advantage: {}           # a `_target_` and its arguments, in place of `credit`
   train_rewrites: true    # false: rewritten query tokens are masked
   learning_rate: 1e-6
   epochs: 2

@@ -1,8 +1,9 @@
 """Credit for queries: judges, the grader, the reward and advantages."""
 
+from judge._advantages import Advantage, GroupAdvantage, InformationGain, VerdictAdvantage
 from judge._grader import Grader, NoveltyRule
 from judge._model import ModelJudge
-from judge._reward import Advantage, GroupAdvantage, RewardRule
+from judge._reward import RewardRule
 from judge._score import Score, score, score_async
 from judge._usefulness import Assessment, CrossEncoderJudge, EvidenceJudge, UsefulnessJudge
 
@@ -13,11 +14,13 @@ __all__ = [
     "EvidenceJudge",
     "Grader",
     "GroupAdvantage",
+    "InformationGain",
     "ModelJudge",
     "NoveltyRule",
     "RewardRule",
     "Score",
     "UsefulnessJudge",
+    "VerdictAdvantage",
     "score",
     "score_async",
 ]

@@ -32,8 +32,7 @@ def screening_fault(
 
 def bad_turns(graded: Graded) -> list[int]:
     """The positions of the steps that hold a round which is not good."""
-    rounds = zip(graded.trajectory.rounds, graded.verdicts, strict=True)
-    return sorted({search.step for search, verdict in rounds if not verdict.good})
+    return [step for step in graded.verdicts_by_step if not graded.is_good_at(step)]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,15 @@
 """Repair of bad queries: rewriting, replay, preference pairs and rollout groups."""
 
-from rewriter._replay import GroupBuilder, Replayer, rank
+from rewriter._pairs import pair_sequences, rank
+from rewriter._replay import GroupBuilder, Replayer
 from rewriter._rewriters import EvidenceRewriter, ModelRewriter, Rewriter
 
-__all__ = ["EvidenceRewriter", "GroupBuilder", "ModelRewriter", "Replayer", "Rewriter", "rank"]
+__all__ = [
+    "EvidenceRewriter",
+    "GroupBuilder",
+    "ModelRewriter",
+    "Replayer",
+    "Rewriter",
+    "pair_sequences",
+    "rank",
+]

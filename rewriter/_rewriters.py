@@ -8,13 +8,15 @@ from typing import Protocol
 from judge._model import Prompted
 from smartsearch._base import UnreadableError
 from smartsearch._base.text import mentions, normalize_words
-from smartsearch._data.evidence import Evidence
+from smartsearch._data.evidence import Evidence, shows
+from smartsearch.agent import Tool
 from smartsearch.llm._chat import ChatRequest, Reply
-from smartsearch.records import Discard, Question, Round, Trajectory
+from smartsearch.records import Discard, Question, Round, ToolCall, Trajectory
 
 _DRESSING = re.compile(
     r"^\W*(?:better |new |search )*query\W*:\**|</?search>|```\w*", re.IGNORECASE
 )
+_INNER_WORD = re.compile(r"(?<=[^\w])(?<![.!?]\s)\w+")
 
 
 class Rewriter(Protocol):
@@ -22,8 +24,13 @@ class Rewriter(Protocol):
         """A better query, or "" if there is none. A trajectory holds no gold answer."""
 
 
-def reason_to_discard(query: str, question: Question, rounds: Sequence[Round]) -> Discard | None:
-    """Checks a new query for the last of `rounds`. An explanation can leak the answer into it."""
+def reason_to_discard(
+    query: str, question: Question, rounds: Sequence[Round], seen_names: bool = False
+) -> Discard | None:
+    """Checks a new query for the last of `rounds`. An explanation can leak the answer into it.
+
+    With `seen_names` it may hold no name that the branch lacks, such as one from the bad results.
+    """
     *earlier, bad = rounds
     if not normalize_words(query):
         return Discard.EMPTY
@@ -35,20 +42,51 @@ def reason_to_discard(query: str, question: Question, rounds: Sequence[Round]) -
     for answer in question.answers:
         if mentions(query, answer) and not any(mentions(text, answer) for text in seen):
             return Discard.LEAKED
+    if seen_names:
+        lost = (_names(f"See {passage.title}. {passage.text}") for passage in bad.passages)
+        names = _names(query) | _words(query).intersection(set[str]().union(*lost))
+        if names - _words(" ".join([*seen, bad.thought])):
+            return Discard.UNSEEN
     return None
+
+
+def _words(text: str) -> set[str]:
+    return set(normalize_words(text).split())
+
+
+def _names(text: str) -> set[str]:
+    """Its words with a digit, or with a capital that no sentence's start explains."""
+    found = (word[0] for word in _INNER_WORD.finditer(text))
+    capitalised = _words(" ".join(word for word in found if word != word.lower()))
+    return capitalised | {word for word in _words(text) if any(map(str.isdigit, word))}
 
 
 @dataclass(frozen=True)
 class EvidenceRewriter:
-    """It asks for the first hop that was open before the bad round, by names already seen."""
+    """It asks for the first hop that was open before the bad round, by names already seen.
+
+    Given the `search` tool, it tries more wordings than the teacher has, and keeps one that shows
+    the evidence. `by_chain` finishes one chain of hops before it begins another.
+    """
 
     questions: Mapping[str, Question]
-    cache_key = None
+    search: Tool | None = None
+    by_chain: bool = False
+
+    @property
+    def cache_key(self) -> object:
+        return (bool(self.search), self.by_chain) if self.search or self.by_chain else None
 
     async def rewrite(self, trajectory: Trajectory, bad_round: int, explanation: str) -> str:
-        rounds = trajectory.rounds
-        before = Evidence(self.questions[trajectory.question_id], rounds[:bad_round])
-        return before.next_query(besides=rounds[bad_round].query) or ""
+        rounds, question = trajectory.rounds, self.questions[trajectory.question_id]
+        before, bad = Evidence(question, rounds[:bad_round], self.by_chain), rounds[bad_round].query
+        if not (self.search and (hop := before.next_hop)):
+            return before.next_query(besides=bad) or ""
+        for wording in before.wordings(besides=bad, more=True):
+            found = await self.search(ToolCall.search(wording))
+            if any(shows(passage, hop) for passage in found.passages):
+                return wording
+        return ""
 
 
 class ModelRewriter(Prompted):

@@ -45,6 +45,8 @@ class TeacherConfig(LlmSettings, frozen=True):
     native_tools: bool
     careless_rate: Share
     fault_rate: Share
+    reasons: bool
+    unskilled_rate: Share
 
 
 class JudgeConfig(LlmSettings, frozen=True):
@@ -65,6 +67,12 @@ class JudgeConfig(LlmSettings, frozen=True):
 class RewriterConfig(LlmSettings, frozen=True):
     kind: Literal["judge", "teacher", "evidence", "local", "endpoint", "custom"]
     custom: dict[str, Any] | None
+
+
+class RepairConfig(Settings, frozen=True):
+    seen_names: bool
+    whole_turns: bool
+    tries_wordings: bool
 
 
 class RewardConfig(RewardRule, frozen=True):
@@ -96,6 +104,8 @@ class WorldConfig(Settings, frozen=True):
     hops: Annotated[int, Meta(ge=2)]
     namesake_share: Share
     namesakes: Annotated[int, Meta(ge=0, le=15)]
+    most_hops: Annotated[int, Meta(ge=2)] | None = None
+    disputed_share: Share = 0.0
 
 
 class DataConfig(DataSettings, frozen=True):
@@ -108,6 +118,7 @@ class RetrieverConfig(IndexSettings, frozen=True):
     custom: dict[str, Any] | None
     top_k: Count
     passage_words: Count | None
+    extracts: bool
     reranker: str | None
     url: str | None
     revision: str | int | None
@@ -198,6 +209,7 @@ class SftConfig(Settings, frozen=True):
     drop_duplicates: bool
     least_calls: Natural
     fine_filter: FineFilterConfig
+    headroom_questions: Natural
     train: TrainSettings
 
 
@@ -206,6 +218,8 @@ class DpoConfig(Settings, frozen=True):
     samples: Count
     rewrite: bool
     rank_by_queries: bool
+    at_fork: bool
+    likelihood: NonNegative
     beta: Positive
     lora_rank: Count
     train: TrainSettings
@@ -223,6 +237,14 @@ class RlConfig(GrpoSettings, frozen=True, forbid_unknown_fields=True):
     branches: Natural
     valid_questions: Natural
     advantage: dict[str, Any] = field(default_factory=dict)
+    credit: Literal["auto", "trajectory", "verdict", "information_gain"] = "trajectory"
+    likelihood: NonNegative = 0.0
+
+    def __post_init__(self) -> None:
+        if self.credit == "information_gain" and self.partial_rollouts:
+            raise ValueError(
+                "credit=information_gain needs oversample=1, so that one model scores every turn"
+            )
 
 
 class ClimbConfig(Settings, frozen=True):
@@ -263,6 +285,8 @@ class Config(Settings, frozen=True):
     teacher: TeacherConfig
     judge: JudgeConfig
     rewriter: RewriterConfig
+    repair: RepairConfig
+    fresh_questions: bool
     writer: WriterConfig
     reference: ReferenceConfig
     synthesis: SynthesisConfig

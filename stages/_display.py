@@ -27,6 +27,7 @@ def show_results(label: str, passages: Iterable[Passage], around: str = "") -> N
 def show_best_repair(samples: Iterable[Repaired]) -> None:
     """The first repair that turned a wrong answer into a right one, or else the first of any."""
     made = [(s.original, r, r.branch) for s in samples for r in s.repairs if r.branch]
+    made = [m for m in made if m[1].round < min(len(m[0].verdicts), len(m[2].verdicts))]
     if made:
         say("\nOne repair from stage 2")
         _show_repair(*max(made, key=lambda entry: entry[2].correct - entry[0].correct))

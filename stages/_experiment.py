@@ -71,7 +71,15 @@ class Experiment:
         loading.save(self.config, self.run.folder / "config.yaml")
 
     def training_questions(self, stage: str, count: int | None) -> list[Question]:
-        return seeded_sample(self.data.splits.train, count, self.config.seed, stage)
+        """With `fresh_questions`, those that an earlier stage was given come last."""
+        config = self.config
+        order = seeded_sample(self.data.splits.train, None, config.seed, stage)
+        if config.fresh_questions and stage in STAGES:
+            earlier = STAGES[: STAGES.index(stage)]
+            given = (self.training_questions(s, getattr(config, s).questions) for s in earlier)
+            used = {question.id for questions in given for question in questions}
+            order.sort(key=lambda question: question.id in used)
+        return order[:count]
 
     def models_to_examine(self) -> dict[str, Model]:
         """The model that the user named, or else each that the run has, in training order."""

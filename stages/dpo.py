@@ -7,10 +7,9 @@ import asyncio
 from collections.abc import Iterator
 from itertools import combinations
 
-from rewriter import Replayer, rank
+from rewriter import pair_sequences, rank
 from smartsearch import train
 from smartsearch._base import heading
-from smartsearch._base.hashing import key_of
 from smartsearch._runs.funnel import Funnel
 from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent import Model
@@ -28,12 +27,11 @@ def train_dpo(experiment: Experiment, model: Model) -> Model:
 
     funnel, pairs = Funnel("dpo", "pairs"), []
     for first, second in _candidates(experiment, rollouts):
-        if (pair := rank(first, second, settings.rank_by_queries)) is None:
+        if (pair := rank(first, second, settings.rank_by_queries, settings.at_fork)) is None:
             judged = first.fully_judged and second.fully_judged
             funnel.passes("with neither side better" if judged else "with an unjudged query")
             continue
-        sides = (side.trajectory for side in (pair.chosen, pair.rejected))
-        chosen, rejected = (model.renderer.training_sequences(side)[-1] for side in sides)
+        chosen, rejected = pair_sequences(pair, model.renderer)
         too_long = max(len(chosen.ids), len(rejected.ids)) > settings.train.max_tokens
         if funnel.passes("longer than dpo.train.max_tokens" if too_long else None):
             pairs.append((chosen, rejected))
@@ -43,10 +41,8 @@ def train_dpo(experiment: Experiment, model: Model) -> Model:
         "train stage 1 for longer. Otherwise raise dpo.questions or dpo.samples."
     )
 
-    output = experiment.output("dpo")
-    trained = train.dpo(
-        model, pairs, output, settings.train, settings.beta, settings.lora_rank, config.seed
-    )
+    method = (settings.train, settings.beta, settings.lora_rank, config.seed, settings.likelihood)
+    trained = train.dpo(model, pairs, experiment.output("dpo"), *method)
     return evaluate(experiment, "dpo", experiment.model(trained.path))
 
 
@@ -56,14 +52,13 @@ def _roll_out(experiment: Experiment, model: Model) -> RecordFile[list[Repaired]
     questions = {q.id: q for q in experiment.training_questions("dpo", settings.questions)}
     samples = settings.samples if settings.rewrite else max(2, settings.samples)
     agent = build.agent(config, pool, model.policy(config.agent, config.seed))
-    rewriter = build.rewriter(config, pool, questions.values()) if settings.rewrite else None
-    replayer = Replayer(agent, build.grader(config, pool), rewriter)
+    replayer = build.replayer(config, pool, agent, questions.values() if settings.rewrite else None)
 
     async def roll_out(question: Question) -> list[Repaired]:
         starts = (Trajectory.start(question, "dpo", n) for n in range(samples))
         return await asyncio.gather(*(replayer.roll_out(question, start) for start in starts))
 
-    rewriting = settings.rewrite and key_of(rewriter)
+    rewriting = settings.rewrite and build.repair_key(config, pool)
     inputs = (model.cache_key, build.rollout_key(config, pool), samples, rewriting)
     return experiment.run.records("dpo/rollouts", inputs, list[Repaired], questions, roll_out)
 

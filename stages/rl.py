@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from rewriter import GroupBuilder, Replayer
+from rewriter import GroupBuilder
 from smartsearch import train
 from smartsearch._base import heading, seeded_sample
 from smartsearch._base.hashing import key_of
@@ -28,8 +28,7 @@ def rollouts(config: Config, questions: Sequence[Question], policy: TokenPolicy)
     """Runs in the trainer's process, on the weights that are being trained."""
     pool, outages = Pool.of(config), OutageMeter("RL's rollouts", config.max_outage_rate)
     agent, grader = build.agent(config, pool, policy), build.grader(config, pool)
-    rewriter = build.rewriter(config, pool, questions) if config.rl.branches else None
-    replayer = Replayer(agent, grader, rewriter)
+    replayer = build.replayer(config, pool, agent, questions if config.rl.branches else None)
     groups = GroupBuilder(
         replayer, build.reward(config), config.rl.group_size, config.rl.branches, outages
     )
@@ -42,7 +41,7 @@ def rollouts(config: Config, questions: Sequence[Question], policy: TokenPolicy)
 
     return train.Rollouts(
         groups.build,
-        build.advantage(config),
+        build.advantage(config, policy, questions),
         validate=lambda question: outages.retry(partial(validate, question)),
         best_by="f1" if config.correctness == "f1" else "accuracy",
         load=pool.load,
@@ -59,8 +58,8 @@ def reinforce(experiment: Experiment, model: Model, stage: str) -> Model:
     config, pool, settings = experiment.config, experiment.pool, experiment.config.rl
     hard = _unsolved(experiment, model, stage)
     valid = seeded_sample(experiment.data.splits.valid, settings.valid_questions, config.seed)
-    rewriter = settings.branches and key_of(build.rewriter(config, pool, ()))
-    advantage = [key_of(build.advantage(config))] if settings.advantage else []
+    rewriter = settings.branches and build.repair_key(config, pool)
+    advantage = [key_of(build.own_advantage(config))] if settings.advantage else []
     method = (settings.cache_key, key_of(build.reward(config)), rewriter, *advantage)
     output = experiment.output(stage, build.rollout_key(config, pool), method)
     recipe = partial(rollouts, config, hard)

@@ -16,6 +16,7 @@ from smartsearch.records import Graded, Question, Trajectory
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._experiment import Experiment
+from stages._headroom import show_headroom
 from stages._scoring import evaluate, show_scores
 from stages._selection import Decisions, mark_turns
 from stages.pretrain import pretrain
@@ -27,7 +28,9 @@ def train_sft(experiment: Experiment, base: Model) -> Model:
     demonstrations = _logged(experiment, funnel) if config.traces else _demonstrated(experiment)
     sequences = screen(experiment, demonstrations, base.renderer, funnel)
     trained = train.sft(base, sequences, experiment.output("sft"), config.sft.train, config.seed)
-    return evaluate(experiment, "sft", experiment.model(trained.path))
+    model = evaluate(experiment, "sft", experiment.model(trained.path))
+    show_headroom(experiment, model)
+    return model
 
 
 def screen(

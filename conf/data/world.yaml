@@ -6,3 +6,5 @@ world:
   hops: 2
   namesake_share: 0.4     # of questions, whose person shares a name with others
   namesakes: 3
+  most_hops: null         # above `hops`, chains differ in length
+  disputed_share: 0.0     # of questions, whose last page gives a second value for the answer

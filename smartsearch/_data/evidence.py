@@ -10,6 +10,19 @@ from smartsearch._base.text import mentions, normalize_words
 from smartsearch.records import Hop, Passage, Question, Round
 
 HOP_REFERENCE = re.compile(r"#(\d+)")
+# How prose states a relation that a knowledge graph names otherwise.
+_CUES = {
+    "father": "son daughter",
+    "mother": "son daughter wife",
+    "child": "son daughter",
+    "spouse": "married marriage wife husband",
+    "birth": "born",
+    "death": "died",
+    "burial": "buried",
+    "educated": "graduated studied",
+    "employer": "worked",
+    "publication": "released",
+}
 
 
 def shows(passage: Passage, hop: Hop) -> bool:
@@ -22,10 +35,14 @@ def shows(passage: Passage, hop: Hop) -> bool:
 
 
 class Evidence:
-    """A hop is *closed* once it has been shown and those that it depends on are closed."""
+    """A hop is *closed* once it has been shown and those that it depends on are closed.
 
-    def __init__(self, question: Question, rounds: Sequence[Round]) -> None:
+    The next one is the first that is open. `by_chain` finishes one chain before it begins another.
+    """
+
+    def __init__(self, question: Question, rounds: Sequence[Round], by_chain: bool = False) -> None:
         self._hops = question.hops
+        self._by_chain = by_chain
         self._asked = {normalize_words(past.query) for past in rounds}
         shown = [passage for past in rounds for passage in past.passages]
         found = {n for n, hop in enumerate(self._hops) if any(shows(p, hop) for p in shown)}
@@ -46,7 +63,8 @@ class Evidence:
 
     @property
     def next_hop(self) -> Hop | None:
-        return next((self._hops[number] for number in self._open()), None)
+        waiting = (self._hops[number] for number in self._open())
+        return max(waiting, key=lambda hop: self._by_chain and bool(hop.depends_on), default=None)
 
     def subject(self, hop: Hop) -> str:
         """The hop's subject, with the answers that it depends on filled in."""
@@ -62,9 +80,20 @@ class Evidence:
         return " ".join(part for part in parts if part)
 
     def next_query(self, besides: str = "") -> str | None:
-        """A wording for the first open hop that has not been tried. It names only what was seen."""
+        """The first of the teacher's two wordings for the next hop that has not been tried."""
+        return next(iter(self.wordings(besides)), None)
+
+    def wordings(self, besides: str = "", more: bool = False) -> list[str]:
+        """Those for the next hop that have not been tried. They name only what was seen."""
         if (hop := self.next_hop) is None:
-            return None
-        wordings = (self.query(hop), f"{hop.qualifier} {self.subject(hop)}".strip())
+            return []
+        subject = self.subject(hop)
+        wordings = [self.query(hop), f"{hop.qualifier} {subject}".strip()]
+        if more and hop.relation:
+            cues = (cue for word in hop.relation.split() for cue in _CUES.get(word, "").split())
+            wordings += [f"{wordings[0]} {cue}" for cue in cues]
+            for role in (self._hops[number].relation for number in hop.depends_on[:1]):
+                wordings += [f"{subject} {role} {hop.relation}", f"{subject} {role}"]
+            wordings.append(f"What is the {hop.relation} of {subject}?")
         tried = self._asked | {normalize_words(besides)}
-        return next((w for w in wordings if normalize_words(w) not in tried), None)
+        return [w for w in dict.fromkeys(wordings) if normalize_words(w) not in tried]

@@ -40,10 +40,20 @@ class _Person:
 
 
 def generate_world(
-    seed: int, train: int, held_out: int, hops: int, namesake_share: float, namesakes: int
+    seed: int,
+    train: int,
+    held_out: int,
+    hops: int,
+    namesake_share: float,
+    namesakes: int,
+    most_hops: int | None = None,
+    disputed_share: float = 0.0,
 ) -> World:
-    """`namesake_share` of the questions ask about a person who has `namesakes` namesakes."""
-    builder = _Builder(random.Random(seed), hops)
+    """`namesake_share` of the questions ask about a person who has `namesakes` namesakes.
+
+    For `disputed_share` of them the last page gives two values, and nothing says which is right.
+    """
+    builder, lots = _Builder(random.Random(seed)), random.Random(f"{seed}/kinds")
     # The evaluation split comes first, so that it stays the same whatever the training size.
     for name, split, size in (
         ("eval", builder.world.eval, held_out),
@@ -51,15 +61,16 @@ def generate_world(
     ):
         for number in range(size):
             shared = int((number + 1) * namesake_share) > int(number * namesake_share)
-            split.append(builder.add_question(f"{name}-{number}", namesakes if shared else 0))
+            length = lots.randint(hops, max(hops, most_hops or hops))
+            kind = (length, namesakes if shared else 0, lots.random() < disputed_share)
+            split.append(builder.add_question(f"{name}-{number}", *kind))
     return builder.world
 
 
 class _Builder:
-    def __init__(self, chance: random.Random, hops: int) -> None:
+    def __init__(self, chance: random.Random) -> None:
         self.world = World()
         self._chance = chance
-        self._hops = hops
         self._names = self._unique(words.FIRST_NAMES, words.LAST_NAMES, "names")
         self._titles = self._unique(words.TITLE_ADJECTIVES, words.TITLE_NOUNS, "titles")
 
@@ -77,30 +88,40 @@ class _Builder:
         stated = (*facts.items(), *links.items())
         self.world.linked_pages.append(Page(title, text, tuple(links.values()), stated, kind=kind))
 
-    def _add_person(self, person: _Person, mentor: _Person | None) -> dict[str, str]:
+    def _draw_facts(self) -> dict[str, str]:
         pick = self._chance.choice
-        facts = {
+        return {
             "birthplace": pick(words.TOWN_STEMS) + pick(words.TOWN_ENDINGS),
             "birth year": str(self._chance.randrange(1900, 1990)),
             "instrument": pick(words.INSTRUMENTS),
         }
+
+    def _add_person(
+        self, person: _Person, mentor: _Person | None, disputed: str | None
+    ) -> dict[str, str]:
+        facts = self._draw_facts()
         text = (
             f"The {person.profession} {person.name}, born in {facts['birthplace']} in "
             f"{facts['birth year']}, plays the {facts['instrument']}."
         )
+        if disputed:
+            rival = self._draw_facts()[disputed]
+            text += f" Or {rival}."
+            facts[disputed] = self._chance.choice((facts[disputed], rival))
         if mentor:
             text += f" The {mentor.profession} {mentor.name} was their mentor."
         links = {"mentor": mentor.title} if mentor else {}
         self._add_page(person.title, person.profession, text, facts, links)
         return facts
 
-    def add_question(self, question_id: str, namesakes: int) -> Question:
+    def add_question(
+        self, question_id: str, length: int, namesakes: int, disputed: bool
+    ) -> Question:
         chance = self._chance
         kind, role, verb = chance.choice(words.WORKS)
         work = f"The {next(self._titles)}"
         chain = [
-            _Person(next(self._names), chance.choice(words.PROFESSIONS))
-            for _ in range(self._hops - 1)
+            _Person(next(self._names), chance.choice(words.PROFESSIONS)) for _ in range(length - 1)
         ]
         text = f"The {kind} {work} was {verb} by the {chain[0].profession} {chain[0].name}."
         self._add_page(work, kind, text, {}, {role: chain[0].title})
@@ -108,7 +129,8 @@ class _Builder:
         asked = chance.choice(sorted(QUESTIONS))
         hops = [Hop(work, role, chain[0].name, passage_title=work)]
         for person, mentor in itertools.zip_longest(chain, chain[1:]):
-            facts = self._add_with_namesakes(person, mentor, namesakes)
+            doubt = asked if disputed and not mentor else None
+            facts = self._add_with_namesakes(person, mentor, namesakes, doubt)
             relation, answer = ("mentor", mentor.name) if mentor else (asked, facts[asked])
             last = len(hops) - 1
             hops.append(
@@ -129,7 +151,7 @@ class _Builder:
         )
 
     def _add_with_namesakes(
-        self, person: _Person, mentor: _Person | None, namesakes: int
+        self, person: _Person, mentor: _Person | None, namesakes: int, disputed: str | None
     ) -> dict[str, str]:
         others = [p for p in words.PROFESSIONS if p != person.profession]
         bearers = [
@@ -137,5 +159,5 @@ class _Builder:
             *(_Person(person.name, p) for p in self._chance.sample(others, namesakes)),
         ]
         self._chance.shuffle(bearers)  # A retriever that breaks ties by order must gain nothing.
-        facts = {b: self._add_person(b, mentor if b == person else None) for b in bearers}
+        facts = {b: self._add_person(b, mentor if b == person else None, disputed) for b in bearers}
         return facts[person]

@@ -79,7 +79,7 @@ class Agent:
             turn = None
         if turn is None:
             return replace(trajectory, stop=Stop.TOKEN_LIMIT)
-        return replace(trajectory.then(turn), stop=_stop_after(turn))
+        return replace(trajectory.then(turn), stop=stop_after(turn))
 
     async def _run_tools(self, trajectory: Trajectory, turn: Turn) -> Trajectory:
         calls = sum(len(past.calls) for past in trajectory.turns)
@@ -96,7 +96,7 @@ class Agent:
         return trajectory.observing(replies)
 
 
-def _stop_after(turn: Turn) -> Stop | None:
+def stop_after(turn: Turn) -> Stop | None:
     if turn.calls:
         return None
     if turn.answer is not None:

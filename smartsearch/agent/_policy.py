@@ -1,13 +1,22 @@
 """Policies: shown a trajectory, each writes the next turn."""
 
 from dataclasses import dataclass
+from itertools import takewhile
+from statistics import fmean
 from typing import Protocol
+
+from msgspec.structs import replace
 
 from smartsearch._base import derive_seed
 from smartsearch._base.settings import Count, Positive, Settings
 from smartsearch.agent._renderer import Renderer, TokenSequence
-from smartsearch.llm import Sampler, SamplingRequest
-from smartsearch.records import Trajectory, Turn
+from smartsearch.llm import Sample, Sampler, SamplingRequest
+from smartsearch.llm._sampler import Scorer
+from smartsearch.records import Author, Trajectory, Turn
+
+ANSWER_LEAD = "I have the answer."
+# What two answers' tokens have in common is the renderer's wrapping, whichever renderer it is.
+_ANY_ANSWERS = ("a", "1")
 
 
 class Limits(Settings, frozen=True):
@@ -45,16 +54,51 @@ class TokenPolicy:
         return self.response_tokens - (len(context.ids) - context.prompt_length)
 
     async def next_turn(self, trajectory: Trajectory) -> Turn | None:
+        sample = await self._sample(trajectory)
+        return self.renderer.read(trajectory, sample) if sample else None
+
+    def dictate(self, before: Trajectory, turn: Turn) -> Turn:
+        """A rewriter's whole turn, in the policy's own tokens."""
+        return self._as_rewritten(before, self._ids(before, turn))
+
+    async def answer_after(self, before: Trajectory, thought: str) -> Turn | None:
+        """A rewriter's turn that has this thought, and then the policy's own answer."""
+        lead = _shared_start(*(self._ids(before, Turn(thought, answer=a)) for a in _ANY_ANSWERS))
+        sample = await self._sample(before, lead)
+        return self._as_rewritten(before, (*lead, *sample.ids)) if sample else None
+
+    async def answer_logprob(self, before: Trajectory, answer: str) -> float:
+        """The mean log-prob of the answer's own tokens, if the policy had to answer now."""
+        assert isinstance(self.sampler, Scorer)
+        written = [self._ids(before, Turn(ANSWER_LEAD, answer=a)) for a in (answer, *_ANY_ANSWERS)]
+        start = len(_shared_start(*written))
+        end = len(written[0]) - len(_shared_start(*(ids[::-1] for ids in written)))
+        own = max(1, end - start)
+        ids = (*self.renderer.context(before).ids, *written[0][: start + own])
+        return fmean((await self.sampler.prompt_logprobs(ids))[-own:])
+
+    def _ids(self, before: Trajectory, turn: Turn) -> tuple[int, ...]:
+        known = len(self.renderer.context(before).ids)
+        return tuple(self.renderer.context(before.then(turn)).ids[known:])
+
+    def _as_rewritten(self, before: Trajectory, ids: tuple[int, ...]) -> Turn:
+        return replace(self.renderer.read(before, Sample(ids, ())), author=Author.REWRITER)
+
+    async def _sample(self, trajectory: Trajectory, lead: tuple[int, ...] = ()) -> Sample | None:
         context = self.renderer.context(trajectory)
-        if (room := self._room(context)) <= 0:
+        if (room := self._room(context) - len(lead)) <= 0:
             return None
         request = SamplingRequest(
-            prompt=tuple(context.ids),
+            prompt=(*context.ids, *lead),
             max_tokens=min(room, self.turn_tokens),
             temperature=self.temperature,
             top_p=self.top_p,
             stop=self.renderer.stop(trajectory),
             seed=derive_seed(self.seed, trajectory.id, len(trajectory.steps)),
         )
-        sample = await self.sampler.sample(request)
-        return self.renderer.read(trajectory, sample)
+        return await self.sampler.sample(request)
+
+
+def _shared_start(*sequences: tuple[int, ...]) -> tuple[int, ...]:
+    columns = takewhile(lambda ids: len(set(ids)) == 1, zip(*sequences, strict=False))
+    return tuple(column[0] for column in columns)

@@ -15,7 +15,8 @@ from smartsearch._base import say
 from smartsearch._base.errors import RefusedQueryError, ToolError
 from smartsearch._base.text import first_words, normalize_words, one_line
 from smartsearch._runs.outages import OutageMeter
-from smartsearch.records import Observation, ToolCall, ToolSpec, Trajectory
+from smartsearch.agent._harness.extracts import lead_and_extract
+from smartsearch.records import Observation, Passage, ToolCall, ToolSpec, Trajectory
 from smartsearch.records._trajectory import SEARCH, SEARCH_SPEC
 from smartsearch.retrieval import Hit, Retriever
 from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS
@@ -79,18 +80,26 @@ def is_repeat(call: ToolCall, context: Trajectory) -> bool:
 
 @dataclass
 class SearchTool(Tool):
-    """Asks a retriever, and decides how much of each passage is shown."""
+    """Asks a retriever, and decides how much of each passage is shown.
+
+    A passage is cut after `passage_words`. With `extracts`, half of them are where the query fits.
+    """
 
     retriever: Retriever
     top_k: int = 5
     passage_words: int | None = None
     refusals: OutageMeter = dataclasses.field(default_factory=lambda: OutageMeter("the retriever"))
+    extracts: bool = False
     spec = SEARCH_SPEC
 
     async def __call__(self, call: ToolCall, context: Trajectory | None = None) -> Observation:
-        hits, words = await self.hits(call.arguments["query"], self.top_k), self.passage_words
-        shown = (replace(hit.passage, text=first_words(hit.passage.text, words)) for hit in hits)
-        return Observation(tuple(shown))
+        hits = await self.hits(query := call.arguments["query"], self.top_k)
+        return Observation(tuple(self.cut(hit.passage, query) for hit in hits))
+
+    def cut(self, passage: Passage, query: str) -> Passage:
+        if self.extracts and self.passage_words:
+            return replace(passage, text=lead_and_extract(passage, query, self.passage_words))
+        return replace(passage, text=first_words(passage.text, self.passage_words))
 
     async def hits(self, query: str, k: int) -> list[Hit]:
         """A blank or refused query finds nothing. Unlike an outage, that is the query's doing."""

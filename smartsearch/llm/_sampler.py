@@ -1,6 +1,6 @@
 """The interface to a model that is sampled: token ids in, token ids and log-probs out."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -34,3 +34,9 @@ class Sample(Struct, frozen=True):
 
 class Sampler(Protocol):
     async def sample(self, request: SamplingRequest) -> Sample: ...
+
+
+@runtime_checkable
+class Scorer(Protocol):
+    async def prompt_logprobs(self, ids: tuple[int, ...]) -> list[float]:
+        """Of each token but the first, given those before it."""

@@ -1,11 +1,11 @@
 """What the judges made of a trajectory, its repairs, and the pairs and groups that they form."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
 
-from smartsearch.records._trajectory import Trajectory
+from smartsearch.records._trajectory import Trajectory, Turn
 
 
 class Verdict(Struct, frozen=True):
@@ -53,6 +53,19 @@ class Graded(Struct, frozen=True):
     def fully_judged(self) -> bool:
         return all_judged(self.verdicts)
 
+    @property
+    def verdicts_by_step(self) -> dict[int, list[Verdict]]:
+        found: dict[int, list[Verdict]] = {}
+        for search, verdict in zip(self.trajectory.rounds, self.verdicts, strict=True):
+            found.setdefault(search.step, []).append(verdict)
+        return found
+
+    def is_good_at(self, step: int) -> bool:
+        """Whether that turn made only good searches, or gave the right answer."""
+        if verdicts := self.verdicts_by_step.get(step):
+            return all(verdict.good for verdict in verdicts)
+        return self.correct and step == len(self.trajectory.steps) - 1
+
 
 class Blame(StrEnum):
     """Why an answer was wrong."""
@@ -91,10 +104,14 @@ class Discard(StrEnum):
     EMPTY = "rewrite was empty"
     UNCHANGED = "rewrite was unchanged"
     LEAKED = "rewrite leaked the answer"
+    UNSEEN = "rewrite held a name not yet seen"
 
 
 class Repair(Struct, frozen=True):
-    """One attempt to mend a bad round. It has a branch unless it was discarded."""
+    """One attempt to mend a bad round. It has a branch unless it was discarded.
+
+    A `round` past the last stands for a wrong answer. A branch with no `query` answers at once.
+    """
 
     parent_id: str
     round: int
@@ -114,9 +131,15 @@ class Repaired(Struct, frozen=True):
 
 
 class Pair(Struct, frozen=True):
+    """With a `fork`, it is that step which makes one side the better."""
+
     chosen: Graded
     rejected: Graded
     rule: str
+    fork: int | None = None
+
+
+Advantages = Sequence[Sequence[float | None]]
 
 
 class Reward(Struct, frozen=True):
@@ -134,15 +157,28 @@ class Reward(Struct, frozen=True):
 class Group(Struct, frozen=True):
     """One question's rollouts in one RL step. `repairs` leaves its branches to `members`.
 
-    `advantages` has a number for each turn of each member, once the trainer has taken the group.
+    `advantages` has a number for each trained turn of each member, once the trainer has taken the
+    group. `passed_over` counts the tokens of each group with no signal whose place this one took.
     """
 
     step: int
     members: tuple[Graded, ...]
     rewards: tuple[Reward, ...]
     repairs: tuple[Repair, ...]
-    advantages: tuple[tuple[float, ...], ...] = ()
+    advantages: tuple[tuple[float | None, ...], ...] = ()
+    passed_over: tuple[int, ...] = ()
+
+    def advantages_by_step(self, member: int) -> dict[int, float | None]:
+        steps = self.members[member].trajectory.steps
+        turns = (position for position, step in enumerate(steps) if isinstance(step, Turn))
+        return dict(zip(turns, self.advantages[member], strict=True)) if self.advantages else {}
+
+    @property
+    def sampled_tokens(self) -> int:
+        return sum(self.passed_over) + sum(m.trajectory.sampled_tokens for m in self.members)
 
     @property
     def has_signal(self) -> bool:
-        return len({round(reward.total, 9) for reward in self.rewards}) > 1
+        """Whether its rewards differ, or some turn has an advantage all the same."""
+        is_credited = any(abs(a or 0) > 1e-6 for turns in self.advantages for a in turns)
+        return is_credited or len({round(reward.total, 9) for reward in self.rewards}) > 1

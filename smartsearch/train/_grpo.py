@@ -19,6 +19,7 @@ from smartsearch._runs.stored import write_json, write_json_lines
 from smartsearch.agent import Limits, Model
 from smartsearch.agent._policy import TokenPolicy
 from smartsearch.records import Graded, Group, Question
+from smartsearch.records._verdict import Advantages
 from smartsearch.train import _jobs as jobs
 from smartsearch.train import _verl_settings as verl_settings
 from smartsearch.train._checkpoints import Checkpoints
@@ -36,7 +37,7 @@ class Rollouts:
     """
 
     group: Callable[[Question, int, int], Awaitable[Group]]
-    advantage: Callable[[Group], Sequence[Sequence[float]]] | None = None
+    advantage: Callable[[Group], Advantages | Awaitable[Advantages]] | None = None
     validate: Callable[[Question], Awaitable[Graded]] | None = None
     best_by: Literal["f1", "accuracy"] = "f1"
     load: Callable[[], Awaitable[None]] | None = None
@@ -118,6 +119,8 @@ def _run_verl(job: jobs.RlJob, code: tuple[Model, Recipe], output: Output, folde
 def _check_groups(run: Run, stage: str, folder: Path) -> None:
     useful, rewritten = Funnel(stage, "groups"), Funnel(stage, "bad queries")
     for group in RecordFile(folder / jobs.GROUPS, Group):
+        for _ in group.passed_over:
+            useful.passes("replaced for having no signal")
         useful.passes(None if group.has_signal else "whose rewards were all equal")
         for repair in group.repairs:
             rewritten.passes(repair.discarded and f"whose {repair.discarded}")

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from smartsearch._base import SmartSearchError
-from smartsearch._base.settings import Count, NonNegative, Positive, Settings, Share
+from smartsearch._base.settings import Count, Natural, NonNegative, Positive, Settings, Share
 from smartsearch.agent import Limits
 from smartsearch.llm import Hardware
 from smartsearch.records import Question
@@ -48,6 +48,7 @@ class GrpoSettings(Settings, frozen=True, kw_only=True, forbid_unknown_fields=Fa
     oversample: Annotated[float, Meta(ge=1, le=8)] = 1.0
     importance_cap: Annotated[float, Meta(ge=1)] = 2.0
     verl: tuple[str, ...] = ()
+    refills: Natural = 0
 
     @property
     def partial_rollouts(self) -> bool:
@@ -62,9 +63,10 @@ class Watch(Settings, frozen=True):
     collapse_ratio: Share = 0.5
 
 
-class Preference(msgspec.Struct, frozen=True):
+class Preference(msgspec.Struct, frozen=True, omit_defaults=True):
     beta: float
     lora_rank: int
+    likelihood: float = 0.0
 
 
 class TrlJob(msgspec.Struct, frozen=True):

@@ -28,6 +28,7 @@ def describe_groups(groups: Sequence[Group]) -> dict[str, float]:
         "rollouts/good_query_rate": _goodness(fresh),
         "rollouts/good_query_rate_when_wrong": _goodness(wrong),
         "rollouts/unjudged_rate": (v.unjudged for member in fresh for v in member.verdicts),
+        "groups/refills": (len(group.passed_over) for group in groups),
         "groups/no_signal": (not group.has_signal for group in groups),
         "groups/branch_win_rate": (won for group in groups for won in _branch_wins(group)),
     }

@@ -60,9 +60,14 @@ def dpo(
     beta: float = 0.1,
     lora_rank: int = 8,
     seed: int = 0,
+    likelihood: float = 0.0,
 ) -> Model:
-    """Trains a merged adapter to prefer the first of each pair. The loss starts at a fork."""
-    examples, preference = [DpoExample.of(*p) for p in pairs], jobs.Preference(beta, lora_rank)
+    """Trains a merged adapter to prefer the first of each pair. The loss starts at a fork.
+
+    `likelihood` weighs SFT's loss on the first, which DPO alone may make less likely.
+    """
+    examples = [DpoExample.of(*pair) for pair in pairs]
+    preference = jobs.Preference(beta, lora_rank, likelihood)
     settings = settings or jobs.TrainSettings(batch_size=32, max_tokens=10_000)
     return _train(model, examples, Output.of(folder), settings, preference, seed)
 

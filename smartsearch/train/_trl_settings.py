@@ -63,6 +63,8 @@ def arguments(job: jobs.TrlJob, folder: Path) -> dict[str, Any]:
     }
     if job.preference is None:
         return {**shared, "dataset_kwargs": {"skip_prepare_dataset": True}}
+    if weight := job.preference.likelihood:
+        shared |= {"loss_type": ["sigmoid", "sft"], "loss_weights": [1.0, weight]}
     return {**shared, "beta": job.preference.beta, "remove_unused_columns": False}
 
 

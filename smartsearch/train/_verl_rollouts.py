@@ -1,11 +1,12 @@
 """Stands in for verl's agent loop manager: builds each question's group, and hands it to verl."""
 
 import dataclasses
+import itertools
 import math
 import os
 import pickle
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextvars import ContextVar
@@ -22,13 +23,13 @@ from tensordict import TensorDict
 from verl.experimental.agent_loop import AgentLoopOutput
 from verl.utils.tensordict_utils import get, list_of_dict_to_tensordict
 
-from smartsearch._base import SmartSearchError
+from smartsearch._base import SmartSearchError, derive_seed
 from smartsearch._evaluation.outcomes import search_outcome
 from smartsearch._evaluation.summary import Scores, summarise
 from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent import Renderer
 from smartsearch.llm import Sample, SamplingRequest, Tokenizer
-from smartsearch.records import Group
+from smartsearch.records import Group, Question
 from smartsearch.records._verdict import Examined
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._checkpoints import group_key
@@ -71,6 +72,13 @@ class VerlSampler:
             end = self._end(ids, request.stop) if len(span) > 1 else None
         return Sample(ids[:end], tuple(reply.log_probs)[:end])
 
+    async def prompt_logprobs(self, ids: tuple[int, ...]) -> list[float]:
+        parameters = {"max_tokens": 1, "temperature": 1.0, "prompt_logprobs": 0}
+        reply = await self.client.generate(
+            SESSION.get()[0], prompt_ids=list(ids), sampling_params=parameters
+        )
+        return [row[0] for row in reply.extra_fields["prompt_logprobs"][:-1]]
+
     def _end(self, ids: tuple[int, ...], stops: tuple[str, ...]) -> int | None:
         """A server cannot see a stop string that an interruption has cut in two."""
         for end in range(1, len(ids)):
@@ -106,7 +114,7 @@ class RolloutManager:
         self._renderer: Renderer = model.renderer
         self._records = RecordFile(folder / jobs.GROUPS, Group)
         self._flights: list[_Flight] = []
-        self._started = Counter[str]()
+        self._repeats = defaultdict[str, Iterator[int]](itertools.count)
         self._advantages: dict[str, torch.Tensor] = {}
 
     def generate_sequences(self, prompts: Any) -> None:
@@ -114,9 +122,20 @@ class RolloutManager:
         for uid, info in zip(get(prompts, "uid"), get(prompts, "extra_info"), strict=True):
             question, versions = self._job.questions[info["index"]], set[int]()
             session = group_key(step, question.id)
-            build = partial(self.rollouts.group, question, step, self._started[session])
-            self._started[session] += 1
+            build = partial(self._build, question, step, next(self._repeats[session]))
             self._flights.append(_Flight(uid, versions, self._start(session, versions, build)))
+
+    async def _build(self, question: Question, step: int, repeat: int) -> Group:
+        """A group with no signal gives its place to another question's, `refills` times at most."""
+        questions, passed_over = self._job.questions, list[int]()
+        while True:
+            group = await self._credited(await self.rollouts.group(question, step, repeat))
+            if group.has_signal or len(passed_over) == self._job.settings.refills:
+                return replace(group, passed_over=tuple(passed_over))
+            passed_over.append(group.sampled_tokens)
+            draw = derive_seed(self._job.seed, step, question.id, repeat)
+            question = questions[draw % len(questions)]
+            repeat = next(self._repeats[group_key(step, question.id)])
 
     def _start(
         self, session: str, versions: set[int], work: Callable[[], Awaitable[Result]]
@@ -136,7 +155,7 @@ class RolloutManager:
                 future.result()  # Raises what stopped it.
         due = [flight for flight in self._flights if flight.group not in unfinished][:count]
         self._flights = [flight for flight in self._flights if flight not in due]
-        groups = [self._credited(replace(flight.group.result(), step=step)) for flight in due]
+        groups = [replace(flight.group.result(), step=step) for flight in due]
         for group in groups:
             self._records.append(group_key(step, group.members[0].trajectory.id), group)
 
@@ -169,16 +188,19 @@ class RolloutManager:
             fields = TensorDict({"advantages": nested}, batch_size=len(rows))
             transfer_queue.kv_batch_put(batch.keys, batch.partition_id, fields=fields)
 
-    def _credited(self, group: Group) -> Group:
+    async def _credited(self, group: Group) -> Group:
         if len(group.members) != (size := self._job.settings.group_size):
             raise SmartSearchError(
                 f"A group has {len(group.members)} members, and group_size={size}."
             )
         if self.rollouts.advantage is None:
             return group
-        given = tuple(tuple(map(float, turns)) for turns in self.rollouts.advantage(group))
+        made = self.rollouts.advantage(group)
+        rows = await made if isinstance(made, Awaitable) else made
+        given = tuple(tuple(a if a is None else float(a) for a in turns) for turns in rows)
         wanted = [len(member.trajectory.turns) for member in group.members]
-        if list(map(len, given)) != wanted or not math.isfinite(sum(map(sum, given))):
+        total = sum(a or 0 for turns in given for a in turns)
+        if list(map(len, given)) != wanted or not math.isfinite(total):
             raise SmartSearchError(
                 f"An advantage must give a finite number for each turn. The members have {wanted} "
                 f"turns, and it gave {given!s:.300}."
@@ -192,17 +214,17 @@ class RolloutManager:
         settings, uid, versions = self._job.settings, flight.uid, flight.versions
         began = flight.group.result().step
         for number, (member, reward) in enumerate(zip(group.members, group.rewards, strict=True)):
+            credit = group.advantages_by_step(number)
+            untrained = [step for step, value in credit.items() if value is None]
             (sequence,) = self._renderer.training_sequences(
-                member.trajectory, settings.train_rewrites
+                member.trajectory, settings.train_rewrites, untrained
             )
             start = sequence.prompt_length
             ids = sequence.ids[: start + self._job.limits.response_tokens]
             if group.advantages:
                 by_token = torch.zeros(len(sequence.ids))
-                for span, value in zip(
-                    sequence.turns.values(), group.advantages[number], strict=True
-                ):
-                    by_token[span.start : span.stop] = value
+                for step, span in sequence.turns.items():
+                    by_token[span.start : span.stop] = credit[step] or 0
                 by_token *= torch.tensor(sequence.mask)
                 self._advantages[f"{uid}_{number}_0"] = by_token[start : len(ids)]
             sampled = [sequence.logprobs.get(n, _NOT_SAMPLED) for n in range(start, len(ids))]

@@ -1,6 +1,8 @@
 """Each arm's trial with one seed, those pooled over the seeds, and the arms compared."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
 
@@ -14,7 +16,7 @@ from smartsearch._evaluation.scoreboard import Scoreboard
 from smartsearch._runs.record_file import RecordFile
 from smartsearch._runs.record_step import stored_records
 from smartsearch._runs.stored import read_versioned, report_path, save_report
-from smartsearch.records import Group, Repaired, Trajectory
+from smartsearch.records import Group, Repaired
 from smartsearch.train import _jobs as jobs
 from stages._config import STAGES, ArmConfig
 from stages._experiment import Experiment
@@ -30,7 +32,10 @@ CURVES = {
 
 
 class Trial(msgspec.Struct, frozen=True):
-    """`em` and `f1` have a value for each question, and each of `curves` one for each RL step."""
+    """`em` and `f1` have a value for each question, and each of `curves` one for each RL step.
+
+    `validated` has the tokens sampled up to each checkpoint, and its EM on validation questions.
+    """
 
     arm: ArmConfig
     questions: str | None
@@ -39,6 +44,7 @@ class Trial(msgspec.Struct, frozen=True):
     searches: float
     sampled_tokens: int
     curves: dict[str, list[float | None]]
+    validated: list[tuple[int, float]] = []
     format: int = FORMAT
 
 
@@ -52,14 +58,17 @@ def save_trial(experiment: Experiment, arm: ArmConfig) -> None:
         raise SmartSearchError("There are no questions to compare the arms on. Set data.eval.")
     outcomes = sorted(board.outcomes(arm.stage), key=lambda outcome: outcome.id)
     history = jobs.read_history(folder / "rl/training") if arm.stage == "rl" else []
+    spent = list(accumulate(_sampled_tokens(folder, arm.stage)))
+    steps = zip(spent, (row["data"].get("valid/em") for row in history), strict=False)
     trial = Trial(
         arm,
         scores.questions,
         [outcome.em for outcome in outcomes],
         [outcome.f1 for outcome in outcomes],
         scores.searches or 0.0,
-        sum(trajectory.sampled_tokens for trajectory in _rollouts(folder, arm.stage)),
+        max(spent, default=0),
         {name: [row["data"].get(name) for row in history] for name in CURVES if history},
+        [(tokens, em) for tokens, em in steps if em is not None],
     )
     save_report(folder / _FILE, trial)
 
@@ -68,17 +77,20 @@ def load_trial(folder: Path) -> Trial:
     return read_versioned(report_path(folder / _FILE), Trial, FORMAT)
 
 
-def _rollouts(folder: Path, stage: str) -> Iterator[Trajectory]:
+def _sampled_tokens(folder: Path, stage: str) -> Iterable[int]:
+    """For each of RL's steps, or each of DPO's questions."""
+    counts = Counter[int]()
     if stage == "dpo":
-        for samples in stored_records(folder / "dpo/rollouts", list[Repaired]):
-            yield from (member.trajectory for sample in samples for member in sample.members)
+        for n, samples in enumerate(stored_records(folder / "dpo/rollouts", list[Repaired])):
+            counts[n] = sum(m.trajectory.sampled_tokens for s in samples for m in s.members)
     elif stage == "rl":
         for group in RecordFile(folder / "rl/training" / jobs.GROUPS, Group):
-            yield from (member.trajectory for member in group.members)
+            counts[group.step] += group.sampled_tokens
+    return counts.values()
 
 
 class Row(Struct, frozen=True):
-    """`em.n` counts the seeds. `curves` are means over them, for each RL step."""
+    """`em.n` counts the seeds. `curves` and `validated` are means over them."""
 
     arm: ArmConfig
     em: Difference
@@ -87,6 +99,7 @@ class Row(Struct, frozen=True):
     searches: float
     sampled_tokens: int
     curves: dict[str, list[float | None]]
+    validated: list[tuple[float, float]] = []
 
 
 class Comparison(Struct, frozen=True):
@@ -145,6 +158,10 @@ def _pool(seeds: Seeds) -> Row:
         fmean(trial.searches for trial in trials),
         round(fmean(trial.sampled_tokens for trial in trials)),
         {name: _mean_curve([trial.curves[name] for trial in trials]) for name in trials[0].curves},
+        [
+            (fmean(tokens for tokens, _ in points), fmean(em for _, em in points))
+            for points in zip(*(trial.validated for trial in trials), strict=False)
+        ],
     )
 
 

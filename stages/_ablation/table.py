@@ -66,6 +66,15 @@ def _show(rows: Mapping[str, Row], comparisons: Sequence[Comparison]) -> None:
             for c in comparisons
         ],
     )
+    if len(validated := {n: row.validated for n, row in rows.items() if row.validated}) > 1:
+        levels = sorted({max(em for _, em in points) for points in validated.values()})
+        show_table(
+            ["tokens to reach a validation EM of", *(f"{100 * level:.1f}" for level in levels)],
+            [
+                (name, *(next((f"{n:,.0f}" for n, em in points if em >= v), None) for v in levels))
+                for name, points in validated.items()
+            ],
+        )
     if curves := {name: row.curves for name, row in rows.items() if row.curves}:
         show_table(
             ["from RL's first third to its last", *CURVES.values()],

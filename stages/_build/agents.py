@@ -50,7 +50,9 @@ def teacher(
     policy: Policy
     if settings.kind == "scripted":
         rate = settings.fault_rate if fault_rate is None else fault_rate
-        policy = ScriptedTeacher(questions, settings.careless_rate, rate, seed)
+        policy = ScriptedTeacher(
+            questions, settings.careless_rate, rate, seed, settings.reasons, settings.unskilled_rate
+        )
     elif settings.kind == "endpoint":
         model, native = chat(config, pool, "teacher", "endpoint"), settings.native_tools
         policy = ChatPolicy(
@@ -66,7 +68,9 @@ def teacher(
 
 def teacher_key(config: Config, pool: Pool) -> object:
     if (settings := config.teacher).kind == "scripted":
-        return settings.careless_rate, settings.fault_rate
+        rates = (settings.careless_rate, settings.fault_rate)
+        manner = (settings.reasons, settings.unskilled_rate)
+        return (*rates, *manner) if any(manner) else rates
     model = chat(config, pool, "teacher", settings.kind)
     return model.cache_key, _instructions(settings), settings.native_tools
 

@@ -11,23 +11,29 @@ from judge import (
     EvidenceJudge,
     Grader,
     GroupAdvantage,
+    InformationGain,
     ModelJudge,
     NoveltyRule,
     UsefulnessJudge,
+    VerdictAdvantage,
 )
 from judge._model import INSTRUCTIONS, StudentSpec
 from judge._usefulness import NoJudge
-from rewriter import EvidenceRewriter, ModelRewriter, Rewriter
+from rewriter import EvidenceRewriter, ModelRewriter, Replayer, Rewriter
 from smartsearch._base import SmartSearchError
+from smartsearch._base.hashing import key_of
+from smartsearch._data.reasoning import thought
 from smartsearch._evaluation.answer_judge import AnswerJudge, F1Threshold, ModelAnswerJudge
 from smartsearch._runs.outages import OutageMeter
+from smartsearch.agent import Agent
+from smartsearch.agent._policy import TokenPolicy
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import LocalChat
 from smartsearch.logs import Trace
-from smartsearch.records import Graded, Question, Reward
+from smartsearch.records import Graded, Question, Reward, Trajectory
 from stages._build.models import cached, chat, greet_endpoints, role_model
 from stages._build.plugins import build_plugin
-from stages._build.search import sampling_key
+from stages._build.search import sampling_key, search_tool
 from stages._config import Config, JudgeKind
 from stages._pool import Pool, shared
 
@@ -150,6 +156,46 @@ def rewriter(
     return ModelRewriter(judge.chat, judge.instructions, *sizes)
 
 
+def replayer(
+    config: Config, pool: Pool, agent: Agent, questions: Iterable[Question] | None
+) -> Replayer:
+    """With no `questions` it rewrites nothing."""
+    if questions is None:
+        return Replayer(agent, grader(config, pool), None)
+    settings, by_id = config.repair, {question.id: question for question in questions}
+    writer = _repairer(config, pool, by_id.values())
+
+    def think(before: Trajectory) -> str:
+        return thought(by_id[before.question_id], before.rounds, config.teacher.reasons)
+
+    switches = (
+        settings.seen_names,
+        settings.whole_turns,
+        think if _thinks(config, writer) else None,
+    )
+    return Replayer(agent, grader(config, pool), writer, *switches)
+
+
+def _repairer(config: Config, pool: Pool, questions: Iterable[Question]) -> Rewriter:
+    if not isinstance(found := rewriter(config, pool, questions), EvidenceRewriter):
+        return found
+    search = search_tool(config, pool) if config.repair.tries_wordings else None
+    return dataclasses.replace(found, search=search, by_chain=config.teacher.reasons)
+
+
+def _thinks(config: Config, writer: Rewriter) -> bool:
+    """The script's thoughts suit only a model that learned from the script."""
+    is_scripted = config.teacher.kind == "scripted" and not config.traces
+    return is_scripted and isinstance(writer, EvidenceRewriter)
+
+
+def repair_key(config: Config, pool: Pool) -> object:
+    writer, switches = _repairer(config, pool, ()), config.repair
+    if switches.seen_names or switches.whole_turns:
+        return key_of(writer), switches, _thinks(config, writer)
+    return key_of(writer)
+
+
 def rollout_key(config: Config, pool: Pool) -> object:
     """All that shapes a graded rollout, besides its model and its question."""
     return sampling_key(config, pool), grader(config, pool).cache_key
@@ -160,8 +206,23 @@ def reward(config: Config) -> Callable[[Graded], Reward]:
     return build_plugin("reward.custom", rule.custom, "__call__") if rule.custom else rule
 
 
-def advantage(config: Config) -> Advantage | None:
+def advantage(
+    config: Config, policy: TokenPolicy, questions: Iterable[Question]
+) -> Advantage | None:
     """None where `rl.verl` asks for one of verl's own."""
-    if own := config.rl.advantage:
-        return cast(Advantage, build_plugin("rl.advantage", own, "__call__"))
-    return None if any(map(_VERLS_ADVANTAGE.match, config.rl.verl)) else GroupAdvantage()
+    settings, rule, credit = config.rl, config.reward, config.rl.credit
+    if settings.advantage:
+        return own_advantage(config)
+    if any(map(_VERLS_ADVANTAGE.match, settings.verl)):
+        return None
+    if credit == "information_gain":
+        return InformationGain(policy, {question.id: question for question in questions})
+    is_ours = rule.process and config.judge.rounds and not rule.custom
+    if credit == "verdict" or (credit == "auto" and is_ours):
+        return VerdictAdvantage(likelihood=settings.likelihood, credit=rule.credit)
+    return GroupAdvantage()
+
+
+def own_advantage(config: Config) -> Advantage | None:
+    own = config.rl.advantage
+    return cast(Advantage, build_plugin("rl.advantage", own, "__call__")) if own else None

@@ -63,7 +63,8 @@ def tools(config: Config, pool: Pool) -> tuple[Tool, ...]:
 @shared
 def search_tool(config: Config, pool: Pool) -> SearchTool:
     settings, refusals = config.retriever, OutageMeter("the retriever", config.max_outage_rate)
-    return SearchTool(retriever(config, pool), settings.top_k, settings.passage_words, refusals)
+    shown = (settings.top_k, settings.passage_words)
+    return SearchTool(retriever(config, pool), *shown, refusals, settings.extracts)
 
 
 @shared
@@ -159,7 +160,9 @@ def _ranking_key(config: Config, pool: Pool) -> tuple[object, ...]:
 def search_key(config: Config, pool: Pool) -> object:
     """All that shapes what the tools show, but for BM25's words: no cause to train again."""
     settings, own = config.retriever, map(key_of, tools(config, pool)[1:])
-    return _ranking_key(config, pool), settings.block, settings.top_k, settings.passage_words, *own
+    words = settings.passage_words
+    cut = (words, "extracts") if words and settings.extracts else words
+    return _ranking_key(config, pool), settings.block, settings.top_k, cut, *own
 
 
 def results_key(config: Config, pool: Pool) -> object:

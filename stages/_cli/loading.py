@@ -65,10 +65,9 @@ def _apply_method(raw: DictConfig) -> None:
     raw.method = raw.method or next(
         (info.method for info in map(run_info.read, folders) if info), "best"
     )
-    methods = msgspec.yaml.decode((CONF / "methods.yaml").read_bytes())
-    for key, value in methods.get(str(raw.method), methods["best"]).items():
+    for key, values in msgspec.yaml.decode((CONF / "methods.yaml").read_bytes()).items():
         if OmegaConf.select(raw, key) is None:
-            OmegaConf.update(raw, key, value)
+            OmegaConf.update(raw, key, values.get(str(raw.method), values["best"]))
 
 
 def quote_text(override: str) -> str:

@@ -132,7 +132,7 @@ class Preflight:
         config, stages = self._config, self._stages
         build.grader(config, self._pool, self._kind)
         self._rewriter()
-        _ = "rl" in stages and (build.reward(config), build.advantage(config))
+        _ = "rl" in stages and (build.reward(config), build.own_advantage(config))
         if "sft" in stages and config.sft.fine_filter.enabled:
             build.large_chat(config, self._pool, "sft.fine_filter")
         needs_verdicts = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from judge._audit import Finding
-from rewriter import rank
+from rewriter import pair_sequences, rank
 from smartsearch._evaluation.scoreboard import Scoreboard
 from smartsearch._runs.record_file import RecordFile
 from smartsearch._runs.record_step import stored_records
@@ -123,18 +123,13 @@ class Cases:
         original = self.describer.view("original", sample.original, sample.repairs)
         branch = self.describer.view("repaired branch", repair.branch)
         note = "No pair: neither side is better."
-        if pair := rank(sample.original, repair.branch, self._config.dpo.rank_by_queries):
+        settings = self._config.dpo
+        if pair := rank(sample.original, repair.branch, settings.rank_by_queries, settings.at_fork):
             chosen, rejected = (branch, original)[:: 1 if pair.chosen is repair.branch else -1]
             note = f"DPO prefers the {chosen.label}: {pair.rule}."
             if model := self.describer.model("dpo"):
-                sides = (pair.chosen.trajectory, pair.rejected.trajectory)
-                ids = DpoExample.of(
-                    *(model.renderer.training_sequences(side)[-1] for side in sides)
-                )
-                if (
-                    max(len(ids.chosen_ids), len(ids.rejected_ids))
-                    <= self._config.dpo.train.max_tokens
-                ):
+                ids = DpoExample.of(*pair_sequences(pair, model.renderer))
+                if max(len(ids.chosen_ids), len(ids.rejected_ids)) <= settings.train.max_tokens:
                     chosen.tokens = self.describer.tokens("dpo", ids.chosen_ids, ids.chosen_mask)
                     rejected.tokens = self.describer.tokens(
                         "dpo", ids.rejected_ids, ids.rejected_mask
@@ -144,16 +139,18 @@ class Cases:
     def _grouped(self, stage: str, group: Group) -> Iterator[Case]:
         numbers = {member.trajectory.id: n for n, member in enumerate(group.members, start=1)}
         views = []
-        for member, reward in zip(group.members, group.rewards, strict=True):
+        for place, (member, reward) in enumerate(zip(group.members, group.rewards, strict=True)):
             trajectory, parent = member.trajectory, member.trajectory.parent_id
             label = f"{numbers[trajectory.id]}" + (
                 f", branch of {numbers[parent]}" if parent else ""
             )
             view = self.describer.view(label, member, group.repairs)
-            view.reward = reward
+            credit = group.advantages_by_step(place)
+            view.reward, view.advantages = reward, list(credit.values())
+            untrained = [step for step, value in credit.items() if value is None]
             if model := self.describer.model("rl"):
                 (sequence,) = model.renderer.training_sequences(
-                    trajectory, self._config.rl.train_rewrites
+                    trajectory, self._config.rl.train_rewrites, untrained
                 )
                 view.tokens = self.describer.tokens("rl", sequence.ids, sequence.mask)
             views.append(view)

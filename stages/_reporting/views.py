@@ -56,6 +56,7 @@ class TrajectoryView(Struct, omit_defaults=True):
     correct: bool | None = None
     ending: str = ""
     reward: Reward | None = None
+    advantages: list[float | None] = []
     tokens: list[tuple[str, bool]] = []
 
 

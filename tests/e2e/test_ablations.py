@@ -1,7 +1,9 @@
 from itertools import islice
+from operator import attrgetter
 
 import numpy as np
 import pytest
+import yaml
 from msgspec.structs import asdict, replace
 
 from smartsearch._evaluation.intervals import mean_over_seeds
@@ -32,13 +34,24 @@ def verdicts(**arms):
     return {(c.arm, c.against): c for c in compare(arms, pool(arms))}
 
 
-@pytest.mark.parametrize("name", [arm for arm in ARMS if "_" in arm])
+@pytest.mark.parametrize("name", [arm for arm in ARMS if "_" in arm.removeprefix("best_")])
 def test_an_arm_changes_only_the_method_and_faces_its_own_stage(name):
     config = config_of(name)
     reference = config_of(config.arm.against[0])
     changed = {key for key, value in asdict(config).items() if value != getattr(reference, key)}
-    assert {"arm"} < changed <= {"arm", "reward", "judge", config.arm.stage}
+    ours = {"fresh_questions", "repair", "retriever", "teacher"} if "best" in name else set()
+    assert {"arm"} < changed <= {"arm", "reward", "judge", config.arm.stage, *ours}
     assert config.arm.stage == reference.arm.stage
+
+
+def test_each_difference_from_the_paper_has_an_arm_that_undoes_it():
+    configs = {name: config_of(name) for name in ARMS}
+    for key, values in yaml.safe_load((CONF / "methods.yaml").read_text()).items():
+        read = attrgetter(key)
+        assert {"paper": read(configs["rl"]), "best": read(configs["best_rl"])} == values
+        assert any(
+            read(c) != read(configs["best_rl" if "best" in n else "rl"]) for n, c in configs.items()
+        )
 
 
 def test_a_verdict_is_paired_by_seed_and_set_against_the_paper():

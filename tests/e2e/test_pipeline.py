@@ -1,9 +1,13 @@
+import re
 from itertools import pairwise
+from statistics import fmean
 
 import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from smartsearch._runs.record_step import stored_records
+from smartsearch.records import Graded
 from smartsearch.train import _jobs as jobs
 
 from support.commands import attempt, read_json, refusal, run
@@ -42,6 +46,24 @@ def test_every_stage_is_scored_and_exports_a_changed_model(finished, untrained_q
     assert AutoTokenizer.from_pretrained(folder / "rl/model").chat_template
 
 
+def test_the_headroom_is_that_of_the_stored_repairs(finished):
+    folder, printed = finished
+    pairs = list(stored_records(folder / "sft/headroom", list[Graded]))
+    plain, mended = (fmean(pair[side].correct for pair in pairs) for side in (0, 1))
+    assert f"{len(pairs)} validation questions EM is {plain:.3f}, and {mended:.3f}" in " ".join(
+        printed.split()
+    )
+    assert any(repaired.good_rounds > first.good_rounds for first, repaired in pairs)
+    assert all(first.trajectory.question_id.startswith("train") for first, _ in pairs)
+
+
+def test_each_stage_has_questions_of_its_own(finished):
+    names = ("sft/demonstrations", "dpo/rollouts", "rl/attempts/0")
+    keys = (stored_records(finished[0] / name, object).keys() for name in names)
+    asked = [key.partition("/")[0] for stage in keys for key in stage]
+    assert len(set(asked)) == len(asked) == 144 + 24 + 8
+
+
 def test_the_margin_rises_and_each_funnel_adds_up(finished):
     folder, _ = finished
     margins = [row["data"]["rewards/margins"] for row in jobs.read_history(folder / "dpo/training")]
@@ -64,6 +86,7 @@ def test_the_report_shows_a_repair_a_group_and_the_trained_tokens(finished, brow
         assert "rewritten" in branch.locator(".search").first.inner_text()
         page.select_option("#stage", "rl")
         assert page.locator("#case tr").count() == 1 + 4
+        assert re.search(r"\d\.\d\d", page.locator("#case tr td:last-child").first.inner_text())
         page.select_option("#stage", "sft")
         page.select_option("#verdict", "good")
         trained = "".join(page.locator("#case mark").all_text_contents())

@@ -2,6 +2,7 @@
 
 import json
 
+from rewriter import pair_sequences
 from smartsearch.records import (
     Graded,
     Hop,
@@ -57,5 +58,4 @@ def write_rows(path, *rows):
 
 
 def dpo_example(pair, renderer):
-    sides = (side.trajectory for side in (pair.chosen, pair.rejected))
-    return DpoExample.of(*(renderer.training_sequences(side)[-1] for side in sides))
+    return DpoExample.of(*pair_sequences(pair, renderer))

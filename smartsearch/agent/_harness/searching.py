@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from smartsearch._base.text import first_words, last_words
+from smartsearch._base.text import last_words
 from smartsearch.agent._harness.extracts import best_extract
 from smartsearch.agent._harness.settings import HarnessSettings
 from smartsearch.agent._tools import SearchTool, Tool, is_repeat
@@ -84,7 +84,7 @@ class Searcher(Tool):
     def _cut(self, passage: Passage, query: str, rank: int) -> Passage:
         settings = self.settings
         if not self._shows_extracts:
-            return replace(passage, text=first_words(passage.text, self.tool.passage_words))
+            return self.tool.cut(passage, query)
         size = settings.long_words if rank < settings.long_extracts else settings.short_words
         return replace(passage, text=best_extract(passage.text, query, size))
 

@@ -79,6 +79,20 @@ class Decoder:
         rows = [row for row, generation in enumerate(self.running) if self._has_ended(generation)]
         return [self._retire(row) for row in reversed(rows)]
 
+    @torch.no_grad()
+    def score(self, ids: Sequence[int]) -> list[float]:
+        """The log-prob of each token but the first. It borrows the row after the running ones."""
+        row, logprobs = len(self.running), list[float]()
+        self._slots.reserve(row + 1, max([len(ids), *(g.tokens_read for g in self.running)]))
+        for start in range(0, len(ids) - 1, _PREFILL_CHUNK):
+            chunk = range(start, min(start + _PREFILL_CHUNK, len(ids) - 1))
+            span = Span(row, self._tensor([chunk]))
+            logits = self._forward([[ids[n] for n in chunk]], [span], range(len(chunk)))
+            logprobs += logits.log_softmax(-1)[
+                range(len(chunk)), [ids[n + 1] for n in chunk]
+            ].tolist()
+        return logprobs
+
     def forget(self) -> None:
         """Frees the caches. The running sequences' own states stay."""
         self.prefixes.clear()

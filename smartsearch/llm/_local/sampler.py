@@ -56,6 +56,9 @@ class LocalSampler:
             self._driver = asyncio.create_task(self._drive())
         return await self._replies[generation]
 
+    async def prompt_logprobs(self, ids: tuple[int, ...]) -> list[float]:
+        return await on_model_thread(self._decoder.score, ids)
+
     async def interrupt(self) -> None:
         """Ends every request after its current token."""
         if self._driver is not None:

@@ -54,6 +54,10 @@ class SamplerServer:
     async def generate(
         self, prompt_ids: Sequence[int], sampling_params: Mapping[str, Any], **_: object
     ) -> Any:
+        if "prompt_logprobs" in sampling_params:  # As verl lays out vLLM's, with a last filler.
+            logprobs = [*await self._sampler.prompt_logprobs(tuple(prompt_ids)), 0.0]
+            rows = [[logprob] for logprob in logprobs]
+            return TokenOutput(token_ids=[], extra_fields={"prompt_logprobs": rows})
         fields = {f: sampling_params[f] for f in ("max_tokens", "temperature", "top_p", "stop")}
         seed = sampling_params.get("seed", random.getrandbits(31))
         await self._generating.wait()

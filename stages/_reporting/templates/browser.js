@@ -52,11 +52,13 @@ function showFork(item) {
 
 function showGroup(item) {
   const mean = item.members.reduce((sum, member) => sum + total(member.reward), 0) / item.members.length;
-  const heads = ["rollout", "good queries", "outcome", "process", "format", "reward", "above the mean"];
-  const rows = item.members.map(({ label, searches, reward }) => {
+  const heads = ["rollout", "good queries", "outcome", "process", "format", "reward", "above the mean",
+    "each turn's advantage"];
+  const rows = item.members.map(({ label, searches, reward, advantages = [] }) => {
     const good = searches.filter((search) => search.status === "good").length;
     const figures = [reward.outcome, reward.process, reward.format, total(reward), total(reward) - mean];
-    const cells = [`${good} of ${searches.length}`, ...figures.map((figure) => figure.toFixed(2))];
+    const turns = advantages.map((advantage) => advantage?.toFixed(2) ?? "not trained").join(", ");
+    const cells = [`${good} of ${searches.length}`, ...figures.map((figure) => figure.toFixed(2)), turns];
     return make("tr", "", make("th", "", label), cells.map((cell) => make("td", "", cell)));
   });
   return [

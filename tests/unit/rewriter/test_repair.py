@@ -92,7 +92,7 @@ def test_a_group_is_filled_with_rollouts_and_their_branches(
     careless_model, riddle_settings, size, branches, expected
 ):
     overrides = (f"rl.group_size={size}", f"rl.branches={branches}", "agent.temperature=0.05")
-    (group,) = build_groups(careless_model, riddle_settings, *overrides)
+    (group,) = build_groups(careless_model, riddle_settings, *overrides, "method=paper")
     members = [member.trajectory for member in group.members]
     assert len({member.id for member in members}) == len(group.rewards) == size
     followers = [n for n, member in enumerate(members) if member.parent_id]

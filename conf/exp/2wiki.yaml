@@ -1,0 +1,29 @@
+# @package _global_
+# The best recipe for real text on two CPU cores. Name the files in data.train, .eval and .corpus.
+defaults:
+  - override /model: smollm2_135m
+
+name: 2wiki
+data: {valid_share: 0.1}
+hardware: {micro_batch_size: 1}   # no padding
+retriever: {encoder: intfloat/e5-small-v2, top_k: 1, passage_words: 55}
+judge: {max_repeated: 0}
+agent: {max_searches: 5, response_tokens: 1000, turn_tokens: 96, temperature: 0.8}
+eval: {max_searches: 5, response_tokens: 1000}
+sft:
+  questions: 330
+  train: {learning_rate: 2e-4, epochs: 1, batch_size: 2}
+dpo:
+  questions: 180
+  lora_rank: 16
+  train: {learning_rate: 3e-4, epochs: 1, batch_size: 2}
+rl:
+  questions: 48
+  attempts: 0
+  group_size: 4
+  learning_rate: 1e-5
+  kl: 0
+  epochs: 1
+  batch_size: 4
+  mini_batch_size: 4
+  valid_questions: 0
