@@ -18,12 +18,12 @@ dpo:
   lora_rank: 16
   train: {learning_rate: 3e-4, epochs: 1, batch_size: 2}
 rl:
-  questions: 48
-  attempts: 0
+  questions: 32
+  attempts: 0             # refills pass over easy questions for less
   group_size: 4
-  learning_rate: 1e-5
+  learning_rate: 2e-5
   kl: 0
   epochs: 1
   batch_size: 4
-  mini_batch_size: 4
+  mini_batch_size: 2
   valid_questions: 0

@@ -18,6 +18,7 @@ distill:                  # with judge=student
   train: {learning_rate: 1.5e-4, epochs: 1, batch_size: 4}
 agent: {max_searches: 5, response_tokens: 900, turn_tokens: 56}
 eval: {max_searches: 5, response_tokens: 900}
+teacher: {reasons: false}   # its comparisons would not fit into a turn
 sft:
   questions: 320
   train: {learning_rate: 1.5e-4, epochs: 1, batch_size: 2}

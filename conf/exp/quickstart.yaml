@@ -17,7 +17,7 @@ distill:                  # with judge=student
 agent: {max_searches: 4, response_tokens: 320, turn_tokens: 40}
 eval: {max_searches: 4, response_tokens: 320}
 # A careless query passes screening whenever it is lucky, so the SFT model learns to make them.
-teacher: {careless_rate: 0.75, fault_rate: 0.03}
+teacher: {careless_rate: 0.75, fault_rate: 0.03, reasons: false}   # turns stay short
 sft:
   questions: 80
   train: {learning_rate: 1.5e-4, epochs: 1, batch_size: 2}
