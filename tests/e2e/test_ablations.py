@@ -71,6 +71,13 @@ def test_a_verdict_is_paired_by_seed_and_set_against_the_paper():
     assert found["rl_masked", "rl"].gain.n == 2
 
 
+def test_validation_curves_are_averaged_over_the_seeds():
+    curves = ([(100, 0.2), (200, 0.4)], [(120, 0.4), (260, 0.8), (400, 0.9)])
+    seeds = zip(trials("rl", 40, 90).items(), curves, strict=True)
+    (row,) = pool({"rl": {seed: replace(t, validated=c) for (seed, t), c in seeds}}).values()
+    assert np.allclose(row.validated, [(110, 0.3), (230, 0.6)])
+
+
 def test_a_scores_interval_stays_within_its_scale():
     rows = pool({"sft": trials("sft", 0, 1, 30), "dpo": trials("dpo", 70, 99, 100)})
     assert rows["sft"].em.interval == pytest.approx((0, 0.5266), abs=1e-4)

@@ -1,5 +1,6 @@
 import asyncio
 import time
+from statistics import fmean
 
 import pytest
 
@@ -138,6 +139,8 @@ def test_a_teams_own_api_is_mapped_in_yaml(web, tmp_path):
 
 @pytest.mark.slow
 def test_the_guards_hold_inside_rl(web, careless_model, riddle_settings, tmp_path):
+    """Starting a trainer is slow, so this run also tries credit by information gain."""
+
     def pages(fields):
         found = [
             ("leaks.org", riddles.WRONG),
@@ -152,6 +155,7 @@ def test_the_guards_hold_inside_rl(web, careless_model, riddle_settings, tmp_pat
         *(setting for setting in riddle_settings if not setting.startswith("retriever=")),
         *("retriever=serper", f"retriever.url={web.url}", "retriever.block=[leaks.org]"),
         *("retriever.price=1000", "data.eval=null", "rl.attempts=1"),
+        *("rl.credit=information_gain", "rl.branches=0", "rl.group_size=8"),
         *(f"model.path={careless_model}", f"run_dir={tmp_path}"),
     )
     groups = RecordFile(tmp_path / "rl/training/groups.jsonl", Group)
@@ -162,3 +166,10 @@ def test_the_guards_hold_inside_rl(web, careless_model, riddle_settings, tmp_pat
     assert list(read_json(tmp_path / "spending.json")["spent"].values()) == [len(asked)]
     files = (path for path in tmp_path.rglob("*") if path.is_file())
     assert not any(KEY.encode() in path.read_bytes() for path in files)
+    # An answer's turn has the reward's part alone, so the rest of a search's is its gain.
+    gains = {"tower": [], "garden": []}
+    for group in groups:
+        for member, turns in zip(group.members, group.advantages, strict=True):
+            if len(turns) == 2 and member.trajectory.rounds[0].query in gains:
+                gains[member.trajectory.rounds[0].query].append(turns[0] - turns[1])
+    assert fmean(gains["tower"]) > fmean(gains["garden"])

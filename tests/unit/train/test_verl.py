@@ -1,4 +1,5 @@
 import re
+from collections import Counter
 from pathlib import Path
 from statistics import fmean
 
@@ -69,6 +70,18 @@ def test_verl_trains_on_our_rewards(rl_run):
     for row in history:
         ours = fmean(r.total for g in groups if g.step == row["step"] for r in g.rewards)
         assert row["data"]["critic/score/mean"] == pytest.approx(ours, abs=1e-5)
+
+
+@pytest.mark.slow
+def test_a_group_with_no_signal_gives_its_place_to_another_until_the_refills_run_out(rl_run):
+    folder, _, groups = rl_run
+    assert all(group.has_signal or len(group.passed_over) == 2 for group in groups)
+    assert {len(group.passed_over) for group in groups} >= {0, 2}
+    assert Counter(group.step for group in groups) == Counter(
+        list(range(1, 11)) * (len(groups) // 10)
+    )
+    dropped = read_json(folder / "rl/funnels.json")["groups"]["dropped"]
+    assert dropped["replaced for having no signal"] == sum(len(g.passed_over) for g in groups)
 
 
 @pytest.mark.slow
