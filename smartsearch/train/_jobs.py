@@ -66,7 +66,7 @@ class Watch(Settings, frozen=True):
 class Preference(msgspec.Struct, frozen=True, omit_defaults=True):
     beta: float
     lora_rank: int
-    likelihood: float = 0.0
+    likelihood: float | None = None  # A 0.0 would be written, and change the keys of stored steps.
 
 
 class TrlJob(msgspec.Struct, frozen=True):

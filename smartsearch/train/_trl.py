@@ -67,7 +67,7 @@ def dpo(
     `likelihood` weighs SFT's loss on the first, which DPO alone may make less likely.
     """
     examples = [DpoExample.of(*pair) for pair in pairs]
-    preference = jobs.Preference(beta, lora_rank, likelihood)
+    preference = jobs.Preference(beta, lora_rank, likelihood or None)
     settings = settings or jobs.TrainSettings(batch_size=32, max_tokens=10_000)
     return _train(model, examples, Output.of(folder), settings, preference, seed)
 

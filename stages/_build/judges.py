@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import cast
 
 from judge import (
@@ -184,9 +185,11 @@ def _repairer(config: Config, pool: Pool, questions: Iterable[Question]) -> Rewr
 
 
 def _thinks(config: Config, writer: Rewriter) -> bool:
-    """The script's thoughts suit only a model that learned from the script."""
+    """The script's thoughts suit only a model that learned from the script, in this run's SFT."""
+    runs = (Path(run) for run in (config.run_dir, config.from_run) if run)
+    has_learned = any((run / "sft/model").is_dir() for run in runs)
     is_scripted = config.teacher.kind == "scripted" and not config.traces
-    return is_scripted and isinstance(writer, EvidenceRewriter)
+    return has_learned and is_scripted and isinstance(writer, EvidenceRewriter)
 
 
 def repair_key(config: Config, pool: Pool) -> object:

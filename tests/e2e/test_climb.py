@@ -97,6 +97,7 @@ def climbed(careless_model, riddle_settings, tmp_path_factory):
     settings = (
         *(*riddle_settings, f"model.path={careless_model}", f"run_dir={folder}"),
         *("rl.attempts=0", "rl.epochs=2", "rl.kl=0", "rl.oversample=2", f"rl.importance_cap={CAP}"),
+        "rl.credit=trajectory",  # The probe divides by each token's advantage.
         # At higher rates one round solves the riddles, and the second has nothing to learn.
         *("rl.learning_rate=1e-4", "sft.train.learning_rate=3e-5"),
         *("hardware.sampler_batch_size=4", "hardware.micro_batch_size=8", "climb.rounds=2"),

@@ -46,9 +46,14 @@ class Says:
 
 
 @pytest.fixture(scope="module")
-def replayer(careless_model, riddle_settings):
+def replayer(careless_model, riddle_settings, tmp_path_factory):
+    (folder := tmp_path_factory.mktemp("taught")).joinpath("sft/model").mkdir(parents=True)
+    return replayer_in(folder, careless_model, riddle_settings)
+
+
+def replayer_in(folder, careless_model, riddle_settings):
     settings = (*riddle_settings, "agent.temperature=0.05", "teacher.reasons=false")
-    built, model = built_and_model(careless_model, *settings)
+    built, model = built_and_model(careless_model, *settings, f"run_dir={folder}")
     config, pool = built.config, Pool()
     agent = build.agent(config, pool, model.policy(config.agent))
     return build.replayer(config, pool, agent, QUESTIONS)
@@ -101,10 +106,13 @@ def test_a_misread_answer_is_not_a_rewriters_to_mend(replayer):
     assert repair.discarded is Discard.UNCHANGED
 
 
-def test_a_fork_keeps_the_sampled_tokens_of_a_thought_that_stands(replayer):
-    plain = dataclasses.replace(replayer, rewriter=Says("tower"), think=None)
+def test_a_model_that_the_script_never_taught_keeps_its_own_thought_and_its_tokens(
+    careless_model, riddle_settings, tmp_path
+):
+    plain = replayer_in(tmp_path, careless_model, riddle_settings)
     start = replace(trajectory(question=RIDDLE), id="fresh")
-    _, branch = asyncio.run(plain.roll_out(RIDDLE, start, branches=1)).members
+    parent, branch = asyncio.run(plain.roll_out(RIDDLE, start, branches=1)).members
+    assert branch.trajectory.turns[0].thought == parent.trajectory.turns[0].thought
     assert branch.trajectory.turns[0].tokens.logprobs
 
 

@@ -75,7 +75,7 @@ def test_a_stage_names_the_one_that_must_come_first(tmp_path):
     ("stage", "override", "cause"),
     [
         ("sft", "retriever.passage_words=1", "with a wrong answer"),
-        ("dpo", "dpo.questions=2", "a model that searches"),
+        ("dpo", "method=paper", "a model that searches"),
     ],
 )
 def test_a_stage_with_nothing_to_train_on_fails(
@@ -116,7 +116,7 @@ def test_predictions_are_scored_and_a_missing_one_is_wrong(riddle_settings, tmp_
 
 
 def test_pythons_defaults_are_the_configs():
-    config = load_config("pipeline", ["hardware=cpu"])
+    config = load_config("pipeline", ["hardware=cpu", "method=paper"])
     assert (config.hardware, config.agent, config.watch) == (Hardware(), Limits(), Watch())
     assert config.sft.train == TrainSettings()
     sections = {

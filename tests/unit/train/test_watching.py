@@ -46,6 +46,7 @@ def test_the_figures_of_a_step():
             "rollouts/good_query_rate": 2 / 3,
             "rollouts/good_query_rate_when_wrong": 0.5,
             "rollouts/unjudged_rate": 0.25,
+            "groups/refills": 0,
             "groups/no_signal": 0.5,
             "groups/branch_win_rate": 0.5,
         }
