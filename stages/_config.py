@@ -266,6 +266,12 @@ class ArmConfig(Settings, frozen=True):
     stage: Stage
     against: tuple[str, ...] = ()
     published: PublishedScores | None = None
+    skips: tuple[Stage, ...] = ()
+
+    @property
+    def stages(self) -> list[Stage]:
+        earlier = STAGES[: STAGES.index(self.stage)]
+        return [*(stage for stage in earlier if stage not in self.skips), self.stage]
 
 
 class Config(Settings, frozen=True):

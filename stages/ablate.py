@@ -8,13 +8,13 @@ from stages._cli.command import run_command
 from stages._cli.run_info import override_key
 from stages._cli.sweep import Planner
 from stages._experiment import Experiment
-from stages.pipeline import train_through
+from stages.pipeline import train_stages
 
 
 def main(experiment: Experiment) -> None:
     arm = experiment.config.arm
     assert arm is not None
-    train_through(experiment, arm.stage)
+    train_stages(experiment, arm.stages)
     save_trial(experiment, arm)
 
 

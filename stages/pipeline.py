@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Sequence
 
 from smartsearch._base import heading, say
 from smartsearch._runs.record_step import stored_records
@@ -18,9 +19,10 @@ from stages.pretrain import pretrain
 from stages.rl import train_rl
 from stages.sft import train_sft
 
+_TRAINERS = {"sft": train_sft, "dpo": train_dpo, "rl": train_rl}
 
-def train_through(experiment: Experiment, last: Stage) -> None:
-    stages = STAGES[: STAGES.index(last) + 1]
+
+def train_stages(experiment: Experiment, stages: Sequence[Stage]) -> None:
     distils = experiment.config.lacks_student
     pretrain(experiment, *["judge"] * distils, *stages)
     if distils:
@@ -30,12 +32,12 @@ def train_through(experiment: Experiment, last: Stage) -> None:
     heading("Baselines")
     score_baselines(experiment)
     evaluate(experiment, "base", model)
-    for train_stage in (train_sft, train_dpo, train_rl)[: len(stages)]:
-        model = train_stage(experiment, model)
+    for stage in stages:
+        model = _TRAINERS[stage](experiment, model)
 
 
 def main(experiment: Experiment) -> None:
-    train_through(experiment, "rl")
+    train_stages(experiment, STAGES)
     heading("Results")
     show_scores(experiment)
     rollouts = stored_records(experiment.run.folder / "dpo/rollouts", list[Repaired])

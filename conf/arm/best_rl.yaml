@@ -1,4 +1,4 @@
 # @package _global_
 # Our best method.
-arm: {stage: rl, against: [best_sft, best_dpo, rl]}
+arm: {stage: rl, against: [best_sft, best_dpo, best_rl_plain_grpo, rl]}
 method: best

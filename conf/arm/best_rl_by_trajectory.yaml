@@ -1,5 +1,5 @@
 # @package _global_
 # GRPO's one advantage for all turns.
-arm: {stage: rl, against: [best_rl]}
+arm: {stage: rl, skips: [dpo], against: [best_rl_no_dpo]}
 method: best
 rl: {credit: trajectory}

@@ -1,5 +1,5 @@
 # @package _global_
 # A right answer needs no good search for full credit.
-arm: {stage: rl, against: [best_rl]}
+arm: {stage: rl, skips: [dpo], against: [best_rl_no_dpo]}
 method: best
 reward: {needs_evidence: false}

@@ -1,6 +1,6 @@
 # @package _global_
-# Plain GRPO, from our best method's stage 2.
-arm: {stage: rl, against: [best_rl, best_dpo]}
+# Plain GRPO, from our best SFT.
+arm: {stage: rl, skips: [dpo], against: [best_sft]}
 method: best
 reward: {process: false}
 rl: {branches: 0, refills: 0}
