@@ -1,5 +1,7 @@
 # @package _global_
 # A world in which SFT cannot do well: its teacher mostly cannot tell namesakes apart.
+# The rates are the best tried on seed 0's validation questions. With these sizes, stages 2 and 3
+# together sample as many tokens as plain GRPO does alone.
 defaults:
   - override /model: lab
   - override /data: world
@@ -19,14 +21,14 @@ sft:
   samples: 3
   train: {learning_rate: 2e-3, epochs: 3, batch_size: 16}
 dpo:
-  questions: 800
-  train: {learning_rate: 3e-3, epochs: 1, batch_size: 8}
+  questions: 100
+  train: {learning_rate: 1e-2, epochs: 1, batch_size: 4}
 rl:
-  questions: 128
+  questions: 40
   wave: 256
-  learning_rate: 1e-4
+  learning_rate: 4e-4
   epochs: 1
   batch_size: 8
   mini_batch_size: 8
-  save_every: 4
+  save_every: 2
   valid_questions: 190

@@ -34,7 +34,8 @@ CURVES = {
 class Trial(msgspec.Struct, frozen=True):
     """`em` and `f1` have a value for each question, and each of `curves` one for each RL step.
 
-    `validated` has the tokens sampled up to each checkpoint, and its EM on validation questions.
+    `sampled_tokens` are the last stage's, and `all_tokens` every stage's. `validated` has all the
+    tokens sampled up to each checkpoint, and its EM on validation questions.
     """
 
     arm: ArmConfig
@@ -45,6 +46,7 @@ class Trial(msgspec.Struct, frozen=True):
     sampled_tokens: int
     curves: dict[str, list[float | None]]
     validated: list[tuple[int, float]] = []
+    all_tokens: int | None = None
     format: int = FORMAT
 
 
@@ -58,6 +60,7 @@ def save_trial(experiment: Experiment, arm: ArmConfig) -> None:
         raise SmartSearchError("There are no questions to compare the arms on. Set data.eval.")
     outcomes = sorted(board.outcomes(arm.stage), key=lambda outcome: outcome.id)
     history = jobs.read_history(folder / "rl/training") if arm.stage == "rl" else []
+    earlier = sum(sum(_sampled_tokens(folder, stage)) for stage in arm.stages[:-1])
     spent = list(accumulate(_sampled_tokens(folder, arm.stage)))
     steps = zip(spent, (row["data"].get("valid/em") for row in history), strict=False)
     trial = Trial(
@@ -68,7 +71,8 @@ def save_trial(experiment: Experiment, arm: ArmConfig) -> None:
         scores.searches or 0.0,
         max(spent, default=0),
         {name: [row["data"].get(name) for row in history] for name in CURVES if history},
-        [(tokens, em) for tokens, em in steps if em is not None],
+        [(earlier + tokens, em) for tokens, em in steps if em is not None],
+        earlier + max(spent, default=0),
     )
     save_report(folder / _FILE, trial)
 
@@ -100,6 +104,7 @@ class Row(Struct, frozen=True):
     sampled_tokens: int
     curves: dict[str, list[float | None]]
     validated: list[tuple[float, float]] = []
+    all_tokens: int = 0
 
 
 class Comparison(Struct, frozen=True):
@@ -162,6 +167,7 @@ def _pool(seeds: Seeds) -> Row:
             (fmean(tokens for tokens, _ in points), fmean(em for _, em in points))
             for points in zip(*(trial.validated for trial in trials), strict=False)
         ],
+        round(fmean(trial.all_tokens or trial.sampled_tokens for trial in trials)),
     )
 
 

@@ -43,13 +43,13 @@ def show_ablations(folder: Path, jobs: Mapping[str, Job]) -> None:
 
 
 def _show(rows: Mapping[str, Row], comparisons: Sequence[Comparison]) -> None:
-    say("Points, with 95% intervals over seeds and questions. Tokens are those of the last stage.")
+    say("Points, with 95% intervals over seeds and questions.")
     show_table(
-        ["arm", "seeds", "EM", "F1", "searches", "tokens sampled", "published EM / F1"],
+        ["arm", "seeds", "EM", "F1", "searches", "tokens: last stage", "all", "published EM / F1"],
         [
             (
                 *(name, row.em.n, _points(row.em), _points(row.f1), f"{row.searches:.2f}"),
-                f"{row.sampled_tokens:,}",
+                *(f"{row.sampled_tokens:,}", f"{row.all_tokens:,}"),
                 (paper := row.arm.published) and f"{paper.em} / {paper.f1}",
             )
             for name, row in rows.items()
