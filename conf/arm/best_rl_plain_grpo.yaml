@@ -1,6 +1,6 @@
 # @package _global_
 # Plain GRPO, from our best SFT.
-arm: {stage: rl, skips: [dpo], against: [best_sft]}
+arm: {stage: rl, skips: [dpo], against: [best_rl_no_dpo, best_sft]}
 method: best
 reward: {process: false}
 rl: {branches: 0, refills: 0}

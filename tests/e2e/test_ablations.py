@@ -1,5 +1,8 @@
+import shutil
 from itertools import islice
 from operator import attrgetter
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +13,7 @@ from smartsearch._evaluation.intervals import mean_over_seeds
 from smartsearch._lab.world import generate_world
 from smartsearch._lab.world_reading import readings
 from smartsearch.records import Tokens, Turn
-from stages._ablation.summary import Trial, compare, pool
+from stages._ablation.summary import Trial, compare, load_trial, pool, save_trial
 from stages._cli.loading import CONF, load_config
 
 from support.commands import read_json, run
@@ -34,14 +37,37 @@ def verdicts(**arms):
     return {(c.arm, c.against): c for c in compare(arms, pool(arms))}
 
 
-@pytest.mark.parametrize("name", [arm for arm in ARMS if "_" in arm.removeprefix("best_")])
+WHOLE_METHODS = {"best_rl_no_dpo", "best_rl_as_paper"}
+ABLATIONS = [a for a in ARMS if "_" in a.removeprefix("best_") and a not in WHOLE_METHODS]
+
+
+@pytest.mark.parametrize("name", ABLATIONS)
 def test_an_arm_changes_only_the_method_and_faces_its_own_stage(name):
     config = config_of(name)
     reference = config_of(config.arm.against[0])
     changed = {key for key, value in asdict(config).items() if value != getattr(reference, key)}
     ours = {"fresh_questions", "repair", "retriever", "teacher"} if "best" in name else set()
     assert {"arm"} < changed <= {"arm", "reward", "judge", config.arm.stage, *ours}
-    assert config.arm.stage == reference.arm.stage
+    assert config.arm.stages == reference.arm.stages
+
+
+def test_an_arm_trains_up_to_its_stage_but_for_those_that_it_skips():
+    stages = [config_of(name).arm.stages for name in ("sft", "best_rl", "best_rl_no_dpo")]
+    assert stages == [["sft"], ["sft", "dpo", "rl"], ["sft", "rl"]]
+
+
+def test_a_trial_counts_the_tokens_of_each_stage_that_its_arm_trained(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures/format_1/run", tmp_path / "run")
+    experiment = SimpleNamespace(run=SimpleNamespace(folder=folder))
+
+    def trial(name):
+        save_trial(experiment, config_of(name).arm)
+        return load_trial(folder)
+
+    dpo, both, alone = map(trial, ("dpo", "rl", "best_rl_no_dpo"))
+    assert dpo.all_tokens == dpo.sampled_tokens > 0
+    assert alone.all_tokens == both.sampled_tokens > 0
+    assert both.all_tokens == dpo.all_tokens + alone.all_tokens
 
 
 def test_each_difference_from_the_paper_has_an_arm_that_undoes_it():
