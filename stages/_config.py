@@ -270,7 +270,7 @@ class ArmConfig(Settings, frozen=True):
 
     @property
     def stages(self) -> list[Stage]:
-        earlier = STAGES[: STAGES.index(self.stage)]
+        earlier: tuple[Stage, ...] = STAGES[: STAGES.index(self.stage)]
         return [*(stage for stage in earlier if stage not in self.skips), self.stage]
 
 
