@@ -8,7 +8,8 @@ data: {valid_share: 0.1}
 hardware: {micro_batch_size: 1}   # no padding
 retriever: {encoder: intfloat/e5-small-v2, top_k: 1, passage_words: 55}
 judge: {max_repeated: 0}
-agent: {max_searches: 5, response_tokens: 1000, turn_tokens: 96, temperature: 0.8}
+# Any hotter, and a model this small mostly fails by miscopying, which it does not do when it is scored.
+agent: {max_searches: 5, response_tokens: 1000, turn_tokens: 96, temperature: 0.5}
 eval: {max_searches: 5, response_tokens: 1000}
 sft:
   questions: 330
