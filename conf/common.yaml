@@ -124,13 +124,16 @@ judge:
   max_tokens: 8192        # of a prompt; a longer trajectory loses its oldest results
   reply_tokens: 128       # of an explanation or a rewrite
   threshold: null         # of the probability of "useful"; by default a student's own, else 0.5
+  calibration: null       # the file in which judge.calibrate fitted this judge to your labels
   cross_encoder: cross-encoder/ms-marco-MiniLM-L6-v2
+  reader: deepset/tinyroberta-squad2
   path: null              # a student's folder; by default the run's own judge/model
   teacher: null           # the judge that a student learns from; by default as `teacher`
 
 rewriter:
   kind: ???
   custom: null            # see rewriter/custom.yaml
+  candidates: 1           # a model proposes this many queries, and the judge keeps the best
 
 repair:                   # each by method
   seen_names: null        # true: a rewrite is discarded for a name that its branch has not seen
@@ -187,6 +190,10 @@ distill:
   advised_rounds: null    # bad ones that also teach an explanation and a rewrite; null is all
   test_rounds: 400        # at most this many rounds for each of validation and test
   withhold_answer: 0.5    # the share of examples without the gold answer
+  class_weights: false    # true: the rarer verdict is repeated, and none of the other is left out
+  spoiled_rounds: 0       # useful ones that are also made into hard negatives; null is all
+  encoder: null           # a cross-encoder that learns the verdicts, so that `model` only writes
+  encoder_train: {learning_rate: 5e-5, epochs: 2, batch_size: 16, warmup: 0.1, max_tokens: 512}
   train:                  # the paper gives none, so these are stage 1's
     learning_rate: 7e-6
     epochs: 3

@@ -1,6 +1,6 @@
 defaults:
   - common
-  - override judge: cross_encoder
+  - override judge: reader
   - _self_
 
 name: grade

@@ -3,6 +3,7 @@
 from judge._advantages import Advantage, GroupAdvantage, InformationGain, VerdictAdvantage
 from judge._grader import Grader, NoveltyRule
 from judge._model import ModelJudge
+from judge._reader import ReaderJudge
 from judge._reward import RewardRule
 from judge._score import Score, score, score_async
 from judge._usefulness import Assessment, CrossEncoderJudge, EvidenceJudge, UsefulnessJudge
@@ -17,6 +18,7 @@ __all__ = [
     "InformationGain",
     "ModelJudge",
     "NoveltyRule",
+    "ReaderJudge",
     "RewardRule",
     "Score",
     "UsefulnessJudge",

@@ -6,13 +6,18 @@ from typing import Literal
 
 from msgspec import Struct
 
-from judge._grader import Grader, novelty_feedback
+from judge._grader import Grader, with_feedback
 from judge._usefulness import NEEDLESS
 from smartsearch._base import OutageError
-from smartsearch.records import Passage, Question, Trajectory, Verdict
+from smartsearch.records import Aspect, Passage, Question, Trajectory, Verdict
 
 FORMAT = 1
 Status = Literal["good", "repeated", "needless", "unanswered", "unjudged"]
+_IMPLIED = {
+    "good": (Aspect(True), Aspect(True)),
+    "needless": (None, Aspect(False)),
+    "unanswered": (Aspect(False), None),
+}
 
 
 class Finding(Struct, frozen=True):
@@ -28,6 +33,10 @@ class Finding(Struct, frozen=True):
     probability: float | None
     explanation: str
     passages: tuple[Passage, ...]
+    answered: Aspect | None = None
+    needed: Aspect | None = None
+    ambiguous: Aspect | None = None
+    namesakes: tuple[str, ...] = ()
     format: int = FORMAT
 
 
@@ -36,23 +45,30 @@ async def audit(grader: Grader, question: Question, trajectory: Trajectory) -> l
 
     async def examine(number: int) -> Finding:
         verdict = await grader.verdict(question, rounds[:number])
-        explanation = novelty_feedback(verdict)
+        explanation = "" if verdict.useful is False or verdict.unjudged else with_feedback(verdict)
         if verdict.useful is False:  # The reason tells a needless query from an unanswered one.
             try:
                 explanation = await grader.explain(question, rounds[:number], verdict)
             except OutageError as error:
                 grader.outages.failed(error)
+        status = status_of(verdict, explanation)
+        # A judge that says only whether a search is useful tells the rest by its reason.
+        answered, needed = _IMPLIED.get(status if explanation or verdict.good else "", (None, None))
         return Finding(
             trajectory.id,
             number,
             trajectory.question,
             rounds[number - 1].query,
-            status_of(verdict, explanation),
+            status,
             verdict.novel,
             None if verdict.unjudged else verdict.good,
             verdict.probability,
             explanation,
             rounds[number - 1].passages,
+            answered if verdict.answered is None else verdict.answered,
+            needed if verdict.needed is None else verdict.needed,
+            verdict.ambiguous,
+            verdict.namesakes,
         )
 
     return await asyncio.gather(*map(examine, range(1, len(rounds) + 1)))
@@ -70,5 +86,7 @@ def status_of(verdict: Verdict, explanation: str) -> Status:
         return "unjudged"
     if verdict.useful:
         return "good"
+    if verdict.needed is not None:
+        return "unanswered" if verdict.needed else "needless"
     needless = explanation.lstrip("*\"' ").lower().startswith(NEEDLESS.lower().rstrip(":"))
     return "needless" if needless else "unanswered"

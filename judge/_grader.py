@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from judge._usefulness import UsefulnessJudge
 from smartsearch._base import OutageError, UnreadableError
 from smartsearch._base.hashing import key_of
-from smartsearch._base.text import normalize_words
+from smartsearch._base.text import bare_title, mentions, normalize_words
 from smartsearch._evaluation.answer_judge import AnswerJudge, F1Threshold
 from smartsearch._runs.outages import OutageMeter
-from smartsearch.records import Graded, Question, Round, Trajectory, Verdict
+from smartsearch.records import Aspect, Graded, Question, Round, Trajectory, Verdict
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,26 @@ def novelty_feedback(verdict: Verdict) -> str:
     if verdict.repeated:
         return f"Earlier searches had already returned {verdict.repeated} of these passages."
     return "This query was tried before, and it finds nothing."
+
+
+def namesakes(search: Round) -> tuple[str, ...]:
+    """The titles of results that bear one name from the query, which singles out none of them."""
+    bearers: dict[str, dict[str, str]] = {}
+    for title in (passage.title for passage in search.passages):
+        bearers.setdefault(normalize_words(bare_title(title)), {})[normalize_words(title)] = title
+    asked = set(normalize_words(search.query).split())
+
+    def is_mixed_up(name: str) -> bool:
+        meant = [title for title in bearers[name] if title != name and asked >= set(title.split())]
+        return len(bearers[name]) > 1 and mentions(search.query, name) and len(meant) != 1
+
+    return tuple(title for name in filter(is_mixed_up, bearers) for title in bearers[name].values())
+
+
+def namesake_feedback(verdict: Verdict) -> str:
+    if not verdict.namesakes:
+        return ""
+    return f"The query is ambiguous, and found: {'; '.join(verdict.namesakes)}."
 
 
 @dataclass(frozen=True)
@@ -72,10 +92,18 @@ class Grader:
         answer = trajectory.answer
         return await self.answers.is_correct(question, answer) if answer else False
 
-    async def verdict(self, question: Question, rounds: Sequence[Round]) -> Verdict:
-        """The last round's verdict. If the judge's reply is of no use, the round stays unjudged."""
-        verdict = self.novelty.check(rounds)
-        if not verdict.novel:
+    async def verdict(
+        self, question: Question, rounds: Sequence[Round], even_repeats: bool = False
+    ) -> Verdict:
+        """The last round's verdict. If the judge's reply is of no use, the round stays unjudged.
+
+        No repeat is good, so the judge is not asked about one, unless `even_repeats`.
+        """
+        mixed = namesakes(rounds[-1])
+        verdict = replace(
+            self.novelty.check(rounds), ambiguous=Aspect(bool(mixed)), namesakes=mixed
+        )
+        if not (verdict.novel or even_repeats):
             return verdict
         try:
             assessment = await self.usefulness.assess(question, rounds)
@@ -87,13 +115,22 @@ class Grader:
         self.outages.succeeded()
         if assessment is None:
             return verdict
-        return replace(verdict, useful=assessment.useful, probability=assessment.probability)
+        if assessment.ambiguous is None:
+            assessment = replace(assessment, ambiguous=verdict.ambiguous, namesakes=mixed)
+        return replace(verdict, **asdict(assessment))
 
     async def explain(self, question: Question, rounds: Sequence[Round], verdict: Verdict) -> str:
-        """Why the last round is bad: the rule's feedback, then the judge's."""
+        """Why the last round is bad: the rule's feedback, the judge's, and any namesakes."""
         try:
             reason = await self.usefulness.explain(question, rounds)
         except UnreadableError as error:
             self.outages.failed(error)
             reason = ""
-        return f"{novelty_feedback(verdict)} {reason}".strip()
+        return with_feedback(verdict, reason)
+
+
+def with_feedback(verdict: Verdict, reason: str = "") -> str:
+    """A judge's `reason`, among what the verdict itself tells."""
+    quote = f'Answered by: "{verdict.quote}"' if verdict.good and verdict.quote else ""
+    parts = (novelty_feedback(verdict), reason.strip(), quote, namesake_feedback(verdict))
+    return " ".join(filter(None, parts))

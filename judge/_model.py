@@ -7,14 +7,10 @@ begin with the same text, which the model reads once.
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-
-import msgspec
 
 from judge._usefulness import NEEDLESS, UNANSWERED, Assessment
-from smartsearch._base import SmartSearchError, UnreadableError
+from smartsearch._base import UnreadableError
 from smartsearch._base.text import last_words, one_line
-from smartsearch._runs.stored import read_versioned, write_json
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import ChatRequest, Messages, Reply
 from smartsearch.records import Question, Round
@@ -42,8 +38,6 @@ what is still missing. Otherwise keep its aim and change its wording: turn a que
 keywords or keywords into a question, add what tells the subject from its namesakes, or drop what \
 misleads. Use only names from the question and the earlier results."""
 _THOUGHT_WORDS = 80
-FORMAT = 1
-_FILE = "judge.json"
 
 
 @dataclass(frozen=True)
@@ -143,20 +137,3 @@ def _read_reason(reply: Reply) -> str:
     if reason := one_line(reply.text):
         return reason
     raise UnreadableError("the judge gave no reason")
-
-
-class StudentSpec(msgspec.Struct, frozen=True):
-    instructions: str
-    threshold: float = 0.5
-    threshold_without_answer: float = 0.5
-    format: int = FORMAT
-
-    def save(self, folder: Path) -> None:
-        write_json(folder / _FILE, self)
-
-    @classmethod
-    def load(cls, folder: Path) -> "StudentSpec":
-        path = folder / _FILE
-        if not path.is_file():
-            raise SmartSearchError(f"{folder} is not a distilled judge: it has no {_FILE}.")
-        return read_versioned(path, cls, FORMAT)

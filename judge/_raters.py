@@ -11,13 +11,15 @@ from judge import _statistics
 from judge._grader import Grader, NoveltyRule
 from judge._sheets import Rating, RoundKey, blind
 from smartsearch.logs import Trace
-from smartsearch.records import Round, Verdict
+from smartsearch.records import Aspect, Round, Verdict
+from smartsearch.records._verdict import Dimension
 
 Ratings = Mapping[RoundKey, Rating]
+Judged = Mapping[RoundKey, tuple[Trace, Verdict]]
 
 
 class Disagreement(Struct, frozen=True):
-    """`useful` is what the first rater said."""
+    """`useful` is what the first rater said, on the dimension that is compared."""
 
     trajectory: str
     round: int
@@ -30,13 +32,14 @@ class Comparison(_statistics.Agreement, frozen=True):
     raters: tuple[str, str]
     unrated: tuple[int, int]
     disagreements: list[Disagreement]
+    dimension: Dimension
 
 
 def _rated_rounds(trace: Trace) -> dict[int, Round]:
     """By number. People labelled whole steps in the public sets, so there a step is one round."""
     rated: dict[int, Round] = {}
     numbered = enumerate(trace.trajectory.rounds, start=1)
-    for _, step in groupby(numbered, lambda entry: entry[1].step if trace.labels else entry[0]):
+    for _, step in groupby(numbered, lambda entry: entry[1].step if trace.labelled else entry[0]):
         numbers, rounds = zip(*step, strict=True)
         passages = {passage.contents: passage for search in rounds for passage in search.passages}
         query = "; ".join(search.query for search in rounds)
@@ -44,41 +47,60 @@ def _rated_rounds(trace: Trace) -> dict[int, Round]:
     return rated
 
 
-def _prefixes(trace: Trace) -> list[list[Round]]:
+def prefixes(trace: Trace) -> list[list[Round]]:
     rounds = list(_rated_rounds(trace).values())
     return [rounds[: n + 1] for n in range(len(rounds))]
 
 
-def from_labels(traces: Iterable[Trace]) -> Ratings:
-    return {
-        (blind(trace.trajectory.id), number): Rating(
-            trace.trajectory.id, trace.question.id, trace.labels.get(search.step)
-        )
-        for trace in traces
-        if trace.labels
-        for number, search in _rated_rounds(trace).items()
-    }
+def from_labels(traces: Iterable[Trace]) -> dict[Dimension, Ratings]:
+    found: dict[Dimension, dict[RoundKey, Rating]] = {}
+    for trace in traces:
+        name = trace.trajectory.id
+        for dimension, labels in trace.labelled.items():
+            for number, search in _rated_rounds(trace).items():
+                rating = Rating(name, trace.question.id, labels.get(search.step))
+                found.setdefault(dimension, {})[blind(name), number] = rating
+    return dict(found)
 
 
 async def judge_rounds(grader: Grader, trace: Trace) -> list[Verdict]:
-    return await asyncio.gather(*(grader.verdict(trace.question, r) for r in _prefixes(trace)))
+    """A repeat may well answer its query, so where people say that, the judge is asked too."""
+    asks = (grader.verdict(trace.question, r, "answered" in trace.aspects) for r in prefixes(trace))
+    return await asyncio.gather(*asks)
 
 
 def novelty_alone(rule: NoveltyRule, trace: Trace) -> list[Verdict]:
-    """The baseline that calls every novel round useful."""
-    return [replace(rule.check(rounds), useful=True) for rounds in _prefixes(trace)]
+    """The baseline that says yes to every novel round."""
+    return [replace(v := rule.check(rounds), useful=v.novel) for rounds in prefixes(trace)]
 
 
-def from_verdicts(judged: Iterable[tuple[Trace, Sequence[Verdict]]]) -> Ratings:
-    """A judge says yes to a round that is novel and useful."""
+def by_round(judged: Iterable[tuple[Trace, Sequence[Verdict]]]) -> Judged:
+    return {
+        (blind(trace.trajectory.id), number): (trace, verdict)
+        for trace, verdicts in judged
+        for number, verdict in zip(_rated_rounds(trace), verdicts, strict=True)
+    }
+
+
+def from_verdicts(judged: Judged, dimension: Dimension = "useful") -> Ratings:
     ratings = {}
-    for trace, verdicts in judged:
-        name = trace.trajectory.id
-        for number, verdict in zip(_rated_rounds(trace), verdicts, strict=True):
-            useful = None if verdict.unjudged else verdict.good
-            rating = Rating(name, trace.question.id, useful, verdict.probability)
-            ratings[blind(name), number] = rating
+    for key, (trace, verdict) in judged.items():
+        said = _says(verdict, dimension)
+        word = (None, None) if said is None else (said.holds, said.probability)
+        ratings[key] = Rating(trace.trajectory.id, trace.question.id, *word)
     return ratings
+
+
+def _says(verdict: Verdict, dimension: Dimension) -> Aspect | None:
+    """A repeat is neither useful nor needed. A judge with no word on an aspect gives `useful`."""
+    if dimension == "ambiguous":
+        return verdict.ambiguous
+    if dimension != "answered" and not verdict.novel:
+        return Aspect(False)
+    own = {"answered": verdict.answered, "needed": verdict.needed}.get(dimension)
+    if own is None and verdict.useful is not None:
+        return Aspect(verdict.useful, verdict.probability)
+    return own
 
 
 def _rated_by_both(first: Ratings, second: Ratings) -> list[RoundKey]:
@@ -105,7 +127,11 @@ def fitted_to(people: Ratings, judge: Ratings) -> Ratings | None:
 
 
 def compare(
-    names: tuple[str, str], first: Ratings, second: Ratings, traces: Mapping[str, Trace]
+    names: tuple[str, str],
+    first: Ratings,
+    second: Ratings,
+    traces: Mapping[str, Trace],
+    dimension: Dimension = "useful",
 ) -> Comparison | None:
     """None where the two have rated no round in common. `traces` are by blind name."""
     if not (keys := _rated_by_both(first, second)):
@@ -125,6 +151,7 @@ def compare(
     return Comparison(
         **asdict(measured),
         raters=names,
+        dimension=dimension,
         unrated=(blank[0], blank[1]),
         disagreements=[
             Disagreement(first[key].trajectory, key[1], question(key), query(key), said)

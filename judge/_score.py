@@ -7,8 +7,8 @@ from functools import cache
 from msgspec import Struct
 
 from judge._grader import Grader
+from judge._reader import ReaderJudge
 from judge._reward import RewardRule
-from judge._usefulness import CrossEncoderJudge
 from smartsearch._base import SmartSearchError
 from smartsearch._base.batching import in_background
 from smartsearch._base.columns import Row
@@ -16,7 +16,7 @@ from smartsearch.logs import read_logs
 from smartsearch.records import Graded, Question, Reward, Stop, Trajectory
 
 Log = Trajectory | str | Sequence[Row]
-_default_judge = cache(CrossEncoderJudge)
+_default_judge = cache(ReaderJudge)
 
 
 class Score(Struct, frozen=True):

@@ -4,7 +4,7 @@ scikit-learn and SciPy take seconds to load, so each function imports what it ne
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -55,27 +55,49 @@ def measure(first: Sequence[bool], second: Sequence[bool], questions: Sequence[s
 def _intervals(
     first: Sequence[bool], second: Sequence[bool], questions: Sequence[str]
 ) -> dict[str, tuple[float, float]]:
-    from scipy.stats import bootstrap
-
-    names, owners = np.unique(questions, return_inverse=True)
-    if len(names) < 2:
+    if len(set(questions)) < 2:
         return {}
+    bounds = _resample(_cells(first, second, questions), _metrics).T.tolist()
+    return {
+        name: (low, high) for name, (low, high) in zip(_FIGURES, bounds, strict=True) if low <= high
+    }
+
+
+def kappa_gain(
+    labels: Sequence[bool], before: Sequence[bool], after: Sequence[bool], questions: Sequence[str]
+) -> tuple[float, float]:
+    """The paired interval of how much better `after` agrees with the labels than `before`."""
+
+    def gain(*cells: Floats, axis: int) -> Floats:
+        return np.asarray(_metrics(*cells[4:], axis=axis)[-1] - _metrics(*cells[:4], axis=axis)[-1])
+
+    tables = np.vstack([_cells(labels, said, questions) for said in (before, after)])
+    low, high = _resample(tables, gain).tolist()
+    return low, high
+
+
+def _cells(first: Sequence[bool], second: Sequence[bool], questions: Sequence[str]) -> Floats:
+    """The four counts of the confusion matrix, for each question."""
+    names, owners = np.unique(questions, return_inverse=True)
     cells = np.zeros((4, len(names)))
     np.add.at(cells, (2 * np.asarray(first) + np.asarray(second), owners), 1)
+    return cells
+
+
+def _resample(cells: Floats, figures: Callable[..., Floats]) -> Floats:
+    from scipy.stats import bootstrap
+
     with warnings.catch_warnings(action="ignore"):  # A resample may hold one label alone.
         draws = bootstrap(
             tuple(cells),
-            _metrics,
+            figures,
             n_resamples=_RESAMPLES,
             batch=100,
             paired=True,
             method="percentile",
             rng=0,
         ).bootstrap_distribution
-        bounds = np.nanpercentile(draws, [2.5, 97.5], axis=-1).T.tolist()
-    return {
-        name: (low, high) for name, (low, high) in zip(_FIGURES, bounds, strict=True) if low <= high
-    }
+        return np.asarray(np.nanpercentile(draws, [2.5, 97.5], axis=-1))
 
 
 def _metrics(*cells: Floats, axis: int) -> Floats:
@@ -99,15 +121,19 @@ def best_threshold(labels: Sequence[bool], scores: Sequence[float]) -> float:
     return 0.5 if best == 0 else float(cuts[best : best + 2].mean())
 
 
+def folds(questions: Sequence[str]) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
+    """The places to fit on and those to rate, so that no question is among both."""
+    from sklearn.model_selection import GroupKFold
+
+    yield from GroupKFold(min(_FOLDS, len(set(questions)))).split(questions, groups=questions)
+
+
 def cross_validated(
     labels: Sequence[bool], scores: Sequence[float], questions: Sequence[str]
 ) -> list[bool]:
     """Each score's verdict, under a threshold that was fitted on other questions' labels."""
-    from sklearn.model_selection import GroupKFold
-
     verdicts = [False] * len(scores)
-    folds = GroupKFold(min(_FOLDS, len(set(questions))))
-    for fitted, held_out in folds.split(scores, groups=questions):
+    for fitted, held_out in folds(questions):
         seen = [labels[n] for n in fitted]
         cut = best_threshold(seen, [scores[n] for n in fitted])
         for n in held_out:  # Labels of one kind teach no cut, but they do teach the verdict.

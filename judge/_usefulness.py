@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from smartsearch._base.text import normalize_words
+from smartsearch._base.text import bare_title, normalize_words
 from smartsearch._data.evidence import Evidence
 from smartsearch.llm._checkpoints import model_key
-from smartsearch.records import Passage, Question, Round
+from smartsearch.records import Aspect, Passage, Question, Round
 from smartsearch.retrieval._ranking import CrossEncoder
 
 # An explanation begins with the kind of fault.
@@ -16,8 +17,35 @@ NEEDLESS, UNANSWERED = "Needless:", "Unanswered:"
 
 
 class Assessment(Struct, frozen=True):
+    """What a judge says of a round. Beyond the first two, it fills in what it can tell."""
+
     useful: bool
     probability: float
+    answered: Aspect | None = None
+    needed: Aspect | None = None
+    ambiguous: Aspect | None = None
+    namesakes: tuple[str, ...] = ()
+    quote: str = ""
+
+    @classmethod
+    def of(cls, answered: Aspect, needed: Aspect, quote: str = "") -> "Assessment":
+        """A search is useful when both hold."""
+        first, second = (
+            float(a.holds) if a.probability is None else a.probability for a in (answered, needed)
+        )
+        return cls(bool(answered and needed), first * second, answered, needed, quote=quote)
+
+
+def reason_from(said: Assessment) -> str:
+    """For a judge that tells the aspects apart, and writes no text."""
+    if said.needed is not None and not said.needed:
+        return f"{NEEDLESS} earlier searches had given what this one asks for."
+    return "" if said.answered else f"{UNANSWERED} no sentence of the results answers this query."
+
+
+def new_passages(rounds: Sequence[Round]) -> list[Passage]:
+    seen = {normalize_words(p.contents) for past in rounds[:-1] for p in past.passages}
+    return [p for p in rounds[-1].passages if normalize_words(p.contents) not in seen]
 
 
 class UsefulnessJudge(Protocol):
@@ -48,8 +76,19 @@ class EvidenceJudge:
     async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment | None:
         if not question.hops:
             return None
-        useful = Evidence(question, rounds).closed != Evidence(question, rounds[:-1]).closed
-        return Assessment(useful, float(useful))
+        before = Evidence(question, rounds[:-1])
+        if (hop := before.next_hop) is None:
+            return Assessment(False, 0.0, needed=Aspect(False))
+        answered = Evidence(question, rounds).closed != before.closed
+        said = Assessment.of(Aspect(answered), Aspect(True))
+        wanted, titles = (
+            hop.passage_title or "",
+            dict.fromkeys(p.title for p in rounds[-1].passages),
+        )
+        others = tuple(t for t in titles if t != wanted and bare_title(t) == bare_title(wanted))
+        if answered or not others:
+            return said
+        return replace(said, ambiguous=Aspect(True), namesakes=others)
 
     async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
         if not question.hops:
@@ -81,9 +120,7 @@ class CrossEncoderJudge:
         self._threshold = 0.5 if threshold is None else threshold
 
     async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment:
-        seen = {normalize_words(p.contents) for past in rounds[:-1] for p in past.passages}
-        new = [p for p in rounds[-1].passages if normalize_words(p.contents) not in seen]
-        best = await self._best(rounds[-1].query, new)
+        best = await self._best(rounds[-1].query, new_passages(rounds))
         return Assessment(best > self._threshold, best)
 
     async def explain(self, question: Question, rounds: Sequence[Round]) -> str:

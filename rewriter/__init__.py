@@ -2,9 +2,10 @@
 
 from rewriter._pairs import pair_sequences, rank
 from rewriter._replay import GroupBuilder, Replayer
-from rewriter._rewriters import EvidenceRewriter, ModelRewriter, Rewriter
+from rewriter._rewriters import BestRewrite, EvidenceRewriter, ModelRewriter, Rewriter
 
 __all__ = [
+    "BestRewrite",
     "EvidenceRewriter",
     "GroupBuilder",
     "ModelRewriter",

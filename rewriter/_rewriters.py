@@ -1,10 +1,14 @@
 """The interface to a rewriter, ours, and the checks that every rewrite must pass."""
 
+import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from msgspec.structs import replace
+
+from judge import Grader
 from judge._model import Prompted
 from smartsearch._base import UnreadableError
 from smartsearch._base.text import mentions, normalize_words
@@ -92,13 +96,58 @@ class EvidenceRewriter:
 class ModelRewriter(Prompted):
     """A language model as the rewriter. It is never shown the gold answer."""
 
-    async def rewrite(self, trajectory: Trajectory, bad_round: int, explanation: str) -> str:
+    async def rewrite(
+        self, trajectory: Trajectory, bad_round: int, explanation: str, draw: int = 0
+    ) -> str:
+        """The first `draw` is the likeliest query, and any other is sampled."""
         rounds = trajectory.rounds[: bad_round + 1]
         try:
             messages = self.prompt.to_rewrite(trajectory.question, rounds, explanation)
-            return await self.chat.ask(ChatRequest(messages, self.reply_tokens), read_query)
+            request = ChatRequest(messages, self.reply_tokens)
+            sampled = replace(request, temperature=1.0, seed=draw)
+            return await self.chat.ask(sampled if draw else request, read_query)
         except UnreadableError:
             return ""
+
+
+@dataclass(frozen=True)
+class BestRewrite:
+    """Has `count` queries proposed, searches each, and keeps the one that the judge likes best."""
+
+    writer: ModelRewriter
+    search: Tool
+    grader: Grader
+    questions: Mapping[str, Question]
+    count: int = 4
+    seen_names: bool = False
+
+    @property
+    def cache_key(self) -> object:
+        return self.writer.cache_key, self.grader.cache_key, self.count, self.seen_names
+
+    async def rewrite(self, trajectory: Trajectory, bad_round: int, explanation: str) -> str:
+        question, rounds = (
+            self.questions[trajectory.question_id],
+            trajectory.rounds[: bad_round + 1],
+        )
+        draws = (
+            self.writer.rewrite(trajectory, bad_round, explanation, n) for n in range(self.count)
+        )
+        proposed = list(dict.fromkeys(await asyncio.gather(*draws)))
+        usable = [
+            q for q in proposed if not reason_to_discard(q, question, rounds, self.seen_names)
+        ]
+        if len(usable) < 2:
+            return (usable or proposed)[0]
+
+        async def merit(query: str) -> tuple[bool, float]:
+            found = await self.search(ToolCall.search(query))
+            mended = replace(rounds[-1], query=query, passages=found.passages)
+            verdict = await self.grader.verdict(question, [*rounds[:-1], mended])
+            return verdict.good, verdict.probability or 0.0
+
+        merits = await asyncio.gather(*map(merit, usable))
+        return usable[merits.index(max(merits))]
 
 
 def read_query(reply: Reply) -> str:

@@ -1,8 +1,9 @@
 """The work of `judge.agreement`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import combinations
+from typing import Literal
 
 from judge import NoveltyRule, _raters, _sheets
 from smartsearch._base import SmartSearchError, digest, say, show_table
@@ -10,14 +11,17 @@ from smartsearch._base.files import locate
 from smartsearch._runs.stored import save_report
 from smartsearch.logs import Trace
 from smartsearch.records import Verdict
-from smartsearch.records._verdict import all_judged
+from smartsearch.records._verdict import Dimension, all_judged
 from stages import _build as build
+from stages._config import JudgeKind
 from stages._display import show_agreements
 from stages._experiment import Experiment
 
 FORMAT = 1
 _BASELINE, _FITTED = "novelty", ", fitted"
 _DISAGREEMENTS_SHOWN = 5
+People = Mapping[Dimension, Mapping[str, _raters.Ratings]]
+_Rater = tuple[str, _raters.Ratings]
 
 
 def main(experiment: Experiment) -> None:
@@ -26,28 +30,22 @@ def main(experiment: Experiment) -> None:
         raise SmartSearchError(
             "Give sheets=[a.csv,b.csv] to compare, or traces= to export a sheet."
         )
-    named = _read_sheets(config.sheets)
     traces = build.logs(config, experiment.pool).traces if config.traces else []
-    if labelled := _raters.from_labels(traces):
-        named = {"people": labelled, **named}
-    if not named and not config.raters:
+    people = read_people(config.sheets, traces)
+    if not people and not config.raters:
         _export_sheet(experiment, traces)
         return
+    if config.raters and not config.traces:
+        raise SmartSearchError("The judges in raters= need the traces= that were rated.")
 
-    rated = {name for ratings in named.values() for name, _ in ratings}
+    kinds = ("novelty", config.judge.kind) if config.raters is None else config.raters
+    rated = rated_traces(people, traces) if people else traces
+    judges = {str(kind): run_judge(experiment, kind, rated) for kind in kinds if rated}
     by_name = {_sheets.blind(trace.trajectory.id): trace for trace in traces}
-    judges = _run_judges(
-        experiment, [t for name, t in by_name.items() if name in rated or not named]
-    )
-    everyone = [*named.items(), *judges.items()]
-    candidates = list(combinations(everyone, 2))
-    for reference in named.items():
-        refits = (
-            (name + _FITTED, _raters.fitted_to(reference[1], r)) for name, r in judges.items()
-        )
-        candidates += [(reference, (name, ratings)) for name, ratings in refits if ratings]
     compared = (
-        _raters.compare((a, b), ours, theirs, by_name) for (a, ours), (b, theirs) in candidates
+        _raters.compare((a, b), ours, theirs, by_name, dimension)
+        for dimension, named in (people or {"useful": {}}).items()
+        for (a, ours), (b, theirs) in _pair_up(named, judges, dimension)
     )
     if not (pairs := [pair for pair in compared if pair]):
         raise SmartSearchError(
@@ -59,6 +57,30 @@ def main(experiment: Experiment) -> None:
     say(f"The confusion matrices and every disagreement are in {path}")
     if config.min_kappa is not None:
         _gate(pairs, config.min_kappa)
+
+
+def read_people(sheets: Sequence[str], traces: Sequence[Trace]) -> People:
+    """For each dimension, those who labelled it: the logs' own raters, and then each sheet."""
+    people = {d: {"people": ratings} for d, ratings in _raters.from_labels(traces).items()}
+    if sheets:
+        people.setdefault("useful", {}).update(_read_sheets(sheets))
+    return people
+
+
+def rated_traces(people: People, traces: Sequence[Trace]) -> list[Trace]:
+    names = {name for named in people.values() for rated in named.values() for name, _ in rated}
+    return [trace for trace in traces if _sheets.blind(trace.trajectory.id) in names]
+
+
+def _pair_up(
+    named: Mapping[str, _raters.Ratings], judges: Mapping[str, _raters.Judged], dimension: Dimension
+) -> Iterator[tuple[_Rater, _Rater]]:
+    said = {name: _raters.from_verdicts(judged, dimension) for name, judged in judges.items()}
+    yield from combinations([*named.items(), *said.items()], 2)
+    for reference in named.items():
+        for name, ratings in said.items():
+            if fitted := _raters.fitted_to(reference[1], ratings):
+                yield reference, (name + _FITTED, fitted)
 
 
 def _read_sheets(sources: Sequence[str]) -> dict[str, _raters.Ratings]:
@@ -86,52 +108,46 @@ def _export_sheet(experiment: Experiment, traces: Sequence[Trace]) -> None:
         raise SmartSearchError("min_kappa was given, but there are no ratings to compare yet.")
 
 
-def _run_judges(experiment: Experiment, traces: Sequence[Trace]) -> dict[str, _raters.Ratings]:
-    config, found = experiment.config, {}
-    if config.raters and not config.traces:
-        raise SmartSearchError("The judges in raters= need the traces= that were rated.")
+def run_judge(
+    experiment: Experiment, kind: JudgeKind | Literal["novelty"], traces: Sequence[Trace]
+) -> _raters.Judged:
+    config, run = experiment.config, experiment.run
+    if kind == "novelty":
+        rule = NoveltyRule(config.judge.max_repeated)
+        return _raters.by_round((trace, _raters.novelty_alone(rule, trace)) for trace in traces)
+    grader = run.wait(build.prepare_to_judge(config, experiment.pool, kind, traces))
     items = {f"{number:09}": trace for number, trace in enumerate(traces)}
-    for kind in (
-        (("novelty", config.judge.kind) if config.raters is None else config.raters)
-        if traces
-        else ()
-    ):
-        if kind == "novelty":
-            rule = NoveltyRule(config.judge.max_repeated)
-            verdicts = [_raters.novelty_alone(rule, trace) for trace in traces]
-        else:
-            grader = experiment.run.wait(
-                build.prepare_to_judge(config, experiment.pool, kind, traces)
-            )
-            step, judge = f"ratings/{kind}", partial(_raters.judge_rounds, grader)
-            records = experiment.run.records(
-                step, grader.cache_key, list[Verdict], items, judge, all_judged
-            )
-            verdicts = list(records)
-            experiment.pool.unload()
-        found[str(kind)] = _raters.from_verdicts(zip(traces, verdicts, strict=True))
-    return found
+    step, judge = f"ratings/{kind}", partial(_raters.judge_rounds, grader)
+    verdicts = list(run.records(step, grader.cache_key, list[Verdict], items, judge, all_judged))
+    experiment.pool.unload()
+    return _raters.by_round(zip(traces, verdicts, strict=True))
 
 
 def _show(pairs: Sequence[_raters.Comparison]) -> None:
-    show_agreements("raters", {" / ".join(pair.raters): pair for pair in pairs})
-    unrated = {
-        n: count for p in pairs for n, count in zip(p.raters, p.unrated, strict=True) if count
-    }
+    for dimension in dict.fromkeys(pair.dimension for pair in pairs):
+        rows = {" / ".join(pair.raters): pair for pair in pairs if pair.dimension == dimension}
+        show_agreements(f'raters, on "{dimension}"', rows)
+    counts = (entry for pair in pairs for entry in zip(pair.raters, pair.unrated, strict=True))
+    unrated = {name: count for name, count in counts if count}
     for name, count in unrated.items():
         say(f"{name} left {count} rounds unrated.")
     first = next((pair for pair in pairs if _BASELINE not in pair.raters), pairs[0])
     (no_no, no_yes), (yes_no, yes_yes) = first.confusion
     ours, theirs = first.raters
-    rows = [(f"{ours}: no", no_no, no_yes), (f"{ours}: yes", yes_no, yes_yes)]
-    show_table(["", f"{theirs}: no", f"{theirs}: yes"], rows)
+    cells = [(f"{ours}: no", no_no, no_yes), (f"{ours}: yes", yes_no, yes_yes)]
+    show_table([first.dimension, f"{theirs}: no", f"{theirs}: yes"], cells)
     for entry in first.disagreements[:_DISAGREEMENTS_SHOWN]:
         who = ours if entry.useful else theirs
-        say(f"Useful to {who} alone: {entry.trajectory}, round {entry.round}  {entry.query or ''}")
+        place = f"{entry.trajectory}, round {entry.round}"
+        say(f"{first.dimension.capitalize()} to {who} alone: {place}  {entry.query or ''}")
 
 
 def _gate(pairs: Sequence[_raters.Comparison], least: float) -> None:
-    """The baseline and the refitted judges are there for comparison, and do not count."""
+    """The baseline and the refitted judges are there for comparison, and do not count.
+
+    Nor does ambiguity, on which no credit rests.
+    """
+    pairs = [pair for pair in pairs if pair.dimension != "ambiguous"]
     counted = [p for p in pairs if _BASELINE not in p.raters and not p.raters[1].endswith(_FITTED)]
     for pair in counted or pairs:
         if pair.kappa is None or pair.kappa < least:

@@ -35,12 +35,15 @@ def main(experiment: Experiment) -> None:
         "trajectories": len(traces),
         "queries": len(findings),
         **{status: counts[status] for status in get_args(Status)},
+        "ambiguous": (ambiguous := sum(bool(finding.ambiguous) for finding in findings)),
         "never_run": calls - len(findings),
         "malformed": malformed,
     }
     path = save_report(run.folder / "summary.json", summary)
     say(f"\n{len(findings)} queries in {len(traces)} trajectories, by judge={config.judge.kind}")
     _show(findings)
+    if ambiguous:
+        say(f"{ambiguous} of them mixed up namesakes.")
     if calls > len(findings):
         say(
             f"{calls - len(findings)} more queries have no results in the log, and were not graded."

@@ -19,7 +19,9 @@ from smartsearch.retrieval._retriever import IndexSettings, ServerLimits
 from smartsearch.train import GrpoSettings, TrainSettings
 from smartsearch.train._jobs import Watch
 
-LabellingKind = Literal["evidence", "cross_encoder", "local", "endpoint", "teacher", "custom"]
+LabellingKind = Literal[
+    "evidence", "reader", "cross_encoder", "local", "endpoint", "teacher", "custom"
+]
 JudgeKind = Literal[LabellingKind, "student"]
 Stage = Literal["sft", "dpo", "rl"]
 STAGES: Final = ("sft", "dpo", "rl")
@@ -59,7 +61,9 @@ class JudgeConfig(LlmSettings, frozen=True):
     max_tokens: Count
     reply_tokens: Count
     threshold: Share | None
+    calibration: str | None
     cross_encoder: str
+    reader: str
     path: str | None
     teacher: LabellingKind | None
 
@@ -67,6 +71,7 @@ class JudgeConfig(LlmSettings, frozen=True):
 class RewriterConfig(LlmSettings, frozen=True):
     kind: Literal["judge", "teacher", "evidence", "local", "endpoint", "custom"]
     custom: dict[str, Any] | None
+    candidates: Count
 
 
 class RepairConfig(Settings, frozen=True):
@@ -189,6 +194,10 @@ class DistillConfig(Settings, frozen=True):
     advised_rounds: Count | None
     test_rounds: Annotated[int, Meta(ge=2)]
     withhold_answer: Share
+    class_weights: bool
+    spoiled_rounds: Natural | None
+    encoder: str | None
+    encoder_train: TrainSettings
     train: TrainSettings
 
 

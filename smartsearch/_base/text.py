@@ -43,6 +43,10 @@ _CONTRACTION = re.compile(r"['\u2019](?<=\w.)[stdm]\b")
 _HALF = re.compile(r"\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 # An escaped backslash and a whole pair are matched too, so that no part of them passes for a half.
 _WHOLE_OR_HALF = re.compile(rf"(\\\\|\\ud[89ab]..\\ud[c-f]..)|{_HALF.pattern}", re.IGNORECASE)
+# A stop after an initial, or after "St" or "Dr", ends no sentence.
+_SENTENCE_START = re.compile(
+    r"(?<=[.!?]\s)(?<!\b[A-Z]\.\s)(?<!\b[A-Z][a-z]\.\s)(?![a-z])|(?<=[\u3002\uff01\uff1f\n])"
+)
 _WRITTEN_WORD = re.compile(rf"(?:[{UNSPACED}][^\w\s]*|[^\s{UNSPACED}]+)\s*")
 
 
@@ -91,6 +95,11 @@ def bare_title(title: str) -> str:
 def written_words(text: str) -> Iterator[str]:
     """Each with its punctuation and the space after it, so that joined they are the text again."""
     return (word[0] for word in _WRITTEN_WORD.finditer(text))
+
+
+def sentences(text: str) -> list[str]:
+    """Joined, they are the text again."""
+    return list(filter(None, _SENTENCE_START.split(text)))
 
 
 def first_words(text: str, count: int | None) -> str:

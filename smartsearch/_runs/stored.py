@@ -17,6 +17,7 @@ _OTHER_NAMES = [f".smartsearch{number}" for number in ("", *range(2, 10))]
 _FIELDS = {
     "ablations": ("format", "arms", "comparisons"),
     "agreement": ("format", "pairs"),
+    "calibration": ("format", "judge", "lines"),
     "decisions": ("format", "dropped", "masked"),
     "job": ("format", "launch", "number"),
     "report": ("teacher", "student", "verdicts", "rewrites"),

@@ -17,7 +17,7 @@ from smartsearch.logs import _transcripts as transcripts
 from smartsearch.logs._formats import LogReader, Trace
 from smartsearch.logs._messages import ToolNames
 
-_LOG_FIELDS = ("messages", *formats.TRANSCRIPT_FIELDS, "record", "steps", "any_relevant")
+_LOG_FIELDS = ("messages", *formats.TRANSCRIPT_FIELDS, "record", "steps", "any_relevant", "trace")
 _COLUMNS = Columns({"transcript": _LOG_FIELDS}, needed=("transcript",))
 _PLAIN_TEXT = (".txt", ".log")
 
@@ -41,7 +41,8 @@ def read_logs(
     names, ids = ToolNames(tool_names, query_arguments), Counter[str]()
     logs = Logs([], [], names.others)
     chat = partial(formats.read_chat, names)
-    readers = (*readers, formats.read_records, formats.read_nomiracl, chat, formats.read_tagged)
+    ours = (formats.read_records, formats.read_nomiracl, chat, formats.read_tagged)
+    readers = (*readers, *ours, formats.read_seekbench)
     for where, place, row in (found for s in sources for found in _rows(s, logs.malformed.append)):
         try:
             with reading(where):
@@ -54,7 +55,7 @@ def read_logs(
             name += f"#{ids[name]}" * (ids[name] > 1)
             question = replace(trace.question, id=trace.question.id or digest(name))
             trajectory = replace(trace.trajectory, id=name, question_id=question.id)
-            logs.traces.append(Trace(question, trajectory, trace.labels))
+            logs.traces.append(Trace(question, trajectory, trace.labels, trace.aspects))
     return logs
 
 

@@ -15,6 +15,7 @@ from smartsearch.records._trajectory import (
     Turn,
 )
 from smartsearch.records._verdict import (
+    Aspect,
     Discard,
     Graded,
     Group,
@@ -26,6 +27,7 @@ from smartsearch.records._verdict import (
 )
 
 __all__ = [
+    "Aspect",
     "Author",
     "ContextReset",
     "Discard",

@@ -2,23 +2,43 @@
 
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from smartsearch.records._trajectory import Trajectory, Turn
 
+Dimension = Literal["useful", "answered", "needed", "ambiguous"]
 
-class Verdict(Struct, frozen=True):
-    """The credit for one search.
 
-    `useful` is None where no judge said: the round was not novel, or the judge failed.
-    `repeated` counts the passages that earlier rounds had returned.
+class Aspect(Struct, frozen=True):
+    """One thing that is said of a search. It has a `probability` where a model gave one."""
+
+    holds: bool
+    probability: float | None = None
+
+    def __bool__(self) -> bool:
+        return self.holds
+
+
+class Verdict(Struct, frozen=True, omit_defaults=True):
+    """The credit for one search. It is `useful` when it was `needed` and is `answered`.
+
+    Each is None where no judge said: the round was not novel, the judge failed, or it says only
+    whether a search is useful. `repeated` counts the passages that earlier rounds had returned.
+    An `ambiguous` query mixed up the `namesakes`, and `quote` is the sentence that answered.
     """
 
     novel: bool
     repeated: int
-    useful: bool | None = None
-    probability: float | None = None
+    # With a factory they are written even as None, as they stand in the keys of stored steps.
+    useful: bool | None = field(default_factory=lambda: None)
+    probability: float | None = field(default_factory=lambda: None)
+    answered: Aspect | None = None
+    needed: Aspect | None = None
+    ambiguous: Aspect | None = None
+    namesakes: tuple[str, ...] = ()
+    quote: str = ""
 
     @property
     def good(self) -> bool:

@@ -17,6 +17,10 @@ _REQUESTS, _PAIRS = 16, 16
 _RANK_OFFSET = 60  # From Cormack, Clarke and Buettcher, who introduced the method.
 
 
+def pair_text(passage: Passage) -> str:
+    return f"{passage.title} {passage.text}"
+
+
 class CrossEncoder:
     def __init__(self, model: str, device: str = "cpu") -> None:
         self._model = model
@@ -36,7 +40,7 @@ class CrossEncoder:
         import torch
 
         tokenizer, network = self._loaded
-        pairs = [(query, f"{p.title} {p.text}") for query, found in requests for p in found]
+        pairs = [(query, pair_text(p)) for query, found in requests for p in found]
         # Like lengths together need little padding.
         order = sorted(range(len(pairs)), key=lambda number: len(pairs[number][1]))
         scores = torch.empty(len(pairs), dtype=torch.float64)

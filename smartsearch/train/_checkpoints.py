@@ -87,8 +87,8 @@ def group_key(step: int, name: str) -> str:
     return f"{step:06}/{name}"
 
 
-def check_export(folder: Path) -> None:
-    model, report = load_pretrained("AutoModelForCausalLM", str(folder), output_loading_info=True)
+def check_export(folder: Path, auto_class: str = "AutoModelForCausalLM") -> None:
+    model, report = load_pretrained(auto_class, str(folder), output_loading_info=True)
     broken = [name for name, weight in model.named_parameters() if not weight.isfinite().all()]
     if faults := [*report["missing_keys"], *broken]:
         raise SmartSearchError(f"In {folder}, {faults[0]} is missing or not finite.")

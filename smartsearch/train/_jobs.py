@@ -70,7 +70,10 @@ class Preference(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class TrlJob(msgspec.Struct, frozen=True):
-    """DPO with LoRA where it has a `preference`, and otherwise a full fine-tune."""
+    """DPO with LoRA where it has a `preference`, and otherwise a full fine-tune.
+
+    That is of a cross-encoder where `useful_weight` says how much its positive class weighs.
+    """
 
     model: str
     train: TrainSettings
@@ -79,6 +82,13 @@ class TrlJob(msgspec.Struct, frozen=True):
     seed: int
     steps: int
     preference: Preference | None = None
+    useful_weight: float | None = None
+
+    @property
+    def auto_class(self) -> str:
+        return (
+            "AutoModelForSequenceClassification" if self.useful_weight else "AutoModelForCausalLM"
+        )
 
 
 class RlJob(msgspec.Struct, frozen=True):

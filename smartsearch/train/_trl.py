@@ -1,7 +1,8 @@
-"""SFT and DPO. TRL itself is imported by the child process alone."""
+"""SFT, DPO and a cross-encoder's fine-tuning. TRL is imported by the child process alone."""
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,6 +11,8 @@ from smartsearch._base import say
 from smartsearch._base.errors import NothingToTrainOnError
 from smartsearch._runs.stored import write_json, write_json_lines
 from smartsearch.agent import Model, TokenSequence
+from smartsearch.llm import Hardware
+from smartsearch.llm._checkpoints import model_key
 from smartsearch.train import _jobs as jobs
 from smartsearch.train import _trl_settings as trl_settings
 from smartsearch.train._launch import Output, supervise, train_model, watching
@@ -38,6 +41,14 @@ class DpoExample(Struct, frozen=True):
         fork = chosen.fork or rejected.fork or 0
         ours, theirs = ([0] * fork + side.mask[fork:] for side in (chosen, rejected))
         return cls(chosen.ids, ours, rejected.ids, theirs)
+
+
+class Reading(Struct, frozen=True):
+    """It is `useful` if any one of the passages is, in that context."""
+
+    context: str
+    passages: list[str]
+    useful: bool
 
 
 def sft(
@@ -72,6 +83,37 @@ def dpo(
     return _train(model, examples, Output.of(folder), settings, preference, seed)
 
 
+def fit_encoder(
+    model: str,
+    readings: Sequence[Reading],
+    output: Output,
+    settings: jobs.TrainSettings,
+    hardware: Hardware,
+    seed: int,
+) -> Path:
+    """Both classes weigh the same, however rare one is."""
+    useful = sum(reading.useful for reading in readings)
+    steps, weight = _steps(settings, readings), (len(readings) - useful) / useful
+    job = jobs.TrlJob(model, settings, hardware, output.watch, seed, steps, useful_weight=weight)
+    inputs = (model_key(model), readings, settings.cache_key, seed)
+    trained = train_model(output, inputs, partial(_run, job, readings, output))
+    say(jobs.describe_change(output.training, "loss", "Loss"))
+    return trained
+
+
+def _steps(settings: jobs.TrainSettings, examples: Sequence[Struct]) -> int:
+    return settings.epochs * math.ceil(len(examples) / settings.batch_size)
+
+
+def _run(job: jobs.TrlJob, examples: Sequence[Struct], output: Output, folder: Path) -> None:
+    write_json(folder / jobs.JOB, job)
+    write_json_lines(folder / jobs.EXAMPLES, examples)
+    command, environment = trl_settings.launch(folder, job.hardware)
+    with output.prepare() as given:
+        environment |= {**given, **watching(output, folder)}
+        supervise(f"{output.stage}/training", command, folder, job.steps, environment)
+
+
 def _train(
     model: Model,
     examples: Sequence[Struct],
@@ -85,16 +127,11 @@ def _train(
 
     def train(folder: Path) -> None:
         model.unload()
-        steps = settings.epochs * math.ceil(len(examples) / settings.batch_size)
+        steps = _steps(settings, examples)
         job = jobs.TrlJob(
             model.path, settings, model.hardware, output.watch, seed, steps, preference
         )
-        write_json(folder / jobs.JOB, job)
-        write_json_lines(folder / jobs.EXAMPLES, examples)
-        command, environment = trl_settings.launch(folder, model.hardware)
-        with output.prepare() as given:
-            environment |= {**given, **watching(output, folder)}
-            supervise(f"{output.stage}/training", command, folder, steps, environment)
+        _run(job, examples, output, folder)
         model.renderer.save(folder / jobs.EXPORT)
 
     trained = train_model(

@@ -48,7 +48,6 @@ def arguments(job: jobs.TrlJob, folder: Path) -> dict[str, Any]:
         "num_train_epochs": train.epochs,
         "per_device_train_batch_size": micro_batch,
         "gradient_accumulation_steps": per_rank // micro_batch,
-        "max_length": None,
         "bf16": choose_dtype(hardware.device, hardware.precision).itemsize == 2,
         "gradient_checkpointing": hardware.gradient_checkpointing,
         "deepspeed": str(folder / ZERO3_FILE) if hardware.uses_zero3 else None,
@@ -61,6 +60,9 @@ def arguments(job: jobs.TrlJob, folder: Path) -> dict[str, Any]:
         "report_to": jobs.loggers(job.watch) or "none",
         "disable_tqdm": True,
     }
+    if job.useful_weight:
+        return {**shared, "remove_unused_columns": False}
+    shared["max_length"] = None
     if job.preference is None:
         return {**shared, "dataset_kwargs": {"skip_prepare_dataset": True}}
     if weight := job.preference.likelihood:

@@ -1,8 +1,9 @@
-"""SFT and DPO on TRL's trainers, fed with our own token ids and loss masks."""
+"""SFT and DPO on TRL's trainers, fed with our own ids and masks, and an encoder on their base."""
 
 import json
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from accelerate import DistributedType, PartialState
 from datasets import Dataset
 from peft import LoraConfig, PeftModel
 from torch.nn.utils.rnn import pad_sequence
-from transformers import TrainerCallback, set_seed
+from transformers import Trainer, TrainerCallback, TrainingArguments, set_seed
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
 from trl.trainer import utils as trl_utils
@@ -47,6 +48,31 @@ def _collate_pairs(pairs: Sequence[Mapping[str, list[int]]]) -> dict[str, torch.
         "attention_mask": pad_sequence([torch.ones_like(row) for row in ids], batch_first=True),
         "completion_mask": pad_sequence(column("mask"), batch_first=True),
     }
+
+
+def _collate_readings(tokenizer: Any, most: int, rows: Sequence[Mapping[str, Any]]) -> Any:
+    pairs = [(row["context"], passage) for row in rows for passage in row["passages"]]
+    batch = tokenizer(pairs, padding=True, truncation=True, max_length=most, return_tensors="pt")
+    sizes, useful = [len(row["passages"]) for row in rows], [float(row["useful"]) for row in rows]
+    return {**batch, "sizes": torch.tensor(sizes), "useful": torch.tensor(useful)}
+
+
+class _EncoderTrainer(Trainer):
+    """A round's score is its best passage's, as it is when the judge runs."""
+
+    def __init__(self, job: jobs.TrlJob, **shared: Any) -> None:
+        tokenizer = shared["processing_class"]
+        most = min(job.train.max_tokens, tokenizer.model_max_length)
+        super().__init__(**shared, data_collator=partial(_collate_readings, tokenizer, most))
+        self.model_accepts_loss_kwargs = False  # So the loss is a mean over the micro-batches.
+        self._weight = job.useful_weight
+
+    def compute_loss(self, model: Any, inputs: Any, **_: object) -> torch.Tensor:
+        sizes, useful = inputs.pop("sizes").tolist(), inputs.pop("useful")
+        scores = torch.stack([part.max() for part in model(**inputs).logits[:, 0].split(sizes)])
+        return torch.nn.functional.binary_cross_entropy_with_logits(
+            scores.float(), useful.float(), pos_weight=useful.new_tensor(self._weight)
+        )
 
 
 class _Watcher(TrainerCallback):
@@ -90,20 +116,26 @@ def build_trainer(job: jobs.TrlJob, folder: Path) -> Any:
     if hardware.uses_zero3 and hardware.device == "cpu":
         _allow_zero3_on_cpus()
     # Made before the model, which ZeRO-3 then loads in shards.
-    arguments = (DPOConfig if job.preference else SFTConfig)(**trl_settings.arguments(job, folder))
+    kind = TrainingArguments if job.useful_weight else DPOConfig if job.preference else SFTConfig
+    arguments = kind(**trl_settings.arguments(job, folder))
     # bf16 would round small updates away, but DeepSpeed keeps a copy in fp32 by itself.
     dtype = torch.bfloat16 if arguments.bf16 and hardware.uses_zero3 else torch.float32
     options = {"dtype": dtype, "attn_implementation": hardware.attention}
+    if job.useful_weight:
+        set_seed(job.seed)  # An encoder with no head of one score is given a new one.
+        options = {"dtype": dtype, "num_labels": 1, "ignore_mismatched_sizes": True}
     with (folder / jobs.EXAMPLES).open() as file:
         examples = Dataset.from_list([json.loads(line) for line in file])
     shared = {
         "args": arguments,
-        "model": load_pretrained("AutoModelForCausalLM", job.model, **options),
+        "model": load_pretrained(job.auto_class, job.model, **options),
         "processing_class": load_pretrained("AutoTokenizer", job.model),
         "train_dataset": examples,
         "callbacks": [_Watcher(job, folder)],
     }
     set_seed(job.seed)
+    if job.useful_weight:
+        return _EncoderTrainer(job, **shared)
     if job.preference is None:
         return SFTTrainer(**shared)
     lora = LoraConfig(**trl_settings.lora(job.preference))
@@ -140,4 +172,4 @@ def train_and_export(folder: Path) -> None:
         if job.preference:
             _merge(job.model, adapter, export)
         (export / "training_args.bin").unlink(missing_ok=True)
-        check_export(export)
+        check_export(export, job.auto_class)

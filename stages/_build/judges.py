@@ -15,23 +15,29 @@ from judge import (
     InformationGain,
     ModelJudge,
     NoveltyRule,
+    ReaderJudge,
     UsefulnessJudge,
     VerdictAdvantage,
 )
-from judge._model import INSTRUCTIONS, StudentSpec
+from judge import _calibration as calibration
+from judge._model import INSTRUCTIONS
+from judge._student import ENCODER, EncoderStudent, StudentSpec
 from judge._usefulness import NoJudge
-from rewriter import EvidenceRewriter, ModelRewriter, Replayer, Rewriter
+from rewriter import BestRewrite, EvidenceRewriter, ModelRewriter, Replayer, Rewriter
 from smartsearch._base import SmartSearchError
 from smartsearch._base.hashing import key_of
 from smartsearch._data.reasoning import thought
 from smartsearch._evaluation.answer_judge import AnswerJudge, F1Threshold, ModelAnswerJudge
 from smartsearch._runs.outages import OutageMeter
+from smartsearch._runs.stored import read_versioned
 from smartsearch.agent import Agent
 from smartsearch.agent._policy import TokenPolicy
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import LocalChat
+from smartsearch.llm._checkpoints import model_key
 from smartsearch.logs import Trace
 from smartsearch.records import Graded, Question, Reward, Trajectory
+from smartsearch.retrieval._ranking import CrossEncoder
 from stages._build.models import cached, chat, greet_endpoints, role_model
 from stages._build.plugins import build_plugin
 from stages._build.search import sampling_key, search_tool
@@ -52,12 +58,41 @@ def grader(
             f"judge.max_repeated={settings.max_repeated} must be below retriever.top_k="
             f"{config.retriever.top_k}, or every search is novel. Use 0 at top 1 or 2."
         )
-    judge = _judge(config, pool, kind or settings.kind) if settings.rounds else NoJudge()
+    judge = _calibrated(config, pool, kind or settings.kind) if settings.rounds else NoJudge()
     novelty, outages = (
         NoveltyRule(settings.max_repeated),
         OutageMeter("the judge", config.max_outage_rate),
     )
     return Grader(judge, novelty, answer_judge(config, pool), outages, lenient)
+
+
+def _calibrated(config: Config, pool: Pool, kind: JudgeKind) -> UsefulnessJudge:
+    """A calibration is of the judge in `judge=`, or of a student's teacher. Others go without."""
+    judge, path = _judge(config, pool, kind), config.judge.calibration
+    if not path:
+        return judge
+    fit = read_versioned(Path(path), calibration.Calibration, calibration.FORMAT)
+    if fit.judge == judge_name(config, kind):
+        return calibration.Calibrated(judge, fit)
+    if kind != config.judge.kind or fit.judge == judge_name(config, config.labeller):
+        return judge
+    raise SmartSearchError(
+        f"{path} was fitted to the judge {fit.judge}, and this is {judge_name(config, kind)}."
+    )
+
+
+def judge_name(config: Config, kind: JudgeKind) -> str:
+    settings = config.judge
+    models = {
+        "cross_encoder": settings.cross_encoder,
+        "reader": settings.reader,
+        "custom": (settings.custom or {}).get("_target_"),
+        "endpoint": settings.model,
+        "local": settings.model,
+        "teacher": config.teacher.model,
+        "student": kind == "student" and config.student and model_key(str(config.student)),
+    }
+    return f"{kind} ({models[kind]})" if kind in models else kind
 
 
 @shared
@@ -68,13 +103,16 @@ def _judge(config: Config, pool: Pool, kind: JudgeKind) -> UsefulnessJudge:
     if kind == "custom":
         own: UsefulnessJudge = build_plugin("judge.custom", settings.custom, "assess", "explain")
         return own
+    if kind == "reader":
+        models = (settings.reader, settings.cross_encoder)
+        return ReaderJudge(*models, settings.threshold, config.hardware.device)
     if kind == "cross_encoder":
         return CrossEncoderJudge(settings.cross_encoder, settings.threshold, config.hardware.device)
     if kind != "student":
         spec = StudentSpec(settings.instructions or INSTRUCTIONS)
         judge = _model_judge(config, chat(config, pool, "judge", kind), spec)
     elif folder := config.student:
-        judge = student(config, pool, str(folder), StudentSpec.load(folder))
+        judge = student(config, pool, str(folder), StudentSpec.load(folder), folder / ENCODER)
     else:
         raise SmartSearchError(
             f"{config.run_dir} has no student. Run judge.distill first, or give judge.path= or "
@@ -85,10 +123,16 @@ def _judge(config: Config, pool: Pool, kind: JudgeKind) -> UsefulnessJudge:
     return dataclasses.replace(judge, threshold=least, threshold_without_answer=least)
 
 
-def student(config: Config, pool: Pool, path: str, spec: StudentSpec) -> ModelJudge:
+def student(
+    config: Config, pool: Pool, path: str, spec: StudentSpec, encoder: Path | None
+) -> ModelJudge:
     local = role_model(config, pool, path, "judge")
     weights = LocalChat(local, local.cache_key)
-    return _model_judge(config, cached(config, pool, weights, "judge"), spec)
+    judge = _model_judge(config, cached(config, pool, weights, "judge"), spec)
+    if encoder is None or not encoder.is_dir():
+        return judge
+    reader = CrossEncoder(str(encoder), config.hardware.device)
+    return EncoderStudent(**vars(judge), encoder=reader, encoder_key=model_key(str(encoder)))
 
 
 def _model_judge(config: Config, model: CachedChat, spec: StudentSpec) -> ModelJudge:
@@ -121,7 +165,7 @@ def require_hops(kind: JudgeKind, logged: Iterable[Trace]) -> None:
     if kind == "evidence" and not any(trace.question.hops for trace in logged):
         raise SmartSearchError(
             "The evidence judge needs gold hops, and none of these questions has any. Name their "
-            "file in data.train or data.eval, or choose another judge, such as judge=cross_encoder."
+            "file in data.train or data.eval, or choose another judge, such as judge=reader."
         )
 
 
@@ -148,13 +192,25 @@ def rewriter(
         return EvidenceRewriter({question.id: question for question in questions})
     if kind != "judge":
         instructions = settings.instructions or INSTRUCTIONS
-        return ModelRewriter(chat(config, pool, "rewriter", kind), instructions, *sizes)
-    if not isinstance(judge := _judge(config, pool, beside), ModelJudge):
+        writer = ModelRewriter(chat(config, pool, "rewriter", kind), instructions, *sizes)
+    elif isinstance(judge := _judge(config, pool, beside), ModelJudge):
+        writer = ModelRewriter(judge.chat, judge.instructions, *sizes)
+    else:
         raise SmartSearchError(
             f"judge={beside} cannot rewrite queries. Choose rewriter=evidence, teacher, local, "
             "endpoint or custom."
         )
-    return ModelRewriter(judge.chat, judge.instructions, *sizes)
+    return writer
+
+
+def best_rewrite(
+    config: Config, pool: Pool, writer: ModelRewriter, judge: Grader, questions: Iterable[Question]
+) -> Rewriter:
+    if (count := config.rewriter.candidates) == 1:
+        return writer
+    by_id = {question.id: question for question in questions}
+    search = search_tool(config, pool)
+    return BestRewrite(writer, search, judge, by_id, count, config.repair.seen_names)
 
 
 def replayer(
@@ -178,7 +234,9 @@ def replayer(
 
 
 def _repairer(config: Config, pool: Pool, questions: Iterable[Question]) -> Rewriter:
-    if not isinstance(found := rewriter(config, pool, questions), EvidenceRewriter):
+    if isinstance(found := rewriter(config, pool, questions), ModelRewriter):
+        return best_rewrite(config, pool, found, grader(config, pool), questions)
+    if not isinstance(found, EvidenceRewriter):
         return found
     search = search_tool(config, pool) if config.repair.tries_wordings else None
     return dataclasses.replace(found, search=search, by_chain=config.teacher.reasons)

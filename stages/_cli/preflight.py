@@ -239,7 +239,10 @@ def batches(config: Config, stages: Sequence[str]) -> Iterator[str]:
         "dpo": ("dpo.train.batch_size", config.dpo.train.batch_size),
         "rl": ("rl.mini_batch_size x rl.group_size", rl.mini_batch_size * rl.group_size),
     }
-    for setting, size in (sizes[stage] for stage in stages):
+    due = [sizes[stage] for stage in stages]
+    if "judge" in stages and config.distill.encoder:
+        due.append(("distill.encoder_train.batch_size", config.distill.encoder_train.batch_size))
+    for setting, size in due:
         if size % world:
             yield f"{setting} is {size}, which does not divide among {world} ranks."
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import cycle, islice
 
 from judge import Grader
 from smartsearch._base import SmartSearchError, digest, seeded_sample
@@ -117,3 +118,17 @@ def balance(cases: Sequence[Case], most: int | None, seed: int) -> list[Case]:
     classes = [[case for case in cases if case.verdict.useful is label] for label in (True, False)]
     size = min(*map(len, classes), (most or len(cases)) // 2)
     return [case for members in classes for case in seeded_sample(members, size, seed)]
+
+
+def weigh(cases: Sequence[Case], most: int | None, seed: int) -> list[Case]:
+    """Balanced with none left out: the rarer class is repeated until it weighs as much."""
+    classes = [[case for case in cases if case.verdict.useful is label] for label in (True, False)]
+    size = min(max(map(len, classes)), (most or 2 * len(cases)) // 2) * all(classes)
+    return [
+        c for members in classes for c in islice(cycle(seeded_sample(members, size, seed)), size)
+    ]
+
+
+def can_search(experiment: Experiment) -> bool:
+    retriever = experiment.config.retriever
+    return bool(not retriever.is_local or retriever.index or experiment.data.has_corpus)

@@ -6,21 +6,30 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from judge import Grader
-from judge._grader import novelty_feedback
+from judge._grader import namesake_feedback, novelty_feedback
 from judge._model import NO, YES, JudgePrompt
+from judge._student import context
+from judge._usefulness import new_passages
 from rewriter import Rewriter
 from rewriter._rewriters import reason_to_discard
 from smartsearch._base import UnreadableError, seeded_sample
+from smartsearch._base.errors import NothingToTrainOnError
 from smartsearch._base.hashing import key_of
 from smartsearch._runs.funnel import Funnel
 from smartsearch.agent import TokenSequence
 from smartsearch.llm import Tokenizer
 from smartsearch.llm._chat import Messages
-from stages._distillation.cases import Case, balance
+from smartsearch.retrieval._ranking import pair_text
+from smartsearch.train._trl import Reading
+from stages._distillation.cases import Case, balance, weigh
 from stages._experiment import Experiment
 
 # The student never judges a repeat, but it must explain and rewrite one.
 _REPEATS_SHARE = 0.125
+_NEEDS_BOTH = (
+    "A judge learns from both useful and useless rounds. Raise distill.questions, "
+    "distill.samples or distill.fault_rate, or use distill.train_on=policy."
+)
 
 
 class Advice(Struct, frozen=True):
@@ -51,12 +60,15 @@ def write_examples(
     experiment: Experiment,
     teacher: Adviser,
     cases: Sequence[Case],
+    negatives: Sequence[Case],
     tokenizer: Tokenizer,
     prompt: JudgePrompt,
 ) -> list[TokenSequence]:
+    """The `negatives` teach a verdict alone, since nothing is wrong with their queries."""
     config, run = experiment.config, experiment.run
-    chosen = _choose(experiment, cases)
-    faulty = (case for case in chosen if not case.verdict.good)
+    judges, real = config.distill.encoder is None, {case.id for case in cases}
+    chosen = _choose(experiment, [*cases, *negatives]) if judges else cases
+    faulty = {c.id: c for c in chosen if not c.verdict.good and c.id in real}.values()
     bad = {c.id: c for c in seeded_sample(faulty, config.distill.advised_rounds, config.seed)}
     records = run.records("judge/advice", teacher.cache_key, Advice, bad, teacher.advise)
     advice = {record.case: record for record in records}
@@ -69,12 +81,13 @@ def write_examples(
     def examples_of(case: Case, withheld: bool) -> Iterator[TokenSequence]:
         question, rounds = case.question, case.rounds
         asked = prompt.to_judge(question.text, rounds, () if withheld else question.answers)
-        if case.id not in bad:
-            if case.verdict.novel:
+        if (advised := advice.pop(case.id, None)) is None:
+            if case.verdict.novel and judges:
                 yield example(asked, "", YES if case.verdict.good else NO, ends=False)
             return
-        explanation, query = advice[case.id].explanation, advice[case.id].query
-        reason = explanation.removeprefix(novelty_feedback(case.verdict)).strip()
+        explanation, query = advised.explanation, advised.query
+        reason = explanation.removeprefix(novelty_feedback(case.verdict))
+        reason = reason.removesuffix(namesake_feedback(case.verdict)).strip()
         if case.verdict.novel:
             yield example(asked, "", f"{NO} {reason}".strip(), ends=bool(reason))
         elif reason:
@@ -101,9 +114,27 @@ def write_examples(
     return examples
 
 
+def write_readings(experiment: Experiment, cases: Sequence[Case]) -> list[Reading]:
+    """What an encoder learns from. A round with no new passage needs no model."""
+    config = experiment.config
+    novel = (case for case in cases if case.verdict.novel and new_passages(case.rounds))
+    readings = [
+        Reading(
+            context(case.question.text, case.rounds),
+            [pair_text(passage) for passage in new_passages(case.rounds)],
+            case.verdict.good,
+        )
+        for case in seeded_sample(novel, config.distill.rounds, config.seed)
+    ]
+    if len({reading.useful for reading in readings}) < 2:
+        raise NothingToTrainOnError(_NEEDS_BOTH)
+    return readings
+
+
 def _choose(experiment: Experiment, cases: Sequence[Case]) -> list[Case]:
     config = experiment.config
-    chosen = balance(cases, config.distill.rounds, config.seed)
+    even_out = weigh if config.distill.class_weights else balance
+    chosen = even_out(cases, config.distill.rounds, config.seed)
     repeats = (case for case in cases if not case.verdict.novel)
     chosen += seeded_sample(repeats, int(len(chosen) * _REPEATS_SHARE), config.seed)
     funnel, kept = Funnel("judge", "balanced rounds"), {case.id for case in chosen}
@@ -111,8 +142,5 @@ def _choose(experiment: Experiment, cases: Sequence[Case]) -> list[Case]:
         kind = "useful" if case.verdict.good else "useless" if case.verdict.novel else "repeated"
         funnel.passes(None if case.id in kept else f"spare {kind} ones")
     funnel.report(experiment.run)
-    funnel.require_any(
-        "A judge learns from both useful and useless rounds. Raise distill.questions, "
-        "distill.samples or distill.fault_rate, or use distill.train_on=policy."
-    )
+    funnel.require_any(_NEEDS_BOTH)
     return chosen

@@ -1,21 +1,29 @@
 """Label, balance, fine-tune, set the thresholds, export, and report."""
 
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from judge import Grader, NoveltyRule
-from judge._model import INSTRUCTIONS, JudgePrompt, StudentSpec
+from judge._model import INSTRUCTIONS, JudgePrompt
+from judge._student import ENCODER, StudentSpec
 from rewriter import ModelRewriter
 from smartsearch import train
 from smartsearch._base import heading, say
 from smartsearch._evaluation.answer_judge import F1Threshold
 from smartsearch._runs.outages import OutageMeter
+from smartsearch._runs.step import MANIFEST
 from smartsearch._runs.stored import save_report
 from smartsearch.agent import Model
 from smartsearch.agent import _tags as tags
+from smartsearch.llm._checkpoints import model_key
+from smartsearch.records import Question
+from smartsearch.train._trl import fit_encoder
 from stages import _build as build
 from stages._distillation import testing
-from stages._distillation.cases import collect, split_questions
-from stages._distillation.examples import Adviser, write_examples
+from stages._distillation.cases import can_search, collect, split_questions
+from stages._distillation.examples import Adviser, write_examples, write_readings
+from stages._distillation.negatives import hard_negatives
 from stages._experiment import Experiment
 from stages.pretrain import pretrain
 
@@ -35,14 +43,23 @@ def distil(experiment: Experiment) -> None:
     prompt = JudgePrompt(
         spec.instructions, settings.train.max_tokens, lambda m: len(base.tokenizer.chat(m))
     )
-    examples = write_examples(experiment, teacher, cases["train"], base.tokenizer, prompt)
+    taught = cases["train"]
+    negatives = hard_negatives(experiment, grader, taught) if settings.spoiled_rounds != 0 else []
+    examples = write_examples(experiment, teacher, taught, negatives, base.tokenizer, prompt)
+    encoder = None
+    if settings.encoder:
+        readings = write_readings(experiment, [*taught, *negatives])
+        place, how = experiment.output("judge/encoder"), settings.encoder_train
+        encoder = fit_encoder(settings.encoder, readings, place, how, config.hardware, config.seed)
     trained = train.sft(
         base, examples, experiment.output("judge/student"), settings.train, config.seed
     )
 
-    student = _as_judge(experiment, trained, spec)
+    student = _as_judge(experiment, trained, spec, encoder, questions["test"])
     spec = testing.set_thresholds(experiment, student.grader, spec, cases["valid"])
-    _export(experiment, trained, spec)
+    _export(experiment, trained, spec, encoder)
+    if config.rewriter.candidates > 1:  # Its choice among them rests on the thresholds.
+        student = _as_judge(experiment, trained, spec, encoder, questions["test"])
     verdicts = testing.score_verdicts(
         experiment, student.grader, spec, cases["train"], cases["test"]
     )
@@ -58,23 +75,38 @@ def distil(experiment: Experiment) -> None:
     say(f"The student is in {run.folder / 'judge/model'}. Use it with judge=student.")
 
 
-def _as_judge(experiment: Experiment, trained: Model, spec: StudentSpec) -> Adviser:
-    """The new weights as a local judge and rewriter, which has no thresholds yet."""
-    config = experiment.config
-    judge = build.student(config, experiment.pool, trained.path, spec)
+def _as_judge(
+    experiment: Experiment,
+    trained: Model,
+    spec: StudentSpec,
+    encoder: Path | None,
+    questions: Sequence[Question],
+) -> Adviser:
+    """The new weights as a local judge and rewriter."""
+    config, pool = experiment.config, experiment.pool
+    judge = build.student(config, pool, trained.path, spec, encoder)
     novelty, outages = (
         NoveltyRule(config.judge.max_repeated),
         OutageMeter("the judge", config.max_outage_rate),
     )
     rewriter = ModelRewriter(judge.chat, judge.instructions, judge.max_tokens, judge.reply_tokens)
-    return Adviser(Grader(judge, novelty, F1Threshold(config.correct_f1), outages), rewriter)
+    grader = Grader(judge, novelty, F1Threshold(config.correct_f1), outages)
+    if not can_search(experiment):
+        return Adviser(grader, rewriter)
+    return Adviser(grader, build.best_rewrite(config, pool, rewriter, grader, questions))
 
 
-def _export(experiment: Experiment, trained: Model, spec: StudentSpec) -> None:
-    with experiment.run.step("judge/model", (trained.cache_key, spec)) as step:
+def _export(
+    experiment: Experiment, trained: Model, spec: StudentSpec, encoder: Path | None
+) -> None:
+    inputs = (trained.cache_key, spec, *([model_key(str(encoder))] if encoder else []))
+    with experiment.run.step("judge/model", inputs) as step:
         if step.finished:
             return
         folder = step.fill_from(Path(trained.path), tags.FILE)
+        if encoder:
+            ignored = shutil.ignore_patterns(MANIFEST)
+            shutil.copytree(encoder, folder / ENCODER, ignore=ignored, dirs_exist_ok=True)
         spec.save(folder)
         step.publish()
 

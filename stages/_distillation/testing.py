@@ -6,13 +6,13 @@ from dataclasses import replace
 import msgspec
 
 from judge import Grader, ModelJudge, _statistics
-from judge._model import StudentSpec
+from judge._student import StudentSpec
 from rewriter._rewriters import reason_to_discard
 from smartsearch._base import UnreadableError, say, seeded_sample
 from smartsearch.records import ToolCall
 from stages import _build as build
 from stages._display import show_agreements
-from stages._distillation.cases import Case, balance
+from stages._distillation.cases import Case, balance, can_search
 from stages._distillation.examples import Advice, Adviser
 from stages._experiment import Experiment
 
@@ -108,10 +108,7 @@ def score_rewrites(
     config, pool, run = experiment.config, experiment.pool, experiment.run
     bad = (case for case in test if not case.verdict.good)
     items = {c.id: c for c in seeded_sample(bad, config.distill.test_rounds // 2, config.seed)}
-    can_search = (
-        not config.retriever.is_local or config.retriever.index or experiment.data.has_corpus
-    )
-    if not (items and can_search):
+    if not (items and can_search(experiment)):
         return {}
 
     def rewrites(name: str, adviser: Adviser) -> dict[str, str]:

@@ -78,5 +78,5 @@ def agreements(folder: Path) -> dict[str, dict[str, Any]]:
     pairs = read_report(folder / "agreement.json").get("pairs", [])
     return {
         **{f"the teacher / {name}": metrics for name, metrics in student.items()},
-        **{" / ".join(pair["raters"]): pair for pair in pairs},
+        **{f"{' / '.join(p['raters'])} ({p.get('dimension', 'useful')})": p for p in pairs},
     }

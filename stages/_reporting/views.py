@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from judge import EvidenceJudge
 from judge._audit import status_of
-from judge._grader import novelty_feedback
+from judge._grader import with_feedback
 from smartsearch._base import SmartSearchError
 from smartsearch.agent import Model
 from smartsearch.llm import Tokenizer
@@ -134,7 +134,8 @@ class Describer:
         searches = []
         for n, (search, verdict) in enumerate(zip(rounds, graded.verdicts, strict=True)):
             reason = written.get(n) or self._reason(trajectory, rounds[: n + 1], verdict)
-            status = "bad" if reason == _UNEXPLAINED else status_of(verdict, reason)
+            is_untold = reason == _UNEXPLAINED and verdict.needed is None
+            status = "bad" if is_untold else status_of(verdict, reason)
             places = [self.shelf.place(passage) for passage in search.passages]
             probability = None if verdict.probability in (0, 1) else verdict.probability
             rewritten = search.step == trajectory.fork
@@ -149,10 +150,11 @@ class Describer:
 
     def _reason(self, trajectory: Trajectory, rounds: Sequence[Round], verdict: Verdict) -> str:
         if verdict.useful is not False:
-            return novelty_feedback(verdict)
+            return with_feedback(verdict)
         question = self.question(trajectory)
         if self._experiment.config.judge.kind == "evidence" and question.hops:
-            return self._experiment.run.wait(EvidenceJudge().explain(question, rounds))
+            reason = self._experiment.run.wait(EvidenceJudge().explain(question, rounds))
+            return with_feedback(verdict, reason)
         return _UNEXPLAINED
 
 

@@ -102,3 +102,26 @@ def test_the_pipeline_distils_first_and_a_single_stage_says_to(distilled, tmp_pa
     message = refusal("stages.pipeline", *settings, f"run_dir={copy}", "sft.train.max_tokens=5")
     assert "longer than sft.train.max_tokens" in message
     assert (copy / "judge/model/judge.json").exists()
+
+
+def test_an_encoder_learns_the_verdicts_from_hard_negatives_and_picks_the_rewrite(
+    distilled, tmp_path
+):
+    _, settings, _ = distilled
+    settings = [s for s in settings if not s.startswith(("judge.", "run_dir="))]
+    settings += [f"run_dir={tmp_path}", "distill.spoiled_rounds=null", "rewriter.candidates=3"]
+    settings += ["distill.encoder=cross-encoder/ms-marco-MiniLM-L6-v2"]
+    settings += ["distill.encoder_train.epochs=8", "distill.train.epochs=60"]
+    run("judge.distill", *settings)
+    report, home = read_json(tmp_path / "judge/report.json"), tmp_path / "judge"
+    assert report["verdicts"]["student"]["agreement"] == 1
+    assert report["rewrites"]["student"] > 0.6
+    readings = read_json_lines(home / "encoder/training" / jobs.EXAMPLES)
+    by_tower = {(r["passages"][0], r["useful"]) for r in readings if r["context"][:7] == "tower |"}
+    assert by_tower == {
+        (f"Tower {riddles.RIGHT.text}", True),
+        (f"Garden {riddles.WRONG.text}", False),
+    }
+    assert (home / "model/encoder/config.json").exists()
+    run("stages.dpo", *settings, "agent.temperature=0.05")
+    assert read_json(tmp_path / "dpo/funnels.json")["pairs"]["kept"] == 4

@@ -13,7 +13,7 @@ from smartsearch.records import Observation, ToolCall, Turn
 from support import logs
 from support.commands import read_json, refusal, run
 from support.endpoints import completion
-from support.records import FILM, POET, QUESTION, searched, trajectory, write_rows
+from support.records import FILM, PILOT, POET, QUESTION, searched, trajectory, write_rows
 
 CLEAN = "trajectory,round,useful\na,1,yes\na,2,no\nb,1,\n"
 
@@ -149,17 +149,40 @@ def test_a_blind_sheet_goes_out_and_is_compared_with_a_judge(server, tmp_path):
     assert {entry["query"] for entry in pairs["sheet", "novelty"]["disagreements"]} == {"@poet"}
 
 
-def test_labels_in_the_public_sets_shapes_are_a_rater(tmp_path):
+def seekbench_search(query, quality, clarity, *passages):
+    marks = {"information_quality": quality, "information_clarity": clarity}
+    documents = [{"title": p.title, "content": p.text} for p in passages]
+    return [
+        {"type": "reasoning", "content": "I need more."},
+        {"type": "search", "query": query},
+        {"type": "search_result", "documents": documents, "annotation": {"attributes": marks}},
+    ]
+
+
+def test_people_in_the_public_sets_are_compared_on_what_they_labelled(tmp_path):
     contexts = f"[1] {FILM.title}: {FILM.text}\n[2] {POET.title}: {POET.text}"
+    steps = [
+        {"type": "search", "query": "never run"},
+        *seekbench_search("Who directed The Iron Tide?", "Sufficient", "Clear", FILM),
+        *seekbench_search("The Iron Tide director", "Sufficient", "Clear", FILM),
+        *seekbench_search("Ada Moss date of death", "Insufficient", "Unclear", POET, PILOT),
+        {"type": "CorrectAnswer", "content": "Elmford"},
+    ]
     rows = [
         {**logs.chat(), "step_labels": {"2": 1, "4": -1, "6": 0, "8": 1}},
-        {"query_id": "7#0", "query": "Who?", "contexts": contexts, "any_relevant": False},
+        {"query_id": "7#0", "query": "Who won?", "contexts": contexts, "any_relevant": False},
+        {"id": "s", "question": QUESTION.text, "ground_truth": ["Elmford"], "trace": steps},
     ]
     path = write_rows(tmp_path / "labels.jsonl", *rows)
-    run("judge.agreement", f"traces={path}", f"run_dir={tmp_path}")
-    pair, judged, *_ = read_json(tmp_path / "agreement.json")["pairs"]
-    assert (judged["raters"], judged["n"]) == (["people", "cross_encoder"], 4)
-    assert (pair["raters"], pair["confusion"]) == (["people", "novelty"], [[1, 2], [0, 1]])
+    assert 'on "answered"' in run("judge.agreement", f"traces={path}", f"run_dir={tmp_path}")
+    pairs = read_json(tmp_path / "agreement.json")["pairs"]
+    tables = {
+        (p["dimension"], p["raters"][1]): p["confusion"] for p in pairs if "people" in p["raters"]
+    }
+    assert tables["needed", "novelty"] == [[1, 1], [0, 1]]
+    assert tables["answered", "novelty"] == [[0, 2], [1, 1]]
+    assert tables["answered", "reader"] == [[2, 0], [0, 2]]  # The repeat answers its query too.
+    assert tables["ambiguous", "reader"] == [[2, 0], [0, 1]]
 
 
 def test_a_labelled_step_is_one_round_however_many_queries_it_has():

@@ -120,7 +120,7 @@ def test_a_cut_off_rewrite_is_not_used():
 
 
 def test_the_cross_encoder_needs_no_gold_data():
-    judge = Built(load_config("grade")).grader().usefulness
+    judge = Built(load_config("grade", ["judge=cross_encoder"])).grader().usefulness
     bare, query = Question("q", ""), "who directed The Iron Tide"
     answered, missed = rounds(searched(query, PILOT, FILM)), rounds(searched(query, PILOT))
     needless = rounds(searched("film", FILM), searched(query, FILM, PILOT))
@@ -141,3 +141,31 @@ def test_a_local_teachers_turns_are_written_anew_for_the_student(careless_model,
         searched("garden", riddles.WRONG), answer="tuba", question=riddles.QUESTIONS[0]
     )
     assert taught.in_words() == replace(expected, id=taught.id)
+
+
+@pytest.fixture(scope="module")
+def reader():
+    return Built(load_config("grade", [])).grader().usefulness
+
+
+def test_the_default_judge_quotes_the_sentence_that_answered(reader):
+    page = Passage(
+        "p", "Lake Orra", "Lake Orra lies in the north. It is 41 metres deep. It freezes."
+    )
+
+    def assess(query):
+        return asyncio.run(reader.assess(Question("q", ""), rounds(searched(query, PILOT, page))))
+
+    said, missed = assess("How deep is Lake Orra?"), assess("Who is the mayor of Quito?")
+    assert (said.useful, said.quote) == (True, "It is 41 metres deep.")
+    assert (missed.answered.holds, missed.needed.holds, missed.quote) == (False, True, "")
+    assert missed.answered.probability < 0.5 < said.answered.probability
+
+
+@pytest.mark.parametrize(
+    ("query", "text"),
+    [("x", " "), ("", "Text."), ("why " * 5000, "So. " * 5000), ("谁", "她笑了。")],
+)
+def test_the_default_judge_gives_a_probability_for_any_text(reader, query, text):
+    steps = rounds(searched("film", FILM), searched(query, Passage("p", "", text)))
+    assert 0 <= asyncio.run(reader.assess(Question("q", ""), steps)).probability <= 1

@@ -84,7 +84,8 @@ def test_a_list_of_queries_is_a_round_each_and_labels_follow_their_step(tmp_path
     row |= {"step_labels": {"2": 0, "4": 1}, "ground_truth": {"target": ["Elmford"]}}
     (trace,), _ = read(write_rows(tmp_path / "log.jsonl", row))
     assert content(trace.trajectory)[0] == [("a", [FILM.contents]), ("b", [POET.contents])]
-    assert (trace.labels, trace.question.answers) == ({0: False, 1: True}, ("Elmford",))
+    assert trace.labelled == {"needed": {0: False, 1: True}}
+    assert trace.question.answers == ("Elmford",)
 
 
 def test_a_botched_call_does_not_cost_the_trajectory(tmp_path):

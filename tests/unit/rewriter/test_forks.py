@@ -97,7 +97,7 @@ def test_a_needless_search_is_forked_into_the_policys_own_answer(replayer, rewri
 def test_a_wrong_answer_is_forked_only_where_no_query_was_at_fault(replayer):
     start = replace(trajectory(question=RIDDLE), id="fresh")
     repaired = asyncio.run(replayer.roll_out(RIDDLE, start))
-    assert (repaired.original.correct, repaired.original.verdicts) == (False, (USELESS,))
+    assert (repaired.original.correct, repaired.original.verdicts[0].useful) == (False, False)
     assert [repair.round for repair in repaired.repairs] == [0]
 
 

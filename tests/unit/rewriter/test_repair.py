@@ -4,11 +4,12 @@ import dataclasses
 import pytest
 from msgspec.structs import replace
 
-from rewriter import EvidenceRewriter, rank
+from judge import EvidenceJudge, Grader
+from rewriter import BestRewrite, EvidenceRewriter, rank
 from rewriter._rewriters import reason_to_discard
 from smartsearch._base import OutageError
 from smartsearch.agent import SearchTool
-from smartsearch.records import Discard, Stop, Trajectory
+from smartsearch.records import Discard, Observation, Stop, Trajectory
 
 from support.commands import built_and_model
 from support.records import (
@@ -55,7 +56,7 @@ def test_a_rewrite_is_really_searched_and_the_policy_goes_on(repaired):
     assert branch.trajectory.rounds[0].passages == (RIGHT,)
     assert (original.trajectory.answer, branch.trajectory.answer) == ("tuba", "harp")
     assert (branch.trajectory.parent_id, branch.trajectory.fork) == (original.trajectory.id, 0)
-    assert (original.verdicts, branch.verdicts) == ((USELESS,), (GOOD,))
+    assert [v.useful for v in (*original.verdicts, *branch.verdicts)] == [False, True]
 
 
 def test_a_pairs_loss_starts_at_the_fork(repaired, protocol):
@@ -158,3 +159,26 @@ def test_the_evidence_rewriter_uses_only_names_seen_before_the_bad_round():
     steps = trajectory(searched("a", PILOT), searched("b", FILM), searched("c", PILOT))
     rewrites = [asyncio.run(rewriter.rewrite(steps, bad, "")) for bad in (0, 2)]
     assert rewrites == ["The Iron Tide director", "poet Ada Moss birthplace"]
+
+
+@pytest.mark.parametrize(
+    ("proposed", "kept"),
+    [
+        (["pilot", "Elmford", "poet", "film"], "poet"),
+        (["Elmford", "", "pilot"], "pilot"),
+        (["Elmford", "Ada Moss"], "Elmford"),  # None can be used, and the funnel will say why.
+    ],
+)
+def test_of_several_rewrites_the_judge_keeps_one_that_finds_the_evidence(proposed, kept):
+    class Proposer:
+        async def rewrite(self, trajectory, bad_round, explanation, draw):
+            return proposed[draw]
+
+    async def search(call):
+        found = {"pilot": PILOT, "film": FILM}.get(call.arguments["query"], POET)
+        return Observation((found,))
+
+    grader, questions = Grader(EvidenceJudge()), {QUESTION.id: QUESTION}
+    best = BestRewrite(Proposer(), search, grader, questions, len(proposed))
+    path = trajectory(searched("film", FILM), searched("Ada Moss", PILOT))
+    assert asyncio.run(best.rewrite(path, 1, "")) == kept

@@ -1,0 +1,7 @@
+defaults:
+  - common
+  - override judge: reader
+  - _self_
+
+name: calibrate
+sheets: []                # filled sheets of judge.agreement. Each rating counts once

@@ -1,0 +1,2 @@
+# A relevance model and an extractive reader, fitted to people's labels. It cannot rewrite.
+kind: reader

@@ -1,0 +1,62 @@
+"""A distilled student: what its folder holds, and the encoder that may give its verdicts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from judge._model import ModelJudge
+from judge._usefulness import Assessment, new_passages
+from smartsearch._base import SmartSearchError
+from smartsearch._base.text import first_words
+from smartsearch._runs.stored import read_versioned, write_json
+from smartsearch.records import Question, Round
+from smartsearch.retrieval._ranking import CrossEncoder
+
+FORMAT = 1
+ENCODER = "encoder"  # A folder inside the student's, where it has one.
+_FILE = "judge.json"
+_CONTEXT_WORDS = 160
+
+
+class StudentSpec(msgspec.Struct, frozen=True):
+    instructions: str
+    threshold: float = 0.5
+    threshold_without_answer: float = 0.5
+    format: int = FORMAT
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / _FILE, self)
+
+    @classmethod
+    def load(cls, folder: Path) -> "StudentSpec":
+        path = folder / _FILE
+        if not path.is_file():
+            raise SmartSearchError(f"{folder} is not a distilled judge: it has no {_FILE}.")
+        return read_versioned(path, cls, FORMAT)
+
+
+def context(question: str, rounds: Sequence[Round]) -> str:
+    """What an encoder reads beside a passage. The latest comes first, since the end may be cut."""
+    earlier = (
+        f"{past.query}: {' '.join(f'{p.title}. {p.text}' for p in past.passages[:1])}"
+        for past in reversed(rounds[:-1])
+    )
+    return first_words(" | ".join([rounds[-1].query, question, *earlier]), _CONTEXT_WORDS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderStudent(ModelJudge):
+    """A verdict needs no text, so an encoder gives it. The language model explains and rewrites."""
+
+    encoder: CrossEncoder
+    encoder_key: str
+
+    @property
+    def cache_key(self) -> object:
+        return super().cache_key, self.encoder_key
+
+    async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment:
+        odds = await self.encoder.score(context(question.text, rounds), new_passages(rounds))
+        return Assessment((best := max(odds, default=0.0)) > self.threshold_without_answer, best)
