@@ -17,7 +17,7 @@ sft:
 dpo:
   questions: 180
   lora_rank: 16
-  train: {learning_rate: 3e-4, epochs: 1, batch_size: 2}
+  train: {learning_rate: 1e-3, epochs: 1, batch_size: 2}
 rl:
   questions: 32
   attempts: 0             # refills pass over easy questions for less

@@ -16,12 +16,15 @@ _CUES = {
     "mother": "son daughter wife",
     "child": "son daughter",
     "spouse": "married marriage wife husband",
-    "birth": "born",
-    "death": "died",
-    "burial": "buried",
-    "educated": "graduated studied",
+    "date of birth": "born",
+    "place of birth": "born",
+    "date of death": "died",
+    "place of death": "died",
+    "cause of death": "died",
+    "place of burial": "buried",
+    "educated at": "graduated studied",
     "employer": "worked",
-    "publication": "released",
+    "publication date": "released",
 }
 
 
@@ -88,10 +91,11 @@ class Evidence:
         if (hop := self.next_hop) is None:
             return []
         subject = self.subject(hop)
-        wordings = [self.query(hop), f"{hop.qualifier} {subject}".strip()]
+        named = f"{hop.qualifier} {subject}".strip()
+        wordings = [self.query(hop), named]
         if more and hop.relation:
-            cues = (cue for word in hop.relation.split() for cue in _CUES.get(word, "").split())
-            wordings += [f"{wordings[0]} {cue}" for cue in cues]
+            # A cue takes the relation's place. Put after it, it teaches never to end a query.
+            wordings[:0] = (f"{named} {cue}" for cue in _CUES.get(hop.relation, "").split())
             for role in (self._hops[number].relation for number in hop.depends_on[:1]):
                 wordings += [f"{subject} {role} {hop.relation}", f"{subject} {role}"]
             wordings.append(f"What is the {hop.relation} of {subject}?")

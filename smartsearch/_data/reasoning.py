@@ -25,7 +25,7 @@ def thought(question: Question, rounds: Sequence[Round], reasons: bool) -> str:
 
 
 def _comparison(question: Question) -> str:
-    """Where the hops form two chains, the value at the end of each, and how they compare."""
+    """Where two chains of hops end in the same relation, each one's value, and how they compare."""
     hops, sides = question.hops, dict[str, list[Hop]]()
     needed = {number for hop in hops for number in hop.depends_on}
     for end in (hop for number, hop in enumerate(hops) if number not in needed):
@@ -33,7 +33,7 @@ def _comparison(question: Question) -> str:
         while root.depends_on:
             root = hops[root.depends_on[0]]
         sides.setdefault(root.subject, []).append(end)
-    if len(sides) != 2:
+    if len(sides) != 2 or len({frozenset(e.relation for e in s) for s in sides.values()}) > 1:
         return ""
     numbers = {name: _number(ends) for name, ends in sides.items()}
     is_ordered = None not in numbers.values() and len(set(numbers.values())) == 2

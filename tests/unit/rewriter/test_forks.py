@@ -190,5 +190,5 @@ def test_the_evidence_rewriter_keeps_the_wording_that_shows_the_evidence():
         return asyncio.run(EvidenceRewriter({"q": question}, search).rewrite(failed, 0, ""))
 
     assert rewrite(None) == "Ada Moss"
-    assert rewrite(SearchTool(OnePage(), 1, 16, extracts=True)) == "Ada Moss spouse married"
+    assert rewrite(SearchTool(OnePage(), 1, 16, extracts=True)) == "Ada Moss married"
     assert rewrite(SearchTool(OnePage(), 1, 16)) == ""
