@@ -19,7 +19,7 @@ from smartsearch.records import Aspect, Passage, Question, Round
 from smartsearch.retrieval._ranking import CrossEncoder
 
 # Weights of a reading's relevance and margin, and an intercept.
-WEIGHTS = (0.309, 0.037, -2.053)
+WEIGHTS = (0.309, 0.037, -2.052)
 _EARLIER = 20  # passages, so that a long trajectory's cost stays linear
 _TOKENS, _QUERY_WORDS, _ANSWER_TOKENS = 384, 48, 30
 _SUREST = 1e-6

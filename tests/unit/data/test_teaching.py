@@ -44,6 +44,14 @@ def test_the_teacher_compares_what_it_has_found_and_no_sooner(answer, sides, end
     assert sides[1][-1] not in thought(question, rounds(*steps[:-1]), reasons=True)
 
 
+def test_hops_that_end_in_different_relations_are_not_compared():
+    song = Hop("Oh My (Ada song)", "performer", "Ada", passage_title="Oh My")
+    hops = (song, Hop("Ada", "place of birth", "Oakby", passage_title="Ada"))
+    steps = [searched(h.subject, Passage("p", h.passage_title, h.answer)) for h in hops]
+    said = thought(Question("q", "Where?", ("Oakby",), hops), rounds(*steps), reasons=True)
+    assert said == "The place of birth is Oakby. I have the answer."
+
+
 def test_the_teacher_states_a_fact_once_and_follows_its_chain_first():
     other = Hop("The Last Bell", "author", "Leo Fox", passage_title="The Last Bell")
     first, second = QUESTION.hops
