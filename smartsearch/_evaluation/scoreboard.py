@@ -148,6 +148,11 @@ def _tag(scores: Scores) -> str:
 def _pairs(entries: Mapping[str, Scores]) -> Iterator[tuple[str, str]]:
     models = [name for name in entries if "+" not in name and model_of(name) not in _YARDSTICKS]
     yield from pairwise(models)
+    # A replaced model must not stand between a stage and the one that it began from.
+    yield from pairwise(filter(is_latest, models))
+    for name in models:
+        if name.rpartition("/")[2] == "rl" and (sft := name.removesuffix("rl") + "sft") in entries:
+            yield sft, name
     by_source = {(model_of(name), entries[name].conditions.name): name for name in models}
     for name, scores in entries.items():
         if "+" in name and (model := by_source.get((model_of(name), scores.conditions.name))):

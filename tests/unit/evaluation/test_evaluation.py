@@ -12,7 +12,8 @@ from smartsearch._data.questions import read_questions
 from smartsearch._evaluation.gold import find_blame
 from smartsearch._evaluation.intervals import mean_interval, paired_difference
 from smartsearch._evaluation.outcomes import answer_outcome, search_outcome
-from smartsearch._evaluation.summary import compare, summarise
+from smartsearch._evaluation.scoreboard import Scoreboard
+from smartsearch._evaluation.summary import Conditions, compare, summarise
 from smartsearch.agent import TagRenderer
 from smartsearch.agent._tags import ProtocolSpec, read_turn
 from smartsearch.records import Observation, Question
@@ -41,6 +42,16 @@ def examined(answer, *rounds, **usage):
     steps = (searched("q", passage) for passage, _ in rounds)
     verdicts = tuple(verdict for _, verdict in rounds)
     return Examined(trajectory(*steps, answer=answer), answer == "Elmford", verdicts, **usage)
+
+
+def test_a_stage_that_was_trained_again_still_faces_the_one_before_it(tmp_path):
+    board, questions = Scoreboard(tmp_path), [Question(f"q{n}", "?", ("a",)) for n in range(10)]
+    for name, right in (("sft", 5), ("dpo", 1), ("dpo", 4), ("rl", 7)):
+        outcomes = [answer_outcome(q, "ab"[n >= right]) for n, q in enumerate(questions)]
+        scores = replace(summarise(outcomes), conditions=Conditions(tested=str(right)))
+        board.save(name, scores, outcomes)
+    gains = {(g.after, g.before): g.differences["em"].mean for g in board.gains(board.entries())}
+    assert [gains["dpo", "sft"], gains["rl", "dpo"], gains["rl", "sft"]] == [-0.1, 0.3, 0.2]
 
 
 def test_each_figure_of_four_trajectories():
