@@ -24,7 +24,7 @@ LabellingKind = Literal[
 ]
 JudgeKind = Literal[LabellingKind, "student"]
 Stage = Literal["sft", "dpo", "rl"]
-STAGES: Final = ("sft", "dpo", "rl")
+STAGES: Final[tuple[Stage, ...]] = ("sft", "dpo", "rl")
 
 
 class ModelConfig(Settings, frozen=True):
@@ -279,7 +279,7 @@ class ArmConfig(Settings, frozen=True):
 
     @property
     def stages(self) -> list[Stage]:
-        earlier: tuple[Stage, ...] = STAGES[: STAGES.index(self.stage)]
+        earlier = STAGES[: STAGES.index(self.stage)]
         return [*(stage for stage in earlier if stage not in self.skips), self.stage]
 
 
