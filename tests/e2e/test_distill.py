@@ -3,10 +3,12 @@ import shutil
 
 import pytest
 
+from smartsearch.records import Passage
 from smartsearch.train import _jobs as jobs
 
 from support import endpoints, riddles
 from support.commands import read_json, read_json_lines, refusal, run
+from support.searching import write_corpus
 
 pytestmark = pytest.mark.slow
 
@@ -109,9 +111,11 @@ def test_an_encoder_learns_the_verdicts_from_hard_negatives_and_picks_the_rewrit
 ):
     _, settings, _ = distilled
     settings = [s for s in settings if not s.startswith(("judge.", "run_dir="))]
+    near = Passage("near", "Hall", "A long hall with no music stands far behind the tower.")
+    settings += [f"data.corpus={write_corpus(tmp_path, [riddles.RIGHT, riddles.WRONG, near])}"]
     settings += [f"run_dir={tmp_path}", "distill.spoiled_rounds=null", "rewriter.candidates=3"]
     settings += ["distill.encoder=cross-encoder/ms-marco-MiniLM-L6-v2"]
-    settings += ["distill.encoder_train.epochs=8", "distill.train.epochs=60"]
+    settings += ["distill.encoder_train.epochs=30", "distill.train.epochs=60"]
     run("judge.distill", *settings)
     report, home = read_json(tmp_path / "judge/report.json"), tmp_path / "judge"
     assert report["verdicts"]["student"]["agreement"] == 1
@@ -120,7 +124,7 @@ def test_an_encoder_learns_the_verdicts_from_hard_negatives_and_picks_the_rewrit
     by_tower = {(r["passages"][0], r["useful"]) for r in readings if r["context"][:7] == "tower |"}
     assert by_tower == {
         (f"Tower {riddles.RIGHT.text}", True),
-        (f"Garden {riddles.WRONG.text}", False),
+        (f"Hall {near.text}", False),
     }
     assert (home / "model/encoder/config.json").exists()
     run("stages.dpo", *settings, "agent.temperature=0.05")

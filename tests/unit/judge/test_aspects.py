@@ -12,8 +12,10 @@ from judge._grader import namesakes
 from smartsearch._base import digest
 from smartsearch._base.text import sentences
 from smartsearch.records import Aspect, Passage, Verdict
+from stages._distillation.cases import Case
+from stages._distillation.negatives import _without_answers
 
-from support.records import FILM, PILOT, POET, QUESTION, rounds, searched, trajectory
+from support.records import FILM, GOOD, PILOT, POET, QUESTION, rounds, searched, trajectory
 
 YES, NO = Aspect(True), Aspect(False)
 
@@ -93,3 +95,10 @@ def test_initials_end_no_sentence():
 @given(st.text("aB.?! \n。"))
 def test_sentences_lose_nothing(text):
     assert "".join(sentences(text)) == text
+
+
+def test_a_hard_negative_loses_the_answers_sentence_and_keeps_the_rest():
+    page = replace(POET, text="Ada Moss is a poet. She was born in Elmford. She plays the harp.")
+    found = trajectory(searched("The Iron Tide", FILM), searched("Ada Moss birthplace", page))
+    (spoiled,) = _without_answers(Case(QUESTION, found, 1, GOOD))
+    assert spoiled.text == "Ada Moss is a poet. She plays the harp."
