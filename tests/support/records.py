@@ -4,6 +4,7 @@ import json
 
 from rewriter import pair_sequences
 from smartsearch.records import (
+    Aspect,
     Graded,
     Hop,
     Observation,
@@ -30,7 +31,7 @@ QUESTION = Question(
     ),
 )
 GOOD, USELESS = Verdict(True, 0, True, 1.0), Verdict(True, 0, False, 0.0)
-REPEATED, UNJUDGED = Verdict(False, 2), Verdict(True, 0)
+REPEATED, UNJUDGED = Verdict(False, 2), Verdict(True, 0, ambiguous=Aspect(False))
 
 
 def searched(query, *passages):

@@ -105,7 +105,7 @@ def test_a_failed_judge_call_earns_nothing():
     with pytest.raises(OutageError):
         grade(steps, CountingJudge(fails=True))
     unjudged = grade(steps, CountingJudge(fails=True), lenient=True)
-    assert [(v.unjudged, v.probability) for v in unjudged.verdicts] == [(True, None)] * 2
+    assert unjudged.verdicts == (UNJUDGED, UNJUDGED)
     assert RewardRule()(unjudged).process == 0
 
 

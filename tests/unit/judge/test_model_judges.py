@@ -13,7 +13,7 @@ from stages._cli.loading import load_config
 from support import riddles
 from support.commands import Built, built_and_model
 from support.endpoints import completion
-from support.records import FILM, PILOT, POET, QUESTION, rounds, searched, trajectory
+from support.records import FILM, PILOT, POET, QUESTION, UNJUDGED, rounds, searched, trajectory
 
 
 def judged_by(server, *overrides):
@@ -40,8 +40,9 @@ def test_only_novel_rounds_are_asked_about_and_none_is_explained(server):
 def test_an_unreadable_verdict_leaves_the_round_unjudged_and_counted(server):
     server.respond = lambda _: completion("Perhaps.")
     grader = judged_by(server).grader()
-    (verdict,) = asyncio.run(grader.grade(QUESTION, trajectory(searched("a", FILM)))).verdicts
-    assert (verdict.unjudged, verdict.probability) == (True, None)
+    assert asyncio.run(grader.grade(QUESTION, trajectory(searched("a", FILM)))).verdicts == (
+        UNJUDGED,
+    )
     assert grader.outages.failures == 1
 
 
