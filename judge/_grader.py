@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import asdict, replace
 
-from judge._usefulness import UsefulnessJudge
+from judge._usefulness import UsefulnessJudge, wording
 from smartsearch._base import OutageError, UnreadableError
 from smartsearch._base.hashing import key_of
 from smartsearch._base.text import bare_title, mentions, normalize_words
@@ -24,8 +24,8 @@ class NoveltyRule:
     def check(self, rounds: Sequence[Round]) -> Verdict:
         """The last round's verdict, with its usefulness still open."""
         *earlier, current = rounds
-        seen = {normalize_words(p.contents) for past in earlier for p in past.passages}
-        repeated = sum(normalize_words(p.contents) in seen for p in current.passages)
+        seen = {wording(p) for past in earlier for p in past.passages}
+        repeated = sum(wording(p) in seen for p in current.passages)
         if current.passages:  # However few they are, one of them must be new.
             return Verdict(repeated <= min(self.max_repeated, len(current.passages) - 1), repeated)
         asked = {normalize_words(past.query) for past in earlier}

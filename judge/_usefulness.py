@@ -1,6 +1,7 @@
 """The interface to a judge of usefulness, and the judges that need no language model."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Protocol
 
 from msgspec import Struct
@@ -43,9 +44,14 @@ def reason_from(said: Assessment) -> str:
     return "" if said.answered else f"{UNANSWERED} no sentence of the results answers this query."
 
 
+@lru_cache(8192)  # Each round is compared with all before it, in every member of its group.
+def wording(passage: Passage) -> str:
+    return normalize_words(passage.contents)
+
+
 def new_passages(rounds: Sequence[Round]) -> list[Passage]:
-    seen = {normalize_words(p.contents) for past in rounds[:-1] for p in past.passages}
-    return [p for p in rounds[-1].passages if normalize_words(p.contents) not in seen]
+    seen = {wording(p) for past in rounds[:-1] for p in past.passages}
+    return [p for p in rounds[-1].passages if wording(p) not in seen]
 
 
 class UsefulnessJudge(Protocol):

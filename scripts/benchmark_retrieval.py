@@ -39,9 +39,9 @@ def index_of(*overrides: str) -> Index:
 
 def measure_recall(overrides: Sequence[str], questions: Sequence[str]) -> float:
     exact = index_of(*overrides, EXACT)
-    queries = exact.encoder.queries(questions)
-    truth, _ = exact.neighbours().search(queries, K)
-    found, _ = index_of(*overrides, COMPRESSED).neighbours().search(queries, K)
+    truth, _ = exact.neighbours().search(exact.encoder.queries(questions), K)
+    ours = index_of(*overrides, COMPRESSED)
+    found, _ = ours.neighbours().search(ours.query_encoder.queries(questions), K)
     # By score, because either of two equal passages is as good as the other.
     return float(np.mean(found >= truth[:, -1:] - 1e-6))
 

@@ -17,8 +17,9 @@ class TagEscaper:
     """Breaks markers up with a space, so that a text can hold them without meaning them."""
 
     def __init__(self, markers: Iterable[str]) -> None:
-        ahead = "|".join(re.escape(marker) for marker in sorted(markers)) or "(?!)"
-        self._marker_start = re.compile(f"(?={ahead}).")
+        # A pattern that begins with a character is searched for far faster than a lookahead.
+        starts = (f"{re.escape(m[0])}(?={re.escape(m[1:])})" for m in sorted(markers))
+        self._marker_start = re.compile("|".join(starts) or "(?!)")
 
     def __call__(self, text: str) -> str:
         return self._marker_start.sub(r"\g<0> ", text)
@@ -41,13 +42,15 @@ class Tokenizer:
         added = (str(token) for token in self.pretrained.added_tokens_decoder.values())
         self.markers = [text for text in added if len(text.strip()) > 1 and not text.isalnum()]
         self.escape = TagEscaper(self.markers)
+        # transformers' wrapper works out offsets and checks every id, which doubles the time.
+        self._backend = self.pretrained.backend_tokenizer
 
     def encode(self, text: str) -> tuple[int, ...]:
         """Encodes text as it is. Pass text from users and passages through `escape` first."""
-        return tuple(self.pretrained.encode(text, add_special_tokens=False, verbose=False))
+        return tuple(self._backend.encode_batch_fast([text], add_special_tokens=False)[0].ids)
 
     def decode(self, ids: Sequence[int]) -> str:
-        return str(self.pretrained.decode(list(ids), clean_up_tokenization_spaces=False))
+        return str(self._backend.decode(ids, skip_special_tokens=False))
 
     def render(self, messages: Sequence[Message], goes_on: bool = True, **options: Any) -> str:
         """The messages as they are. With `goes_on`, the assistant's next turn is opened."""

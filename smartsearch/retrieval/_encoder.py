@@ -57,8 +57,8 @@ class Encoder:
         return self._encode([self.passage_prefix + text for text in texts])
 
     def _encode(self, texts: list[str]) -> Vectors:
-        ids = self._loaded[0](texts, truncation=True, max_length=self.max_tokens)["input_ids"]
-        vectors = np.empty((len(ids), self.dimensions), np.float32)
+        ids = self._tokenize(texts)
+        vectors: dict[int, Vectors] = {}
         # Texts of like length share a batch, so that little of it is padding.
         waiting = sorted(range(len(ids)), key=lambda row: -len(ids[row]))
         most_padding = _CPU_PADDING if self.device == "cpu" else _BATCH_TOKENS
@@ -68,18 +68,33 @@ class Encoder:
             paddings = accumulate(longest - len(ids[row]) for row in fitting)
             size = sum(padding <= most_padding for padding in paddings)
             rows, waiting = waiting[:size], waiting[size:]
-            vectors[rows] = self._pool([ids[row] for row in rows])
-        return vectors
+            vectors.update(zip(rows, self._pool([ids[row] for row in rows]), strict=True))
+        return np.stack([vectors[row] for row in range(len(ids))])
+
+    def _tokenize(self, texts: list[str]) -> list[list[int]]:
+        return list(self._loaded[0](texts, truncation=True, max_length=self.max_tokens).input_ids)
 
     def _pool(self, ids: list[list[int]]) -> Vectors:
+        tokens, mask = padded(ids)
+        summed: Vectors = np.einsum("rtd,rt->rd", self._states(tokens, mask), mask.astype("f"))
+        return summed / np.maximum(np.linalg.norm(summed, axis=1, keepdims=True), 1e-12)
+
+    def _states(self, *inputs: NDArray[np.int64]) -> Vectors:
         import torch
 
-        tokenizer, network = self._loaded
-        batch = tokenizer.pad({"input_ids": ids}, return_tensors="pt").to(self.device)
+        ids, mask = (torch.from_numpy(array).to(self.device) for array in inputs)
         with torch.no_grad():
-            states = network(**batch).last_hidden_state.float()
-        summed = (states * batch["attention_mask"][..., None]).sum(1)
-        return torch.nn.functional.normalize(summed, dim=-1).cpu().numpy()
+            states = self._loaded[1](input_ids=ids, attention_mask=mask).last_hidden_state
+        return np.asarray(states.float().cpu())
+
+
+def padded(ids: Sequence[Sequence[int]]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The ids and their mask. What follows a text is masked, so any id will do there."""
+    lengths = np.array(list(map(len, ids)))
+    mask = np.arange(lengths.max()) < lengths[:, None]
+    tokens = np.zeros(mask.shape, np.int64)
+    tokens[mask] = np.concatenate(ids)
+    return tokens, mask.astype(np.int64)
 
 
 @contextmanager
@@ -121,4 +136,13 @@ def open_vectors(folder: Path, rows: int, scattered: bool = False) -> Vectors:
         mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     if scattered:
         mapping.madvise(mmap.MADV_RANDOM)
-    return np.frombuffer(mapping, np.float32).reshape(rows, -1)
+    return np.ndarray((rows, len(mapping) // (4 * rows)), np.float32, mapping)
+
+
+def prefetch(vectors: Vectors, rows: NDArray[np.int64]) -> None:
+    """The disk then fetches these rows together, and not one after another as they are read."""
+    if isinstance(mapping := vectors.base, mmap.mmap):
+        size = vectors.strides[0]
+        for start in (rows * size).tolist():
+            lead = start % mmap.PAGESIZE
+            mapping.madvise(mmap.MADV_WILLNEED, start - lead, lead + size)

@@ -1,6 +1,7 @@
 """A local index as a retriever. It builds the parts that it lacks, and loads them on first need."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -20,6 +21,7 @@ from smartsearch.retrieval._document_store import DocumentStore, IndexedDocument
 from smartsearch.retrieval._encoder import Encoder, Reuse, encode_passages, open_vectors
 from smartsearch.retrieval._index_folder import ENCODING, IndexFolder, Origin
 from smartsearch.retrieval._neighbours import DenseRetriever
+from smartsearch.retrieval._onnx_encoder import on_onnx
 from smartsearch.retrieval._prebuilt import FlatIndex
 from smartsearch.retrieval._ranking import Hybrid
 from smartsearch.retrieval._retriever import Hit, IndexSettings, Retriever
@@ -90,7 +92,7 @@ class Index:
     def build(self) -> None:
         """Every part that the retriever needs, without loading the retriever."""
         if self._settings.kind != "bm25":
-            _ = self._codes if self._compresses else self._vectors
+            _ = (self._codes, self.query_encoder) if self._compresses else self._vectors
         if self._settings.kind != "e5":
             _ = self._bm25
 
@@ -161,7 +163,11 @@ class Index:
         return IndexedDocuments(self.store, names, block_list)
 
     def dense(self) -> Retriever:
-        return DenseRetriever(self.store, self.encoder, self.neighbours())
+        encoder = self.query_encoder
+        with ThreadPoolExecutor() as beside:
+            if encoder is not self.encoder:  # PyTorch's waits for a query, which may never come.
+                beside.submit(encoder.load)
+            return DenseRetriever(self.store, encoder, self.neighbours())
 
     def neighbours(self) -> neighbours.Neighbours:
         vectors = open_vectors(self._vectors, len(self.store), scattered=self._compresses)
@@ -173,6 +179,12 @@ class Index:
     @cached_property
     def encoder(self) -> Encoder:
         return self._encoder_on(self._device)
+
+    @cached_property
+    def query_encoder(self) -> Encoder:
+        """An export takes seconds and disk, which a corpus that is compressed does not notice."""
+        is_worth_it = self._compresses and self._device == "cpu"
+        return on_onnx(self.encoder, self._cache) if is_worth_it else self.encoder
 
     def _encoder_on(self, device: str) -> Encoder:
         c = self._settings

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from smartsearch._base import progress
 from smartsearch._base.batching import Batcher
 from smartsearch._runs.stored import require_space
-from smartsearch.retrieval._encoder import Encoder, Vectors
+from smartsearch.retrieval._encoder import Encoder, Vectors, prefetch
 from smartsearch.retrieval._retriever import Hit
 from smartsearch.retrieval._store import PassageStore
 
@@ -78,6 +78,7 @@ class CompressedNeighbours:
 
     def search(self, queries: Vectors, k: int) -> tuple[Vectors, Rows]:
         _, candidates = self._codes.search(queries, max(k, self._candidates))
+        prefetch(self._vectors, candidates[candidates >= 0])
         found = [self._rerank(*pair, k) for pair in zip(queries, candidates, strict=True)]
         return np.stack([scores for scores, _ in found]), np.stack([rows for _, rows in found])
 

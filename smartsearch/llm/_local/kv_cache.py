@@ -26,6 +26,8 @@ class Span:
     def __init__(self, first_row: int, positions: torch.Tensor) -> None:
         self.rows = slice(first_row, first_row + len(positions))
         self.positions = positions
+        rows = torch.arange(len(positions), device=positions.device)
+        self.places = (rows[:, None], slice(None), positions)
         self.length = int(positions.max()) + 1
         self._masks: dict[int | None, torch.Tensor] = {}
 
@@ -92,9 +94,10 @@ class Slots:
         outputs = []
         for span, queries, new_keys, new_values in zip(self._spans, *pieces, strict=True):
             keys, values = self._store[layer, :, span.rows, :, : span.length]
-            places = span.positions[:, None, :, None].expand_as(new_keys)
-            keys.scatter_(2, places, new_keys)
-            values.scatter_(2, places, new_values)
+            # In bf16 on a CPU, `scatter_` would take time in proportion to the whole cache.
+            keys[span.places], values[span.places] = (
+                tensor.transpose(1, 2) for tensor in (new_keys, new_values)
+            )
             shape = queries.shape
             if shape[2] == 1:  # Heads that share keys pose as tokens, so the keys are read once.
                 queries = queries.reshape(shape[0], keys.shape[1], -1, shape[3])
