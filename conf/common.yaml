@@ -7,6 +7,7 @@ defaults:
   - llm@rewriter
   - llm@writer
   - llm@reference
+  - llm@summariser
   - model: qwen2.5_3b
   - data: files
   - retriever: null
@@ -16,6 +17,7 @@ defaults:
   - rewriter: judge
   - writer: facts
   - reference: writer
+  - summariser: null
   - harness: plain
   - hardware: cpu
   - benchmarks: null
@@ -53,7 +55,7 @@ data:
   cut_rows: false         # true: each row of the corpus is a document, and is cut likewise
   qrels: null             # a TREC file that names each question's gold documents
   pages: null             # linked pages for stages.synthesize: a file of rows, or a folder
-  facts: []               # question files whose evidence gives those pages their triples
+  facts: []               # RDF files, or question files with evidence, that give those pages triples
   limit: null             # questions a split
   valid_share: 0.05
   overlap: refuse         # training questions that are also evaluated on; or drop, or allow
@@ -65,6 +67,7 @@ retriever:
   top_k: 5
   passage_words: null     # cuts each displayed passage
   extracts: null          # by method. true: half of those words are from where the query fits best
+  shows: []               # any of source, date and author: the agent sees them before each passage
   # These four are by default the index's own too. Otherwise they are as follows.
   encoder: null           # intfloat/e5-base-v2
   query_prefix: null      # "query: "
@@ -99,6 +102,8 @@ agent:                    # limits while training
   response_tokens: 8192
   turn_tokens: 2048
   temperature: 1.0
+  reads: []               # any of open, find and scrape, beside search
+  context: keep           # or discard_all or notes: past half of response_tokens it is emptied
 
 tools: {}                 # beside search: any names, each with the `_target_` of a Tool
 
@@ -151,13 +156,16 @@ writer:                   # of synthetic questions
 reference:                # must fail such a question closed-book, and solve it with its facts
   kind: ???
 
+summariser:               # of the pages that scrape reads; with none they are shown as they are
+  kind: null
+
 synthesis:
   hops: 2                 # N: the pages that a solver must find
   questions: null         # it stops once this many are kept
   candidates: null        # at most this many seed pages are tried
   eval_share: 0.1         # of the answer pages
   wave: 256               # candidates between two counts
-  pages: 6                # in the subgraph that a model reads
+  pages: 6                # that the reference model is shown, those of the path among them
   links: 32               # of a page with more, a seeded sample is followed
   reply_tokens: 256
 
@@ -173,6 +181,13 @@ reward:
   format: 0.1
   allow_overlap: false
   needs_evidence: null    # by method. true: a right answer with no good search earns the floor
+  per_call: 0.0           # this and the next aims are taken off, within the same bounds
+  per_1000_tokens: 0.0    # that the policy wrote
+  trust: 0.0              # for an answer that rests on a source of weight 0
+  sources: {}             # weights from 0 to 1 by site, collection or id; any other has 1
+  freshness: 0.0          # for an answer that rests on a very old passage
+  half_life_days: 365     # the age at which half of that is taken off
+  today: null             # from which ages count, such as 2026-01-31; by default the clock's
   custom: {}              # a `_target_` and its arguments, in place of this rule
 
 traces: null              # logs for judge.grade, judge.agreement, judge.distill and stages.sft
@@ -219,7 +234,7 @@ sft:
     enabled: false
     rubric: null          # your own file; by default run_dir/sft/rubric.txt, which is written once
     criticised: 64        # trajectories from whose criticism it is written
-    masked_share: 0.1     # of a trajectory's turns, at most
+    masked_share: 0.1     # of all turns, at most
     reply_tokens: 512
   headroom_questions: 200 # validation questions on which repairs are then tried out; 0 skips that
   lora_rank: 0            # above 0, an adapter is trained and merged
@@ -250,6 +265,7 @@ rl:
   questions: 2000         # hard questions wanted
   attempts: 4             # a hard question fails this many samples; with 0, every question is taken
   wave: 1024              # questions tried before the hard ones are counted again
+  draws: uniform          # or pass_rate: most often those that the model now passes half of the time
   group_size: 8
   branches: 1             # replays a fresh rollout; 0: no rewriting
   refills: null           # by method. Other questions tried in place of a group with no signal
@@ -276,6 +292,7 @@ climb:                    # each round's RL has the settings above
   most_pass_rate: 0.5     # a question that passes more often is not harvested
   least_calls: 2          # of a harvested trajectory
   least_pool: 64          # with a smaller harvest, the pool has dried up
+  harder: 0               # questions to synthesise then, each time with one hop more; 0 ends the climb
   train: ${sft.train}
 
 eval:
@@ -287,6 +304,7 @@ eval:
   write_runs: false       # also writes the answers as BrowseComp-Plus's scorer reads them
 
 report_size: 2000         # trajectories that the report shows of a stage; more are sampled
+report_sealed: false      # true: it also shows questions that a benchmark asks not to publish
 
 watch:
   tensorboard: true       # into run_dir/tensorboard

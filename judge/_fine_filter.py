@@ -1,10 +1,10 @@
 """Iris's fine filter: free criticism, a rubric of the frequent faults, and the turns it marks."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from smartsearch._base import UnreadableError
+from smartsearch._base import UnreadableError, digest
 from smartsearch._base.text import first_words, one_line
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import ChatRequest, Reply
@@ -34,7 +34,6 @@ class FineFilter:
 
     chat: CachedChat
     reply_tokens: int
-    masked_share: float
 
     async def criticise(self, trajectory: Trajectory) -> str:
         return await self.chat.ask(self._request(CRITICISE, _show(trajectory)), _read_text)
@@ -44,16 +43,14 @@ class FineFilter:
         return await self.chat.ask(self._request(MERGE, lines), _read_text)
 
     async def mark(self, rubric: str, trajectory: Trajectory) -> list[int]:
-        """The positions of the steps to leave out of the loss."""
+        """The positions of the steps that have a fault, the worst first."""
         turns = [n for n, step in enumerate(trajectory.steps) if isinstance(step, Turn)]
-        if not (most := int(round(self.masked_share * len(turns), 9))):
-            return []
 
         def read(reply: Reply) -> list[int]:
             if not (marks := _MARKS.match(reply.text.strip().partition("\n")[0])):
                 raise UnreadableError(f"the reply is no list of turns: {reply.text!r:.80}")
             numbers = dict.fromkeys(map(int, re.findall(r"\d+", marks[1])))
-            return sorted([turns[n - 1] for n in numbers if 1 <= n <= len(turns)][:most])
+            return [turns[n - 1] for n in numbers if 1 <= n <= len(turns)]
 
         request = self._request(MARK.format(rubric=rubric), _show(trajectory))
         return await self.chat.ask(request, read)
@@ -64,6 +61,21 @@ class FineFilter:
             {"role": "user", "content": "\n".join(map(one_line, lines))},
         )
         return ChatRequest(messages, self.reply_tokens)
+
+
+def within_share(
+    marks: Mapping[str, Sequence[int]], turns: Mapping[str, int], share: float
+) -> dict[str, list[int]]:
+    """The marks that fit into that share of all turns. Those that cost a trajectory least go first."""
+    ranked = sorted(
+        (rank / turns[name], digest(name), name, step)
+        for name, steps in marks.items()
+        for rank, step in enumerate(steps, start=1)
+    )
+    masked: dict[str, list[int]] = {}
+    for *_, name, step in ranked[: int(round(share * sum(turns.values()), 9))]:
+        masked.setdefault(name, []).append(step)
+    return masked
 
 
 def _show(trajectory: Trajectory) -> Iterable[str]:

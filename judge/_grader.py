@@ -83,8 +83,13 @@ class Grader:
     ) -> Graded:
         """`known` holds the verdicts of the first rounds, which a branch has from its parent."""
         rounds = trajectory.rounds
+
+        def up_to(number: int) -> list[Round]:  # What a reset took away may be sought again.
+            lost = trajectory.forgotten(rounds[number].step)
+            return [past for past in rounds[: number + 1] if past.step >= lost]
+
         fresh = await asyncio.gather(
-            *(self.verdict(question, rounds[: n + 1]) for n in range(len(known), len(rounds)))
+            *(self.verdict(question, up_to(n)) for n in range(len(known), len(rounds)))
         )
         return Graded(trajectory, await self.is_correct(question, trajectory), (*known, *fresh))
 

@@ -1,14 +1,21 @@
 """The bounded reward."""
 
-from smartsearch._base.settings import Settings, Share
-from smartsearch.records import Graded, Reward, Verdict
+from datetime import date
+from functools import partial
+
+from msgspec import field
+
+from judge import _aims as aims
+from smartsearch._base.settings import Positive, Settings, Share
+from smartsearch.records import Graded, Reward, Trajectory, Verdict
 
 
 class RewardRule(Settings, frozen=True):
     """Queries move the reward, but never so far that a wrong answer beats a right one.
 
     `process=False` leaves the outcome and the format, as in plain GRPO. With `needs_evidence`, a
-    right answer that no good search led to earns the floor.
+    right answer that no good search led to earns the floor. The other aims take from what the
+    queries leave, within the same bounds. `conf/common.yaml` says what each key means.
     """
 
     process: bool = True
@@ -19,8 +26,17 @@ class RewardRule(Settings, frozen=True):
     allow_overlap: bool = False
     continuous: bool = False
     needs_evidence: bool = False
+    per_call: Share = 0.0
+    per_1000_tokens: Share = 0.0
+    trust: Share = 0.0
+    sources: dict[str, Share] = field(default_factory=dict)
+    freshness: Share = 0.0
+    half_life_days: Positive = 365.0
+    today: date | None = None
 
     def __post_init__(self) -> None:
+        if bool(self.trust) != bool(self.sources):
+            raise ValueError("trust and sources need each other")
         best_wrong = round(self.wrong_cap + self.format, 9)
         if self.correct_floor <= best_wrong and not self.allow_overlap:
             raise ValueError(
@@ -40,7 +56,23 @@ class RewardRule(Settings, frozen=True):
             process = max(1 - self.per_round * bad, self.correct_floor) - 1
         else:
             process = min(self.per_round * good, self.wrong_cap)
-        return Reward(float(graded.correct), process, self.format * graded.trajectory.valid_format)
+        spare = graded.correct + process - self.correct_floor * graded.correct
+        taken = min(self._penalty(graded.trajectory), max(0, spare))
+        tidy = self.format * graded.trajectory.valid_format
+        return Reward(float(graded.correct), process, tidy, -taken or 0.0)
+
+    def _penalty(self, trajectory: Trajectory) -> float:
+        penalty = self.per_call * len(trajectory.exchanges)
+        penalty += self.per_1000_tokens * aims.written_tokens(trajectory) / 1000
+        for weight, worth in (
+            (self.trust, partial(aims.trust, self.sources)),
+            (
+                self.freshness,
+                partial(aims.freshness, self.half_life_days, self.today or date.today()),
+            ),
+        ):
+            penalty += weight and weight * (1 - aims.support(trajectory, worth))
+        return penalty
 
     def credit(self, verdict: Verdict) -> float:
         """A round that is repeated or unjudged has no probability, and earns nothing."""

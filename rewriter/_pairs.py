@@ -48,17 +48,24 @@ def pair_sequences(pair: Pair, renderer: Renderer) -> tuple[TokenSequence, Token
     """At a fork, all of the chosen side's good turns stand against the other's forked turn.
 
     Their prefix cancels in DPO's loss. Left out, it and the rest would drift towards the rewrite.
+    Of several contexts, the sides are compared in the one where they part.
     """
     chosen, rejected = pair.chosen.trajectory, pair.rejected.trajectory
     if pair.fork is None:
-        return renderer.training_sequences(chosen)[-1], renderer.training_sequences(rejected)[-1]
+        step = chosen.fork or rejected.fork or 0
+        better, worse = (_holding(step, renderer.training_sequences(s)) for s in (chosen, rejected))
+        return better, worse
     bad = [step for step in range(len(chosen.steps)) if not pair.chosen.is_good_at(step)]
     sides = (
-        renderer.training_sequences(replace(side, steps=side.steps[: end + 1]), masked=bad)[-1]
+        renderer.training_sequences(replace(side, steps=side.steps[: end + 1]), masked=bad)
         for side, end in (
             (chosen, max({*range(len(chosen.steps))} - {*bad})),
             (rejected, pair.fork),
         )
     )
-    better, worse = (replace(side, fork=None) for side in sides)
+    better, worse = (replace(_holding(pair.fork, side), fork=None) for side in sides)
     return better, worse
+
+
+def _holding(step: int, contexts: list[TokenSequence]) -> TokenSequence:
+    return next((context for context in contexts if step in context.turns), contexts[-1])

@@ -91,16 +91,19 @@ class Replayer:
         trajectory, verdicts = parent.trajectory, parent.verdicts
         if is_answer := bad_round == len(verdicts):
             trajectory, verdicts = _as_failed_search(trajectory), (*verdicts, _USELESS)
-        rounds = trajectory.rounds[: bad_round + 1]
+        step = trajectory.rounds[bad_round].step
+        known = trajectory.remembered(step)  # A rewrite may use nothing that a reset took away.
+        place = bad_round - (len(verdicts) - len(known.rounds))
+        rounds = known.rounds[: place + 1]
         explanation = await self.grader.explain(question, rounds, verdicts[bad_round])
-        query = (await self.rewriter.rewrite(trajectory, bad_round, explanation)).strip()
+        query = (await self.rewriter.rewrite(known, place, explanation)).strip()
         is_needless = bool(self._turn_writer) and NEEDLESS in explanation
         is_done = is_needless and not any(verdict.good for verdict in verdicts[bad_round:])
         stops = is_done and (parent.correct or is_answer or not query)
         repair = Repair(trajectory.id, bad_round, explanation, "" if stops else query)
         if not stops and (reason := reason_to_discard(query, question, rounds, self.seen_names)):
             return replace(repair, discarded=reason)
-        start = await self._fork(parent.trajectory, rounds[-1].step, repair.query, is_needless)
+        start = await self._fork(parent.trajectory, step, repair.query, is_needless)
         if start is None:
             return replace(repair, discarded=Discard.UNCHANGED)
         branch = await self.grader.grade(
@@ -117,7 +120,7 @@ class Replayer:
         before = replace(parent, steps=parent.steps[:step], stop=None)
         thought = old.thought
         if writer and self.think:
-            thought = self.think(before)
+            thought = self.think(before.remembered())
         elif writer and (query or old.calls) and (is_needless or not old.calls):
             thought = _SEARCH_ON if query else ANSWER_LEAD  # The old one would contradict it.
 

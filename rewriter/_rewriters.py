@@ -12,10 +12,11 @@ from judge import Grader
 from judge._model import Prompted
 from smartsearch._base import UnreadableError
 from smartsearch._base.text import mentions, normalize_words
-from smartsearch._data.evidence import Evidence, shows
+from smartsearch._data.evidence import Evidence, is_source, shows
 from smartsearch.agent import Tool
 from smartsearch.llm._chat import ChatRequest, Reply
 from smartsearch.records import Discard, Question, Round, ToolCall, Trajectory
+from smartsearch.records._trajectory import READING
 
 _DRESSING = re.compile(
     r"^\W*(?:better |new |search )*query\W*:\**|</?search>|```\w*", re.IGNORECASE
@@ -86,9 +87,10 @@ class EvidenceRewriter:
         before, bad = Evidence(question, rounds[:bad_round], self.by_chain), rounds[bad_round].query
         if not (self.search and (hop := before.next_hop)):
             return before.next_query(besides=bad) or ""
+        will_do = is_source if any(spec.name in READING for spec in trajectory.tools) else shows
         for wording in before.wordings(besides=bad, more=True):
             found = await self.search(ToolCall.search(wording))
-            if any(shows(passage, hop) for passage in found.passages):
+            if any(will_do(passage, hop) for passage in found.passages):
                 return wording
         return ""
 

@@ -15,12 +15,12 @@ from msgspec.structs import replace
 
 from smartsearch._base import say, show_table
 from smartsearch._base.console import use_terminal
-from smartsearch._base.text import mentions, normalize_words
-from smartsearch._data.evidence import Evidence
+from smartsearch._base.text import mentions
+from smartsearch._data.evidence import Evidence, is_source
 from smartsearch._evaluation.intervals import paired_difference
 from smartsearch.agent._harness.searching import Searcher
 from smartsearch.llm._tuning import own_this_process
-from smartsearch.records import Hop, Passage, Question, ToolCall, Trajectory, Turn
+from smartsearch.records import Hop, Question, ToolCall, Trajectory, Turn
 from stages import _build as build
 from stages._cli.loading import load_config
 from stages._display import signed
@@ -35,19 +35,13 @@ def searches(question: Question) -> Iterator[tuple[Hop, str, str]]:
         yield hop, evidence.query(hop), " ".join([question.text, *facts])
 
 
-def is_gold(passage: Passage, hop: Hop) -> bool:
-    if hop.passage_title is None:
-        return passage.id == hop.passage_id
-    return normalize_words(passage.title) == normalize_words(hop.passage_title)
-
-
 async def finds(searcher: Searcher, hop: Hop, query: str, reasoning: str) -> float:
     """Whether two searches for the query show the hop's passage. Unpaged, they show the same."""
     context = Trajectory("", "", "")
     for _ in range(2):
         context = context.then(Turn(reasoning, (call := ToolCall.search(query),)))
         context = context.observing([await searcher(call, context)])
-    return float(any(is_gold(passage, hop) for passage in context.shown))
+    return float(any(is_source(passage, hop) for passage in context.shown))
 
 
 async def measure(overrides: list[str]) -> None:

@@ -25,6 +25,7 @@ LabellingKind = Literal[
 JudgeKind = Literal[LabellingKind, "student"]
 Stage = Literal["sft", "dpo", "rl"]
 STAGES: Final[tuple[Stage, ...]] = ("sft", "dpo", "rl")
+MOST_HOPS = 12
 
 
 class ModelConfig(Settings, frozen=True):
@@ -95,6 +96,10 @@ class ReferenceConfig(LlmSettings, frozen=True):
     kind: Literal["writer", "teacher", "local", "endpoint"]
 
 
+class SummariserConfig(LlmSettings, frozen=True):
+    kind: Literal["teacher", "local", "endpoint"] | None
+
+
 class EvalConfig(Settings, frozen=True):
     split: Literal["eval", "valid"]
     max_searches: Count
@@ -113,6 +118,8 @@ class WorldConfig(Settings, frozen=True):
     namesakes: Annotated[int, Meta(ge=0, le=15)]
     most_hops: Annotated[int, Meta(ge=2)] | None = None
     disputed_share: Share = 0.0
+    planted_share: Share = 0.0
+    long_pages: bool = False
 
 
 class DataConfig(DataSettings, frozen=True):
@@ -126,6 +133,7 @@ class RetrieverConfig(IndexSettings, frozen=True):
     top_k: Count
     passage_words: Count | None
     extracts: bool
+    shows: tuple[Literal["source", "date", "author"], ...]
     reranker: str | None
     url: str | None
     command: tuple[str, ...]
@@ -185,7 +193,7 @@ class AuditConfig(Settings, frozen=True):
 
 
 class SynthesisConfig(Settings, frozen=True):
-    hops: Annotated[int, Meta(ge=2, le=12)]
+    hops: Annotated[int, Meta(ge=2, le=MOST_HOPS)]
     questions: Count | None
     candidates: Count | None
     eval_share: Share
@@ -202,6 +210,7 @@ class PretrainConfig(Settings, frozen=True):
     hops: Annotated[int, Meta(ge=2)]
     readings: Count
     train: TrainSettings
+    tools: bool = False
 
 
 class DistillConfig(Settings, frozen=True):
@@ -274,6 +283,7 @@ class RlConfig(GrpoSettings, frozen=True, forbid_unknown_fields=True):
     advantage: dict[str, Any] = field(default_factory=dict)
     credit: Literal["auto", "trajectory", "verdict", "information_gain"] = "trajectory"
     likelihood: NonNegative = 0.0
+    draws: Literal["uniform", "pass_rate"] = "uniform"
 
     def __post_init__(self) -> None:
         if self.credit == "information_gain" and self.partial_rollouts:
@@ -287,6 +297,7 @@ class ClimbConfig(Settings, frozen=True):
     most_pass_rate: Share
     least_calls: Natural
     least_pool: Count
+    harder: Natural
     train: TrainSettings
 
 
@@ -330,6 +341,7 @@ class Config(Settings, frozen=True):
     fresh_questions: bool
     writer: WriterConfig
     reference: ReferenceConfig
+    summariser: SummariserConfig
     synthesis: SynthesisConfig
     correctness: Literal["f1", "judge"]
     correct_f1: Annotated[float, Meta(gt=0, le=1)]
@@ -346,6 +358,7 @@ class Config(Settings, frozen=True):
     eval: EvalConfig
     harness: HarnessSettings
     report_size: Count
+    report_sealed: bool
     watch: Watch
     hardware: Hardware
     # Keys that single commands add.
@@ -369,6 +382,10 @@ class Config(Settings, frozen=True):
         """It gives way as soon as `model.path` names another model."""
         is_own = Path(self.model.path) == Path(self.run_dir, "base/model")
         return self.pretrain if is_own else None
+
+    @property
+    def needs_provenance(self) -> bool:
+        return bool(self.retriever.shows or self.reward.trust or self.reward.freshness)
 
     @property
     def student(self) -> Path | None:

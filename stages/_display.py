@@ -64,7 +64,7 @@ def show_agreements(title: str, rows: Mapping[str, Agreement]) -> None:
     )
 
 
-def show_entries(board: Scoreboard, entries: Mapping[str, Scores]) -> None:
+def show_entries(board: Scoreboard, entries: Mapping[str, Scores], by_judge: bool) -> None:
     rows = {label(name, scores): scores for name, scores in entries.items()}
     show_table(
         ["", "n", "EM", "F1", "searches", "good queries"],
@@ -81,8 +81,14 @@ def show_entries(board: Scoreboard, entries: Mapping[str, Scores]) -> None:
         ],
     )
     for name, scores in rows.items():
+        if by_judge and scores.accuracy is not None:
+            say(f"{name}: judged correct {with_interval(scores, 'accuracy')}")
+        if scores.set_f1 is not None:
+            say(f"{name}: F1 over sets of answers {with_interval(scores, 'set_f1')}")
         if scores.pass_at_k is not None:
             say(f"{name}: pass@k {scores.pass_at_k:.3f}, and its pick {scores.accuracy:.3f}")
+        if scores.picker is not None:
+            say(f"{name}: where an answer was right, it picked one {scores.picker:.3f} of the time")
         if refused := scores.stops.get(Stop.CONTENT_FILTER):
             say(f"{name}: a content filter refused {refused} questions, which count as wrong.")
         if scores.unjudged and scores.good_query_rate is not None:

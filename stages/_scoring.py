@@ -1,9 +1,11 @@
 """Scores models on held-out questions, into the run's `metrics.json`."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from msgspec.structs import replace
 from smartsearch._base import digest, say
 from smartsearch._base.answers import RULE_VERSION
 from smartsearch._data.browsecomp import write_run
+from smartsearch._evaluation.answer_judge import set_f1
 from smartsearch._evaluation.gold import find_blame
 from smartsearch._evaluation.outcomes import AgentUnderTest, Outcome, answer_outcome, search_outcome
 from smartsearch._evaluation.scoreboard import Scoreboard, by_corpus
@@ -68,7 +71,12 @@ class Benchmark:
             others = [await examiner.is_correct(question, t) for t in trajectory.others]
             any_correct = any([graded.correct, *others]) if tested.samples > 1 else None
             spent = (answered.tokens, answered.seconds, answered.cost)
-            return Examined(trajectory, graded.correct, graded.verdicts, *spent, blame, any_correct)
+            return Examined(
+                *(trajectory, graded.correct, graded.verdicts, *spent, blame, any_correct),
+                laps=answered.laps,
+                set_f1=await set_f1(examiner.answers, question, trajectory.answer),
+                sealed=question.sealed,
+            )
 
         items = {k: (by_id[k], digest(a)) for k, a in zip(answers.keys(), answers, strict=True)}
         inputs = (examiner.cache_key, RULE_VERSION, self._limits)
@@ -101,9 +109,15 @@ class Benchmark:
                 _ = build.index(self.experiment.config, self.experiment.pool).opened
             if tested.model:
                 await loaded(tested.model)
+            ends = defaultdict[str, dict[int, float]](dict)  # Of each sample's turns.
+
+            def watch(so_far: Trajectory) -> None:
+                ends[so_far.id][len(so_far.turns)] = usage.seconds
+
             with counting_usage() as usage:
-                trajectory = await agent.run(Trajectory.start(question, "eval"))
-            return Answered(trajectory, usage.tokens, usage.seconds, usage.cost)
+                trajectory = await agent.run(Trajectory.start(question, "eval"), watch)
+            laps = tuple(end - start for start, end in pairwise([0, *ends[trajectory.id].values()]))
+            return Answered(trajectory, usage.tokens, usage.seconds, usage.cost, laps)
 
         inputs = (tested.cache_key, self._limits, self.experiment.config.seed)
         return self.experiment.run.records(f".answers/{step}", inputs, Answered, by_id, answer)
@@ -154,7 +168,7 @@ class Benchmark:
         }
         for note, entries in by_corpus(ours).items():
             say(f"\nScores on {len(self.questions)} {name} questions{note}")
-            show_entries(board, entries)
+            show_entries(board, entries, self.experiment.config.correctness == "judge")
         if board.path.name != "metrics.json":
             say(f"metrics.json is not SmartSearch's, so the scores are in {board.path}")
 
@@ -196,7 +210,8 @@ def score_baselines(experiment: Experiment) -> None:
         return
     constant = best_constant(questions)
     outcomes = [answer_outcome(question, constant) for question in questions]
-    benchmark.save("constant", outcomes, Conditions(), constant)
+    if not any(question.sealed for question in questions):
+        benchmark.save("constant", outcomes, Conditions(), constant)
     if all(question.hops for question in questions):
         teacher = ScriptedTeacher({question.id: question for question in questions})
         tools, limit = (

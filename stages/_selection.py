@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from judge import _fine_filter
-from judge._fine_filter import FineFilter
+from judge._fine_filter import FineFilter, within_share
 from smartsearch._base import SmartSearchError, UnreadableError, say, seeded_sample
 from smartsearch._base.files import locate, read_document
 from smartsearch._runs.funnel import Funnel
@@ -40,7 +40,7 @@ def mark_turns(experiment: Experiment, kept: Mapping[str, Trajectory]) -> dict[s
     """A trajectory whose marks cannot be read is counted, and trained whole."""
     settings, run = experiment.config.sft.fine_filter, experiment.run
     chat = build.large_chat(experiment.config, experiment.pool, "sft.fine_filter")
-    model = FineFilter(chat, settings.reply_tokens, settings.masked_share)
+    model = FineFilter(chat, settings.reply_tokens)
     rubric = _rubric(experiment, model, kept)
 
     async def mark(trajectory: Trajectory) -> list[int] | None:
@@ -48,17 +48,19 @@ def mark_turns(experiment: Experiment, kept: Mapping[str, Trajectory]) -> dict[s
             return await model.mark(rubric, trajectory)
         return None
 
-    inputs = (chat.cache_key, _fine_filter.MARK, rubric, settings.cache_key)
+    inputs = (chat.cache_key, _fine_filter.MARK, rubric, settings.reply_tokens, "worst first")
     records = run.records("sft/marks", inputs, list[int] | None, kept, mark)  # type: ignore[arg-type]
     marks = dict(zip(records.keys(), records, strict=True))
+    turns = {name: len(trajectory.turns) for name, trajectory in kept.items()}
+    masked = within_share({n: s or () for n, s in marks.items()}, turns, settings.masked_share)
     read, trained = Funnel("sft", "marked trajectories"), Funnel("sft", "turns")
     for name, steps in marks.items():
         read.passes("with unreadable marks, and trained whole" if steps is None else None)
-        for number in range(len(kept[name].turns)):
-            trained.passes("masked by the rubric" if number < len(steps or ()) else None)
+        for number in range(turns[name]):
+            trained.passes("masked by the rubric" if number < len(masked.get(name, ())) else None)
     read.report(run)
     trained.report(run)
-    return {name: steps for name, steps in marks.items() if steps}
+    return masked
 
 
 def _rubric(experiment: Experiment, model: FineFilter, kept: Mapping[str, Trajectory]) -> str:

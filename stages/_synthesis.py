@@ -6,10 +6,10 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from smartsearch._base import SmartSearchError, digest
-from smartsearch._base.files import locate
+from smartsearch._base.files import inner_suffix, locate
 from smartsearch._data.questions import read_questions
 from smartsearch._lab.world import World
-from smartsearch._synthesis import prompts
+from smartsearch._synthesis import prompts, rdf
 from smartsearch._synthesis.chains import Writer
 from smartsearch._synthesis.fact_writer import FactWriter
 from smartsearch._synthesis.folders import read_page_folder
@@ -27,8 +27,11 @@ from stages._pool import Pool
 class Synthesis:
     def __init__(self, config: Config, pool: Pool) -> None:
         self._config, self._pool = config, pool
-        self._settings = config.synthesis
-        self._evidence = [q for file in config.data.facts for q in read_questions(locate(file))]
+        self.settings = config.synthesis
+        files = list(map(locate, config.data.facts))
+        rdf_files = [file for file in files if inner_suffix(file) in rdf.FORMATS]
+        self._triples = rdf.read_triples(rdf_files) if rdf_files else {}
+        self._evidence = [q for f in files if f not in rdf_files for q in read_questions(f)]
 
     async def prepare(self) -> None:
         """Finds a wrong model name or key before any page is read."""
@@ -37,14 +40,14 @@ class Synthesis:
 
     @cached_property
     def graph(self) -> Graph:
-        graph = Graph(self._read_pages, self._config.data.cut_words, self._settings.links)
+        graph = Graph(self._read_pages, self._config.data.cut_words, self.settings.links)
         if not graph.entities:
             raise SmartSearchError(f"{self._config.data.pages} holds no page with any text.")
         return graph
 
     @cached_property
     def writer(self) -> Writer:
-        settings, seed = self._settings, self._config.seed
+        settings, seed = self.settings, self._config.seed
         if self._writers_chat is None:
             return FactWriter(self.graph, seed)
         chat = self._writers_chat
@@ -72,14 +75,14 @@ class Synthesis:
         return Reference(
             chat,
             build.answer_judge(self._config, self._pool, falls_back=False),
-            self._settings.reply_tokens,
+            self.settings.reply_tokens,
         )
 
     @cached_property
     def cache_key(self) -> object:
         """All that shapes a seed page's candidate."""
         pages = digest([digest(page) for page in self._read_pages()])
-        shaping = replace(self._settings, questions=None, candidates=None, eval_share=0)
+        shaping = replace(self.settings, questions=None, candidates=None, eval_share=0)
         chats = (self._writers_chat, self.reference and self.reference.chat)
         models = [(chat.cache_key, prompts.ALL) for chat in chats if chat]
         matcher = self.reference and build.answer_judge(self._config, self._pool).cache_key
@@ -106,4 +109,4 @@ class Synthesis:
             pages = world.linked_pages
         else:
             raise SmartSearchError("There are no pages. Set data.pages=, or data=world.")
-        return with_evidence(pages, self._evidence)
+        return rdf.with_triples(with_evidence(pages, self._evidence), self._triples)

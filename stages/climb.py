@@ -3,6 +3,7 @@
 Beyond Iris: the harvest is read from RL's own groups, so it costs no further sampling.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -13,38 +14,44 @@ from smartsearch._evaluation.scoreboard import Scoreboard
 from smartsearch._runs.funnel import Funnel
 from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent import Model, TokenSequence
-from smartsearch.records import Group
+from smartsearch.records import Group, Question
 from smartsearch.train import _jobs as jobs
 from stages._cli.command import run_command
 from stages._climbing import Round, save_rounds, tally
+from stages._config import MOST_HOPS
 from stages._experiment import Experiment
 from stages._reporting.page import write_report
 from stages._scoring import evaluate, score_and_export, show_scores
+from stages._synthesis import Synthesis
 from stages.rl import reinforce
+from stages.synthesize import harder_questions
 
 
 def climb(experiment: Experiment, model: Model) -> Model:
     """The last model that RL gave."""
     settings, run = experiment.config.climb, experiment.run
     Scoreboard(run.folder).forget("round")  # An earlier climb may have had more of them.
-    summit, rounds = None, list[Round]()
+    summit, rounds, questions = None, list[Round](), list[Question]()
     for number in range(1, settings.rounds + 1):
         heading(f"Round {number}")
         folder, name = f"climb/{number}", f"round_{number:02}"
-        try:
-            summit = reinforce(experiment, model, f"{folder}/rl")
-        except NothingToTrainOnError as error:
-            if summit is None:
-                raise
-            say(f"The pool has dried up. {error}")
-            break
+        while True:
+            try:
+                model = summit = reinforce(experiment, model, f"{folder}/rl", questions)
+                break
+            except NothingToTrainOnError as error:
+                if not (questions := _harder(experiment, questions, str(error))):
+                    if summit is None:
+                        raise
+                    return summit
         evaluate(experiment, f"{name}_rl", summit)
         examples, metrics = _harvest(experiment, summit, number, folder)
         save_rounds(run.folder, rounds := [*rounds, metrics])
         if metrics.harvested < settings.least_pool:
-            say(f"The pool has dried up: climb.least_pool is {settings.least_pool}.")
-            break
-        if number < settings.rounds:
+            reason = f"climb.least_pool is {settings.least_pool}."
+            if not (questions := _harder(experiment, questions, reason, number < settings.rounds)):
+                break
+        elif number < settings.rounds:
             output, seed = experiment.output(f"{folder}/sft"), experiment.config.seed
             trained = train.sft(
                 summit, examples, output, settings.train, seed, experiment.config.sft.lora_rank
@@ -52,6 +59,20 @@ def climb(experiment: Experiment, model: Model) -> Model:
             model = evaluate(experiment, f"{name}_sft", experiment.model(trained.path))
     assert summit is not None
     return summit
+
+
+def _harder(
+    experiment: Experiment, last: Sequence[Question], reason: str, goes_on: bool = True
+) -> list[Question]:
+    """The next pool, of one hop more than the `last`. There is none unless `climb.harder` asks."""
+    say(f"The pool has dried up. {reason}")
+    if not (goes_on and (count := experiment.config.climb.harder)):
+        return []
+    own = (len(question.hops) for question in last or experiment.data.splits.train)
+    if (hops := 1 + max(1, max(own) or experiment.config.synthesis.hops)) > MOST_HOPS:
+        return []
+    heading(f"Harder questions, of {hops} hops")
+    return harder_questions(experiment, hops, count, f"climb/hops_{hops}")
 
 
 def _harvest(
@@ -76,6 +97,9 @@ def _harvest(
 
 
 def main(experiment: Experiment) -> None:
+    if experiment.config.climb.harder:  # What it lacks must show before hours of RL.
+        experiment.run.wait((synthesis := Synthesis(experiment.config, experiment.pool)).prepare())
+        _ = synthesis.graph
     summit = climb(experiment, experiment.begin_training("rl"))
     with experiment.run.step("climb/model", summit.cache_key) as step:
         if not step.finished:

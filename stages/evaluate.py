@@ -10,6 +10,7 @@ from smartsearch._base import SmartSearchError, digest, say, show_table
 from smartsearch._base.answers import RULE_VERSION
 from smartsearch._base.files import locate
 from smartsearch._data.predictions import PREDICTION_COLUMNS, read_predictions
+from smartsearch._evaluation.answer_judge import set_f1
 from smartsearch._evaluation.gold import gold_passages, score_retrieval
 from smartsearch._evaluation.outcomes import AgentUnderTest, Outcome, answer_outcome, doubt_protocol
 from smartsearch._evaluation.summary import Conditions
@@ -67,7 +68,7 @@ def _score_models(experiment: Experiment, benchmarks: Sequence[Benchmark]) -> No
         beside: dict[str, AgentUnderTest]
         beside = {b: build.baseline(config, pool, agents[name], b) for b in config.eval.baselines}
         if config.harness.manages_context:  # It can add so much that both scores must be known.
-            without = replace(config.harness, discard_all=False, retries=0)
+            without = replace(config.harness, discard_all=False, notes=False, retries=0)
             beside["no_context_management"] = build.agent_under_test(config, pool, model, without)
         for benchmark in benchmarks:
             trajectories = (result.trajectory for result in benchmark.evaluate(name, agents[name]))
@@ -99,7 +100,8 @@ def _score_predictions(
     async def score(item: tuple[Question, str | None]) -> Outcome:
         question, answer = item
         correct = bool(answer) and await judge.is_correct(question, str(answer))
-        return answer_outcome(question, answer, correct)
+        outcome = answer_outcome(question, answer, correct)
+        return replace(outcome, set_f1=await set_f1(judge, question, answer))
 
     items = {question.id: (question, answers.get(question.id)) for question in benchmark.questions}
     inputs = (judge.cache_key, RULE_VERSION)

@@ -24,6 +24,7 @@ _STEPS: dict[str, dict[str, object]] = {
     "several_trajectories": {"samples": 1},
     "discard_all": {"discard_all": False},
     "retry": {"retries": 0},
+    "notes": {"notes": False},
 }
 
 
@@ -56,6 +57,11 @@ def main(experiment: Experiment) -> None:
     )
     columns = ["EM", "EM gained", "F1 gained", "pass@k", "calls", "tokens", "P50 seconds", "cost"]
     show_table(["", *columns], rows)
+    timed = ((label(name), board.entries()[name]) for name in names)
+    show_table(
+        ["", "round of the first gold passage", "right picks", "P50 seconds, by round"],
+        [(n, s.first_gold, s.picker, " ".join(f"{lap:.2f}" for lap in s.laps)) for n, s in timed],
+    )
 
 
 if __name__ == "__main__":

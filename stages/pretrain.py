@@ -1,17 +1,24 @@
 """Before stage 1 in `+exp=lab`: a small model learns to read, but not to search."""
 
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import cast
+
+from msgspec.structs import replace
 
 from judge import EvidenceJudge
 from judge._model import NO, YES, JudgePrompt
 from smartsearch import train
 from smartsearch._base import heading
-from smartsearch._lab.world import generate_world
+from smartsearch._lab.world import PREAMBLE, generate_world
 from smartsearch._lab.world_reading import VARYING_WORDS, readings
-from smartsearch.agent import Model, TokenSequence
+from smartsearch.agent import Model, TokenSequence, Tool
 from smartsearch.agent import _tags as tags
+from smartsearch.agent._harness.context import CARRIED, WRITE_NOTE, note
+from smartsearch.agent._harness.reading import Reader
 from smartsearch.records import Observation, Round, ToolCall, Turn
+from smartsearch.retrieval._document_store import DocumentStore
 from stages._config import PretrainConfig
 from stages._experiment import Experiment
 
@@ -44,6 +51,7 @@ def _build(experiment: Experiment, settings: PretrainConfig) -> Model:
     texts = [
         *islice(readings(settings.seed, settings.hops), _TOKENIZER_READINGS),
         *experiment.run.wait(_phrases(experiment.config.model.instructions, settings.hops)),
+        *(_tool_phrases(experiment.config.model.instructions) if settings.tools else ()),
     ]
     folder = save_small_model(
         experiment.run.folder / "base/untrained",
@@ -54,6 +62,22 @@ def _build(experiment: Experiment, settings: PretrainConfig) -> Model:
         tokenizer=train_tokenizer(texts, _MOST_TOKENS, f"</?[a-z]+>|{VARYING_WORDS}"),
     )
     return experiment.model(str(folder))
+
+
+def _tool_phrases(instructions: str) -> Iterator[str]:
+    reader = Reader(cast(DocumentStore, None), 0)
+    specs = {"open": Tool(reader.open).spec, "note": Tool(note).spec}
+    for page in generate_world(0, 100, 0, 2, 0, 0, long_pages=True).pages:
+        calls = (
+            ToolCall("open", {"document": page.id}),
+            ToolCall("note", {"text": f"The mentor is {page.title}."}),
+        )
+        for call in calls:
+            yield tags.write_turn(Turn("", (call,)), tools=[specs[call.name]])
+            yield f"system\n{instructions}{tags.describe_tools([specs[call.name]])}"
+        yield tags.write_results(Observation((page,), labels=(page.id,)))
+        yield tags.write_results(Observation((replace(page, text=PREAMBLE.strip()),)))
+        yield from (f"user\n{WRITE_NOTE.text}", f"?\n\n{CARRIED}The mentor is {page.title}.")
 
 
 async def _phrases(instructions: str, hops: int) -> list[str]:

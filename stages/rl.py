@@ -13,7 +13,7 @@ from smartsearch._base import heading, seeded_sample
 from smartsearch._base.hashing import key_of
 from smartsearch._runs.funnel import Funnel
 from smartsearch._runs.outages import OutageMeter
-from smartsearch.agent import Agent, Model
+from smartsearch.agent import Model
 from smartsearch.agent._policy import TokenPolicy
 from smartsearch.records import Graded, Question, Trajectory
 from stages import _build as build
@@ -34,7 +34,7 @@ def rollouts(config: Config, questions: Sequence[Question], policy: TokenPolicy)
     )
 
     greedy = replace(policy, temperature=0, response_tokens=config.eval.response_tokens)
-    examined = Agent(greedy, agent.tools, config.eval.max_searches)
+    examined = replace(build.agent(config, pool, greedy), max_searches=config.eval.max_searches)
 
     async def validate(question: Question) -> Graded:
         return await grader.grade(question, await examined.run(Trajectory.start(question, "valid")))
@@ -45,6 +45,7 @@ def rollouts(config: Config, questions: Sequence[Question], policy: TokenPolicy)
         validate=lambda question: outages.retry(partial(validate, question)),
         best_by="f1" if config.correctness == "f1" else "accuracy",
         load=pool.load,
+        curriculum=train.PassRateCurriculum() if config.rl.draws == "pass_rate" else None,
     )
 
 
@@ -53,10 +54,14 @@ def train_rl(experiment: Experiment, model: Model) -> Model:
     return score_and_export(experiment, "rl", reinforce(experiment, model, "rl"))
 
 
-def reinforce(experiment: Experiment, model: Model, stage: str) -> Model:
-    """Runs GRPO on the hard questions, in the folder `stage`."""
+def reinforce(
+    experiment: Experiment, model: Model, stage: str, questions: Sequence[Question] = ()
+) -> Model:
+    """Runs GRPO in the folder `stage`, on the hard ones of the run's questions or of these."""
     config, pool, settings = experiment.config, experiment.pool, experiment.config.rl
-    hard = _unsolved(experiment, model, stage)
+    hard = _unsolved(
+        experiment, model, stage, questions or experiment.training_questions(stage, None)
+    )
     valid = seeded_sample(experiment.data.splits.valid, settings.valid_questions, config.seed)
     rewriter = settings.branches and build.repair_key(config, pool)
     advantage = [key_of(build.own_advantage(config))] if settings.advantage else []
@@ -67,11 +72,13 @@ def reinforce(experiment: Experiment, model: Model, stage: str) -> Model:
     return experiment.model(trained.path)
 
 
-def _unsolved(experiment: Experiment, model: Model, stage: str) -> list[Question]:
+def _unsolved(
+    experiment: Experiment, model: Model, stage: str, candidates: Sequence[Question]
+) -> list[Question]:
     """The questions that the model fails in each of `rl.attempts` samples."""
     config, pool, settings = experiment.config, experiment.pool, experiment.config.rl
     if not settings.attempts:
-        return experiment.training_questions(stage, settings.questions)
+        return list(candidates[: settings.questions])
     agent = build.agent(config, pool, model.policy(config.agent, config.seed))
     grader = build.grader(config, pool)
 
@@ -82,7 +89,6 @@ def _unsolved(experiment: Experiment, model: Model, stage: str) -> list[Question
             attempts.append(Graded(trajectory, await grader.is_correct(question, trajectory), ()))
         return attempts
 
-    candidates = experiment.training_questions(stage, None)
     inputs = (model.cache_key, build.rollout_key(config, pool), settings.attempts)
     funnel, hard = Funnel(stage, "hard questions"), list[Question]()
     for number, first in enumerate(range(0, len(candidates), settings.wave)):

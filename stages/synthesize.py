@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from smartsearch._base import SmartSearchError, derive_seed, digest, heading, say
 from smartsearch._base.hashing import file_digest
@@ -41,7 +42,7 @@ def main(experiment: Experiment) -> None:
 
     funnel, kept = Funnel("synthesis", "candidates"), dict[str, Candidate]()
     try:
-        for candidate in _candidates(experiment, synthesis, seeds):
+        for candidate in _candidates(experiment, synthesis, seeds, "synthesis/candidates"):
             words = normalize_words(candidate.question.text) if candidate.question else ""
             if funnel.passes(candidate.fault or ("asked before" if words in kept else None)):
                 kept[words] = candidate
@@ -52,6 +53,35 @@ def main(experiment: Experiment) -> None:
         if kept:
             _write(experiment, synthesis, list(kept.values()))
     funnel.require_any("Give it more pages, fewer synthesis.hops, or a stronger writer.")
+
+
+def harder_questions(experiment: Experiment, hops: int, count: int, folder: str) -> list[Question]:
+    """Up to `count` to train on, for a climb. No page that a held-out question needs is used."""
+    config, splits = experiment.config, experiment.data.splits
+    config = replace(config, synthesis=replace(config.synthesis, hops=hops))
+    synthesis = Synthesis(config, experiment.pool)
+    held_out = {hop.passage_title for q in (*splits.valid, *splits.eval) for hop in q.hops}
+    titles = sorted(
+        synthesis.graph.entities.keys() - held_out, key=lambda t: digest(t, config.seed)
+    )
+    seeds = [title for title in titles if synthesis.writer.can_start(title, hops)]
+    funnel, kept = Funnel(folder, "harder questions"), dict[str, Question]()
+    tried = seeds[: config.synthesis.candidates]
+    for candidate in _candidates(experiment, synthesis, tried, f"{folder}/candidates"):
+        question = candidate.question
+        is_held = question and (
+            splits.holds_out(question) or any(h.passage_title in held_out for h in question.hops)
+        )
+        if (
+            funnel.passes(candidate.fault or ("on a held-out page" if is_held else None))
+            and question
+        ):
+            kept[normalize_words(question.text)] = question
+        if len(kept) == count:
+            break
+    funnel.report(experiment.run)
+    experiment.pool.unload()
+    return list(kept.values())
 
 
 def _find_seeds(experiment: Experiment, synthesis: Synthesis) -> list[str]:
@@ -71,9 +101,9 @@ def _find_seeds(experiment: Experiment, synthesis: Synthesis) -> list[str]:
 
 
 def _candidates(
-    experiment: Experiment, synthesis: Synthesis, seeds: Sequence[str]
+    experiment: Experiment, synthesis: Synthesis, seeds: Sequence[str], step: str
 ) -> Iterator[Candidate]:
-    settings, graph = experiment.config.synthesis, synthesis.graph
+    settings, graph = synthesis.settings, synthesis.graph
 
     async def attempt(page: str) -> Candidate:
         try:
@@ -88,7 +118,7 @@ def _candidates(
 
     for number, first in enumerate(range(0, len(seeds), settings.wave)):
         wave = {digest(page): page for page in seeds[first : first + settings.wave]}
-        name = f"synthesis/candidates/{number}"
+        name = f"{step}/{number}"
         yield from experiment.run.records(name, synthesis.cache_key, Candidate, wave, attempt)
 
 

@@ -7,7 +7,9 @@ review: false             # asks the model to take stock when it repeats itself
 dual: false               # also retrieves for the reasoning, and fuses the two lists
 samples: 1                # trajectories a question, among whose answers the model picks
 
-discard_all: false        # past half the context, starts again from the question
+# These two are by default as the agent is trained, by agent.context.
+discard_all: null         # past half the context, starts again from the question
+notes: null               # the same, but with a note that the model first writes
 retries: 0                # new attempts after one with no answer; 5 in Iris
 first_pass: false         # tries one search for the question before the loop
 

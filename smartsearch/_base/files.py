@@ -10,9 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TextIO
 
 from smartsearch._base.errors import SmartSearchError
+from smartsearch._base.hashing import digest
 
 MAX_ROW_CHARACTERS = 2**25
 _MAX_DOCUMENT_BYTES = 2**27
@@ -30,7 +32,9 @@ def is_on_hub(source: str) -> bool:
 
 
 def locate(source: str) -> Path:
-    """A local path, or `hf://datasets/<owner>/<name>/<file>`, which is downloaded."""
+    """A local path, or `hf://datasets/<owner>/<name>/<file>` or an address, fetched once."""
+    if source.startswith(("https://", "http://")):
+        return _fetch(source)
     if is_on_hub(source):
         return _download(source)
     path = Path(source).expanduser()
@@ -49,6 +53,28 @@ def _download(source: str) -> Path:
         raise SmartSearchError(
             f"{source}: cannot download it as {_HUB}<owner>/<name>/<file>: {error}"
         ) from error
+
+
+def _fetch(url: str) -> Path:
+    import httpx
+    from huggingface_hub import cached_assets_path
+
+    address = url.partition("?")[0]  # What follows may be a key.
+    path = cached_assets_path("smartsearch", digest(url)) / (Path(address).name or "data")
+    if not path.exists():
+        try:
+            with (
+                httpx.stream("GET", url, follow_redirects=True, timeout=60) as reply,
+                TemporaryDirectory(dir=path.parent) as work,
+            ):
+                if not reply.is_success:
+                    raise SmartSearchError(f"{address} answered {reply.status_code}")
+                with (draft := Path(work, "draft")).open("wb") as file:
+                    file.writelines(reply.iter_bytes())
+                draft.replace(path)
+        except (httpx.RequestError, httpx.InvalidURL) as error:
+            raise SmartSearchError(f"{address}: cannot download it: {error!r}") from error
+    return path
 
 
 @contextmanager

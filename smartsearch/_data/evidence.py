@@ -28,13 +28,16 @@ _CUES = {
 }
 
 
+def is_source(passage: Passage, hop: Hop) -> bool:
+    """Ids differ from corpus to corpus. Titles do not."""
+    if hop.passage_title is None:
+        return passage.id == hop.passage_id
+    return normalize_words(passage.title) == normalize_words(hop.passage_title)
+
+
 def shows(passage: Passage, hop: Hop) -> bool:
     """Whether this is the hop's passage, and what was displayed of it holds the hop's answer."""
-    if hop.passage_title is None:
-        is_source = passage.id == hop.passage_id
-    else:  # Ids differ from corpus to corpus. Titles do not.
-        is_source = normalize_words(passage.title) == normalize_words(hop.passage_title)
-    return is_source and mentions(passage.contents, hop.answer)
+    return is_source(passage, hop) and mentions(passage.contents, hop.answer)
 
 
 class Evidence:

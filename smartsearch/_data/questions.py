@@ -18,6 +18,7 @@ from smartsearch._base.files import reading
 from smartsearch._base.rows import read_rows
 from smartsearch._base.tables import DateCell, date_spellings
 from smartsearch._base.text import drop_half_characters
+from smartsearch._data import benchmarks
 from smartsearch._data.hops import hops_from_decomposition, hops_from_triples
 from smartsearch.records import Hop, Passage, Question
 from smartsearch.retrieval._markup import is_document
@@ -42,6 +43,7 @@ QUESTION_COLUMNS = Columns(
             "questions",
             "问题",
             "extra_info.question",
+            "problem",
         ),
         "answer": _ANSWER,
         "aliases": ("answer_aliases", "aug_answer", "aliases", "answer.aliases"),
@@ -78,10 +80,12 @@ def read_questions(path: Path, columns: Columns = QUESTION_COLUMNS) -> list[Ques
     for number, (where, row) in enumerate(read_rows(path, columns), start=1):
         with reading(where):
             fields = _flatten(row)
-            if _is_unanswerable(fields):
+            if _is_unanswerable(fields) or benchmarks.needs_an_image(fields):
                 continue
+            fields, marks = benchmarks.opened(fields)
             fields["answer"] = _gold(row, fields, columns, has_lists)
             question = _question(fields, columns, default_id=f"{path.stem}-{number}")
+            question = msgspec.structs.replace(question, **marks)
         if question.id in first_seen and {"qid", "source"} <= row.keys():
             # ASearcher joins several sets, and does not promise that their ids differ.
             question = msgspec.structs.replace(question, id=f"{question.id}-{number}")

@@ -24,6 +24,19 @@ def thought(question: Question, rounds: Sequence[Round], reasons: bool) -> str:
     return " ".join([*facts, (hop is None and _comparison(question)) or intent])
 
 
+def note_of(question: Question, rounds: Sequence[Round]) -> str:
+    """The facts that an open hop needs, and those that end a chain."""
+    hops, closed = question.hops, Evidence(question, rounds).closed
+    facts = []
+    for number in sorted(closed):
+        users = [n for n, hop in enumerate(hops) if number in hop.depends_on]
+        if not (users and closed.issuperset(users)):
+            value = " ".join([*(hops[n].qualifier for n in users[:1]), hops[number].answer])
+            whose = "" if users else f" of {Evidence(question, ()).subject(hops[number])}"
+            facts.append(f"The {hops[number].relation or 'fact'}{whose} is {value.strip()}.")
+    return " ".join(facts) or "Nothing is known."
+
+
 def _comparison(question: Question) -> str:
     """Where two chains of hops end in the same relation, each one's value, and how they compare."""
     hops, sides = question.hops, dict[str, list[Hop]]()

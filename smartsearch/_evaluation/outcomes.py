@@ -46,6 +46,10 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     retrieved: float | None = None
     opened: float | None = None
     pass_at_k: float | None = None
+    picker: float | None = None
+    first_gold: int | None = None
+    laps: tuple[float, ...] = ()
+    set_f1: float | None = None
 
 
 def answer_outcome(question: Question, answer: str | None, correct: bool | None = None) -> Outcome:
@@ -79,16 +83,22 @@ def search_outcome(question: Question, result: Examined, can_open: bool = False)
         blame=result.blame,
         calls=sum(len(each.exchanges) for each in (trajectory, *trajectory.others)),
         pass_at_k=None if result.any_correct is None else float(result.any_correct),
+        picker=float(correct) if result.any_correct else None,
+        laps=result.laps,
+        set_f1=result.set_f1,
     )
 
 
-def _gold_funnel(gold: Gold, trajectory: Trajectory) -> dict[str, float]:
-    """The shares of the gold passages that were retrieved, shown and opened."""
+def _gold_funnel(gold: Gold, trajectory: Trajectory) -> dict[str, float | None]:
+    """The shares of the gold passages that were retrieved, shown and opened, and from when."""
     exchanges = trajectory.exchanges
     shown = list(dict.fromkeys(map(gold.name_of, trajectory.shown)))
     retrieved = [gold.name_of(p) for _, reply in exchanges for p in reply.retrieved]
     read = (reply for call, reply in exchanges if call.name != SEARCH)
+    rounds = enumerate(trajectory.rounds, start=1)
+    with_gold = (n for n, r in rounds if any(gold.name_of(p) in gold.names for p in r.passages))
     return {
+        "first_gold": next(with_gold, None),
         "retrieved": recall(gold.names, [*shown, *retrieved]),
         "coverage": recall(gold.names, shown),
         "opened": recall(gold.names, [gold.name_of(p) for reply in read for p in reply.passages]),

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from statistics import fmean
+from itertools import zip_longest
+from statistics import fmean, median
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,9 @@ from smartsearch.records import Question
 
 _SHARES = (
     *("em", "f1", "accuracy", "efficiency", "perfect_rate", "partial_rate", "valid_format"),
-    *("retrieved", "coverage", "opened", "ndcg", "pass_at_k"),
+    *("retrieved", "coverage", "opened", "ndcg", "pass_at_k", "picker", "set_f1"),
 )
-_AMOUNTS = ("searches", "calls", "tokens", "cost")
+_AMOUNTS = ("searches", "calls", "tokens", "cost", "first_gold")
 _RATES = {"good_query_rate": ("good", "judged"), "repeat_rate": ("repeated", "searches")}
 _PERCENTILES = (50, 95, 99)
 
@@ -45,6 +46,7 @@ class Scores(Struct, frozen=True, omit_defaults=True):
     """Means over the questions that have the figure. The two query rates are over searches.
 
     `questions` is a hash of the questions, which tells whether two entries can be compared.
+    `laps` are the median seconds of the first round, the second, and so on.
     """
 
     n: int
@@ -66,6 +68,10 @@ class Scores(Struct, frozen=True, omit_defaults=True):
     retrieved: float | None = None
     opened: float | None = None
     pass_at_k: float | None = None
+    picker: float | None = None
+    first_gold: float | None = None
+    set_f1: float | None = None
+    laps: tuple[float, ...] = ()
     latency: dict[str, float] = {}
     stops: dict[str, int] = {}
     blame: dict[str, int] = {}
@@ -100,6 +106,7 @@ def summarise(outcomes: Sequence[Outcome], slice_by: Sequence[str] = ()) -> Scor
         **metrics,
         unjudged=unjudged,
         latency={f"p{p}": float(np.percentile(seconds, p)) for p in _PERCENTILES if seconds},
+        laps=tuple(median(filter(None, lap)) for lap in zip_longest(*known("laps"))),
         stops=dict(Counter(known("stop"))),
         blame=dict(Counter(map(str, known("blame")))),
         intervals={name: interval for name, interval in intervals.items() if interval},

@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from smartsearch._base import derive_seed
 from smartsearch._base.text import normalize_words
-from smartsearch._data.evidence import Evidence
-from smartsearch._data.reasoning import thought
-from smartsearch.records import Question, ToolCall, Trajectory, Turn
+from smartsearch._data.evidence import Evidence, is_source
+from smartsearch._data.reasoning import note_of, thought
+from smartsearch.agent._harness.context import WRITE_NOTE, note
+from smartsearch.records import Hop, Question, ToolCall, Trajectory, Turn
+from smartsearch.records._trajectory import SEARCH
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class ScriptedTeacher:
     At `fault_rate` it repeats its last query, or searches for a relation with no subject.
     One that `reasons` states each fact that it finds, and compares them. In `unskilled_rate` of its
     trajectories it cannot tell namesakes apart at all, even at a second try.
+
+    Given the tools, it reads a page whose extract falls short, and writes a note when it is asked.
     """
 
     questions: Mapping[str, Question]
@@ -31,7 +35,7 @@ class ScriptedTeacher:
     unskilled_rate: float = 0.0
 
     async def next_turn(self, trajectory: Trajectory) -> Turn:
-        question, rounds = self.questions[trajectory.question_id], trajectory.rounds
+        question, rounds = self.questions[trajectory.question_id], trajectory.remembered().rounds
         if random.Random(derive_seed(self.seed, trajectory.id)).random() < self.unskilled_rate:
             question = replace(
                 question, hops=tuple(replace(h, qualifier="") for h in question.hops)
@@ -40,7 +44,11 @@ class ScriptedTeacher:
         said = thought(question, rounds, self.reasons)
         if evidence.complete:
             return Turn(said, answer=question.answers[0])
+        if trajectory.steps[-1:] == (WRITE_NOTE,):
+            return Turn(said, (ToolCall(note.__name__, {"text": note_of(question, rounds)}),))
         hop, query = evidence.next_hop, evidence.next_query()
+        if hop and (reading := _reading(trajectory, hop)):
+            return Turn(said, (reading,))
         if hop is None or query is None:
             return Turn("I cannot find it.", answer="unknown")
 
@@ -52,3 +60,17 @@ class ScriptedTeacher:
         elif chance.random() < self.careless_rate and normalize_words(careless) not in tried:
             query = careless
         return Turn(said, (ToolCall.search(query),))
+
+
+def _reading(trajectory: Trajectory, hop: Hop) -> ToolCall | None:
+    """The call that reads the hop's page, if the last one was a search that found it."""
+    tools = {spec.name for spec in trajectory.tools}
+    for call, reply in trajectory.context.exchanges[-1:]:
+        for page in (
+            p.document for p in reply.passages if call.name == SEARCH and is_source(p, hop)
+        ):
+            if "scrape" in tools:
+                return ToolCall("scrape", {"url": page, "goal": hop.relation})
+            if "open" in tools:
+                return ToolCall("open", {"document": page})
+    return None

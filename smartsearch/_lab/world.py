@@ -6,6 +6,7 @@ Where a person has namesakes, a query that omits the profession often finds the 
 
 import itertools
 import random
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -20,6 +21,7 @@ QUESTIONS = {
     "birth year": "In what year was {person} born?",
     "instrument": "Which instrument does {person} play?",
 }
+PREAMBLE = "This page tells of one life, from its start to this day. "
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,16 @@ def generate_world(
     namesakes: int,
     most_hops: int | None = None,
     disputed_share: float = 0.0,
+    planted_share: float = 0.0,
+    long_pages: bool = False,
 ) -> World:
     """`namesake_share` of the questions ask about a person who has `namesakes` namesakes.
 
     For `disputed_share` of them the last page gives two values, and nothing says which is right.
+    For `planted_share` of those with no namesakes, a copy of it outranks it for the bare name.
     """
-    builder, lots = _Builder(random.Random(seed)), random.Random(f"{seed}/kinds")
+    builder, lots = _Builder(random.Random(seed), long_pages), random.Random(f"{seed}/kinds")
+    plots = random.Random(f"{seed}/planted")
     # The evaluation split comes first, so that it stays the same whatever the training size.
     for name, split, size in (
         ("eval", builder.world.eval, held_out),
@@ -64,12 +70,15 @@ def generate_world(
             length = lots.randint(hops, max(hops, most_hops or hops))
             kind = (length, namesakes if shared else 0, lots.random() < disputed_share)
             split.append(builder.add_question(f"{name}-{number}", *kind))
+            if plots.random() < planted_share and not shared:
+                builder.plant_copy()
     return builder.world
 
 
 class _Builder:
-    def __init__(self, chance: random.Random) -> None:
+    def __init__(self, chance: random.Random, long_pages: bool) -> None:
         self.world = World()
+        self._long_pages = long_pages
         self._chance = chance
         self._names = self._unique(words.FIRST_NAMES, words.LAST_NAMES, "names")
         self._titles = self._unique(words.TITLE_ADJECTIVES, words.TITLE_NOUNS, "titles")
@@ -84,9 +93,17 @@ class _Builder:
     def _add_page(
         self, title: str, kind: str, text: str, facts: dict[str, str], links: dict[str, str]
     ) -> None:
-        self.world.pages.append(Passage(f"p{len(self.world.pages)}", title, text))
+        # A small model can copy a title, and not a number.
+        name = title if self._long_pages else f"p{len(self.world.pages)}"
+        self.world.pages.append(Passage(name, title, text))
         stated = (*facts.items(), *links.items())
         self.world.linked_pages.append(Page(title, text, tuple(links.values()), stated, kind=kind))
+
+    def plant_copy(self) -> None:
+        """Of the last page. It is as right, so only its source tells against it."""
+        page = self.world.pages[-1]
+        text = re.sub(rf"\bThe {self.world.linked_pages[-1].kind} ", "", page.text)
+        self.world.pages.append(Passage(f"{page.id} copy", page.title, text, source="gossip"))
 
     def _draw_facts(self) -> dict[str, str]:
         pick = self._chance.choice
@@ -110,6 +127,7 @@ class _Builder:
             facts[disputed] = self._chance.choice((facts[disputed], rival))
         if mentor:
             text += f" The {mentor.profession} {mentor.name} was their mentor."
+        text = PREAMBLE * self._long_pages + text
         links = {"mentor": mentor.title} if mentor else {}
         self._add_page(person.title, person.profession, text, facts, links)
         return facts

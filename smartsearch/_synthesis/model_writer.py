@@ -1,32 +1,43 @@
-"""Has a model distil an entity graph from a subgraph, write a question on it, and hide the names.
+"""Has a model word a path of links, one sentence at a time, so that a small one can do it.
 
-The model words things. Code chooses the path, and finds the passage that each relation cites.
+Code chooses the path and the sentence behind each link, checks each phrase against its sentence,
+and puts the question together.
 """
 
 import random
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import islice
 
 from smartsearch._base import UnreadableError, derive_seed
-from smartsearch._base.text import LETTER, bare_title, mentions, normalize_words, one_line
+from smartsearch._base.text import (
+    LETTER,
+    UNSPACED,
+    normalize_words,
+    one_line,
+    sentences,
+    written_words,
+)
 from smartsearch._synthesis import prompts
-from smartsearch._synthesis.chains import Chain, Draft, RejectedError, require_sound
+from smartsearch._synthesis.chains import Chain, Draft, RejectedError, leaks, require_sound
 from smartsearch._synthesis.graph import Fact, Graph, paths
 from smartsearch.llm import CachedChat
-from smartsearch.llm._chat import ChatRequest, Messages, Reply
+from smartsearch.llm._chat import ChatRequest, Reply
 
-Answer = TypeVar("Answer")
-PageFacts = dict[str, list[Fact]]
-_FACT_LINE = re.compile(r"^[\W\d]*(\w[^|\n]{0,60})\|([^|\n]{1,120})\|?$", re.MULTILINE)
-_QUESTION = re.compile(r"^.*[?\uff1f]", re.MULTILINE)
-_MOST_CLUES = 3
+_PATHS_TRIED = 3
+_LONGEST_SENTENCE = 60
+_LEAST_SUPPORT, _STEM = 0.7, 5
+_UNKNOWNS = "XYZWVUTSRQP"
+_PRONOUN = re.compile(r"(?:It|Its|He|His|She|Her)\b")
+_ENDED = re.compile(r"[.\u3002]\W*$")
+_ENGLISH, _CHINESE = ("{} is {}.", "What is {}?"), ("{}是{}。", "{}是什么\uff1f")
 
 
 @dataclass(frozen=True)
 class ModelWriter:
-    """A subgraph has up to `pages` pages: a path from the seed, and pages that it links to."""
+    """The entity graph is the path's sentences, among what other pages say: `pages` in all."""
 
     graph: Graph
     chat: CachedChat
@@ -38,128 +49,119 @@ class ModelWriter:
         return any(paths(seed, hops - 1, lambda title: self.graph.entities[title].links))
 
     async def write(self, seed: str, hops: int) -> Draft:
-        subgraph = self._grow(seed, hops)
-        chain, facts = await self._read_to_a_chain(seed, hops, subgraph)
-        draft = await self._word(chain, facts)
-        # Most candidates fail by here, and the other pages matter only to one that has not.
-        require_sound(draft, self.graph, hops)
-        for title in subgraph:
-            if title not in facts:
-                facts[title] = await self._distil(title, subgraph)
-        return replace(draft, entity_graph=tuple(f for page in facts.values() for f in page))
+        fault = RejectedError("with no path whose links stand in plain sentences")
+        for links in islice(paths(seed, hops - 1, self._best_last), _PATHS_TRIED):
+            try:
+                return await self._word(links)
+            except RejectedError as rejection:
+                fault = rejection
+        raise fault
 
-    async def _read_to_a_chain(
-        self, seed: str, hops: int, subgraph: PageFacts
-    ) -> tuple[Chain, PageFacts]:
-        """Follows the links that the model confirms, and reads no page more than it must."""
-        facts, reached = PageFacts(), [seed]
-        while reached:
-            if (title := reached.pop()) not in facts:
-                facts[title] = await self._distil(title, subgraph)
-                if chain := self._choose_chain(seed, hops, facts):
-                    return chain, facts
-                reached += (fact.value for fact in reversed(facts[title]) if fact.is_link)
-        raise RejectedError("whose entity graph has no long enough path that passages state")
+    def _best_last(self, title: str) -> list[Fact]:
+        """A sentence about the subject itself, early on its page, says what sets it apart."""
+        links = self.graph.entities[title].links
+        shuffled = random.Random(derive_seed(self.seed, title)).sample(links, len(links))
+        stated = [link for link in shuffled if self._stating(link) and self._lead(link.value)]
 
-    async def _word(self, chain: Chain, facts: PageFacts) -> Draft:
-        text = await self._ask(prompts.to_ask(chain), _read_question)
-        anchor = chain.titles[-1]
-        if not any(mentions(text, name) for name in self.graph.names(anchor)):
-            raise RejectedError("that do not start from their path")
-        for title in chain.titles[1:]:
-            if (name := self._pattern(title)).search(text):
-                known = chain.clues if title == anchor else facts[title]
-                description = await self._ask(prompts.to_describe(title, known), _read_phrase)
-                text = _join_by(description, name.split(text))
-        if not any(mentions(text, clue.value) for clue in chain.clues):
-            raise RejectedError("whose description holds none of its facts")
-        used = tuple(clue for clue in chain.clues if mentions(text, clue.value))
-        return Draft(text, Chain(chain.links, used), chain.facts)
+        def merit(link: Fact) -> tuple[bool, int]:
+            place = int(link.passage.id.rpartition("#")[2])
+            return self._is_about(title, self._stating(link)), -place
 
-    def _grow(self, seed: str, hops: int) -> PageFacts:
-        """Each page of the subgraph, with the links along which it grew from there."""
-        chance = random.Random(derive_seed(self.seed, seed))
+        return sorted(stated, key=merit)
 
-        def shuffled(title: str) -> list[Fact]:
-            links = self.graph.entities[title].links
-            return chance.sample(links, len(links))
+    def _stating(self, link: Fact) -> str:
+        name = self._pattern(link.value)
+        found = [s for s in _prose(link.passage.text) if name.search(s)]
+        return max(found, key=lambda sentence: self._is_about(link.subject, sentence), default="")
 
-        path = next(paths(seed, hops - 1, shuffled), None)
-        if path is None:
-            raise RejectedError("whose links lead to no long enough path")
-        subgraph = {link.subject: [link] for link in path} | {path[-1].value: list[Fact]()}
-        beside = [link for step in path for link in shuffled(step.subject)]
-        for link in chance.sample(beside, len(beside)):
-            if len(subgraph) < self.pages and link.value not in subgraph:
-                subgraph[link.subject].append(link)
-                subgraph[link.value] = []
-        return subgraph
+    def _lead(self, title: str) -> str:
+        """The first sentence that is about the page's subject."""
+        text = self.graph.entities[title].lead.text
+        return next((s for s in _prose(text) if self._is_about(title, s)), "")
 
-    async def _distil(self, title: str, subgraph: PageFacts) -> list[Fact]:
-        """The relations that the model reads from one page, less those that it does not state."""
-        links = subgraph[title]
-        passages = list(dict.fromkeys(link.passage for link in links))
-        passages = passages or [self.graph.entities[title].lead]
-        asked = prompts.to_distil(title, passages, [link.value for link in links])
-        linked = {normalize_words(n): x.value for x in links for n in self.graph.names(x.value)}
-        cite = self.graph.citer(title, passages)
-        facts = (
-            cite(relation, value, linked.get(normalize_words(bare_title(value))))
-            for relation, value in await self._ask(asked, _read_facts)
-            if normalize_words(relation) != normalize_words(value)  # That would state nothing.
-        )
-        return list(dict.fromkeys(filter(None, facts)))
+    def _is_about(self, title: str, sentence: str) -> bool:
+        return bool(_PRONOUN.match(sentence)) or leaks(sentence, self.graph.names(title))
 
-    def _choose_chain(self, seed: str, hops: int, facts: PageFacts) -> Chain | None:
-        def to_read_pages(title: str) -> Iterator[Fact]:
-            return (fact for fact in facts[title] if fact.is_link and fact.value in facts)
+    async def _word(self, links: tuple[Fact, ...]) -> Draft:
+        titles = Chain(links, ()).titles
+        phrases, worded = list[str](), list[Fact]()
+        for number, link in enumerate(links):
+            name, unknown = self._pattern(link.value), _UNKNOWNS[len(links) - 1 - number]
+            written = next(name.finditer(sentence := self._stating(link)))["name"]
+            phrase = await self._describe(link.subject, sentence, written)
+            if not name.search(phrase):
+                raise RejectedError("with a description that leaves out its link")
+            phrases.append(name.sub(unknown, phrase))
+            relation = one_line(name.sub("", phrase)).removeprefix("the ")
+            worded.append(Fact(link.subject, relation, link.value, True, link.passage))
+        anchor, lead = self.graph.entities[titles[-1]], self._lead(titles[-1])
+        phrases.append(await self._describe(anchor.title, lead))
+        clue = Fact(anchor.title, "", _shared(phrases[-1], lead), False, anchor.lead)
 
-        for links in paths(seed, hops - 1, to_read_pages):
-            if clues := list(self._clues(Chain(links, ()).titles, facts[links[-1].value])):
-                return Chain(links, tuple(clues[:_MOST_CLUES]))
-        return None
+        defines, asks = _CHINESE if re.search(f"[{UNSPACED}]", phrases[0]) else _ENGLISH
+        given = map(defines.format, _UNKNOWNS, reversed(phrases[1:]))
+        text = " ".join([*given, asks.format(phrases[0])])
+        draft = Draft(text, Chain(tuple(worded), (clue,)), tuple(self._entity_graph(links)))
+        require_sound(draft, self.graph, len(titles))
+        return draft
 
-    def _clues(self, titles: Sequence[str], facts: Iterable[Fact]) -> Iterator[Fact]:
-        for fact in facts:
-            if not fact.is_link and not any(self._pattern(t).search(fact.value) for t in titles):
-                yield fact
+    async def _describe(self, title: str, sentence: str, keeping: str = "") -> str:
+        request = ChatRequest(prompts.to_describe(title, sentence, keeping), self.reply_tokens)
+        try:
+            phrase = await self.chat.ask(request, _read_phrase)
+        except UnreadableError as error:
+            raise RejectedError("with a malformed reply from the writer") from error
+        if leaks(phrase, self.graph.names(title)):
+            raise RejectedError("with a description that names its subject")
+        said, known = _stems(phrase), _stems(f"{sentence} {self._lead(title)}")
+        # Its first noun is the model's own, as "the physicist" is.
+        if not said & known or len(said & known) < _LEAST_SUPPORT * (len(said) - 1):
+            raise RejectedError("with a description that its sentence does not bear out")
+        return phrase
+
+    def _entity_graph(self, links: Sequence[Fact]) -> Iterator[Fact]:
+        """In the pages' own words, so that a question which strays from them is not solved."""
+        titles = Chain(tuple(links), ()).titles
+        yield from (Fact(x.subject, "", self._stating(x), False, x.passage) for x in links)
+        near = (link.value for title in titles for link in self.graph.entities[title].links)
+        others = (title for title in dict.fromkeys(near) if title not in titles)
+        beside = islice(filter(self._lead, others), max(0, self.pages - len(titles)))
+        for title in (titles[-1], *beside):
+            yield Fact(title, "", self._lead(title), False, self.graph.entities[title].lead)
 
     def _pattern(self, title: str) -> re.Pattern[str]:
         names = sorted([title, *self.graph.names(title)], key=len, reverse=True)
         either, edge = "|".join(map(re.escape, names)), f"(?:(?<!{LETTER})|(?!{LETTER}))"
-        return re.compile(f"{edge}(?:the )?(?:{either}){edge}", re.IGNORECASE)
-
-    async def _ask(self, messages: Messages, read: Callable[[Reply], Answer]) -> Answer:
-        try:
-            return await self.chat.ask(ChatRequest(messages, self.reply_tokens), read)
-        except UnreadableError as error:
-            raise RejectedError("with a malformed reply from the writer") from error
+        return re.compile(f"{edge}(?:the )?(?P<name>{either}){edge}", re.IGNORECASE)
 
 
-def _join_by(description: str, pieces: Sequence[str]) -> str:
-    """After "the poet", the description "the poet from Elmford" does not repeat its noun."""
-    noun, _, rest = re.sub(r"^(?:the|an?) ", "", description).partition(" ")
-    has_noun = re.compile(rf"\b{re.escape(noun)} $", re.IGNORECASE).search
-    leading = (piece + (rest if rest and has_noun(piece) else description) for piece in pieces[:-1])
-    return "".join(leading) + pieces[-1]
+def _prose(text: str) -> Iterator[str]:
+    """Without the tables, captions and lists that a page's text may have kept."""
+    for sentence in map(one_line, sentences(text)):
+        words = list(written_words(sentence))
+        unusual = sum(word[0].isupper() or not word[0].isalpha() for word in words)
+        if (
+            _ENDED.search(sentence)
+            and len(words) <= _LONGEST_SENTENCE
+            and unusual <= len(words) * 0.6
+        ):
+            yield sentence
 
 
-def _read_facts(reply: Reply) -> list[tuple[str, str]]:
-    whole = reply.text.rpartition("\n")[0] if reply.truncated else reply.text
-    lines = _FACT_LINE.findall(whole)
-    if not lines:
-        raise UnreadableError("no line is of the form `relation | value`")
-    return [(one_line(relation), one_line(value).strip(" .*")) for relation, value in lines]
+def _stems(text: str) -> set[str]:
+    words = normalize_words(text).split()
+    return {word[:_STEM] for word in words if len(word) > 3 or not word.isascii()} - {"that"}
 
 
-def _read_question(reply: Reply) -> str:
-    if not (asked := _QUESTION.search(reply.text)):
-        raise UnreadableError("the reply asks nothing")
-    return one_line(asked[0].removeprefix("Question:")).lstrip('"*')
+def _shared(phrase: str, sentence: str) -> str:
+    """The longest run of the sentence's words that the phrase has too: what a solver searches."""
+    ours, theirs = (normalize_words(text).split() for text in (phrase, sentence))
+    start, _, size = SequenceMatcher(None, ours, theirs, autojunk=False).find_longest_match()
+    return " ".join(ours[start : start + size])
 
 
 def _read_phrase(reply: Reply) -> str:
-    phrase = one_line(reply.text).removeprefix("Description:").strip(' ."*')
+    phrase = one_line(reply.text).removeprefix("Description:").strip(' .\u3002"*')
     if not phrase or reply.truncated:
         raise UnreadableError("the description is empty or cut short")
     return re.sub(r"^(?:The|An?) ", lambda article: article[0].lower(), phrase)

@@ -79,14 +79,13 @@ class ChatPolicy:
 
     def _messages(self, trajectory: Trajectory) -> Iterator[dict[str, Any]]:
         tagged = () if self.native_tools else trajectory.tools
-        can_open = any(spec.name in ("open", "scrape") for spec in trajectory.tools)
         yield {"role": "system", "content": self.instructions + tags.describe_tools(tagged)}
         yield {"role": "user", "content": tags.escape_tags(trajectory.question)}
         for position, step in enumerate(trajectory.context.steps):
             if isinstance(step, Note):
                 yield {"role": "user", "content": step.text}
             elif isinstance(step, Turn) and self.native_tools and _called_natively(step):
-                yield from self._tool_messages(step, position, can_open)
+                yield from self._tool_messages(step, position)
             elif isinstance(step, Turn):
                 text = step.answer or step.thought or "..."  # Servers refuse an empty message.
                 content = text if self.native_tools else tags.write_turn(step, tools=tagged)
@@ -96,13 +95,13 @@ class ChatPolicy:
                 ):
                     yield {"role": "user", "content": results}
 
-    def _tool_messages(self, turn: Turn, position: int, can_open: bool) -> Iterator[dict[str, Any]]:
+    def _tool_messages(self, turn: Turn, position: int) -> Iterator[dict[str, Any]]:
         message = said(turn, position)
         for written, call in zip(message["tool_calls"], turn.calls, strict=True):
             written |= call.echo
         thought = "" if turn.thought in turn.echo.values() else turn.thought
         yield message | {"content": thought} | turn.echo
-        yield from replies(turn, position, can_open)
+        yield from replies(turn, position)
 
     def _read(self, reply: Reply, tools: tags.Tools) -> Turn:
         """Any readable action is well formed, because it is written anew for the student."""

@@ -28,12 +28,10 @@ def said(turn: Turn, position: int, as_objects: bool = False) -> Message:
     return {"role": "assistant", "content": turn.thought, "tool_calls": calls}
 
 
-def replies(turn: Turn, position: int, can_open: bool = False) -> list[Message]:
-    """An agent that `can_open` documents is told their names."""
+def replies(turn: Turn, position: int) -> list[Message]:
     messages = []
     for call_id, observation in zip(_call_ids(turn, position), turn.observations, strict=False):
-        shown = (f"[{p.document}] " * can_open + p.contents for p in observation.passages)
-        parts = filter(None, [*shown, observation.message])
+        parts = filter(None, [*observation.texts, observation.message])
         content = tags.escape_tags("\n\n".join(parts)) or "Nothing was found."
         messages.append({"role": "tool", "tool_call_id": call_id, "content": content})
     return messages

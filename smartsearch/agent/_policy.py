@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import takewhile
 from statistics import fmean
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec.structs import replace
 
@@ -27,6 +27,8 @@ class Limits(Settings, frozen=True):
     response_tokens: Count = 8192
     turn_tokens: Count = 2048
     temperature: Positive = 1.0
+    reads: tuple[Literal["open", "find", "scrape"], ...] = ()
+    context: Literal["keep", "discard_all", "notes"] = "keep"
 
 
 class Policy(Protocol):

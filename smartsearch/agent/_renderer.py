@@ -284,5 +284,6 @@ class TagRenderer(ProtocolRenderer):
             replace(p, title=self.tokenizer.escape(p.title), text=self.tokenizer.escape(p.text))
             for p in observation.passages
         )
-        plain = Observation(passages, self.tokenizer.escape(observation.message))
+        labels = tuple(map(self.tokenizer.escape, observation.labels))
+        plain = Observation(passages, self.tokenizer.escape(observation.message), labels=labels)
         return tags.write_results(plain, self.spec.name, tools)

@@ -143,7 +143,7 @@ def write_results(
     observation: Observation, protocol: ProtocolName = "smartsearch", tools: Tools = ()
 ) -> str:
     message = [escape_tags(observation.message, tools)] if observation.message else []
-    contents = [escape_tags(passage.contents, tools) for passage in observation.passages]
+    contents = [escape_tags(text, tools) for text in observation.texts]
     if protocol == "search_r1":
         parted = (text.partition("\n") for text in contents)
         documents = (

@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,7 @@ from smartsearch.retrieval import Hit, Retriever
 from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS
 
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
+_LABEL = 200  # Characters of a source or an author.
 _NAME = re.compile(r"(?!(?:think|result|information|answer)$)[a-zA-Z_][a-zA-Z0-9_-]*")
 
 
@@ -83,6 +84,7 @@ class SearchTool(Tool):
     """Asks a retriever, and decides how much of each passage is shown.
 
     A passage is cut after `passage_words`. With `extracts`, half of them are where the query fits.
+    Its label `shows` any of its document's name, its source, its date and its author.
     """
 
     retriever: Retriever
@@ -90,11 +92,21 @@ class SearchTool(Tool):
     passage_words: int | None = None
     refusals: OutageMeter = dataclasses.field(default_factory=lambda: OutageMeter("the retriever"))
     extracts: bool = False
+    shows: Sequence[str] = ()
     spec = SEARCH_SPEC
 
     async def __call__(self, call: ToolCall, context: Trajectory | None = None) -> Observation:
         hits = await self.hits(query := call.arguments["query"], self.top_k)
-        return Observation(tuple(self.cut(hit.passage, query) for hit in hits))
+        passages = tuple(self.cut(hit.passage, query) for hit in hits)
+        return Observation(passages, labels=self.labels(passages))
+
+    def labels(self, passages: Sequence[Passage]) -> tuple[str, ...]:
+        def label(passage: Passage) -> str:
+            known = ((name, one_line(getattr(passage, name))) for name in self.shows)
+            parts = (v if n == "document" else f"{n}: {v[:_LABEL]}" for n, v in known if v)
+            return " | ".join(parts)
+
+        return tuple(map(label, passages)) if self.shows else ()
 
     def cut(self, passage: Passage, query: str) -> Passage:
         if self.extracts and self.passage_words:

@@ -1,13 +1,15 @@
 """Questions, with the gold data that only teachers, judges and metrics may see."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 
 class Passage(Struct, frozen=True, omit_defaults=True):
     """`unquoted` lets `contents` give back a corpus's row exactly, as other trainers expect it.
 
-    A passage that was cut from a document has an id such as `notes.md#3`. One from a log may have
-    the `source` and the `date` that the log gives.
+    A passage that was cut from a document has an id such as `notes.md#3`. It has the `source`,
+    `date` and `author` that its corpus or its log gives.
     """
 
     id: str
@@ -16,6 +18,7 @@ class Passage(Struct, frozen=True, omit_defaults=True):
     unquoted: bool = False
     source: str = ""
     date: str = ""
+    author: str = ""
 
     @classmethod
     def from_contents(cls, passage_id: str, contents: str) -> "Passage":
@@ -56,7 +59,10 @@ class Hop(Struct, frozen=True, omit_defaults=True):
 
 
 class Question(Struct, frozen=True, omit_defaults=True):
-    """`fields` are the row's other short values, by which scores can be sliced."""
+    """`fields` are the row's other short values, by which scores can be sliced.
+
+    A benchmark may have its own `grading`, and ask that a `sealed` question is never published.
+    """
 
     id: str
     text: str
@@ -67,3 +73,5 @@ class Question(Struct, frozen=True, omit_defaults=True):
     gold_titles: tuple[str, ...] = ()
     fields: tuple[tuple[str, str], ...] = ()
     gold_documents: tuple[str, ...] = ()
+    grading: Literal["", "margin", "set"] = ""
+    sealed: bool = False

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from itertools import chain, repeat
 from typing import Any
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from smartsearch.records._question import Passage, Question
 
 SEARCH = "search"
+READING = ("open", "find", "scrape")
 
 
 class Author(StrEnum):
@@ -69,8 +71,8 @@ SEARCH_SPEC = ToolSpec(
 class Observation(Struct, frozen=True, omit_defaults=True, weakref=True):
     """A tool's reply. The passages are as the policy saw them, so they may be cut short.
 
-    Only the harness fills in the rest. `retrieved` names all that a search found, shown or not. A
-    call that was `refused` did not run, and `message` tells the policy why.
+    `labels` stand before them. `retrieved` names all that a search found, shown or not. A call
+    that was `refused` did not run, and `message` tells the policy why.
     """
 
     passages: tuple[Passage, ...] = ()
@@ -78,6 +80,12 @@ class Observation(Struct, frozen=True, omit_defaults=True, weakref=True):
     refused: bool = False
     repeated: bool = False
     retrieved: tuple[Passage, ...] = ()
+    labels: tuple[str, ...] = ()
+
+    @property
+    def texts(self) -> list[str]:
+        labelled = zip(self.passages, chain(self.labels, repeat("")), strict=False)
+        return [f"[{label}] " * bool(label) + passage.contents for passage, label in labelled]
 
 
 class Tokens(Struct, frozen=True):
@@ -125,9 +133,13 @@ class Note(Struct, frozen=True, omit_defaults=True, tag="note"):
 
 
 class ContextReset(Struct, frozen=True, omit_defaults=True, tag="reset"):
-    """From here on the policy sees the question and the later steps alone."""
+    """From here on the policy sees the question and the later steps alone.
+
+    One that `carries` is followed by the policy's own note.
+    """
 
     is_retry: bool = False
+    carries: bool = False
 
 
 Step = Turn | Note | ContextReset
@@ -140,6 +152,11 @@ class Round(Struct, frozen=True):
     thought: str
     query: str
     passages: tuple[Passage, ...]
+
+    def with_read(self, reply: Observation) -> "Round":
+        found = {passage.document for passage in self.passages}
+        read = (p for p in reply.passages if p.id in found and p not in self.passages)
+        return replace(self, passages=(*self.passages, *read))
 
 
 class Trajectory(Struct, frozen=True, omit_defaults=True):
@@ -186,6 +203,18 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
         resets = [n for n, step in enumerate(self.steps) if isinstance(step, ContextReset)]
         return replace(self, steps=self.steps[resets[-1] + 1 :]) if resets else self
 
+    def forgotten(self, step: int) -> int:
+        """How many steps the policy has lost by that one, with no note of them."""
+        steps = enumerate(self.steps[:step], start=1)
+        return max(
+            (n for n, s in steps if isinstance(s, ContextReset) and not s.carries), default=0
+        )
+
+    def remembered(self, step: int | None = None) -> "Trajectory":
+        """Without those steps. By default it is as of its end."""
+        lost = self.forgotten(len(self.steps) if step is None else step)
+        return replace(self, steps=self.steps[lost:])
+
     @property
     def closing(self) -> Stop | None:
         """Why the policy has been asked for its answer, if it has."""
@@ -204,13 +233,20 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
 
     @property
     def rounds(self) -> list[Round]:
-        return [
-            Round(position, step.thought, call.arguments["query"], observation.passages)
-            for position, step in enumerate(self.steps)
-            if isinstance(step, Turn)
-            for call, observation in zip(step.calls, step.observations, strict=False)
-            if call.name == SEARCH and not observation.refused
-        ]
+        """What is read of a search's documents, up to the next search, counts as found by it."""
+        rounds: list[Round] = []
+        for position, step in enumerate(self.steps):
+            if not isinstance(step, Turn):
+                continue
+            for call, reply in zip(step.calls, step.observations, strict=False):
+                if call.name == SEARCH and not reply.refused:
+                    query = call.arguments["query"]
+                    rounds.append(Round(position, step.thought, query, reply.passages))
+                elif call.name in READING:
+                    rounds = [
+                        r.with_read(reply) if r.step == rounds[-1].step else r for r in rounds
+                    ]
+        return rounds
 
     @property
     def sampled_tokens(self) -> int:

@@ -81,10 +81,12 @@ class Graded(Struct, frozen=True):
         return found
 
     def is_good_at(self, step: int) -> bool:
-        """Whether that turn made only good searches, or gave the right answer."""
+        """Whether that turn made only good searches, or did its part for a right answer."""
         if verdicts := self.verdicts_by_step.get(step):
             return all(verdict.good for verdict in verdicts)
-        return self.correct and step == len(self.trajectory.steps) - 1
+        turn = self.trajectory.steps[step]
+        is_sound = isinstance(turn, Turn) and not any(o.refused for o in turn.observations)
+        return self.correct and is_sound
 
 
 class Blame(StrEnum):
@@ -96,13 +98,17 @@ class Blame(StrEnum):
     READING = "reading"  # All the evidence was shown.
 
 
-class Answered(Struct, frozen=True):
-    """A trajectory on a held-out question, with what it took, before any judge has seen it."""
+class Answered(Struct, frozen=True, omit_defaults=True):
+    """A trajectory on a held-out question, with what it took, before any judge has seen it.
+
+    `laps` are the seconds of each turn, with its calls.
+    """
 
     trajectory: Trajectory
     tokens: int
     seconds: float
     cost: float
+    laps: tuple[float, ...] = ()
 
 
 class Examined(Graded, frozen=True):
@@ -116,6 +122,9 @@ class Examined(Graded, frozen=True):
     cost: float = 0.0
     blame: Blame | None = None
     any_correct: bool | None = None
+    laps: tuple[float, ...] = ()
+    set_f1: float | None = None
+    sealed: bool = False
 
 
 class Discard(StrEnum):
@@ -163,15 +172,16 @@ Advantages = Sequence[Sequence[float | None]]
 
 
 class Reward(Struct, frozen=True):
-    """A reward in its parts. `process` is what remains of the rounds' credit after the bounds."""
+    """A reward in its parts. `process` and `aims` are what remains of each after the bounds."""
 
     outcome: float
     process: float
     format: float
+    aims: float = 0.0
 
     @property
     def total(self) -> float:
-        return self.outcome + self.process + self.format
+        return self.outcome + self.process + self.format + self.aims
 
 
 class Group(Struct, frozen=True):

@@ -17,7 +17,7 @@ from smartsearch._base.rows import read_rows
 from smartsearch._runs.cache import Store
 from smartsearch.records import Passage
 from smartsearch.retrieval import _markup as markup
-from smartsearch.retrieval._documents import VERSION, cut_document, cut_row
+from smartsearch.retrieval._documents import VERSION, cut_document, cut_row, with_provenance
 
 PASSAGE_COLUMNS = Columns(
     {
@@ -148,5 +148,7 @@ def _passage(row: Row, number: int, has_text_column: bool) -> Passage:
         )
     passage_id = str(row.get("id", number))
     if row.get("contents") == text:
-        return Passage.from_contents(passage_id, text)
-    return Passage(passage_id, str(row.get("title") or ""), row.get("text", ""))
+        return with_provenance(Passage.from_contents(passage_id, text), row)
+    return with_provenance(
+        Passage(passage_id, str(row.get("title") or ""), row.get("text", "")), row
+    )

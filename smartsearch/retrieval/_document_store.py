@@ -1,13 +1,15 @@
 """Whole documents by their names, put together from an index's passages."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 import xxhash
+from msgspec.structs import replace
 
 from smartsearch._base import progress
 from smartsearch._base.errors import ToolError
@@ -25,6 +27,14 @@ UNKNOWN = "There is no such document. Use a name that stands in brackets before 
 class DocumentStore(Protocol):
     async def read(self, name: str) -> Passage:
         """The whole document, or `ToolError`."""
+
+
+class LazyDocuments:
+    def __init__(self, open_store: Callable[[], DocumentStore]) -> None:
+        self._store = cache(open_store)
+
+    async def read(self, name: str) -> Passage:
+        return await self._store().read(name)
 
 
 def write_names(folder: Path, store: PassageStore) -> None:
@@ -59,7 +69,7 @@ class IndexedDocuments:
         passages = [*reversed(list(self._kin(row, -1))), self._store[row], *self._kin(row, 1)]
         if not (allowed := [p.text for p in passages if not self._block_list.blocks(p)]):
             raise ToolError(UNKNOWN)
-        return Passage(name, self._store[row].title, " ".join(allowed))
+        return replace(self._store[row], id=name, text=" ".join(allowed), unquoted=False)
 
     def _row(self, name: str) -> int | None:
         place = self._entries.searchsorted(_ENTRY.pack(_hash(name), 0))

@@ -1,7 +1,7 @@
 """Cuts a document into passages. Each has its headings, and tables and code keep their lines."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -9,12 +9,19 @@ from typing import Any
 
 import msgspec
 from frontmatter.default_handlers import YAMLHandler
+from msgspec.structs import replace
 
 from smartsearch._base.text import one_line, written_words
 from smartsearch.records import Passage
 from smartsearch.retrieval import _markup as markup
 
-VERSION = 2  # Of the way of cutting.
+VERSION = 3  # Of the way of cutting.
+PROVENANCE = {
+    "source": ("source", "url", "site", "collection"),
+    "date": ("date", "updated", "updated_at", "last_modified", "published", "published_at"),
+    "author": ("author", "authors"),
+}
+_ANY_PROVENANCE = {name for names in PROVENANCE.values() for name in names}
 _LONGEST_FRONT_MATTER = 20_000
 _PROSE = "paragraph_open"
 _TITLE = re.compile(r"\s*#+ +([^\n]+)")
@@ -24,6 +31,21 @@ _SENTENCE_END = re.compile(r"[.!?]\s|[\u3002\uff01\uff1f]|\n[ \t]*\n")
 
 # A heading's level, or a block's kind, and its text.
 _Block = tuple[int | str, str]
+
+
+def with_provenance(passage: Passage, row: Mapping[str, Any]) -> Passage:
+    """With the source, date and author that a row has, also under its `metadata`."""
+    inner = row.get("metadata")
+    given = {**inner, **row} if isinstance(inner, dict) else row
+    if given.keys().isdisjoint(_ANY_PROVENANCE):
+        return passage
+
+    def text(names: Sequence[str]) -> str:
+        value = next(filter(None, map(given.get, names)), "")
+        joined = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+        return joined.encode(errors="replace").decode()  # It may end in half an emoji.
+
+    return replace(passage, **{ours: text(names) for ours, names in PROVENANCE.items()})
 
 
 def cut_document(folder: Path, name: str, words: int) -> Iterator[Passage]:
@@ -46,7 +68,8 @@ def cut_document(folder: Path, name: str, words: int) -> Iterator[Passage]:
         for part in list(_pack_blocks(section, words)) or [""] * bool(headings)
     )
     for number, passage in enumerate(passages):
-        yield Passage(f"{name}#{number}", one_line(title) or Path(name).stem, passage)
+        cut = Passage(f"{name}#{number}", one_line(title) or Path(name).stem, passage)
+        yield with_provenance(cut, stated)
 
 
 def _blocks(text: str) -> Iterator[_Block]:
@@ -133,7 +156,7 @@ def cut_row(row: Passage, words: int) -> Iterator[Passage]:
     stated = _STATED_TITLE.match(row.text)
     title = row.title or (stated[1].strip() if stated else "")
     for number, passage in enumerate(_pack_sentences(row.text, words)):
-        yield Passage(f"{row.id}#{number}", title, passage)
+        yield replace(row, id=f"{row.id}#{number}", title=title, text=passage, unquoted=False)
 
 
 def _pack_sentences(text: str, most: int) -> Iterator[str]:

@@ -15,6 +15,7 @@ from smartsearch._base import OutageError, SmartSearchError, digest
 from smartsearch._base.errors import RefusedQueryError
 from smartsearch._base.keys import hide_key
 from smartsearch.records import Passage
+from smartsearch.retrieval._documents import with_provenance
 from smartsearch.retrieval._retriever import Hit
 
 _PLACEHOLDER = re.compile(r"\{(query|k|key)\}")
@@ -71,6 +72,9 @@ class HttpApi(Struct, frozen=True, forbid_unknown_fields=True):
             return None
         name, score = name or digest(title, text, contents), jmespath.search(self.score, row)
         passage = Passage.from_contents(name, contents) if contents else Passage(name, title, text)
+        if isinstance(row, dict):
+            inner = row.get("document")
+            passage = with_provenance(passage, inner if isinstance(inner, dict) else row)
         return Hit(passage, float(score) if isinstance(score, int | float) else 1 / rank)
 
 

@@ -31,6 +31,7 @@ from smartsearch.retrieval._updating import KnownVectors, require_same_folder
 # Wikipedia's passages of 100 words, with their offsets and the download that they come in.
 _TEXT_BYTES_A_PASSAGE = 1000
 _PASSAGES_CHECKED = 10_000
+_PROVENANCE = "has_provenance"
 
 
 class Index:
@@ -122,6 +123,18 @@ class Index:
                 _ = new._codes if new._compresses else new._vectors
                 say(f"{known.encoded} of {len(new.store)} passages were encoded anew.")
             _ = new._bm25 if "bm25" in had else new.store
+
+    def require_provenance(self) -> None:
+        """Passages that were stored without their sources are read again. The vectors stay."""
+        _ = self.store
+        if (part := self.folder.read("passages")) and _PROVENANCE not in part.files:
+            if self._settings.index and not self._names_corpus:
+                raise SmartSearchError(
+                    f"{self.folder.path} has no sources, dates or authors. Give its corpus in "
+                    "data.corpus= once, and they are added."
+                )
+            self.folder.drop_lacking("passages", _PROVENANCE)
+            del self.store
 
     @property
     def is_built(self) -> bool:
@@ -225,6 +238,7 @@ class Index:
             self._prebuilt.require_width(self.encoder)
             self._require_space_to_import(self._prebuilt)
         store = PassageStore.write(folder, self._corpus.read())
+        (folder / _PROVENANCE).touch()
         if self._prebuilt:
             self._prebuilt.require_length(len(store))
 

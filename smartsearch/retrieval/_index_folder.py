@@ -115,6 +115,11 @@ class IndexFolder:
         self.check(name, origin)
         return self.path / name
 
+    def drop_lacking(self, name: str, file: str) -> None:
+        with FileLock(self.path / ".lock"):
+            if (part := self.read(name)) and file not in part.files:
+                self._drop(name)
+
     def drop_unless(self, name: str, key: str, version: int) -> None:
         """Deletes the files of a part that an earlier `version` of its method made."""
 

@@ -97,4 +97,6 @@ def _export(encoder: Encoder, folder: Path) -> None:
             States().eval(), example, traced, input_names=_INPUTS, dynamic_axes=axes, dynamo=False
         )
         # Weights in a file of their own are mapped, and not parsed.
-        onnx.save(onnx.load(traced), folder / _GRAPH, save_as_external_data=True, location="weights")
+        onnx.save(
+            onnx.load(traced), folder / _GRAPH, save_as_external_data=True, location="weights"
+        )

@@ -24,6 +24,7 @@ from starlette.requests import ClientDisconnect
 
 from smartsearch._base import SmartSearchError
 from smartsearch._base.errors import RefusedQueryError
+from smartsearch.retrieval._documents import PROVENANCE
 from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS, Hit, Retriever, ServerLimits
 
 Body = TypeVar("Body")
@@ -181,7 +182,10 @@ def _usable(query: str) -> str:
 
 
 def _documents(hits: Sequence[Hit]) -> list[dict[str, str]]:
-    return [{"id": hit.passage.id, "contents": hit.passage.contents} for hit in hits]
+    return [
+        {"id": p.id, "contents": p.contents, **{n: v for n in PROVENANCE if (v := getattr(p, n))}}
+        for p in (hit.passage for hit in hits)
+    ]
 
 
 def _scores(hits: Sequence[Hit]) -> list[float]:

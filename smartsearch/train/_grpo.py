@@ -23,6 +23,7 @@ from smartsearch.records._verdict import Advantages
 from smartsearch.train import _jobs as jobs
 from smartsearch.train import _verl_settings as verl_settings
 from smartsearch.train._checkpoints import Checkpoints
+from smartsearch.train._curriculum import Curriculum
 from smartsearch.train._launch import Output, supervise, train_model, watching
 from smartsearch.train._ray_guard import private_ray_environment
 
@@ -34,6 +35,7 @@ class Rollouts:
     `group` is given a question, the step, and how many groups that step has begun for it. With no
     `advantage`, verl's estimator decides. `validate` answers a held-out question, and the best
     checkpoint by `best_by` is the model. `load` runs before the sampler takes the free memory.
+    With no `curriculum`, each question comes once an epoch.
     """
 
     group: Callable[[Question, int, int], Awaitable[Group]]
@@ -41,6 +43,7 @@ class Rollouts:
     validate: Callable[[Question], Awaitable[Graded]] | None = None
     best_by: Literal["f1", "accuracy"] = "f1"
     load: Callable[[], Awaitable[None]] | None = None
+    curriculum: Curriculum | None = None
 
 
 Recipe = Callable[[TokenPolicy], Rollouts]
@@ -88,7 +91,7 @@ def grpo(
     if (kept := Checkpoints(output.training).kept).best != kept.last:
         last = output.training / jobs.LAST
         say(f"Step {kept.best} validated best, and is the model. The last step's is in {last}")
-    say(jobs.describe_change(output.training, "critic/score/mean", "Mean reward"))
+    say(jobs.describe_change(output.training, "reward/total", "Mean reward"))
     return model.at(trained)
 
 

@@ -21,6 +21,7 @@ def describe_groups(groups: Sequence[Group]) -> dict[str, float]:
         "reward/outcome": (reward.outcome for reward in rewards),
         "reward/process": (reward.process for reward in rewards),
         "reward/format": (reward.format for reward in rewards),
+        "reward/aims": (reward.aims for reward in rewards),
         "rollouts/correct": (member.correct for member in fresh),
         "rollouts/valid_format": (member.trajectory.valid_format for member in fresh),
         "rollouts/searching": (bool(member.verdicts) for member in fresh),

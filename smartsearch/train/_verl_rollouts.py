@@ -7,7 +7,7 @@ import os
 import pickle
 import sys
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -27,13 +27,14 @@ from smartsearch._base import SmartSearchError, derive_seed
 from smartsearch._evaluation.outcomes import search_outcome
 from smartsearch._evaluation.summary import Scores, summarise
 from smartsearch._runs.record_file import RecordFile
-from smartsearch.agent import Renderer
+from smartsearch.agent import Renderer, TokenSequence
 from smartsearch.llm import Sample, SamplingRequest, Tokenizer
 from smartsearch.llm._vllm import stopping
 from smartsearch.records import Group, Question
 from smartsearch.records._verdict import Examined
 from smartsearch.train import _jobs as jobs
-from smartsearch.train._checkpoints import group_key
+from smartsearch.train._checkpoints import Checkpoints, group_key
+from smartsearch.train._curriculum import draw
 from smartsearch.train._grpo import Rollouts
 
 _NOT_SAMPLED = 1.0  # No log-prob is positive.
@@ -117,11 +118,20 @@ class RolloutManager:
         self._flights: list[_Flight] = []
         self._repeats = defaultdict[str, Iterator[int]](itertools.count)
         self._advantages: dict[str, torch.Tensor] = {}
+        self._weights: Sequence[float] | None = None
+        trained = Checkpoints(folder).kept.last
+        if curriculum := self.rollouts.curriculum:
+            for group in (group for group in self._records if group.step <= trained):
+                curriculum.add(group)
 
     def generate_sequences(self, prompts: Any) -> None:
         step = int(get(prompts, "global_steps"))
-        for uid, info in zip(get(prompts, "uid"), get(prompts, "extra_info"), strict=True):
-            question, versions = self._job.questions[info["index"]], set[int]()
+        places = [info["index"] for info in get(prompts, "extra_info")]
+        if curriculum := self.rollouts.curriculum:
+            self._weights = curriculum.weights(self._job.questions, step)
+            places = draw(self._weights, len(places), derive_seed(self._job.seed, step, places))
+        for uid, place in zip(get(prompts, "uid"), places, strict=True):
+            question, versions = self._job.questions[place], set[int]()
             session = group_key(step, question.id)
             build = partial(self._build, question, step, next(self._repeats[session]))
             self._flights.append(_Flight(uid, versions, self._start(session, versions, build)))
@@ -131,11 +141,14 @@ class RolloutManager:
         questions, passed_over = self._job.questions, list[int]()
         while True:
             group = await self._credited(await self.rollouts.group(question, step, repeat))
+            if self.rollouts.curriculum:
+                self.rollouts.curriculum.add(group)
             if group.has_signal or len(passed_over) == self._job.settings.refills:
                 return replace(group, passed_over=tuple(passed_over))
             passed_over.append(group.sampled_tokens)
-            draw = derive_seed(self._job.seed, step, question.id, repeat)
-            question = questions[draw % len(questions)]
+            seed = derive_seed(self._job.seed, step, question.id, repeat)
+            place = draw(self._weights, 1, seed)[0] if self._weights else seed % len(questions)
+            question = questions[place]
             repeat = next(self._repeats[group_key(step, question.id)])
 
     def _start(
@@ -211,50 +224,55 @@ class RolloutManager:
     def _rows(
         self, flight: _Flight, group: Group
     ) -> Iterator[tuple[str, dict[str, Any], dict[str, Any]]]:
-        """Each member's key, fields and tags, as verl's own agent loop worker writes them."""
-        settings, uid, versions = self._job.settings, flight.uid, flight.versions
-        began = flight.group.result().step
+        """Each context's key, fields and tags, as verl's own agent loop worker writes them."""
+        settings, began = self._job.settings, flight.group.result().step
         for number, (member, reward) in enumerate(zip(group.members, group.rewards, strict=True)):
             credit = group.advantages_by_step(number)
             untrained = [step for step, value in credit.items() if value is None]
-            (sequence,) = self._renderer.training_sequences(
+            contexts = self._renderer.training_sequences(
                 member.trajectory, settings.train_rewrites, untrained
             )
-            start = sequence.prompt_length
-            ids = sequence.ids[: start + self._job.limits.response_tokens]
-            if group.advantages:
-                by_token = torch.zeros(len(sequence.ids))
-                for step, span in sequence.turns.items():
-                    by_token[span.start : span.stop] = credit[step] or 0
-                by_token *= torch.tensor(sequence.mask)
-                self._advantages[f"{uid}_{number}_0"] = by_token[start : len(ids)]
-            sampled = [sequence.logprobs.get(n, _NOT_SAMPLED) for n in range(start, len(ids))]
-            fields = AgentLoopOutput(
-                prompt_ids=ids[:start],
-                response_ids=ids[start:],
-                response_mask=sequence.mask[start : len(ids)],
-                response_logprobs=sampled if settings.partial_rollouts else None,
-                reward_score=reward.total,
-                num_turns=len(member.trajectory.turns),
-                metrics={},
-            ).as_dict()
-            fields.update(
-                uid=uid,
-                loss_mask=fields["response_mask"],
-                input_ids=torch.tensor(ids),
-                position_ids=torch.arange(len(ids)),
-                multi_modal_inputs={},
-            )
-            tags = {
-                "status": "success",
-                "prompt_len": start,
-                "response_len": len(ids) - start,
-                "seq_len": len(ids),
-                "global_steps": began,
-                "min_global_steps": min(versions, default=began - 1),
-                "max_global_steps": max(versions, default=began - 1),
-            }
-            yield f"{uid}_{number}_0", fields, tags
+            for place, sequence in enumerate([c for c in contexts if 1 in c.mask] or contexts[:1]):
+                key, start = f"{flight.uid}_{number}_{place}", sequence.prompt_length
+                end = min(len(sequence.ids), start + self._job.limits.response_tokens)
+                if group.advantages:
+                    by_token = torch.zeros(len(sequence.ids))
+                    for step, span in sequence.turns.items():
+                        by_token[span.start : span.stop] = credit[step] or 0
+                    self._advantages[key] = (by_token * torch.tensor(sequence.mask))[start:end]
+                tags = {
+                    "status": "success",
+                    "prompt_len": start,
+                    "response_len": end - start,
+                    "seq_len": end,
+                    "global_steps": began,
+                    "min_global_steps": min(flight.versions, default=began - 1),
+                    "max_global_steps": max(flight.versions, default=began - 1),
+                }
+                fields = self._fields(sequence, end, reward.total, len(member.trajectory.turns))
+                yield key, fields | {"uid": flight.uid}, tags
+
+    def _fields(
+        self, sequence: TokenSequence, end: int, reward: float, turns: int
+    ) -> dict[str, Any]:
+        start, ids = sequence.prompt_length, sequence.ids[:end]
+        sampled = [sequence.logprobs.get(n, _NOT_SAMPLED) for n in range(start, end)]
+        fields = AgentLoopOutput(
+            prompt_ids=ids[:start],
+            response_ids=ids[start:],
+            response_mask=sequence.mask[start:end],
+            response_logprobs=sampled if self._job.settings.partial_rollouts else None,
+            reward_score=reward,
+            num_turns=turns,
+            metrics={},
+        ).as_dict()
+        return {
+            **fields,
+            "loss_mask": fields["response_mask"],
+            "input_ids": torch.tensor(ids),
+            "position_ids": torch.arange(end),
+            "multi_modal_inputs": {},
+        }
 
 
 def weigh_rewrites_as_one(batch: Any) -> None:

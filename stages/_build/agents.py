@@ -1,7 +1,7 @@
 """Builds the agents: the one that is trained, its teacher, and whatever is put to the test."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache, partial
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from smartsearch._evaluation.outcomes import AgentUnderTest
 from smartsearch._lab.scripted_teacher import ScriptedTeacher
-from smartsearch.agent import Agent, ChatPolicy, Model, Policy, Tool
+from smartsearch.agent import Agent, ChatPolicy, Model, Policy
 from smartsearch.agent._chat_policy import (
     DIRECT_INSTRUCTIONS,
     TAG_INSTRUCTIONS,
@@ -17,29 +17,37 @@ from smartsearch.agent._chat_policy import (
     DirectPolicy,
 )
 from smartsearch.agent._harness.assembly import harnessed
-from smartsearch.agent._harness.reading import Reader
+from smartsearch.agent._harness.context import CarryNote, DiscardAll
 from smartsearch.agent._harness.searching import Searcher
 from smartsearch.agent._harness.settings import HarnessSettings
-from smartsearch.agent._loop import Solver
+from smartsearch.agent._loop import Rule, Solver
 from smartsearch.agent._model import renderer_of
 from smartsearch.agent._policy import TokenPolicy
 from smartsearch.agent._tags import ProtocolSpec
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import LocalChat
 from smartsearch.records import Question
-from smartsearch.retrieval._blocking import BlockList
-from smartsearch.retrieval._document_store import DocumentStore
 from smartsearch.retrieval._ranking import CrossEncoder
-from smartsearch.retrieval._scraping import WebDocuments
 from stages._build.models import chat, role_model
-from stages._build.search import index, search_tool, tools
+from stages._build.models import model as build_model
+from stages._build.search import reading_tools, search_tool, tools
 from stages._config import Config, PolicyConfig, TeacherConfig
 from stages._pool import Pool
 
 
 def agent(config: Config, pool: Pool, policy: Policy) -> Agent:
-    """With the limits of training."""
-    return Agent(policy, tools(config, pool), config.agent.max_searches)
+    """With the limits of training, and its management of the context."""
+    limits, rules = config.agent, list[Rule]()
+    if limits.context != "keep":
+        # A teacher's context is measured as its student will see it.
+        meter = policy if isinstance(policy, TokenPolicy) else _student(config, pool)
+        rule = CarryNote if limits.context == "notes" else DiscardAll
+        rules.append(rule(meter.room, meter.response_tokens))
+    return Agent(policy, tools(config, pool), limits.max_searches, rules)
+
+
+def _student(config: Config, pool: Pool) -> TokenPolicy:
+    return build_model(config, pool, config.model.path).policy(config.agent)
 
 
 def teacher(
@@ -103,8 +111,9 @@ def agent_under_test(
     else:
         words = chat(config, pool, "policy", "endpoint")
         name, window = str(settings.model), settings.context_tokens
-    has_documents = harness.scrape.enabled or (harness.evidence and config.retriever.is_local)
-    can_open = native and not model and has_documents  # A model that writes tags was not taught to.
+    # A model that writes tags is given only the tools that it was taught.
+    untaught = _harness_reads(config, harness) if native and not model else []
+    can_open = bool(untaught or config.agent.reads)
 
     @cache
     def solver() -> Solver:
@@ -113,10 +122,9 @@ def agent_under_test(
             policy = TokenPolicy(model, model.renderer, window, turn_tokens, seed=config.seed)
         if harness.is_plain:
             return Agent(policy, tools(config, pool), config.eval.max_searches)
-        reading = _reading_tools(config, pool, harness, words) if can_open else ()
         offered = (
-            _searcher(config, pool, harness, bool(model)),
-            *reading,
+            _searcher(config, pool, harness, bool(model), can_open),
+            *reading_tools(config, pool, untaught, words),
             *tools(config, pool)[1:],
         )
         return harnessed(Agent(policy, offered, config.eval.max_searches), harness, words, window)
@@ -134,30 +142,21 @@ def baseline(config: Config, pool: Pool, tested: AgentUnderTest, kind: str) -> A
     return AgentUnderTest(key, plain, tested.model, tested.chat, name=tested.name)
 
 
-def _searcher(config: Config, pool: Pool, harness: HarnessSettings, is_trained: bool) -> Searcher:
+def _searcher(
+    config: Config, pool: Pool, harness: HarnessSettings, is_trained: bool, can_open: bool
+) -> Searcher:
     reasoning, reranker = config, None
     if harness.dual and harness.dual_encoder:
         own = replace(config.retriever, kind="e5", encoder=harness.dual_encoder, url=None)
         reasoning = replace(config, retriever=replace(own, index=None, prebuilt=()))
     if harness.evidence and harness.reranker:
         reranker = CrossEncoder(harness.reranker, config.hardware.device)
-    return Searcher(
-        harness, search_tool(config, pool), search_tool(reasoning, pool), reranker, is_trained
-    )
+    shows = ("document",) * can_open + config.retriever.shows
+    tool = dataclasses.replace(search_tool(config, pool), shows=shows)
+    return Searcher(harness, tool, search_tool(reasoning, pool), reranker, is_trained)
 
 
-def _reading_tools(
-    config: Config, pool: Pool, harness: HarnessSettings, model: CachedChat
-) -> list[Tool]:
-    block_list, scrape = BlockList(config.retriever.block), harness.scrape
-    documents: DocumentStore | None = None
-    if harness.evidence and config.retriever.is_local:
-        documents = index(config, pool).documents(block_list)
-    if scrape.enabled:
-        documents = WebDocuments(block_list, int(scrape.max_mb * 2**20), scrape.seconds, documents)
-    assert documents is not None
-    reader = Reader(documents, harness.window_words, model if scrape.summary else None)
-    methods: list[Callable[..., object]] = [reader.open, reader.find] if harness.evidence else []
-    if scrape.enabled:
-        methods.append(reader.scrape)
-    return list(map(Tool, methods))
+def _harness_reads(config: Config, harness: HarnessSettings) -> list[str]:
+    scrapes = harness.scrape.enabled
+    names = ["open", "find"] * (harness.evidence and (scrapes or config.retriever.is_local))
+    return [name for name in names + ["scrape"] * scrapes if name not in config.agent.reads]

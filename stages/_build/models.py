@@ -17,7 +17,7 @@ from smartsearch.train._verl_settings import PROMPT_TOKENS
 from stages._config import Config
 from stages._pool import Pool
 
-Role = Literal["policy", "teacher", "judge", "rewriter", "writer", "reference"]
+Role = Literal["policy", "teacher", "judge", "rewriter", "writer", "reference", "summariser"]
 
 
 def model(config: Config, pool: Pool, path: str) -> Model:

@@ -60,6 +60,9 @@ def check(raw: DictConfig) -> Config:
     try:
         _apply_method(raw := raw.copy())
         _apply_index(raw.retriever)
+        for switch in ("discard_all", "notes"):
+            if raw.harness[switch] is None:
+                raw.harness[switch] = raw.agent.context == switch and not raw.harness.discard_all
         values = OmegaConf.to_container(raw, resolve=True, throw_on_missing=True)
         return msgspec.convert(_expand_home(values), Config)
     except (msgspec.ValidationError, OmegaConfBaseException) as error:

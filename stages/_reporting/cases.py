@@ -15,6 +15,7 @@ from smartsearch._evaluation.scoreboard import Scoreboard
 from smartsearch._runs.record_file import RecordFile
 from smartsearch._runs.record_step import stored_records
 from smartsearch._runs.stored import own_json, read_report
+from smartsearch.agent import TokenSequence
 from smartsearch.records import Graded, Group, Repair, Repaired
 from smartsearch.records._verdict import Examined
 from smartsearch.train import _jobs as jobs
@@ -56,6 +57,7 @@ class Cases:
     def __init__(self, experiment: Experiment) -> None:
         self.cases: list[Case] = []
         self.sources: list[Source] = []
+        self.sealed = 0
         self.describer = Describer(experiment)
         self._config = experiment.config
         self._folder = folder = experiment.run.folder
@@ -85,8 +87,9 @@ class Cases:
             return
         most = max(1, self._config.report_size // trajectories_each)
         keys = sorted(random.Random(0).sample(records.keys(), min(most, len(records))))
-        self.cases += (case for record in records.read(keys) for case in convert(stage, record))
-        self.sources.append(Source(stage, len(keys), len(records)))
+        if cases := [case for record in records.read(keys) for case in convert(stage, record)]:
+            self.cases += cases
+            self.sources.append(Source(stage, len(keys), len(records)))
 
     def _case(
         self,
@@ -151,6 +154,9 @@ class Cases:
         return Case("grade", last.question, [member])
 
     def _examined(self, stage: str, result: Examined) -> Iterator[Case]:
+        if result.sealed and not self._config.report_sealed:
+            self.sealed += 1
+            return
         note = _BLAME[result.blame] if result.blame else ""
         yield self._case(stage, result, [self.describer.view("", result)], note)
 
@@ -160,10 +166,13 @@ class Cases:
         fault = self._decisions.dropped.get(trajectory.id)
         if not fault and (model := self.describer.model("sft")):
             masked = self._decisions.masked.get(trajectory.id, ())
-            sequence = model.renderer.training_sequences(trajectory, masked=masked)[-1]
-            view.tokens = self.describer.tokens("sft", sequence.ids, sequence.mask)
+            contexts = model.renderer.training_sequences(trajectory, masked=masked)
+            view.tokens = self._tokens("sft", contexts)
         note = f"Screened out, as one {fault}." if fault else "Kept for SFT."
         yield self._case(stage, graded, [view], note)
+
+    def _tokens(self, stage: str, contexts: Iterable[TokenSequence]) -> list[tuple[str, bool]]:
+        return [part for c in contexts for part in self.describer.tokens(stage, c.ids, c.mask)]
 
     def _repaired(self, stage: str, samples: Sequence[Repaired]) -> Iterator[Case]:
         for sample in samples:
@@ -205,10 +214,10 @@ class Cases:
             view.reward, view.advantages = reward, list(credit.values())
             untrained = [step for step, value in credit.items() if value is None]
             if model := self.describer.model("rl"):
-                (sequence,) = model.renderer.training_sequences(
+                contexts = model.renderer.training_sequences(
                     trajectory, self._config.rl.train_rewrites, untrained
                 )
-                view.tokens = self.describer.tokens("rl", sequence.ids, sequence.mask)
+                view.tokens = self._tokens("rl", contexts)
             views.append(view)
         note = f"Step {group.step}." + " All rewards are equal, so it teaches nothing." * (
             not group.has_signal
@@ -220,6 +229,8 @@ class Cases:
         if rule.custom:
             return "The reward is this run's own."
         outcome = f"A right answer earns 1, and a valid format {rule.format:g}."
+        if rule.per_call or rule.per_1000_tokens or rule.trust or rule.freshness:
+            outcome += " Its cost, and untrusted or old sources, take from that as its aims."
         if not rule.process:
             return f"{outcome} Queries earn nothing."
         return (

@@ -49,6 +49,7 @@ def write_report(experiment: Experiment) -> Path:
         agreements=agreements,
         audit=read_report(folder / "summary.json"),
         sources=cases.sources,
+        sealed=cases.sealed,
         disputes=disputes,
         data=msgspec.to_builtins(data),
         script=Markup(script),

@@ -82,8 +82,8 @@ def _rules(
         yield limits.Guards(settings.guards)
     if settings.termination:
         yield limits.stop_repeating
-    if settings.discard_all:
-        yield context.DiscardAll(room, window)
+    if settings.notes or settings.discard_all:
+        yield (context.CarryNote if settings.notes else context.DiscardAll)(room, window)
     if settings.termination or is_guarded:
         yield context.Window(room, *reserved)
     if settings.review:

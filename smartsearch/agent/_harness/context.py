@@ -5,16 +5,20 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from smartsearch._base.text import one_line
+from smartsearch._base.errors import ToolError
+from smartsearch._base.text import first_words, one_line
 from smartsearch.agent._harness.endings import is_evasive
 from smartsearch.agent._harness.limits import GUARD_STOPS, has_fresh_results
 from smartsearch.agent._tags import escape_tags
 from smartsearch.llm._usage import Usage
-from smartsearch.records import ContextReset, Note, Stop, Trajectory
+from smartsearch.records import ContextReset, Note, Observation, Stop, Trajectory, Turn
 
 Room = Callable[[Trajectory], int]
 _QUERIES_RECALLED, _QUERY_CHARACTERS = 10, 120
 _CUT = "Further results did not fit."
+_NOTE_WORDS = 400  # It becomes part of a prompt.
+WRITE_NOTE = Note("Your context is about to be emptied. Answer now, or keep a note.")
+CARRIED = "Your note so far: "
 
 
 @dataclass(frozen=True)
@@ -54,9 +58,33 @@ class DiscardAll:
     window: int
 
     def __call__(self, trajectory: Trajectory, _: Usage) -> Trajectory:
+        return trajectory.then(ContextReset()) if self._is_due(trajectory) else trajectory
+
+    def _is_due(self, trajectory: Trajectory) -> bool:
         may_go = has_fresh_results(trajectory) and len(trajectory.context.turns) > 1
-        is_past_half = may_go and self.room(trajectory) < self.window / 2
-        return trajectory.then(ContextReset()) if is_past_half else trajectory
+        return may_go and self.room(trajectory) < self.window / 2
+
+
+def note(text: str) -> str:
+    """When you are asked for a note, write down all that you will need to go on."""
+    raise ToolError("No note was asked for.")
+
+
+class CarryNote(DiscardAll):
+    """Before the context is emptied, the policy has one turn to write what it wants to keep."""
+
+    def __call__(self, trajectory: Trajectory, _: Usage) -> Trajectory:
+        if self._is_due(trajectory):
+            has_room = self.room(trajectory) > self.window / 16
+            return trajectory.then(WRITE_NOTE if has_room else ContextReset())
+        last = trajectory.steps[-1] if trajectory.steps[-2:-1] == (WRITE_NOTE,) else None
+        if trajectory.stop or not isinstance(last, Turn):
+            return trajectory
+        texts = [c.arguments.get("text", "") * (c.name == note.__name__) for c in last.calls]
+        trajectory = trajectory.observing(Observation(refused=not text.strip()) for text in texts)
+        kept = escape_tags(first_words(" ".join(texts), _NOTE_WORDS), trajectory.tools)
+        emptied = trajectory.then(ContextReset(carries=bool(kept)))
+        return emptied.then(Note(CARRIED + kept)) if kept else emptied
 
 
 @dataclass(frozen=True)

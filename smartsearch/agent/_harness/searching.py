@@ -51,6 +51,7 @@ class Searcher(Tool):
             EXHAUSTED if turns_page and not page else "",
             repeated=is_again and not (turns_page and page),
             retrieved=tuple(Passage(passage.id, passage.title, "") for passage in pool),
+            labels=self.tool.labels(page),
         )
 
     @property

@@ -50,10 +50,11 @@ class HarnessSettings(Settings, frozen=True):
     dual_encoder: str | None
     temperature: Positive
     top_p: Annotated[float, Meta(gt=0, le=1)]
+    notes: bool = False
 
     @property
     def manages_context(self) -> bool:
-        return self.discard_all or self.retries > 0
+        return self.discard_all or self.notes or self.retries > 0
 
     @property
     def is_plain(self) -> bool:

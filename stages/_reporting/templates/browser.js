@@ -17,7 +17,7 @@ const badge = (name) => make("span", `badge ${name}`, name);
 const folded = (className, title, ...content) =>
   make("details", className, make("summary", "", title), ...content);
 const searchesOf = (item) => item.members.flatMap((member) => member.searches);
-const total = (reward) => reward.outcome + reward.process + reward.format;
+const total = (reward) => reward.outcome + reward.process + reward.format + reward.aims;
 const outcomeBadge = (member) => "correct" in member && badge(member.correct ? "correct" : "wrong");
 
 const graded = (member) => member.searches.filter((search) => search.status !== "failed");
@@ -63,11 +63,11 @@ function showFork(item) {
 
 function showGroup(item) {
   const mean = item.members.reduce((sum, member) => sum + total(member.reward), 0) / item.members.length;
-  const heads = ["rollout", "good queries", "outcome", "process", "format", "reward", "above the mean",
+  const heads = ["rollout", "good queries", "outcome", "process", "format", "aims", "reward", "above the mean",
     "each turn's advantage"];
   const rows = item.members.map(({ label, searches, reward, advantages = [] }) => {
     const good = searches.filter((search) => search.status === "good").length;
-    const figures = [reward.outcome, reward.process, reward.format, total(reward), total(reward) - mean];
+    const figures = [reward.outcome, reward.process, reward.format, reward.aims, total(reward), total(reward) - mean];
     const turns = advantages.map((advantage) => advantage?.toFixed(2) ?? "not trained").join(", ");
     const cells = [`${good} of ${searches.length}`, ...figures.map((figure) => figure.toFixed(2)), turns];
     return make("tr", "", make("th", "", label), cells.map((cell) => make("td", "", cell)));

@@ -1,0 +1,2 @@
+# summariser.model at summariser.base_url.
+kind: endpoint

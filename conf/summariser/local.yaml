@@ -1,0 +1,2 @@
+# The Hugging Face model in summariser.model.
+kind: local

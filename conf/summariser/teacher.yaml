@@ -1,0 +1,2 @@
+# The teacher's model, with the settings under teacher.
+kind: teacher
