@@ -66,7 +66,7 @@ class FineFilter:
 def within_share(
     marks: Mapping[str, Sequence[int]], turns: Mapping[str, int], share: float
 ) -> dict[str, list[int]]:
-    """The marks that fit into that share of all turns. Those that cost a trajectory least go first."""
+    """The marks that fit into that share of all turns. Each trajectory loses as few as it can."""
     ranked = sorted(
         (rank / turns[name], digest(name), name, step)
         for name, steps in marks.items()

@@ -49,4 +49,6 @@ fi
 extras=dev
 [ "$platform" = cpu ] || extras=dev,gpu
 pip_install --constraint "constraints/$platform.txt" --editable ".[$extras]"
+# pip compiles no editable package, and some machines write no bytecode as they run.
+"$python" -m compileall -q smartsearch judge rewriter stages
 echo "$wanted" >"$stamp"

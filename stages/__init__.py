@@ -1,1 +1,1 @@
-"""SmartSearch's commands, each run as `python -m stages.<name>`."""
+"""SmartSearch's commands, each run as `smartsearch <name>` or `python -m stages.<name>`."""

@@ -1,4 +1,4 @@
-# All six steps.
+# Every step but dual retrieval, which lowers recall with our default encoder.
 defaults:
   - plain
   - _self_
@@ -8,5 +8,4 @@ evidence: true
 paging: true
 rescue: true
 review: true
-dual: true
 samples: 4

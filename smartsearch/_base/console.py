@@ -3,8 +3,11 @@
 import io
 import logging
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 from rich import box
@@ -16,6 +19,7 @@ from rich.text import Text
 _log = logging.getLogger("smartsearch")
 # Questions and passages are printed as they are: no markup, and no terminal control codes.
 _CONTROL_CODES = dict.fromkeys([*range(9), *range(11, 32), *range(127, 160)])
+_LINE_SECONDS = 10
 _out, _bars = Console(quiet=True, markup=False), Console(quiet=True)
 
 
@@ -34,6 +38,11 @@ def use_terminal() -> None:
 def say(message: str = "", style: str | None = None) -> None:
     _log.log(logging.WARNING if style == "yellow" and _out.quiet else logging.INFO, message)
     _out.print(message.translate(_CONTROL_CODES), style=style, soft_wrap=True)
+
+
+def aside(message: str) -> None:
+    """What is about the command, and no part of its result."""
+    _bars.print(Text(message.translate(_CONTROL_CODES)), soft_wrap=True)
 
 
 def heading(title: str) -> None:
@@ -57,7 +66,11 @@ def _cell(value: object) -> str:
 
 @contextmanager
 def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """A progress bar. Yields the function that advances it."""
+    """A progress bar, or in a file a line now and then. Yields the function that advances it."""
+    if not (_bars.is_terminal or _bars.quiet):
+        with _progress_lines(label, total, done) as advance:
+            yield advance
+        return
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
     options: dict[str, Any] = {"redirect_stdout": False, "redirect_stderr": False}
     with Progress(
@@ -65,3 +78,35 @@ def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[
     ) as bar:
         task = bar.add_task(label, total=total, completed=done)
         yield lambda count: bar.advance(task, count)
+
+
+@contextmanager
+def _progress_lines(label: str, total: int | None, first: int) -> Iterator[Callable[[int], None]]:
+    done, began, ended = first, time.monotonic(), threading.Event()
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+
+    def line() -> str:
+        spent = time.monotonic() - began
+        text = f"{label}: {done:,}{f' of {total:,}' if total else ''} in {_duration(spent)}"
+        if total and first < done < total:
+            text += f", about {_duration(spent * (total - done) / (done - first))} left"
+        return text
+
+    def tell() -> None:
+        # Ever more seldom, so that a run of days leaves a short log.
+        while not ended.wait(min(600, max(_LINE_SECONDS, (time.monotonic() - began) / 10))):
+            aside(line())
+
+    threading.Thread(target=tell, daemon=True).start()
+    try:
+        yield advance
+    finally:
+        ended.set()
+    aside(line())
+
+
+def _duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))

@@ -29,10 +29,9 @@ from smartsearch.llm._chat import ChatRequest, Reply
 _PATHS_TRIED = 3
 _LONGEST_SENTENCE = 60
 _LEAST_SUPPORT, _STEM = 0.7, 5
-_UNKNOWNS = "XYZWVUTSRQP"
 _PRONOUN = re.compile(r"(?:It|Its|He|His|She|Her)\b")
 _ENDED = re.compile(r"[.\u3002]\W*$")
-_ENGLISH, _CHINESE = ("{} is {}.", "What is {}?"), ("{}是{}。", "{}是什么\uff1f")
+_ENGLISH, _CHINESE = "What is {}?", "{}是什么\uff1f"
 
 
 @dataclass(frozen=True)
@@ -84,23 +83,24 @@ class ModelWriter:
 
     async def _word(self, links: tuple[Fact, ...]) -> Draft:
         titles = Chain(links, ()).titles
-        phrases, worded = list[str](), list[Fact]()
-        for number, link in enumerate(links):
-            name, unknown = self._pattern(link.value), _UNKNOWNS[len(links) - 1 - number]
+        around, worded = list[tuple[str, str]](), list[Fact]()
+        for link in links:
+            name = self._pattern(link.value)
             written = next(name.finditer(sentence := self._stating(link)))["name"]
             phrase = await self._describe(link.subject, sentence, written)
-            if not name.search(phrase):
+            if not (place := name.search(phrase)):
                 raise RejectedError("with a description that leaves out its link")
-            phrases.append(name.sub(unknown, phrase))
+            around.append((phrase[: place.start()], phrase[place.end() :]))
             relation = one_line(name.sub("", phrase)).removeprefix("the ")
             worded.append(Fact(link.subject, relation, link.value, True, link.passage))
         anchor, lead = self.graph.entities[titles[-1]], self._lead(titles[-1])
-        phrases.append(await self._describe(anchor.title, lead))
-        clue = Fact(anchor.title, "", _shared(phrases[-1], lead), False, anchor.lead)
+        text = await self._describe(anchor.title, lead)
+        clue = Fact(anchor.title, "", _shared(text, lead), False, anchor.lead)
 
-        defines, asks = _CHINESE if re.search(f"[{UNSPACED}]", phrases[0]) else _ENGLISH
-        given = map(defines.format, _UNKNOWNS, reversed(phrases[1:]))
-        text = " ".join([*given, asks.format(phrases[0])])
+        # With a letter in place of the brackets, a small model answers with what the letter means.
+        for before, after in reversed(around):
+            text = f"{before}[{text}]{after}"
+        text = (_CHINESE if re.search(f"[{UNSPACED}]", text) else _ENGLISH).format(text)
         draft = Draft(text, Chain(tuple(worded), (clue,)), tuple(self._entity_graph(links)))
         require_sound(draft, self.graph, len(titles))
         return draft

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -14,10 +15,12 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from smartsearch._base import SmartSearchError
-from smartsearch._base.console import use_terminal
+from smartsearch._base.console import aside, use_terminal
 from smartsearch._runs.run import Run
 from smartsearch.llm._tuning import own_this_process
 from stages._cli import loading, run_info
+from stages._cli.catalog import COMMANDS, Command
+from stages._cli.overrides import CONF, quote_text, require_known
 from stages._cli.sweep import Planner
 from stages._config import Config
 from stages._experiment import Experiment
@@ -27,15 +30,21 @@ Access = Literal["trains", "writes", "reads"]
 
 
 def run_command(name: str, work: Callable[[Experiment], None], access: Access = "trains") -> None:
+    if {"--help", "-h"} & set(typed := sys.argv[1:]):
+        print(COMMANDS[name].help())
+        return
     use_terminal()
-    sys.argv[1:] = map(loading.quote_text, sys.argv[1:])
-    sweep = Planner.sweep
+    with _explaining_errors():
+        require_known(typed)
+    sweeps = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(typed)) or name == "ablate"
+    sys.argv[1:] = (quote_text(word, sweeps) for word in typed)
+    sweep, began = Planner.sweep, time.time() - 1
 
     def run(config: Config, overrides: list[str], shared: Path | None = None) -> None:
         with open_experiment(name, config, overrides, access, shared) as experiment:
             work(experiment)
 
-    @hydra.main(config_path=str(loading.CONF), config_name=name, version_base="1.3")
+    @hydra.main(config_path=str(CONF), config_name=name, version_base="1.3")
     def main(raw: DictConfig) -> None:
         use_terminal()  # Under a launcher, this is another process.
         own_this_process()
@@ -44,13 +53,30 @@ def run_command(name: str, work: Callable[[Experiment], None], access: Access = 
                 sweep.run_job(raw, run)
             else:
                 overrides = list(HydraConfig.get().overrides.task)
-                run(_settle(name, raw, overrides, access), overrides)
+                run(config := _settle(name, raw, overrides, access), overrides)
+                _sign_off(COMMANDS[name], Path(config.run_dir), typed, began)
 
     try:
         main()
     finally:  # Hydra exits at a job that was killed, which is a row of the table too.
         with _explaining_errors():
             sweep.conclude()
+    if sweep.folder:
+        _sign_off(COMMANDS[name if name == "ablate" else "evaluate"], sweep.folder, typed, began)
+
+
+def _sign_off(command: Command, folder: Path, typed: Sequence[str], began: float) -> None:
+    """On the error stream, so that a program still finds a command's result in its last line."""
+    # Where a user's file has the name, ours stands beside it.
+    places = (
+        folder.glob(f"{p.with_suffix('')}*{p.suffix}") for p in map(Path, command.writes.split())
+    )
+    fresh = ([p for p in found if p.stat().st_mtime >= began] for found in places)
+    if written := [str(min(paths, key=lambda p: len(p.name))) for paths in fresh if paths]:
+        aside(f"\nWrote {', '.join(written)}")
+    if command.then:
+        same = (word for word in typed if not word.startswith("stages="))
+        aside(f"Next: {command.next_step(str(folder), same, by_module='-m' in sys.orig_argv[:2])}")
 
 
 @contextmanager

@@ -10,9 +10,7 @@ import hydra
 import msgspec
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
-from hydra.errors import HydraException
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -22,14 +20,10 @@ from smartsearch._runs.stored import own, write_whole
 from smartsearch.retrieval._index_folder import ENCODING, IndexFolder
 from smartsearch.retrieval._retriever import IndexSettings
 from stages._cli import run_info
+from stages._cli.overrides import CONF, nearest_key, quote_text, require_known
 from stages._config import Config
 
-# Absolute, because `pkg://conf` would find a user's own conf.py first.
-CONF = Path(__file__).resolve().parents[2] / "conf"
-# Free text, which Hydra's override grammar would split at commas or read as numbers.
-_TEXT_KEYS = ("question",)
-_FOLDER_KEYS = ("run_dir", "from_run", "retriever.index", "name")
-_NUMBER, _PLAIN = re.compile(r"[\d._e-]*\d"), re.compile(r"[\w./:-]*", re.ASCII)
+_UNKNOWN_FIELD = re.compile(r"unknown field `(\w+)`(?: - at `\$\.([\w.]+)`)?")
 
 
 class _UsersConfigs(SearchPathPlugin):
@@ -51,7 +45,8 @@ def load_config(command: str, overrides: Sequence[str] = ()) -> Config:
     theirs, shared.hydra = shared.hydra, None  # The caller may be a Hydra program itself.
     try:
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            return check(hydra.compose(command, [quote_text(override) for override in overrides]))
+            require_known(overrides)
+            return check(hydra.compose(command, [quote_text(o, sweeps=False) for o in overrides]))
     finally:
         GlobalHydra.instance().hydra = theirs
 
@@ -66,7 +61,9 @@ def check(raw: DictConfig) -> Config:
         values = OmegaConf.to_container(raw, resolve=True, throw_on_missing=True)
         return msgspec.convert(_expand_home(values), Config)
     except (msgspec.ValidationError, OmegaConfBaseException) as error:
-        raise SmartSearchError(f"Bad config: {str(error).replace('`$.', '`')}") from error
+        field = _UNKNOWN_FIELD.search(str(error))
+        guess = nearest_key(".".join(filter(None, field.groups()[::-1]))) if field else ""
+        raise SmartSearchError(f"Bad config: {str(error).replace('`$.', '`')}.{guess}") from error
 
 
 def _apply_method(raw: DictConfig) -> None:
@@ -86,36 +83,6 @@ def _apply_index(retriever: DictConfig) -> None:
     for key in ("kind", *ENCODING):
         if retriever[key] is None:
             retriever[key] = own.get(key, getattr(IndexSettings(), key))
-
-
-def _is_text(key: str, value: str) -> bool:
-    """A path is never a sweep, and what Hydra cannot parse is a name."""
-    if key in _TEXT_KEYS or (key in _FOLDER_KEYS and _NUMBER.fullmatch(value)):
-        return True
-    if key.startswith("-") or _PLAIN.fullmatch(value):
-        return False
-    if os.path.exists(os.path.expanduser(value)):  # noqa: PTH110, PTH111
-        return True
-    try:
-        OverridesParser.create().parse_override(f"{key}={value}")
-    except HydraException:
-        return value[0] not in "[{'\"" and "${" not in value
-    return False
-
-
-def quote_text(override: str) -> str:
-    """Makes free text and names literal, so that the shell's quotes are all that they need."""
-    key, _, text = override.partition("=")
-    if not _is_text(key, text):
-        return override
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" and text[0] not in text[1:-1]:
-        text = text[1:-1]
-    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
-    return "{}='{}'".format(key, re.sub(r"(\\*)('|\Z)", _escape_quote, text))
-
-
-def _escape_quote(match: re.Match[str]) -> str:
-    return match[1] * 2 + ("\\'" if match[2] else "")
 
 
 def _expand_home(value: Any) -> Any:

@@ -14,7 +14,8 @@ from smartsearch._lab.world import generate_world
 from smartsearch._lab.world_reading import readings
 from smartsearch.records import Tokens, Turn
 from stages._ablation.summary import Trial, compare, load_trial, pool, save_trial
-from stages._cli.loading import CONF, load_config
+from stages._cli.loading import load_config
+from stages._cli.overrides import CONF
 
 from support.commands import read_json, run
 from support.records import trajectory

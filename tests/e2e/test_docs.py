@@ -9,7 +9,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from smartsearch._data.predictions import PREDICTION_COLUMNS
 from smartsearch._data.questions import QUESTION_COLUMNS
 from smartsearch.retrieval._corpus import PASSAGE_COLUMNS
-from stages._cli.loading import load_config, quote_text
+from stages._cli.loading import load_config
+from stages._cli.overrides import quote_text
 
 ROOT = Path(__file__).parents[2]
 PAGES = {page: page.read_text() for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}

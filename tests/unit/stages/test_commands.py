@@ -11,7 +11,8 @@ from smartsearch.llm._endpoint import LlmSettings
 from smartsearch.retrieval._retriever import IndexSettings
 from smartsearch.train import GrpoSettings, TrainSettings
 from smartsearch.train._jobs import Watch
-from stages._cli.loading import CONF, load_config
+from stages._cli.loading import load_config
+from stages._cli.overrides import CONF
 
 from support.commands import read_json, refusal, run
 from support.records import write_rows

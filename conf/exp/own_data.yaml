@@ -1,0 +1,32 @@
+# @package _global_
+# Your own documents and sheet, on a laptop. Name them in data.corpus, data.train and data.eval, and
+# a large model in teacher.base_url and teacher.model. It teaches, judges and rewrites.
+# On a GPU, +exp=lora_3b trains a model that can do far more.
+defaults:
+  - override /model: smollm2_135m
+  - override /teacher: endpoint
+  - override /judge: teacher
+
+name: own_data
+data: {valid_share: 0.1}
+hardware: {micro_batch_size: 1}   # no padding
+retriever: {encoder: intfloat/e5-small-v2, top_k: 2, passage_words: 100}
+teacher: {temperature: 0.7}
+agent: {max_searches: 4, response_tokens: 1800, turn_tokens: 192, temperature: 0.7}
+eval: {max_searches: 4, response_tokens: 1800}
+sft:
+  questions: 300
+  headroom_questions: 50
+  train: {learning_rate: 2e-4, epochs: 2, batch_size: 2}
+dpo:
+  questions: 100
+  train: {learning_rate: 2e-4, epochs: 1, batch_size: 2}
+rl:
+  questions: 16
+  attempts: 0             # a short sheet may hold no question that always fails
+  group_size: 4
+  learning_rate: 5e-6
+  epochs: 1
+  batch_size: 4
+  mini_batch_size: 2
+  valid_questions: 0

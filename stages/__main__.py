@@ -1,0 +1,29 @@
+"""The `smartsearch` command, which is also `python -m stages`."""
+
+import runpy
+import sys
+from difflib import get_close_matches
+
+from stages._cli.catalog import COMMANDS, overview
+
+
+def main() -> None:
+    typed, *rest = sys.argv[1:] or ["--help"]
+    if typed in ("--help", "-h", "help"):
+        print(overview())
+        return
+    name = typed.rpartition(".")[2].replace("-", "_")
+    if (command := COMMANDS.get(name)) is None:
+        guess = "".join(f" Did you mean {n}?" for n in get_close_matches(name, COMMANDS, 1))
+        sys.exit(f"{overview()}\n\nError: there is no command {typed!r}.{guess}")
+    if {"--help", "-h"} & set(rest):
+        print(command.help())
+        return
+    sys.argv[1:] = rest
+    # As under `python -m`, a user's own plugins are found in the working folder. Ours come first.
+    sys.path.append("")
+    runpy.run_module(command.module, run_name="__main__", alter_sys=True)
+
+
+if __name__ == "__main__":
+    main()
