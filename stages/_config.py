@@ -119,7 +119,7 @@ class WorldConfig(Settings, frozen=True):
     most_hops: Annotated[int, Meta(ge=2)] | None = None
     disputed_share: Share = 0.0
     planted_share: Share = 0.0
-    long_pages: bool = False
+    long_share: Share = 0.0
 
 
 class DataConfig(DataSettings, frozen=True):

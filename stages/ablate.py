@@ -22,7 +22,7 @@ if __name__ == "__main__":
     # Last, so that an arm's settings go over the preset's.
     arms = [word for word in sys.argv if override_key(word) == "arm"]
     sys.argv = [word for word in sys.argv if word not in arms]
-    chosen = arms[-1].partition("=")[2] if arms else "glob(*,exclude=best_*)"
+    chosen = arms[-1].partition("=")[2] if arms else "glob(*,exclude=[best_*,tools_*])"
     sys.argv.append(f"+arm={chosen}")
     Planner.sweep.named_by, Planner.sweep.show = ("seed", "arm"), show_ablations
     run_command("ablate", main)

@@ -67,7 +67,7 @@ def _build(experiment: Experiment, settings: PretrainConfig) -> Model:
 def _tool_phrases(instructions: str) -> Iterator[str]:
     reader = Reader(cast(DocumentStore, None), 0)
     specs = {"open": Tool(reader.open).spec, "note": Tool(note).spec}
-    for page in generate_world(0, 100, 0, 2, 0, 0, long_pages=True).pages:
+    for page in generate_world(0, 100, 0, 2, 0, 0, long_share=1).pages:
         calls = (
             ToolCall("open", {"document": page.id}),
             ToolCall("note", {"text": f"The mentor is {page.title}."}),

@@ -9,4 +9,4 @@ world:
   most_hops: null         # above `hops`, chains differ in length
   disputed_share: 0.0     # of questions, whose last page gives a second value for the answer
   planted_share: 0.0      # of questions with no namesakes, whose last page the source "gossip" copies
-  long_pages: false       # true: a person's facts follow twelve words that say nothing
+  long_share: 0.0         # of people's pages, whose facts follow twelve words that say nothing

@@ -1,11 +1,12 @@
 # @package _global_
-# What the lab's worlds of long pages, long chains and planted sources share. See docs/lab.md.
+# What the arms whose names begin with tools_ share. Each brings its own world.
 defaults:
   - override /model: lab
   - override /data: world
   - override /retriever: bm25
 
 name: lab_tools
+method: best
 pretrain: {tools: true}
 data:
   valid_share: 0.1

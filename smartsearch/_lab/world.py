@@ -51,14 +51,15 @@ def generate_world(
     most_hops: int | None = None,
     disputed_share: float = 0.0,
     planted_share: float = 0.0,
-    long_pages: bool = False,
+    long_share: float = 0.0,
 ) -> World:
     """`namesake_share` of the questions ask about a person who has `namesakes` namesakes.
 
     For `disputed_share` of them the last page gives two values, and nothing says which is right.
     For `planted_share` of those with no namesakes, a copy of it outranks it for the bare name.
+    In `long_share` of people's pages, the facts follow twelve words that say nothing.
     """
-    builder, lots = _Builder(random.Random(seed), long_pages), random.Random(f"{seed}/kinds")
+    builder, lots = _Builder(random.Random(seed), long_share), random.Random(f"{seed}/kinds")
     plots = random.Random(f"{seed}/planted")
     # The evaluation split comes first, so that it stays the same whatever the training size.
     for name, split, size in (
@@ -76,9 +77,9 @@ def generate_world(
 
 
 class _Builder:
-    def __init__(self, chance: random.Random, long_pages: bool) -> None:
+    def __init__(self, chance: random.Random, long_share: float) -> None:
         self.world = World()
-        self._long_pages = long_pages
+        self._long_share = long_share
         self._chance = chance
         self._names = self._unique(words.FIRST_NAMES, words.LAST_NAMES, "names")
         self._titles = self._unique(words.TITLE_ADJECTIVES, words.TITLE_NOUNS, "titles")
@@ -94,7 +95,7 @@ class _Builder:
         self, title: str, kind: str, text: str, facts: dict[str, str], links: dict[str, str]
     ) -> None:
         # A small model can copy a title, and not a number.
-        name = title if self._long_pages else f"p{len(self.world.pages)}"
+        name = title if self._long_share else f"p{len(self.world.pages)}"
         self.world.pages.append(Passage(name, title, text))
         stated = (*facts.items(), *links.items())
         self.world.linked_pages.append(Page(title, text, tuple(links.values()), stated, kind=kind))
@@ -127,7 +128,7 @@ class _Builder:
             facts[disputed] = self._chance.choice((facts[disputed], rival))
         if mentor:
             text += f" The {mentor.profession} {mentor.name} was their mentor."
-        text = PREAMBLE * self._long_pages + text
+        text = PREAMBLE * (random.Random(text).random() < self._long_share) + text
         links = {"mentor": mentor.title} if mentor else {}
         self._add_page(person.title, person.profession, text, facts, links)
         return facts
