@@ -32,7 +32,8 @@ def support(trajectory: Trajectory, worth: Callable[[Passage], float]) -> float:
 
 def trust(weights: Mapping[str, float], passage: Passage) -> float:
     """The longest pattern that names its source or its id decides. With none, it is 1."""
-    names = [Passage(name, "", "") for name in (passage.source, passage.id) if name]
+    spellings = (passage.id, passage.source, f"https://{passage.source}")  # It may be a bare site.
+    names = [Passage(name, "", "") for name in spellings[: 3 if passage.source else 1]]
     fitting = [p for p in weights if any(map(BlockList([p]).blocks, names))]
     return weights[max(fitting, key=len)] if fitting else 1.0
 

@@ -82,9 +82,14 @@ def select(server, protocol, tmp_path):
 def test_at_most_a_tenth_of_the_turns_leave_the_loss_and_all_stay_in_context(select, tmp_path):
     texts = select("Turns 5, 99, 1 and 2", 9, 10, 29)
     lost = [[n for n in range(8) if f"query{n}x" not in trained] for trained, _ in texts]
-    assert lost == [[], [4], [0, 4]]
-    assert Decisions.load(tmp_path).masked == {"t10": [4], "t29": [0, 4]}
+    assert lost == [[], [4], [0, 1, 4]]
+    assert Decisions.load(tmp_path).masked == {"t10": [4], "t29": [0, 1, 4]}
     assert [whole for _, whole in texts] == [whole for _, whole in select("none", 9, 10, 29)]
+
+
+def test_short_trajectories_share_the_tenth_between_them(select):
+    texts = select("1", 2, 3, 4, 5, 6)
+    assert ["query0x" not in trained for trained, _ in texts] == [False] * 3 + [True] * 2
 
 
 def test_an_edited_rubric_is_kept_and_marks_the_turns_anew(select, server, tmp_path):

@@ -140,9 +140,7 @@ def synthesise(folder, *overrides):
 
 
 GOOD_REPLIES = {
-    "Wanted:": completion("- director | Ada Moss\nbudget | 3 million"),
-    "Text:": completion("birthplace | Elmford"),
-    "Starting point:": completion("Sure.\nQuestion: Which film did Ada Moss direct?"),
+    "Keep:": completion("Description: The film directed by Ada Moss."),
     "Subject:": completion("The woman born in Elmford."),
     "Candidate:": completion("No"),
     "Fact:": completion("Eisenflut"),
@@ -174,44 +172,68 @@ def written(server, tmp_path):
 
 def test_a_model_writes_a_question_whose_names_are_replaced_by_descriptions(written, server):
     (question,) = written({})
-    assert question.text == "Which film did the woman born in Elmford direct?"
+    assert question.text == "What is the film directed by [the woman born in Elmford]?"
     assert question.answers == ("The Iron Tide", "Eisenflut")
     assert question.gold_passage_ids == ("Ada Moss#0", "The Iron Tide#0")
-    assert "3 million" not in str(server.bodies)  # No passage states it.
+    assert [(hop.subject, hop.relation) for hop in question.hops] == [
+        ("born in elmford", ""),
+        ("#1", "film directed by"),
+    ]
+    assert "Fact: The Iron Tide | It was directed by Ada Moss." in str(server.bodies)
 
 
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [
-        ("the woman", "the woman born"),
-        ("a young Woman", "a young Woman born"),
-        ("the crew of", "the crew of the woman born"),
-    ],
-)
-def test_a_description_does_not_repeat_the_noun_before_the_name(written, before, after):
-    (question,) = written({"Starting point:": completion(f"What did {before} Ada Moss direct?")})
-    assert question.text == f"What did {after} in Elmford direct?"
+def test_a_path_that_fails_gives_way_to_another_and_its_pages_stand_beside_it(written, server):
+    text = f"{TIDE.text} It was scored by Ian Roe. CAST Bo Lane 1 Al Fox 2"
+    film = replace(TIDE, text=text, links=("Ada Moss", "Ian Roe", "Bo Lane"))
+    corpus = (film, MOSS, Page("Ian Roe", "He left Elmford."), Page("Bo Lane", "He sings."))
+    for seed in range(6):
+        assert "directed by [the woman" in written({}, f"seed={seed}", corpus=corpus)[0].text
+    assert "Keep: Ian Roe" in str(server.bodies)
+    assert "Keep: Bo Lane" not in str(server.bodies)  # No sentence states that link.
+    assert "Fact: Ian Roe | He left Elmford." in str(server.bodies)
 
 
-def test_pages_beside_the_path_are_read_only_for_a_sound_question(written, server):
-    film = replace(TIDE, text=f"{TIDE.text} Ian Roe scored it.", links=("Ada Moss", "Ian Roe"))
-    corpus = (film, MOSS, Page("Ian Roe", "He left Elmford."))
-    leaking = {"Starting point:": completion("Did Ada Moss direct The Iron Tide?")}
-    with pytest.raises(SmartSearchError, match="give away the answer"):
-        written(leaking, "writer.cache=false", corpus=corpus)
-    assert "Subject: Ian Roe" not in str(server.bodies)
-    assert written({}, "seed=1", corpus=corpus)
-    assert "Fact: Ian Roe | birthplace | Elmford" in str(server.bodies)
+@pytest.mark.parametrize("name", ["facts.ttl", "facts.NT"])
+def test_rdf_gives_facts_and_links(tmp_path, name):
+    label = "http://www.w3.org/2000/01/rdf-schema#label"
+    (tmp_path / name).write_text(
+        f"""<http://a.org/The_Iron_Tide> <http://a.org/o#directedBy> <http://a.org/Q1> .
+<http://a.org/Q1> <{label}> "Ada Moss"@en .
+<http://a.org/Q1> <{label}> "A. Moos"@de .
+<http://a.org/Q1> <http://a.org/P19> "Elmford" .
+<http://a.org/P19> <{label}> "birthplace" .
+"""
+    )
+    rows = ({"title": page.title, "text": page.text} for page in (TIDE, MOSS))
+    files = (
+        f"data.pages={write_rows(tmp_path / 'p.jsonl', *rows)}",
+        f"data.facts=[{tmp_path / name}]",
+    )
+    synthesise(tmp_path, *files)
+    (question,) = read_questions(tmp_path / "train.jsonl")
+    assert question.text.endswith("whose directed by is the one whose birthplace is Elmford?")
+    (tmp_path / name).write_text("<a> <b>")
+    with pytest.raises(SmartSearchError, match=name):
+        synthesise(tmp_path, *files)
+
+
+def test_a_climb_is_given_longer_questions_that_no_held_out_page_is_in(tmp_path):
+    world = ("data=world", "data.world.train=40", "data.world.eval=20", "data.world.hops=3")
+    with open_experiment("climb", load_config("climb", [*world, f"run_dir={tmp_path}"])) as climb:
+        made, splits = synthesize.harder_questions(climb, 3, 99, "climb/hops_3"), climb.data.splits
+    titles = [{h.passage_title for q in qs for h in q.hops} for qs in (made, splits.train)]
+    assert {len(question.hops) for question in made} == {3}
+    assert titles[0] == titles[1]
 
 
 @pytest.mark.parametrize(
     ("cue", "reply", "fault"),
     [
-        ("Wanted:", completion("ada moss | Ada Moss"), "no long enough path"),
-        ("Text:", completion("I would be glad to help."), "malformed reply"),
-        ("Text:", completion("birthplace | Oakby"), "no long enough path"),
-        ("Starting point:", completion("Which film is best?"), "do not start from their path"),
-        ("Subject:", completion("Moss, of Elmford"), "name an entity"),
+        ("Keep:", completion("the film that was directed"), "leaves out its link"),
+        ("Keep:", completion("the film by Ada", "length"), "malformed reply"),
+        ("Subject:", completion("the famous pilot from Oakby"), "does not bear out"),
+        ("Subject:", completion("Moss, of Elmford"), "names its subject"),
+        ("Subject:", completion("the Eisenflut born in Elmford"), "give away"),
         ("Question:", completion("It must be The Iron Tide, I think."), "answered closed-book"),
         ("Candidate:", completion("Yes"), "answered closed-book"),
         ("Fact:", completion("Low Tide"), "not answered with the entity graph"),

@@ -1,0 +1,107 @@
+import shlex
+import sys
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from smartsearch._base import SmartSearchError, console
+from stages._cli.catalog import COMMANDS
+from stages._cli.loading import load_config
+from stages._cli.overrides import CONF, quote_text, require_known
+
+from support.commands import attempt, refusal, run
+from support.records import write_rows
+
+NAMES = st.lists(st.sampled_from([*"a1,&=() #'问", ".5"]), min_size=1).map("".join)
+
+
+def test_the_list_names_every_command_both_ways():
+    listed = run("stages").splitlines()
+    shared = {"common", "llm", "methods"}
+    assert {path.stem for path in CONF.glob("*.yaml")} - shared == set(COMMANDS)
+    for command in COMMANDS.values():
+        assert sum(line.split()[:2] == [command.name, command.module] for line in listed) == 1
+    assert "Did you mean evaluate?" in refusal("stages", "evalute")
+
+
+@pytest.mark.parametrize("command", COMMANDS.values(), ids=list(COMMANDS))
+def test_help_is_short_and_its_example_and_keys_are_real(command):
+    assert len(command.help().splitlines()) <= 60
+    assert f"python -m {command.module} " in command.help()
+    load_config(command.name, shlex.split(command.example))
+    require_known([f"{key}=null" for key in command.keys.split()])
+    if command.then:
+        assert command.next_step("a b", ["x=1"], by_module=False).startswith("smartsearch ")
+
+
+def test_both_ways_give_the_same_help_and_the_whole_config():
+    assert run("stages", "grade", "--help") == run("judge.grade", "traces=x", "-h")
+    assert "min_kappa:" in run("stages", "agreement", "--cfg", "job")
+
+
+@pytest.mark.parametrize(
+    ("typed", "remedy"),
+    [
+        ("retriever.topk=3", "Did you mean retriever.top_k?"),
+        ("+retriever.topk=3", "Did you mean retriever.top_k?"),
+        ("top_k=3", "Did you mean retriever.top_k?"),
+        ("sft.epochs=2", "Did you mean sft.train.epochs?"),
+        ("retreiver=bm25", "Did you mean retriever?"),
+        ("retriever=bm52", "Did you mean retriever=bm25?"),
+        ("+exp=quikstart", "Did you mean +exp=quickstart?"),
+        ("exp=lab", "did you mean +exp=lab?"),
+        ("log.jsonl", "not of the form key=value"),
+    ],
+)
+def test_a_slip_gets_its_remedy(typed, remedy):
+    with pytest.raises(SmartSearchError) as caught:
+        load_config("sft", [typed])
+    assert remedy in str(caught.value)
+
+
+@settings(max_examples=25)
+@given(NAMES.filter(lambda name: name.strip() == name and name[0] != "'"))
+def test_a_name_reaches_the_config_as_typed(name):
+    config = load_config(
+        "sft", [f"{key}={name}" for key in ("run_dir", "data.train", "+data.sets.a")]
+    )
+    assert config.run_dir == config.data.train == config.data.sets["a"] == name
+
+
+def test_lists_sweeps_and_numbers_keep_their_meaning(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("a,b", "1"):
+        (tmp_path / name).touch()
+    assert load_config("grade", ["traces=[Q&A (1).jsonl, 问.jsonl]"]).traces == (
+        "Q&A (1).jsonl",
+        "问.jsonl",
+    )
+    assert quote_text("data.eval=a,b") == "data.eval='a,b'"
+    for kept in ("data.eval=c,d", "seed=1", "seed=1,2", "retriever=e5,bm25", "data.eval=null"):
+        assert quote_text(kept) == kept
+
+
+def test_a_command_ends_with_what_it_wrote_and_what_comes_next(tmp_path):
+    write_rows(tmp_path / "Q&A (final), 问=1.jsonl", {"question": "?", "answer": "a", "pred": "a"})
+    files = [f"{key}=Q&A (final), 问=1.jsonl" for key in ("data.eval", "predictions")]
+    done = attempt("stages", "evaluate", *files, "run_dir=2026", cwd=tmp_path)
+    assert done.stderr.splitlines()[-2:] == [
+        "Wrote 2026/metrics.json",
+        "Next: python -m stages.report run_dir=2026",
+    ]
+
+
+def test_progress_shows_in_a_pipe_with_the_time_left(monkeypatch, capsys):
+    monkeypatch.setattr(console, "_bars", console.Console(file=sys.stderr))
+    monkeypatch.setattr(console, "_LINE_SECONDS", 0.01)
+    with console.progress("work", 4) as advance:
+        advance(1)
+        for _ in range(1000):
+            if "left" in (printed := capsys.readouterr().err):
+                break
+            time.sleep(0.01)
+        advance(3)
+    assert printed.startswith("work: 1 of 4 in ")
+    assert capsys.readouterr().err.splitlines()[-1].startswith("work: 4 of 4 in ")
