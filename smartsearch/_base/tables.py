@@ -41,8 +41,8 @@ def delimited_rows(name: str, lines: Iterator[str], columns: Columns) -> Iterato
     headers = [
         (number, -len(cells), separator)
         for separator in ",;\t|"
-        for number, line in enumerate(top)
-        if _is_header(cells := _cells(line, separator), columns)
+        for number in range(len(top))
+        if _is_header(cells := _cells(top[number:], separator), columns)
     ]
     if not headers:
         raise _no_header(name, next(filter(str.strip, top), "").strip(), columns)
@@ -50,9 +50,12 @@ def delimited_rows(name: str, lines: Iterator[str], columns: Columns) -> Iterato
     return _under_header(_split(name, chain(top[first:], lines), separator, first), columns)
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    with suppress(csv.Error):
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+def _cells(lines: Sequence[str], separator: str) -> list[str]:
+    """Of the row that begins with the first line. A quoted cell may run on, if it is closed."""
+    for given, strict in ((lines, True), (lines[:1], False)):
+        with suppress(csv.Error):
+            rows = csv.reader(given, delimiter=separator, skipinitialspace=True, strict=strict)
+            return next(rows, [])
     return []
 
 

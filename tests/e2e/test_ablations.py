@@ -40,6 +40,16 @@ def verdicts(**arms):
 
 WHOLE_METHODS = {"best_rl_no_dpo", "best_rl_as_paper"}
 ABLATIONS = [a for a in ARMS if "_" in a.removeprefix("best_") and a not in WHOLE_METHODS]
+ABLATIONS = [arm for arm in ABLATIONS if not arm.startswith("tools_")]
+
+
+@pytest.mark.parametrize("name", [arm for arm in ARMS if arm.startswith("tools_")])
+def test_an_arm_with_its_own_world_differs_from_its_rival_in_one_thing(name):
+    config = config_of(name)
+    for rival in map(config_of, config.arm.against):
+        changed = {key for key, value in asdict(config).items() if value != getattr(rival, key)}
+        assert len(changed - {"arm", "harness", "eval"}) == 1
+        assert config.data == rival.data
 
 
 @pytest.mark.parametrize("name", ABLATIONS)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from smartsearch._data.questions import read_questions
 from smartsearch._evaluation.gold import find_blame
 from smartsearch.records._verdict import Blame
 from stages import evaluate
@@ -102,3 +103,11 @@ def test_a_source_document_gives_recall_and_blame(score, tmp_path, column, name)
         asyncio.run(find_blame(question, trajectory(searched("x")), built.search_tool()))
         is Blame.QUERY
     )
+
+
+@pytest.mark.parametrize("title", ["", '"A title\n', "A title\n\n"])
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_headers_cell_may_hold_a_line_break(tmp_path, title, separator):
+    table = 'id,"notes\n(optional)",question,answer\n4,n,Where?,Elm\n'.replace(",", separator)
+    (path := tmp_path / "q.csv").write_text(title + table)
+    assert [(q.id, q.text, q.answers) for q in read_questions(path)] == [("4", "Where?", ("Elm",))]

@@ -1,17 +1,19 @@
 import pytest
 from msgspec.structs import replace
 
+from judge import RewardRule
 from smartsearch._evaluation.outcomes import search_outcome
 from smartsearch._evaluation.scoreboard import Scoreboard
 from smartsearch._evaluation.summary import summarise
 from smartsearch._runs.record_file import RecordFile
 from smartsearch._runs.step import Step
-from smartsearch.records import Passage, Question
+from smartsearch.records import Group, Passage, Question
 from smartsearch.records._verdict import Examined
+from smartsearch.train import _jobs as jobs
 
 from support import endpoints, logs
 from support.commands import refusal, run
-from support.records import GOOD, REPEATED, searched, trajectory, write_rows
+from support.records import GOOD, REPEATED, graded, searched, trajectory, write_rows
 
 pytestmark = pytest.mark.slow
 MARKUP = "</script><!--<img src=x onerror=alert(1)><b>$\\frac$ &amp;"
@@ -94,6 +96,47 @@ def test_an_audit_opens(server, tmp_path, browser):
             "needless",
         ]
         assert "directed by" in page.inner_text(".passage")
+
+
+def test_a_sweep_shows_its_jobs_side_by_side(tmp_path, browser):
+    rows = [{"id": n, "question": f"{n}?", "answer": "so"} for n in range(20)]
+    write_rows(tmp_path / "q.jsonl", *rows)
+    for name, right in (("a", 18), ("b", 2)):
+        answers = ({"id": n, "prediction": "so" if n < right else "no"} for n in range(20))
+        write_rows(tmp_path / f"{name}.jsonl", *answers)
+    sweep = ("-m", "data.eval=q.jsonl", "predictions=a.jsonl,b.jsonl", "run_dir=sweep")
+    run("stages.evaluate", *sweep, cwd=tmp_path)
+    run("stages.report", "run_dir=sweep", cwd=tmp_path)
+    with browser.opening(tmp_path / "sweep/report.html") as page:
+        gain = page.locator(".gains tr").last.inner_text()
+        assert all(part in gain for part in ("predictions=a.jsonl", "b.jsonl", "better", "+0.800"))
+
+
+def test_a_run_that_is_in_the_middle_of_rl_opens(tmp_path, browser):
+    (training := tmp_path / "rl/training.partial").mkdir(parents=True)
+    members = (graded(True, GOOD), graded(False, REPEATED))
+    group = Group(1, members, tuple(map(RewardRule(), members)), ())
+    RecordFile(training / jobs.GROUPS, Group).append("1/q", group)
+    jobs.add_to_history(training, 1, {"reward/total": 0.6, "critic/score/mean": 0.6})
+    for name in (jobs.GROUPS, jobs.HISTORY):
+        with (training / name).open("a") as file:
+            file.write('{"step": 2, "da')
+    run("stages.report", f"run_dir={tmp_path}")
+    with browser.opening(tmp_path / "report.html") as page:
+        assert "training groups of rl" in page.inner_text("#stage")
+        assert "1.10" in page.inner_text("#case table")
+        assert "bad query is never paid for" in page.inner_text("#case")
+        assert page.locator("figure img").count()
+
+
+def test_agreement_opens(tmp_path, browser):
+    for name, labels in (("a", "yyyynnnn"), ("b", "yyynnnnn")):
+        rows = (f"t{n},1,{'yes' if label == 'y' else 'no'}\n" for n, label in enumerate(labels))
+        (tmp_path / f"{name}.csv").write_text("trajectory,round,useful\n" + "".join(rows))
+    run("judge.agreement", "sheets=[a.csv,b.csv]", "run_dir=out", cwd=tmp_path)
+    run("stages.report", "run_dir=out", cwd=tmp_path)
+    with browser.opening(tmp_path / "out/report.html") as page:
+        assert all(figure in page.inner_text("section table") for figure in ("0.875", "0.750"))
 
 
 def test_a_folder_with_no_run_is_refused(tmp_path):
