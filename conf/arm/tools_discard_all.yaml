@@ -3,3 +3,4 @@
 defaults: [tools_one_context, _self_]
 arm: {stage: rl, skips: [dpo], against: [tools_one_context]}
 agent: {context: discard_all}
+sft: {train: {epochs: 40}}   # as many updates: its teacher solves short chains alone

@@ -25,7 +25,8 @@ sft:
 rl:
   questions: 96
   attempts: 0
-  learning_rate: 2e-4
+  learning_rate: 1e-4
+  kl: 0
   epochs: 1
   batch_size: 8
   mini_batch_size: 8

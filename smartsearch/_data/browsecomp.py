@@ -1,35 +1,70 @@
 """BrowseComp-Plus's own files: TREC relevance judgements in, and one run file a query out."""
 
+import math
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from smartsearch._base import SmartSearchError
+from smartsearch._base.columns import Columns, Row
 from smartsearch._base.files import read_document, reading
+from smartsearch._base.tables import delimited_rows
 from smartsearch._runs.stored import has_shape, own, write_json
 from smartsearch.records import Question, Trajectory
+
+_COLUMNS = Columns(
+    {
+        "query": ("query_id", "qid", "question_id", "query", "topic"),
+        "document": ("corpus_id", "doc_id", "docid", "docno", "document_id", "passage_id", "pid"),
+        "score": ("score", "relevance", "rel", "label"),
+    },
+    needed=("query", "document", "score"),
+)
+_HEADER = re.compile(r"(?i)(?:^|[,;\t|])\W*(?:score|relevance|rel|label)\W*(?:[,;\t|]|$)")
 
 
 def with_qrels(questions: Sequence[Question], path: Path) -> list[Question]:
     """A question that the file judges gets its relevant documents as its gold passages."""
     relevant: dict[str, list[str]] = defaultdict(list)
-    for number, line in enumerate(read_document(path).splitlines(), start=1):
-        with reading(f"{path}:{number}"):
-            fields = line.split("\t") if line.count("\t") == 2 else line.split()
-            if len(fields) not in (0, 3, 4):
-                raise ValueError("expected a query's id, any Q0, a document's id and its relevance")
-            is_header = number == 1 and line.rstrip()[-1:].isalpha()  # BEIR's have one.
-            if fields and not is_header and float(fields[-1]) > 0:
-                relevant[fields[0]].append(fields[-2])
+    if not (judged := list(_judgements(path))):
+        raise SmartSearchError(f"{path} holds no relevance judgements")
+    for where, row in judged:
+        with reading(where):
+            if math.isnan(score := float(row["score"])):
+                raise ValueError("the relevance is not a number")
+            if score > 0:
+                relevant[row["query"]].append(row["document"])
     return [
         replace(q, gold_passage_ids=tuple(dict.fromkeys(relevant[q.id])), gold_titles=())
         if q.id in relevant
         else q
         for q in questions
     ]
+
+
+def _judgements(path: Path) -> Iterator[tuple[str, Row]]:
+    """BEIR's is a table with a header. TREC's has none."""
+    lines = read_document(path).splitlines(keepends=True)
+    if any(_HEADER.search(line) for line in lines[:20]):
+        rows = delimited_rows(str(path), iter(lines), _COLUMNS)
+        yield from ((where, _COLUMNS.rename(row)) for where, row in rows)
+        return
+    for number, line in enumerate(lines, start=1):
+        fields = line.strip().split("\t") if line.count("\t") == 2 else line.split()
+        if len(fields) in (3, 4):
+            yield (
+                f"{path}:{number}",
+                dict(zip(_COLUMNS.needed, fields[:1] + fields[-2:], strict=True)),
+            )
+        elif line.strip():
+            raise SmartSearchError(
+                f"{path}:{number}: expected a query's id, any Q0, a document's id and its relevance"
+            )
 
 
 class _Run(Struct, forbid_unknown_fields=True):

@@ -52,7 +52,7 @@ def cut_document(folder: Path, name: str, words: int) -> Iterator[Passage]:
     """Ids are like `notes/a.md#3`. The title is a sole top heading, a stated one or the name."""
     is_plain = markup.kind(name) in markup.PLAIN
     title, text = (markup.plain_text if is_plain else markup.markdown)(folder / name)
-    stated, text = _split_front_matter(text)
+    stated, text = _split_front_matter(text.replace("\xa0", " "))  # Pasted text has them.
     title = stated["title"] if isinstance(stated.get("title"), str) else title
     blocks: list[_Block] = [(_PROSE, text)] if is_plain else list(_blocks(text))
     if is_plain and (heading := _TITLE.match(text)):

@@ -77,7 +77,8 @@ class Encoder:
     def _pool(self, ids: list[list[int]]) -> Vectors:
         tokens, mask = padded(ids)
         summed: Vectors = np.einsum("rtd,rt->rd", self._states(tokens, mask), mask.astype("f"))
-        return summed / np.maximum(np.linalg.norm(summed, axis=1, keepdims=True), 1e-12)
+        summed /= np.maximum(np.linalg.norm(summed, axis=1, keepdims=True), 1e-12)
+        return summed
 
     def _states(self, *inputs: NDArray[np.int64]) -> Vectors:
         import torch

@@ -69,6 +69,23 @@ class _Trainer(PPOTrainer):
         self._manager.write_advantages(batch)
         return batch
 
+    def _get_required_batch_multiple(self, dp_size: int) -> int:
+        """Rows that fill each of a step's updates alike, and each rank's passes in them."""
+        actor, batch = self.config.actor_rollout_ref.actor, self.config.data.train_batch_size
+        passes = dp_size * (actor.ppo_micro_batch_size_per_gpu or 1)
+        updates = max(1, int(batch // actor.ppo_mini_batch_size))
+        return updates * math.lcm(passes, self._job.settings.group_size)
+
+    def _update_actor(self, batch: Any, metrics: dict[str, Any]) -> Any:
+        """Further contexts make the updates larger. verl would add some, the last mostly padding."""
+        actor, rows = self.config.actor_rollout_ref.actor, len(batch.keys)
+        usual, size = actor.ppo_mini_batch_size, self._job.settings.group_size
+        actor.ppo_mini_batch_size = usual * rows // (self.config.data.train_batch_size * size)
+        try:
+            return super()._update_actor(batch, metrics)
+        finally:
+            actor.ppo_mini_batch_size = usual
+
     def _stop(self, reason: str) -> None:
         self._checkpoints.fall_back()
         raise SmartSearchError(f"{reason} rl.learning_rate.")

@@ -48,7 +48,7 @@ def test_an_arm_with_its_own_world_differs_from_its_rival_in_one_thing(name):
     config = config_of(name)
     for rival in map(config_of, config.arm.against):
         changed = {key for key, value in asdict(config).items() if value != getattr(rival, key)}
-        assert len(changed - {"arm", "harness", "eval"}) == 1
+        assert len(changed - {"arm", "harness", "eval", "sft"}) == 1
         assert config.data == rival.data
 
 

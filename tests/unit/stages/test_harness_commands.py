@@ -71,6 +71,26 @@ def test_a_bad_line_of_qrels_is_named(tmp_path):
         with_qrels([QUESTION], path)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Labels\n\nScore;Query ID;corpus-id;note\n1;q;a b;x\n;;;\n0;q;c;\n",
+        '"query-id"\t"corpus-id"\t"score"\r\n"q"\t"a b"\t"2"\r\n',
+        "q\ta b\t1\n\nq\tc\t0\n",
+    ],
+)
+def test_qrels_read_the_same_however_they_were_saved(tmp_path, text):
+    (path := tmp_path / "qrels.tsv").write_text(text)
+    assert with_qrels([QUESTION], path)[0].gold_passage_ids == ("a b",)
+
+
+@pytest.mark.parametrize("text", ["", "query-id\tcorpus-id\tscore\n", "q Q0 a NaN\n"])
+def test_qrels_that_say_nothing_are_refused(tmp_path, text):
+    (path := tmp_path / "qrels.tsv").write_text(text)
+    with pytest.raises(SmartSearchError, match=r"qrels\.tsv"):
+        with_qrels([QUESTION], path)
+
+
 def test_the_ladder_finds_the_step_that_helps(settings, tmp_path):
     printed = run("stages.ladder", *settings, "harness.dual=false")
     scores = read_json(tmp_path / "run/metrics.json")
