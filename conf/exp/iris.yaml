@@ -4,6 +4,7 @@ defaults:
   - override /teacher: endpoint
   - override /judge: endpoint
   - override /writer: teacher
+  - override /summariser: teacher
   - override /hardware: cluster
 
 name: iris
@@ -14,7 +15,7 @@ hardware:                 # 65 GiB of weights, and long sequences
   micro_batch_size: 1
   fused_logits: true
 synthesis: {hops: 3}      # ours, as are the limits and all of RL's rates and sizes
-agent: {max_searches: 50, response_tokens: 65536}
+agent: {max_searches: 50, response_tokens: 65536, reads: [scrape]}
 eval: {max_searches: 50, response_tokens: 65536}
 correctness: judge
 judge: {rounds: false}

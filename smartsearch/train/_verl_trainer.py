@@ -77,7 +77,7 @@ class _Trainer(PPOTrainer):
         return updates * math.lcm(passes, self._job.settings.group_size)
 
     def _update_actor(self, batch: Any, metrics: dict[str, Any]) -> Any:
-        """Further contexts make the updates larger. verl would add some, the last mostly padding."""
+        """More contexts make the updates larger. verl would add some, the last mostly padding."""
         actor, rows = self.config.actor_rollout_ref.actor, len(batch.keys)
         usual, size = actor.ppo_mini_batch_size, self._job.settings.group_size
         actor.ppo_mini_batch_size = usual * rows // (self.config.data.train_batch_size * size)
