@@ -3,7 +3,7 @@
 from smartsearch._base import SmartSearchError, say
 from smartsearch.agent._harness.best_of_n import evidence_for
 from smartsearch.records import ContextReset, Note, Question, Stop, Trajectory
-from smartsearch.records._trajectory import Step
+from smartsearch.records._trajectory import SEARCH, Step
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._display import show_line, show_results
@@ -57,7 +57,7 @@ def _tell(step: Step) -> None:
             show_line("thought", step.thought)
         for call, reply in zip(step.calls, step.observations, strict=True):
             show_line(call.name, ", ".join(call.arguments.values()), "cyan")
-            if reply.passages or not reply.message:
+            if reply.passages or (call.name == SEARCH and not reply.message):
                 show_results("result", reply.passages)
             if reply.message:
                 show_line("harness", reply.message, "yellow")

@@ -17,7 +17,8 @@ from smartsearch._base.errors import SmartSearchError
 from smartsearch._base.hashing import digest
 
 MAX_ROW_CHARACTERS = 2**25
-_MAX_DOCUMENT_BYTES = 2**27
+MAX_DOCUMENT_BYTES = 2**27
+TOO_LARGE = f"it is larger than {MAX_DOCUMENT_BYTES >> 20} MiB. Split it"
 _TAR_MARK = slice(257, 263)
 _HUB = "hf://datasets/"
 _WRONG_VALUE = (ValueError, TypeError, IndexError, AttributeError, ArithmeticError, RecursionError)
@@ -104,8 +105,8 @@ def inner_suffix(path: Path) -> str:
 
 def read_document(path: Path) -> str:
     with reading(path):
-        if path.stat().st_size > _MAX_DOCUMENT_BYTES:
-            raise ValueError(f"it is larger than {_MAX_DOCUMENT_BYTES >> 20} MiB. Split it")
+        if path.stat().st_size > MAX_DOCUMENT_BYTES:
+            raise ValueError(TOO_LARGE)
         return path.read_text(encoding="utf-8-sig")
 
 

@@ -50,13 +50,14 @@ def opening(instructions: str, question: str) -> list[Message]:
     return [{"role": "system", "content": instructions}, {"role": "user", "content": question}]
 
 
-def by_step(trajectory: Trajectory, as_objects: bool = False) -> dict[int, list[Message]]:
-    """The messages of each step since the last reset, by its position."""
-    steps = trajectory.context.steps
-    return {
-        position: [{"role": "user", "content": step.text}]
-        if isinstance(step, Note)
-        else [said(step, position, as_objects), *replies(step, position)]
-        for position, step in enumerate(steps, len(trajectory.steps) - len(steps))
-        if isinstance(step, Note | Turn)
-    }
+def by_context(trajectory: Trajectory, as_objects: bool = False) -> list[dict[int, list[Message]]]:
+    """For each context, the messages of each of its steps, by the step's position."""
+    contexts: list[dict[int, list[Message]]] = [{}]
+    for position, step in enumerate(trajectory.steps):
+        if isinstance(step, Turn):
+            contexts[-1][position] = [said(step, position, as_objects), *replies(step, position)]
+        elif isinstance(step, Note):
+            contexts[-1][position] = [{"role": "user", "content": step.text}]
+        else:
+            contexts.append({})
+    return contexts

@@ -44,7 +44,6 @@ _NO_FIELDS = {
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _PLAIN_TEXT = (".txt", ".log")
 _KINDS = (".jsonl", ".ndjson", ".json", ".parquet", *_PLAIN_TEXT)
-_MOST_CHARACTERS = 2**27
 _Placed = tuple[str, str, Row]
 
 
@@ -100,14 +99,9 @@ def spool_logs(
             with reading(where):
                 fields, seconds, traces = _fields(row, source), _seconds(row), _read(row, readers)
                 seconds = seconds and seconds / max(1, len(traces))
+                timed = (dataclasses.replace(t, seconds=seconds) for t in traces)
                 read.append(
-                    (
-                        place,
-                        [
-                            dataclasses.replace(t, fields=fields | t.fields, seconds=seconds)
-                            for t in traces
-                        ],
-                    )
+                    (place, [dataclasses.replace(t, fields=fields | t.fields) for t in timed])
                 )
         except SmartSearchError as error:
             read.append((place, str(error)))
@@ -204,8 +198,8 @@ def _text_rows(path: Path) -> Iterator[tuple[str, Row]]:
     """A transcript a line, escaped or not, or else transcripts with blank lines between them."""
     with reading(path):
         for name, file in files.text_files(path):
-            if len(text := file.read(_MOST_CHARACTERS + 1)) > _MOST_CHARACTERS:
-                raise ValueError("it is larger than 128 MiB. Split it")
+            if len(text := file.read(files.MAX_DOCUMENT_BYTES + 1)) > files.MAX_DOCUMENT_BYTES:
+                raise ValueError(files.TOO_LARGE)
             files.require_decoded(name, 1, text)
             lines = [(n, line) for n, line in enumerate(text.split("\n"), start=1) if line.strip()]
             tagged = [line for _, line in lines if transcripts.has_tags(line)]

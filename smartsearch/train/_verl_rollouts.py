@@ -9,7 +9,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -28,65 +27,16 @@ from smartsearch._evaluation.outcomes import search_outcome
 from smartsearch._evaluation.summary import Scores, summarise
 from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent import Renderer, TokenSequence
-from smartsearch.llm import Sample, SamplingRequest, Tokenizer
-from smartsearch.llm._vllm import stopping
 from smartsearch.records import Group, Question
 from smartsearch.records._verdict import Examined
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._checkpoints import Checkpoints, group_key
 from smartsearch.train._curriculum import draw
 from smartsearch.train._grpo import Rollouts
+from smartsearch.train._verl_sampler import SESSION, VerlSampler
 
 _NOT_SAMPLED = 1.0  # No log-prob is positive.
-# A session stays on the server that has its prefixes. It gathers the steps of the weights it met.
-SESSION: ContextVar[tuple[str, set[int]]] = ContextVar("session")
 Result = TypeVar("Result")
-
-
-@dataclass
-class VerlSampler:
-    """Samples from the weights that verl is training. Its `client` may resume requests."""
-
-    tokenizer: Tokenizer
-    resumes: bool
-    client: Any = None  # Once its servers are up.
-
-    async def sample(self, request: SamplingRequest) -> Sample:
-        session, versions = SESSION.get()
-        parameters = {
-            "max_tokens": request.max_tokens,
-            "temperature": request.temperature,
-            "top_p": request.top_p,
-            "top_k": -1,
-            "repetition_penalty": 1.0,
-            **stopping(self.tokenizer, request),
-            "logprobs": True,
-        }
-        if not self.resumes:  # With a seed, a resumed request would use its first draws again.
-            parameters["seed"] = request.seed
-        reply = await self.client.generate(
-            session, prompt_ids=list(request.prompt), sampling_params=parameters
-        )
-        ids, end = tuple(reply.token_ids), None
-        if self.resumes:
-            span = {reply.extra_fields[f"{edge}_global_steps"] for edge in ("min", "max")}
-            versions.update(span - {None})
-            end = self._end(ids, request.stop) if len(span) > 1 else None
-        return Sample(ids[:end], tuple(reply.log_probs)[:end])
-
-    async def prompt_logprobs(self, ids: tuple[int, ...]) -> list[float]:
-        parameters = {"max_tokens": 1, "temperature": 1.0, "prompt_logprobs": 0}
-        reply = await self.client.generate(
-            SESSION.get()[0], prompt_ids=list(ids), sampling_params=parameters
-        )
-        return [row[0] for row in reply.extra_fields["prompt_logprobs"][:-1]]
-
-    def _end(self, ids: tuple[int, ...], stops: tuple[str, ...]) -> int | None:
-        """A server cannot see a stop string that an interruption has cut in two."""
-        for end in range(1, len(ids)):
-            if any(stop in self.tokenizer.decode(ids[:end][-len(stop) :]) for stop in stops):
-                return end
-        return None
 
 
 @dataclass(frozen=True)

@@ -19,21 +19,17 @@ from stages._build.judges import (
     student,
 )
 from stages._build.models import chat, greet_endpoints, model, role_model
-from stages._build.search import (
-    corpus_key,
-    index,
-    live_retriever,
+from stages._build.search import corpus_key, index, live_retriever, retriever, serve_index
+from stages._build.sources import data, logs
+from stages._build.toolbox import (
     prepare_search,
     results_key,
-    retriever,
     sampling_key,
     search_key,
     search_tool,
-    serve_index,
     tool_specs,
     tools,
 )
-from stages._build.sources import data, logs
 
 __all__ = [
     "advantage",

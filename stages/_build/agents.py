@@ -30,7 +30,7 @@ from smartsearch.records import Question
 from smartsearch.retrieval._ranking import CrossEncoder
 from stages._build.models import chat, role_model
 from stages._build.models import model as build_model
-from stages._build.search import reading_tools, search_tool, tools
+from stages._build.toolbox import reading_tools, search_tool, tools
 from stages._config import Config, PolicyConfig, TeacherConfig
 from stages._pool import Pool
 

@@ -40,7 +40,7 @@ from smartsearch.records import Graded, Question, Reward, Trajectory
 from smartsearch.retrieval._ranking import CrossEncoder
 from stages._build.models import cached, chat, greet_endpoints, role_model
 from stages._build.plugins import build_plugin
-from stages._build.search import sampling_key, search_tool
+from stages._build.toolbox import sampling_key, search_tool
 from stages._config import Config, JudgeKind
 from stages._pool import Pool, shared
 

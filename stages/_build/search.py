@@ -1,37 +1,28 @@
-"""Builds the retriever, the wrappers around it, and the agent's tools."""
+"""Builds the retriever, and the wrappers around it."""
 
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 
-from smartsearch._base import SmartSearchError, digest, say
+from smartsearch._base import SmartSearchError, digest
 from smartsearch._base.files import locate, reading
 from smartsearch._base.hashing import key_of
 from smartsearch._base.keys import check_url, read_key
 from smartsearch._base.text import WORDS_VERSION
 from smartsearch._runs.cache import DiskStore
-from smartsearch._runs.outages import OutageMeter
-from smartsearch.agent import SearchTool, Tool
-from smartsearch.agent._harness.context import note
-from smartsearch.agent._harness.reading import Reader
-from smartsearch.llm import CachedChat
 from smartsearch.llm._checkpoints import model_key
 from smartsearch.llm._usage import Budget
-from smartsearch.records import ToolSpec
 from smartsearch.retrieval import Retriever
 from smartsearch.retrieval import _guards as guards
 from smartsearch.retrieval._blocking import Blocked, BlockList
-from smartsearch.retrieval._document_store import DocumentStore, LazyDocuments
 from smartsearch.retrieval._http import HttpApi, HttpRetriever
 from smartsearch.retrieval._index import Index
 from smartsearch.retrieval._ranking import CrossEncoder, Reranked
 from smartsearch.retrieval._retriever import ServerLimits
-from smartsearch.retrieval._scraping import WebDocuments
-from stages._build.models import chat
 from stages._build.plugins import build_plugin
 from stages._build.sources import data
 from stages._config import Config
@@ -51,74 +42,6 @@ def index(config: Config, pool: Pool) -> Index:
     return Index(config.retriever, cache, find_corpus, given.names_corpus, device)
 
 
-def prepare_search(config: Config, pool: Pool) -> None:
-    """Builds the index, or finds what is wrong with the settings of a service or a tool."""
-    tools(config, pool)
-    if config.retriever.is_local:
-        if config.needs_provenance:
-            index(config, pool).require_provenance()
-        index(config, pool).build()
-        if config.agent.reads:
-            index(config, pool).documents(BlockList(()))
-        if (k := config.retriever.top_k) > (size := len(index(config, pool).store)):
-            say(f"retriever.top_k={k} is above the corpus's {size} passages, so all are shown.")
-
-
-@shared
-def tools(config: Config, pool: Pool) -> tuple[Tool, ...]:
-    """Search comes first, and the user's own come last."""
-    return search_tool(config, pool), *_other_tools(config, pool)
-
-
-def tool_specs(config: Config, pool: Pool) -> tuple[ToolSpec, ...]:
-    """It opens no retriever."""
-    return SearchTool.spec, *(tool.spec for tool in _other_tools(config, pool))
-
-
-@shared
-def _other_tools(config: Config, pool: Pool) -> tuple[Tool, ...]:
-    notes = [Tool(note)] * (config.agent.context == "notes" or config.harness.notes)
-    return *reading_tools(config, pool, config.agent.reads), *notes, *_own_tools(config, pool)
-
-
-def reading_tools(
-    config: Config, pool: Pool, names: Sequence[str], own_model: CachedChat | None = None
-) -> list[Tool]:
-    """They read the index's documents, and with `harness.scrape.enabled` the web too."""
-    if not names:
-        return []
-    block_list, scrape = BlockList(config.retriever.block), config.harness.scrape
-    documents: DocumentStore | None = None
-    if config.retriever.is_local:
-        documents = LazyDocuments(lambda: index(config, pool).documents(block_list))
-    if scrape.enabled:
-        documents = WebDocuments(block_list, int(scrape.max_mb * 2**20), scrape.seconds, documents)
-    if documents is None:
-        raise SmartSearchError(
-            "agent.reads needs a local index, or harness.scrape.enabled=true to read the web."
-        )
-    summariser = _summariser(config, pool) or (own_model if scrape.summary else None)
-    reader = Reader(documents, config.harness.window_words, summariser)
-    return [Tool(getattr(reader, name)) for name in dict.fromkeys(names)]
-
-
-def _summariser(config: Config, pool: Pool) -> CachedChat | None:
-    return chat(config, pool, "summariser", kind) if (kind := config.summariser.kind) else None
-
-
-@shared
-def _own_tools(config: Config, pool: Pool) -> tuple[Tool, ...]:
-    return tuple(build_plugin(f"tools.{name}", own, "spec") for name, own in config.tools.items())
-
-
-@shared
-def search_tool(config: Config, pool: Pool) -> SearchTool:
-    settings, refusals = config.retriever, OutageMeter("the retriever", config.max_outage_rate)
-    shown = (settings.top_k, settings.passage_words)
-    labels = ("document",) * bool(config.agent.reads) + settings.shows
-    return SearchTool(retriever(config, pool), *shown, refusals, settings.extracts, labels)
-
-
 @shared
 def retriever(config: Config, pool: Pool) -> Retriever:
     """A cached search is free and unpaced, and a block list costs nothing."""
@@ -128,7 +51,7 @@ def retriever(config: Config, pool: Pool) -> Retriever:
     if settings.cache and folder:
         store = DiskStore(folder / "searches", None if is_known else _SERVICE_SECONDS)
         words = (WORDS_VERSION,) * settings.matches_words + ("sources",) * config.needs_provenance
-        found = guards.Cached(found, store, (*_ranking_key(config, pool), *words))
+        found = guards.Cached(found, store, (*ranking_key(config, pool), *words))
     return Blocked(found, BlockList(settings.block), settings.top_k) if settings.block else found
 
 
@@ -212,7 +135,7 @@ def _api(config: Config) -> tuple[str, HttpApi]:
     return url, api
 
 
-def _ranking_key(config: Config, pool: Pool) -> tuple[object, ...]:
+def ranking_key(config: Config, pool: Pool) -> tuple[object, ...]:
     settings, source = config.retriever, key_of(_source(config, pool))
     reranker = settings.reranker and model_key(settings.reranker)
     depth = (reranker or settings.kind == "hybrid") and settings.depth
@@ -224,31 +147,7 @@ def _ranking_key(config: Config, pool: Pool) -> tuple[object, ...]:
     )
 
 
-def search_key(config: Config, pool: Pool) -> object:
-    """All that shapes what the tools show, but for BM25's words: no cause to train again."""
-    settings, own = config.retriever, list(map(key_of, _own_tools(config, pool)))
-    own += [settings.shows] * bool(settings.shows)
-    if reads := config.agent.reads:
-        summariser, harness = _summariser(config, pool), config.harness
-        own.append((reads, harness.window_words, harness.scrape, summariser and key_of(summariser)))
-    own += ["notes"] * (config.agent.context == "notes" or config.harness.notes)
-    words = settings.passage_words
-    cut = (words, "extracts") if words and settings.extracts else words
-    return _ranking_key(config, pool), settings.block, settings.top_k, cut, *own
-
-
-def results_key(config: Config, pool: Pool) -> object:
-    """The same with them, for scores."""
-    key = search_key(config, pool)
-    return (key, WORDS_VERSION) if config.retriever.matches_words else key
-
-
-def sampling_key(config: Config, pool: Pool) -> object:
-    """All that shapes a rollout, besides its model and its question."""
-    return search_key(config, pool), config.agent.cache_key, config.seed
-
-
 def corpus_key(config: Config, pool: Pool) -> str:
     """A service is known by its address and its revision."""
     is_local = config.retriever.is_local
-    return digest(index(config, pool).corpus if is_local else _ranking_key(config, pool)[1])
+    return digest(index(config, pool).corpus if is_local else ranking_key(config, pool)[1])

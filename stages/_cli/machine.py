@@ -75,8 +75,13 @@ def _servers(config: Config) -> tuple[dict[str, str], dict[str, str]]:
     kinds = [config.judge.kind, *[config.labeller] * (config.correctness == "judge")]
     judges = dict(servers[kind] for kind in kinds if kind in servers)
     teacher = dict([servers["teacher"]] if "teacher" in servers else [])
-    rewriters: dict[str, dict[str, str]] = {"local": {"rewriter": "judge"}, "teacher": teacher}
-    return judges | rewriters.get(config.rewriter.kind, {}), teacher | judges
+
+    def helper(role: str) -> dict[str, str]:
+        kinds: dict[str, dict[str, str]] = {"local": {role: "judge"}, "teacher": teacher}
+        return kinds.get(getattr(config, role).kind, {})
+
+    helpers = judges | helper("summariser")
+    return helpers | helper("rewriter"), teacher | helpers
 
 
 def memory_shares(config: Config) -> Iterator[str]:
@@ -135,6 +140,7 @@ def _served(config: Config, stages: Sequence[str], policy: str) -> Mapping[str, 
         "judge": config.judge.model,
         "teacher": config.teacher.model,
         "rewriter": config.rewriter.model,
+        "summariser": config.summariser.model,
     }
     beside_policy, with_teacher = _servers(config)
     servers = beside_policy | (with_teacher if {"sft", "judge"} & set(stages) else {})

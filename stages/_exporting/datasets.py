@@ -28,7 +28,7 @@ def export_data(run: Path, settings: DpoConfig) -> Iterator[tuple[Path, int]]:
     if (path := run / "sft/demonstrations/records.jsonl").exists():
         screened = partial(_screened, RecordFile(path, Graded), Decisions.load(run))
         layouts["sft.trl"] = lambda: chain.from_iterable(map(_trl_sft, screened()))
-        layouts["sft.openai"] = lambda: map(_openai_sft, screened())
+        layouts["sft.openai"] = lambda: chain.from_iterable(map(_openai_sft, screened()))
     if (path := run / "dpo/rollouts/records.jsonl").exists():
         pairs = partial(_pairs, RecordFile(path, list[Repaired]), settings)
         layouts["dpo.trl"] = lambda: chain.from_iterable(map(_trl_dpo, pairs()))
@@ -65,20 +65,26 @@ def _tools(trajectory: Trajectory) -> list[dict[str, Any]]:
 def _trl_sft(screened: _Screened) -> Iterator[_Row]:
     """TRL has no weight for a message, so each trained turn is a row's whole completion."""
     trajectory, masked = screened
-    prompt = _opening(trajectory)
-    for position, messages in chat.by_step(trajectory, as_objects=True).items():
-        if messages[0]["role"] == "assistant" and position not in masked:
-            yield {"prompt": prompt, "completion": messages[:1], "tools": _tools(trajectory)}
-        prompt = [*prompt, *messages]
+    for context in chat.by_context(trajectory, as_objects=True):
+        prompt = _opening(trajectory)
+        for position, messages in context.items():
+            if messages[0]["role"] == "assistant" and position not in masked:
+                yield {"prompt": prompt, "completion": messages[:1], "tools": _tools(trajectory)}
+            prompt = [*prompt, *messages]
 
 
-def _openai_sft(screened: _Screened) -> _Row:
+def _openai_sft(screened: _Screened) -> Iterator[_Row]:
+    """A row for each context. It ends with a turn, so the reply to a note is left off."""
     trajectory, masked = screened
-    messages = _opening(trajectory)
-    for position, (first, *replies) in chat.by_step(trajectory).items():
-        weight = {"weight": int(position not in masked)} if first["role"] == "assistant" else {}
-        messages += [first | weight, *replies]
-    return {"messages": messages, "tools": _tools(trajectory)}
+    for context in chat.by_context(trajectory):
+        messages = _opening(trajectory)
+        for position, (first, *replies) in context.items():
+            weight = {"weight": int(position not in masked)} if first["role"] == "assistant" else {}
+            messages += [first | weight, *replies]
+        while messages[-1]["role"] == "tool":
+            messages.pop()
+        if any(message.get("weight") for message in messages):
+            yield {"messages": messages, "tools": _tools(trajectory)}
 
 
 def _parting(pair: Pair, as_objects: bool) -> Iterator[tuple[list[chat.Message], ...]]:
@@ -87,13 +93,14 @@ def _parting(pair: Pair, as_objects: bool) -> Iterator[tuple[list[chat.Message],
     Neither layout can mask a result inside a reply, so a pair ends there.
     """
     sides = (pair.chosen.trajectory, pair.rejected.trajectory)
-    prompt, (ours, theirs) = _opening(sides[0]), (chat.by_step(side, as_objects) for side in sides)
-    for position in sorted(ours.keys() & theirs.keys()):
-        first, second = (side.steps[position] for side in sides)
-        if _action(first) != _action(second):
-            yield prompt, ours[position][:1], theirs[position][:1]
-            return
-        prompt = [*prompt, *ours[position]]
+    for ours, theirs in zip(*(chat.by_context(side, as_objects) for side in sides), strict=False):
+        prompt = _opening(sides[0])
+        for position in sorted(ours.keys() & theirs.keys()):
+            first, second = (side.steps[position] for side in sides)
+            if _action(first) != _action(second):
+                yield prompt, ours[position][:1], theirs[position][:1]
+                return
+            prompt = [*prompt, *ours[position]]
 
 
 def _action(step: object) -> object:

@@ -14,7 +14,7 @@ from smartsearch.llm import SamplingRequest
 from smartsearch.llm._local.sampler import LocalSampler
 from smartsearch.records import Group
 from smartsearch.train import _jobs as jobs
-from smartsearch.train._verl_rollouts import SESSION, VerlSampler
+from smartsearch.train._verl_sampler import SESSION, VerlSampler
 from smartsearch.train._verl_settings import overrides
 from stages._climbing import read_rounds, tally
 

@@ -9,12 +9,15 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from smartsearch._data.predictions import PREDICTION_COLUMNS
 from smartsearch._data.questions import QUESTION_COLUMNS
 from smartsearch.retrieval._corpus import PASSAGE_COLUMNS
+from stages._cli import catalog
 from stages._cli.loading import load_config
 from stages._cli.overrides import quote_text
 
 ROOT = Path(__file__).parents[2]
 PAGES = {page: page.read_text() for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 MANUAL = "\n".join(PAGES.values()).replace("\\\n", " ")
+for command in catalog.COMMANDS.values():
+    MANUAL = MANUAL.replace(f"smartsearch {command.name} ", f"python -m {command.module} ")
 COMMANDS = sorted(set(re.findall(r"python -m ((?:stages|judge)\.[^`\n]*)", MANUAL)))
 
 

@@ -1,9 +1,9 @@
 from msgspec.structs import replace
 
 from smartsearch._runs.record_file import RecordFile
-from smartsearch.records import Graded, Repair, Repaired
+from smartsearch.records import ContextReset, Graded, Note, Repair, Repaired
 from stages._cli.loading import load_config
-from stages._exporting.datasets import export_data
+from stages._exporting.datasets import _openai_sft, _trl_sft, export_data
 from stages._selection import Decisions
 
 from support.commands import read_json_lines
@@ -69,3 +69,11 @@ def test_a_pair_is_the_two_turns_at_its_fork(tmp_path):
         *({"query": "poet Moss"}, {"query": "Moss"}),
         *('{"query": "poet Moss"}', '{"query": "Moss"}'),
     ]
+
+
+def test_each_context_is_a_row_of_its_own():
+    steps = (searched("first", FILM), ContextReset(carries=True), Note("So far."))
+    done = trajectory(*steps, searched("second", POET), answer="Elmford")
+    rows = [str(row["messages"]) for row in _openai_sft((done, []))]
+    assert [("first" in row, "So far." in row) for row in rows] == [(True, False), (False, True)]
+    assert [len(row["prompt"]) for row in _trl_sft((done, []))] == [2, 3, 5]
