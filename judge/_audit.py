@@ -9,12 +9,13 @@ from msgspec import Struct
 from judge._grader import Grader, with_feedback
 from judge._usefulness import NEEDLESS
 from smartsearch._base import OutageError
-from smartsearch._base.text import normalize_words
+from smartsearch._base.text import mentions, normalize_words, written_words
 from smartsearch.logs._passages import UNSPLIT
 from smartsearch.records import Aspect, Passage, Question, Round, Trajectory, Verdict
 from smartsearch.records._trajectory import SEARCH
 
 FORMAT = 1
+_SHORT_ANSWER = 12  # Words.
 Status = Literal["good", "repeated", "needless", "unanswered", "unjudged", "failed"]
 Fault = Literal["query", "retriever", "corpus"]
 _IMPLIED = {
@@ -99,6 +100,13 @@ async def _is_correct(grader: Grader, question: Question, trajectory: Trajectory
     except OutageError as error:
         grader.outages.failed(error)
         return None
+
+
+def is_beyond_f1(question: Question, answer: str | None) -> bool:
+    """Other agents answer in sentences, which F1 would call wrong however right they are."""
+    text = answer or ""
+    overlaps = (mentions(text, gold) or mentions(gold, text) for gold in question.answers)
+    return len(list(written_words(text))) > _SHORT_ANSWER or any(overlaps)
 
 
 def repeated_round(rounds: Sequence[Round]) -> int:

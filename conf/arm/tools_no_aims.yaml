@@ -5,4 +5,4 @@ data: {world: {namesake_share: 0.5, planted_share: 1}}
 teacher: {careless_rate: 0.7}
 sft: {screen_queries: false}
 reward: {process: false}
-rl: {branches: 0, refills: 0}
+rl: {branches: 0, refills: 0, questions: 288}

@@ -5,4 +5,4 @@ data: {world: {namesake_share: 0.25}}
 teacher: {careless_rate: 0.75}
 sft: {screen_turns: false}
 reward: {process: false}
-rl: {branches: 0, refills: 0}
+rl: {branches: 0, refills: 0, questions: 192}

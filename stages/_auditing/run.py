@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
-from judge._audit import FORMAT, Finding, Status, audit, failures, is_complete
+from judge._audit import FORMAT, Finding, Status, audit, failures, is_beyond_f1, is_complete
 from smartsearch._base import SmartSearchError, digest, say
 from smartsearch._base.columns import column_name
 from smartsearch._runs.stored import own_json, save_report, write_json_lines
@@ -49,6 +49,8 @@ def main(experiment: Experiment) -> None:
     def explained() -> Iterator[Finding]:
         for place, (trace, graded) in enumerate(zip(traces, records, strict=True)):
             errors = failures(trace.trajectory)
+            if config.correctness == "f1" and is_beyond_f1(trace.question, trace.trajectory.answer):
+                graded = [replace(f, correct=f.correct or None) for f in graded]
             findings = [
                 _with_causes(f, trace, rescues.get((place, f.round)), heavy)
                 for f in (*graded, *errors)

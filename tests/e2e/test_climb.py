@@ -1,6 +1,7 @@
 import asyncio
 import math
 from collections import defaultdict
+from concurrent.futures import Future
 from types import SimpleNamespace
 
 import pytest
@@ -8,14 +9,21 @@ from msgspec.structs import replace
 from transformers import AutoModelForCausalLM
 
 from smartsearch._base import digest
+from smartsearch._base.errors import NothingToTrainOnError
 from smartsearch._runs.record_file import RecordFile
+from smartsearch.agent import Limits
 from smartsearch.agent import _tags as tags
 from smartsearch.llm import SamplingRequest
 from smartsearch.llm._local.sampler import LocalSampler
-from smartsearch.records import Group
+from smartsearch.records import ContextReset, Graded, Group, Reward
+from smartsearch.train import GrpoSettings
 from smartsearch.train import _jobs as jobs
+from smartsearch.train._verl_rollouts import RolloutManager
 from smartsearch.train._verl_sampler import SESSION, VerlSampler
 from smartsearch.train._verl_settings import overrides
+from stages import climb
+from stages._cli.command import open_experiment
+from stages._cli.loading import load_config
 from stages._climbing import read_rounds, tally
 
 from support import models
@@ -169,3 +177,37 @@ def test_a_climb_trains_on_its_harvest_and_resumes(climbed, protocol, browser):
     assert "climb/1/rl/model: already trained" in printed
     assert "dried up" in printed
     assert read_json(folder / "metrics.json").keys() == {"round_01_rl", "climb"}
+
+
+def test_a_dry_pool_gives_way_to_longer_questions_until_there_are_none(tmp_path, monkeypatch):
+    pools = []
+
+    def too_easy(_experiment, _model, _stage, questions):
+        pools.append({len(question.hops) for question in questions})
+        raise NothingToTrainOnError("All are solved.")
+
+    monkeypatch.setattr(climb, "reinforce", too_easy)
+    world = ("data=world", "data.world.train=30", "data.world.eval=1", "data.world.hops=4")
+    config = load_config("climb", [*world, "climb.harder=5", f"run_dir={tmp_path}"])
+    with open_experiment("climb", config) as experiment:
+        train = experiment.data.splits.train
+        train[:] = [replace(question, hops=question.hops[:2]) for question in train]
+        with pytest.raises(NothingToTrainOnError):
+            climb.climb(experiment, None)
+    assert pools == [set(), {3}, {4}]
+
+
+def test_each_context_is_a_row_with_its_own_turns_credit(protocol):
+    steps = (searched("first", RIGHT), ContextReset(), searched("second", RIGHT))
+    member = Graded(trajectory(*steps, answer="harp"), True, (GOOD, GOOD))
+    credits = ((1.0, 2.0, 3.0), (None, 4.0, 5.0))
+    group = Group(1, (member, member), (Reward(1, 0, 0),) * 2, (), credits)
+    (built := Future()).set_result(group)
+    manager = object.__new__(RolloutManager)
+    manager._job = SimpleNamespace(settings=GrpoSettings(), limits=Limits())
+    manager._renderer, manager._advantages = protocol, {}
+    rows = list(manager._rows(SimpleNamespace(uid="u", versions=(), group=built), group))
+    credited = {key: set(manager._advantages[key].tolist()) - {0} for key, _, _ in rows}
+    assert credited == {"u_0_0": {1}, "u_0_1": {2, 3}, "u_1_0": {4, 5}}
+    texts = [protocol.tokenizer.decode(fields["input_ids"].tolist()) for _, fields, _ in rows]
+    assert ["first" in text for text in texts] == [True, False, False]

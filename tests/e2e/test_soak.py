@@ -12,11 +12,13 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from smartsearch._runs.record_file import RecordFile
+from smartsearch.records import Group
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._checkpoints import Checkpoints
 
 from support import endpoints
-from support.commands import read_json
+from support.commands import read_json, run
 
 pytestmark = pytest.mark.soak
 # Where the kills fall: a file that grows, about how many lines it reaches, and how many kills.
@@ -107,3 +109,24 @@ def test_twenty_kills_lose_and_double_nothing(untrained_qwen, server, tmp_path):
     groups = [json.loads(line)["key"] for line in whole_lines(folder / "rl/training" / jobs.GROUPS)]
     assert len(groups) == len(set(groups)) == 24
     assert read_json(folder / "metrics.json")["rl"]["n"] == 24
+
+
+def test_all_three_stages_train_an_agent_that_opens_pages_and_keeps_notes(tmp_path):
+    """Its trajectories have two contexts, each of which verl must train as a row of its own."""
+    run(
+        *("stages.pipeline", "+exp=lab_tools", f"run_dir={tmp_path}", "rl.questions=16"),
+        *("data.world.train=900", "data.world.eval=40", "data.world.hops=3"),
+        *(
+            "data.world.long_share=0.5",
+            "data.world.namesake_share=0.5",
+            "teacher.careless_rate=0.5",
+        ),
+        *("retriever.passage_words=24", "agent.reads=[open]", "agent.context=notes"),
+        *("agent.max_searches=12", "agent.response_tokens=300", "dpo.questions=60"),
+        "rl.draws=pass_rate",
+    )
+    groups = RecordFile(tmp_path / "rl/training/groups.jsonl", Group)
+    made = [member.trajectory for group in groups for member in group.members]
+    assert {call.name for t in made for call, _ in t.exchanges} == {"search", "open", "note"}
+    assert read_json(tmp_path / "dpo/funnels.json")["pairs"]["kept"]
+    assert read_json(tmp_path / "metrics.json")["rl"]["em"] > 0.3

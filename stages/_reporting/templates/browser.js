@@ -212,14 +212,18 @@ function show() {
   matches = kept.filter((item) => (!verdict || hasVerdict(item, verdict)) && hasWords(item, words, () =>
     [item.question, item.members.map((member) => [member.id, member.answer]), searchesOf(item).map(textOf)]));
   byId("count").textContent = `${matches.length} of ${cases.length} trajectories`;
-  const at = Math.max(0, matches.findIndex((item) => String(item.number) === state.get("case")));
+  // A finding's example names its log, and means the first search there that has that cause.
+  const log = state.has("case") ? null : state.get("log");
+  const at = Math.max(0, matches.findIndex((item) =>
+    log ? item.members[0].id === log : String(item.number) === state.get("case")));
   const key = JSON.stringify([stage, verdict, outcome, text, differs]);
   if (key !== listed || !matches[at]?.button?.isConnected) {
     byId("list").replaceChildren();
     extend(byId("list"), matches, listEntry, PAGE * (1 + Math.floor(at / PAGE)));
     listed = key;
   }
-  select(matches[at], state.get("search"));
+  const first = log && matches[at] && searchesOf(matches[at]).findIndex((search) => isVerdict(search, verdict));
+  select(matches[at], first ?? state.get("search"));
 }
 
 function select(item, number) {
@@ -262,7 +266,7 @@ cases.forEach((item, number) => {
 const QUERIES = cases.reduce((sum, item) => sum + searchesOf(item).length, 0);
 const LABELS = new Map([...byId("stage").options].map((option) => [option.value, option.text]));
 byId("filters").addEventListener("input", ({ target }) =>
-  go({ [target.id]: target.value, case: "", search: "" }, target.id === "text" && place().has("text")));
+  go({ [target.id]: target.value, case: "", search: "", log: "" }, target.id === "text" && place().has("text")));
 byId("list").addEventListener("keydown", walk);
 addEventListener("popstate", follow);
 follow();

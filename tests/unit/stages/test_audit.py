@@ -9,7 +9,7 @@ from smartsearch.records import Passage
 from stages._auditing.slices import Slices
 
 from support import endpoints, logs
-from support.commands import attempt, read_json, read_json_lines
+from support.commands import attempt, read_json, read_json_lines, run
 from support.records import FILM, PILOT, POET, write_rows
 
 LONG = Passage("long", "Long", "word " * 200 + "the very end")
@@ -110,6 +110,8 @@ def test_the_report_is_one_to_work_in(audited, browser):
             return page.locator(f"#queries td:nth-child({number})").all_inner_texts()
 
         assert page.inner_text("h2") == "What to fix first"
+        page.click("#causes ul a:text-is('loop')")
+        assert page.inner_text(".chosen").startswith("2. ")
         page.click("a:text('11 repeated')")
         page.wait_for_selector("#queries td")
         assert page.inner_text("#count") == "11 of 29 queries"
@@ -156,3 +158,13 @@ def test_a_slices_interval_covers_though_a_trajectorys_queries_go_together():
         low, high = next(slices.rows()).interval
         covered += low <= 0.3 <= high
     assert 0.92 < covered / 400 < 0.98
+
+
+def test_an_answer_in_a_sentence_is_not_called_wrong(tmp_path):
+    answers = ("Oakby", "Port Essel", "She was born in Port Essel.", "Essel", "well, " * 13)
+    text = "<search>q</search><result>Born there.</result><answer>{}</answer>"
+    rows = ({"transcript": text.format(a), "gold_answer": "Port Essel"} for a in answers)
+    log = write_rows(tmp_path / "log.jsonl", *rows)
+    run("judge.grade", f"traces={log}", "judge.rounds=false", f"run_dir={tmp_path}")
+    verdicts = read_json_lines(tmp_path / "verdicts.jsonl")
+    assert [row.get("correct") for row in verdicts] == [False, True, None, None, None]

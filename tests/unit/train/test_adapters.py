@@ -76,7 +76,7 @@ def test_rl_samples_from_its_adapter_and_exports_it_merged(
     careless_model, riddle_settings, tmp_path
 ):
     sizes = ("rl.attempts=0", "rl.batch_size=4", "rl.mini_batch_size=4", "rl.epochs=10")
-    method = ("rl.lora_rank=8", "rl.learning_rate=3e-3", "rl.save_every=5")
+    method = ("rl.lora_rank=8", "rl.learning_rate=3e-3", "rl.save_every=5", "rl.draws=pass_rate")
     run(
         "stages.rl",
         *riddle_settings,
