@@ -32,7 +32,7 @@ make_venv() {
 }
 
 pip_install() {
-  "$python" -m pip install --quiet --disable-pip-version-check "$@"
+  "$python" -m pip install --quiet --no-compile --disable-pip-version-check "$@"
 }
 
 if ! is_suitable "$python" || ! "$python" -m pip --version >/dev/null 2>&1; then
@@ -49,6 +49,6 @@ fi
 extras=dev
 [ "$platform" = cpu ] || extras=dev,gpu
 pip_install --constraint "constraints/$platform.txt" --editable ".[$extras]"
-# pip compiles no editable package, and some machines write no bytecode as they run.
-"$python" -m compileall -q smartsearch judge rewriter stages
+# pip would compile on one core, and never our own packages. Some files of others are not Python 3.
+"$python" -m compileall -qq -j 0 .venv/lib smartsearch judge rewriter stages >/dev/null 2>&1 || true
 echo "$wanted" >"$stamp"

@@ -15,6 +15,12 @@ settings.load_profile("seeded")
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 
+def pytest_collection_modifyitems(items):
+    """Files with slow tests go first, so that neither process is left alone with one at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     os.environ["SMARTSEARCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))

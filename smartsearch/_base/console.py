@@ -83,16 +83,20 @@ def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[
 @contextmanager
 def _progress_lines(label: str, total: int | None, first: int) -> Iterator[Callable[[int], None]]:
     done, began, ended = first, time.monotonic(), threading.Event()
+    start: tuple[float, int] | None = None  # Of the pace, which leaves out a slow start-up.
 
     def advance(count: int) -> None:
-        nonlocal done
+        nonlocal done, start
         done += count
+        start = start or ((time.monotonic(), done) if count else None)
 
     def line() -> str:
         spent = time.monotonic() - began
         text = f"{label}: {done:,}{f' of {total:,}' if total else ''} in {_duration(spent)}"
-        if total and first < done < total:
-            text += f", about {_duration(spent * (total - done) / (done - first))} left"
+        if total and start and done < total:
+            since, then = start if done > start[1] else (began, first)
+            left = (time.monotonic() - since) * (total - done) / (done - then)
+            text += f", about {_duration(left)} left"
         return text
 
     def tell() -> None:

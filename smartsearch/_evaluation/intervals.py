@@ -52,7 +52,8 @@ def mean_over_seeds(runs: Sequence[Sequence[float]], same_questions: bool) -> Di
     """Each run has a value for each of its questions. `n` counts the runs.
 
     Student's interval of the runs' means, since a bootstrap of five would be too sure. Where each
-    run has questions of its own, their luck is already in that spread. Otherwise it is added.
+    run has questions of its own, their luck is already in that spread, and is its floor, since a
+    few runs may agree by chance. Otherwise it is added.
     """
     from scipy import stats
 
@@ -62,6 +63,8 @@ def mean_over_seeds(runs: Sequence[Sequence[float]], same_questions: bool) -> Di
     margin = stats.t.ppf(0.975, len(runs) - 1) * stats.sem(means)
     if same_questions and len(runs[0]) > 1:
         margin = np.hypot(margin, stats.norm.ppf(0.975) * stats.sem(np.mean(runs, axis=0)))
+    elif not same_questions:
+        margin = max(margin, stats.norm.ppf(0.975) * stats.sem(np.concatenate(runs)))
     mean = float(np.mean(means))
     return Difference(len(runs), mean, (mean - float(margin), mean + float(margin)))
 

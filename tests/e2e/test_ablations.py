@@ -48,7 +48,7 @@ def test_an_arm_with_its_own_world_differs_from_its_rival_in_one_thing(name):
     config = config_of(name)
     for rival in map(config_of, config.arm.against):
         changed = {key for key, value in asdict(config).items() if value != getattr(rival, key)}
-        assert len(changed - {"arm", "harness", "eval", "sft"}) == 1
+        assert len(changed - {"arm", "harness", "eval", "sft", "climb"}) == 1
         assert config.data == rival.data
 
 
@@ -135,6 +135,11 @@ def test_an_interval_over_five_seeds_covers_the_truth(same_questions):
         low, high = mean_over_seeds(runs.tolist(), same_questions).interval
         covered += low <= 0 <= high
     assert 0.92 <= covered / 400 <= 0.98
+
+
+def test_seeds_that_agree_by_chance_do_not_make_one_question_a_clear_loss():
+    low, high = mean_over_seeds([[-1, *[1, -1] * 3, *[0] * 293]] * 3, False).interval
+    assert low < 0 < high
 
 
 def test_a_branch_pays_only_for_what_follows_its_fork():

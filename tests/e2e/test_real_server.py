@@ -69,7 +69,7 @@ def test_an_endpoint_teaches_judges_and_rewrites_on_bare_questions(settings, tmp
 def test_each_step_of_the_harness_runs_against_a_real_server(settings, riddle_settings, tmp_path):
     served = [s.replace("teacher", "policy", 1) for s in settings if s.startswith("teacher")]
     extras = ("harness.discard_all=true", "harness.retries=1", "harness.reranker=null")
-    sizes = ("harness.shown=1", "data.limit=1", f"run_dir={tmp_path}")
+    sizes = ("harness.shown=1", "harness.dual=true", "data.limit=1", f"run_dir={tmp_path}")
     run("stages.ladder", *riddle_settings, *served, *extras, *sizes)
     scores = read_json(tmp_path / "metrics.json")
     assert [(entry["em"], entry["searches"]) for entry in scores.values()] == [(1, 1)] * 9

@@ -77,6 +77,7 @@ def test_each_figure_of_four_trajectories():
         "searches": 2,
         "tokens": 10,
         "calls": 2,
+        "first_gold": 1,
         "retrieved": 2.5 / 4,
         "coverage": 2.5 / 4,
         "ndcg": (1 + 1.5 / ideal + 1 / ideal) / 4,

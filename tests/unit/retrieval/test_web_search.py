@@ -137,7 +137,7 @@ def test_a_teams_own_api_is_mapped_in_yaml(web, tmp_path):
         search_with(tmp_path, *settings).prepare_search()
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 def test_the_guards_hold_inside_rl(web, careless_model, riddle_settings, tmp_path):
     """Starting a trainer is slow, so this run also tries credit by information gain."""
 

@@ -30,6 +30,8 @@ def test_every_config_loads(choice):
     overrides = [f"+{choice}" if group in ("exp", "arm") else choice]
     if name == "custom":
         overrides.append(f"{group}.custom._target_=mine.Plugin")
+    if name.startswith("tools_"):  # These change a world, so they need one.
+        overrides.append("data=world")
     config = load_config("pipeline", overrides)
     assert config.run_dir == f"runs/{name if group == 'exp' else 'default'}"
 

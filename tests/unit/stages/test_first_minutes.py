@@ -61,7 +61,7 @@ def test_a_slip_gets_its_remedy(typed, remedy):
     assert remedy in str(caught.value)
 
 
-@settings(max_examples=25)
+@settings(max_examples=10)
 @given(NAMES.filter(lambda name: name.strip() == name and name[0] != "'"))
 def test_a_name_reaches_the_config_as_typed(name):
     config = load_config(

@@ -185,12 +185,17 @@ def test_a_model_writes_a_question_whose_names_are_replaced_by_descriptions(writ
 def test_a_path_that_fails_gives_way_to_another_and_its_pages_stand_beside_it(written, server):
     text = f"{TIDE.text} It was scored by Ian Roe. CAST Bo Lane 1 Al Fox 2"
     film = replace(TIDE, text=text, links=("Ada Moss", "Ian Roe", "Bo Lane"))
-    corpus = (film, MOSS, Page("Ian Roe", "He left Elmford."), Page("Bo Lane", "He sings."))
+    corpus = (
+        film,
+        MOSS,
+        Page("Ian Roe", "He left Elmford as a boy."),
+        Page("Bo Lane", "He sings."),
+    )
     for seed in range(6):
         assert "directed by [the woman" in written({}, f"seed={seed}", corpus=corpus)[0].text
     assert "Keep: Ian Roe" in str(server.bodies)
     assert "Keep: Bo Lane" not in str(server.bodies)  # No sentence states that link.
-    assert "Fact: Ian Roe | He left Elmford." in str(server.bodies)
+    assert "Fact: Ian Roe | He left Elmford as a boy." in str(server.bodies)
 
 
 @pytest.mark.parametrize("name", ["facts.ttl", "facts.NT"])

@@ -39,6 +39,7 @@ def test_the_figures_of_a_step():
             "reward/outcome": 2 / 6,
             "reward/process": 0.2 / 6,
             "reward/format": 0.4 / 6,
+            "reward/aims": 0,
             "rollouts/correct": 0.25,
             "rollouts/valid_format": 0.5,
             "rollouts/searching": 0.5,
