@@ -1,6 +1,7 @@
 """What each command says of itself. It imports nothing heavy, so that help comes at once."""
 
 import shlex
+import sys
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -269,6 +270,15 @@ _ALL = (
     ),
 )
 COMMANDS = {command.name: command for command in _ALL}
+
+
+def answer_help() -> None:
+    """Ends the process if it is `python -m <one of our commands> --help`, and no other."""
+    module = sys.orig_argv[-len(sys.argv)] if 0 < len(sys.argv) < len(sys.orig_argv) else ""
+    for command in _ALL if {"--help", "-h"} & set(sys.argv) else ():
+        if command.module == module:
+            print(command.help())
+            sys.exit()
 
 
 def overview() -> str:

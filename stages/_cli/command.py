@@ -30,10 +30,8 @@ Access = Literal["trains", "writes", "reads"]
 
 
 def run_command(name: str, work: Callable[[Experiment], None], access: Access = "trains") -> None:
-    if {"--help", "-h"} & set(typed := sys.argv[1:]):
-        print(COMMANDS[name].help())
-        return
     use_terminal()
+    typed = sys.argv[1:]
     with _explaining_errors():
         require_known(typed)
     sweeps = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(typed)) or name == "ablate"
