@@ -61,8 +61,9 @@ def _suggest_next_steps(experiment: Experiment) -> None:
         "rl.branches=0",
     ]
     say(f"    {shlex.join(ablation)}")
-    say("  Train on your own questions. Add to this command:")
-    say("    data.train=train.jsonl data.eval=dev.jsonl data.corpus=corpus.jsonl")
+    if not experiment.config.data.train:
+        say("  Train on your own questions. Add to this command:")
+        say("    data.train=train.jsonl data.eval=dev.jsonl data.corpus=corpus.jsonl")
 
 
 if __name__ == "__main__":
