@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date, datetime
+from functools import cache
 from statistics import fmean
 
 from dateutil import parser
@@ -34,8 +35,13 @@ def trust(weights: Mapping[str, float], passage: Passage) -> float:
     """The longest pattern that names its source or its id decides. With none, it is 1."""
     spellings = (passage.id, passage.source, f"https://{passage.source}")  # It may be a bare site.
     names = [Passage(name, "", "") for name in spellings[: 3 if passage.source else 1]]
-    fitting = [p for p in weights if any(map(BlockList([p]).blocks, names))]
+    fitting = [p for p in weights if any(map(_matcher(p).blocks, names))]
     return weights[max(fitting, key=len)] if fitting else 1.0
+
+
+@cache
+def _matcher(pattern: str) -> BlockList:
+    return BlockList([pattern])
 
 
 def freshness(half_life: float, today: date, passage: Passage) -> float:

@@ -47,8 +47,12 @@ def tool_specs(config: Config, pool: Pool) -> tuple[ToolSpec, ...]:
 
 @shared
 def _other_tools(config: Config, pool: Pool) -> tuple[Tool, ...]:
-    notes = [Tool(note)] * (config.agent.context == "notes" or config.harness.notes)
+    notes = [Tool(note)] * _offers_note(config)
     return *reading_tools(config, pool, config.agent.reads), *notes, *_own_tools(config, pool)
+
+
+def _offers_note(config: Config) -> bool:
+    return config.agent.context == "notes" or config.harness.notes
 
 
 def reading_tools(
@@ -96,7 +100,7 @@ def search_key(config: Config, pool: Pool) -> object:
     if reads := config.agent.reads:
         summariser, harness = _summariser(config, pool), config.harness
         own.append((reads, harness.window_words, harness.scrape, summariser and key_of(summariser)))
-    own += ["notes"] * (config.agent.context == "notes" or config.harness.notes)
+    own += ["notes"] * _offers_note(config)
     words = settings.passage_words
     cut = (words, "extracts") if words and settings.extracts else words
     return ranking_key(config, pool), settings.block, settings.top_k, cut, *own
