@@ -23,6 +23,8 @@ from stages._cli import run_info
 from stages._cli.overrides import CONF, nearest_key, quote_text, require_known
 from stages._config import Config
 
+_FILE_KEYS = ("data.", "traces", "predictions", "sheets", "sft.fine_filter.")
+_SIGNED = re.compile(r"https?://(?:[^/]*@|.*\?)")
 _UNKNOWN_FIELD = re.compile(r"unknown field `(\w+)`(?: - at `\$\.([\w.]+)`)?")
 
 
@@ -59,6 +61,7 @@ def check(raw: DictConfig) -> Config:
             if raw.harness[switch] is None:
                 raw.harness[switch] = raw.agent.context == switch and not raw.harness.discard_all
         values = OmegaConf.to_container(raw, resolve=True, throw_on_missing=True)
+        _refuse_signed_files(values)
         return msgspec.convert(_expand_home(values), Config)
     except (msgspec.ValidationError, OmegaConfBaseException) as error:
         field = _UNKNOWN_FIELD.search(str(error))
@@ -83,6 +86,18 @@ def _apply_index(retriever: DictConfig) -> None:
     for key in ("kind", *ENCODING):
         if retriever[key] is None:
             retriever[key] = own.get(key, getattr(IndexSettings(), key))
+
+
+def _refuse_signed_files(value: Any, key: str = "") -> None:
+    """A file's address is saved in the run folder, and a signed one is a key."""
+    if isinstance(value, dict | list):
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            _refuse_signed_files(inner, f"{key}.{name}".lstrip("."))
+    elif key.startswith(_FILE_KEYS) and _SIGNED.match(str(value)):
+        raise SmartSearchError(
+            f"{key} is saved in the run folder, so its address may hold no password or query. "
+            "Download the file, and name your copy."
+        )
 
 
 def _expand_home(value: Any) -> Any:

@@ -105,3 +105,14 @@ def test_progress_shows_in_a_pipe_with_the_time_left(monkeypatch, capsys):
         advance(3)
     assert printed.startswith("work: 1 of 4 in ")
     assert capsys.readouterr().err.splitlines()[-1].startswith("work: 4 of 4 in ")
+
+
+@pytest.mark.parametrize("key", ["data.train", "data.corpus", "data.pages", "+data.sets.own"])
+@pytest.mark.parametrize(
+    "address", ["http://localhost/a.csv?sig=s3cret", "http://u:s3cret@localhost"]
+)
+def test_a_signed_address_is_refused_before_it_is_saved(key, address):
+    with pytest.raises(SmartSearchError, match="no password or query") as caught:
+        load_config("sft", [f"{key}={address}"])
+    assert "s3cret" not in str(caught.value)
+    load_config("sft", [f"{key}=http://localhost/a.csv"])
