@@ -116,10 +116,8 @@ def _by_turn(
     rivals: dict[tuple[str, int | None], str] = {}
     for name, member in members.items():
         if parent := member.trajectory.parent_id:
-            rivals[name, member.trajectory.fork], rivals[parent, member.trajectory.fork] = (
-                parent,
-                name,
-            )
+            fork = member.trajectory.fork
+            rivals[name, fork], rivals[parent, fork] = parent, name
 
     def value(name: str, step: int) -> float:
         credit = credits[name].get(step, usual_credit)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from smartsearch._base import UnreadableError, digest
-from smartsearch._base.text import first_words, one_line
+from smartsearch._base.text import first_words
 from smartsearch.llm import CachedChat
-from smartsearch.llm._chat import ChatRequest, Reply
+from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt
 from smartsearch.records import Trajectory, Turn
 
 CRITICISE = (
@@ -56,11 +56,7 @@ class FineFilter:
         return await self.chat.ask(request, read)
 
     def _request(self, instructions: str, lines: Iterable[str]) -> ChatRequest:
-        messages = (
-            {"role": "system", "content": instructions},
-            {"role": "user", "content": "\n".join(map(one_line, lines))},
-        )
-        return ChatRequest(messages, self.reply_tokens)
+        return ChatRequest(labelled_prompt(instructions, lines), self.reply_tokens)
 
 
 def within_share(

@@ -12,7 +12,7 @@ from judge._usefulness import NEEDLESS, UNANSWERED, Assessment
 from smartsearch._base import UnreadableError
 from smartsearch._base.text import last_words, one_line
 from smartsearch.llm import CachedChat
-from smartsearch.llm._chat import ChatRequest, Messages, Reply
+from smartsearch.llm._chat import ChatRequest, Messages, Reply, labelled_prompt
 from smartsearch.records import Question, Round
 
 YES, NO = "Yes", "No."
@@ -64,10 +64,7 @@ class JudgePrompt:
             lines = [f"Question: {question}"] if question else []
             for number in range(max(0, cuts - earlier), len(rounds)):
                 lines += _describe(number + 1, rounds[number], number >= min(cuts, earlier))
-            return (
-                {"role": "system", "content": self.instructions},
-                {"role": "user", "content": "\n".join(map(one_line, lines + task))},
-            )
+            return labelled_prompt(self.instructions, lines + task)
 
         def fits(cuts: int) -> bool:
             return self.count_tokens(messages(cuts)) <= self.max_tokens

@@ -111,10 +111,8 @@ def _rated_by_both(first: Ratings, second: Ratings) -> list[RoundKey]:
 def fitted_to(people: Ratings, judge: Ratings) -> Ratings | None:
     """The judge with thresholds from people's labels on other questions, if it has odds to cut."""
     keys = [key for key in _rated_by_both(people, judge) if judge[key].probability is not None]
-    odds, questions = (
-        [judge[key].probability or 0.0 for key in keys],
-        [judge[key].question for key in keys],
-    )
+    odds = [judge[key].probability or 0.0 for key in keys]
+    questions = [judge[key].question for key in keys]
     if len(set(odds)) < 3 or len(set(questions)) < 2:
         return None
     verdicts = _statistics.cross_validated(

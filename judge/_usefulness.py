@@ -87,10 +87,8 @@ class EvidenceJudge:
             return Assessment(False, 0.0, needed=Aspect(False))
         answered = Evidence(question, rounds).closed != before.closed
         said = Assessment.of(Aspect(answered), Aspect(True))
-        wanted, titles = (
-            hop.passage_title or "",
-            dict.fromkeys(p.title for p in rounds[-1].passages),
-        )
+        wanted = hop.passage_title or ""
+        titles = dict.fromkeys(p.title for p in rounds[-1].passages)
         others = tuple(t for t in titles if t != wanted and bare_title(t) == bare_title(wanted))
         if answered or not others:
             return said

@@ -128,10 +128,8 @@ class BestRewrite:
         return self.writer.cache_key, self.grader.cache_key, self.count, self.seen_names
 
     async def rewrite(self, trajectory: Trajectory, bad_round: int, explanation: str) -> str:
-        question, rounds = (
-            self.questions[trajectory.question_id],
-            trajectory.rounds[: bad_round + 1],
-        )
+        question = self.questions[trajectory.question_id]
+        rounds = trajectory.rounds[: bad_round + 1]
         draws = (
             self.writer.rewrite(trajectory, bad_round, explanation, n) for n in range(self.count)
         )

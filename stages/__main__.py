@@ -16,9 +16,7 @@ def main() -> None:
     if (command := COMMANDS.get(name)) is None:
         guess = "".join(f" Did you mean {n}?" for n in get_close_matches(name, COMMANDS, 1))
         sys.exit(f"{overview()}\n\nError: there is no command {typed!r}.{guess}")
-    if {"--help", "-h"} & set(rest):
-        print(command.help())
-        return
+    command.answer_help()
     sys.argv[1:] = rest
     # As under `python -m`, a user's own plugins are found in the working folder. Ours come first.
     sys.path.append("")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from judge._statistics import Agreement
 from smartsearch._base import say, show_table
-from smartsearch._evaluation.intervals import Difference
+from smartsearch._evaluation.intervals import Difference, Interval
 from smartsearch._evaluation.scoreboard import Scoreboard, is_latest
 from smartsearch._evaluation.summary import Scores
 from smartsearch.agent._harness.extracts import best_extract
@@ -52,10 +52,8 @@ def _outcome(graded: Graded) -> str:
 
 def show_agreements(title: str, rows: Mapping[str, Agreement]) -> None:
     def cell(entry: Agreement, figure: str) -> str | None:
-        if (value := getattr(entry, figure)) is None:
-            return None
-        interval = entry.intervals.get(figure)
-        return f"{value:.3f}" + (f" [{interval[0]:.2f}, {interval[1]:.2f}]" if interval else "")
+        value = getattr(entry, figure)
+        return None if value is None else _figure(value, entry.intervals.get(figure))
 
     metrics = ("agreement", "balanced_accuracy", "kappa")
     show_table(
@@ -122,12 +120,13 @@ def label(entry: str, scores: Scores | None = None) -> str:
 
 
 def with_interval(scores: Scores, figure: str) -> str:
-    interval = scores.intervals.get(figure)
-    return f"{getattr(scores, figure):.3f}" + (
-        " [{:.2f}, {:.2f}]".format(*interval) if interval else ""
-    )
+    return _figure(getattr(scores, figure), scores.intervals.get(figure))
 
 
 def signed(difference: Difference) -> str:
-    interval = difference.interval
-    return f"{difference.mean:+.3f}" + (" [{:+.2f}, {:+.2f}]".format(*interval) if interval else "")
+    return _figure(difference.mean, difference.interval, sign="+")
+
+
+def _figure(value: float, interval: Interval | None, sign: str = "") -> str:
+    bounds = ", ".join(f"{bound:{sign}.2f}" for bound in interval or ())
+    return f"{value:{sign}.3f}" + (f" [{bounds}]" if bounds else "")

@@ -50,10 +50,8 @@ class Benchmark:
     def evaluate(self, name: str, tested: AgentUnderTest) -> RecordFile[Examined]:
         """Answers come first, so that a judge neither slows them nor has them made again."""
         config, pool, run = self.experiment.config, self.experiment.pool, self.experiment.run
-        step, examiner = (
-            f"{config.eval.split}/{self._entry(name)}",
-            build.grader(config, pool, lenient=True),
-        )
+        step = f"{config.eval.split}/{self._entry(name)}"
+        examiner = build.grader(config, pool, lenient=True)
         search = build.search_tool(config, pool)
         by_id = {question.id: question for question in self.questions}
         earlier = self._graded_in_one_pass(step, tested, by_id)
@@ -135,10 +133,8 @@ class Benchmark:
     async def _still_holds(self, trajectory: Trajectory, tested: AgentUnderTest) -> bool:
         """There, a failure or markup could pass for an answer, and BM25 found other words."""
         config, answer = self.experiment.config, trajectory.answer or ""
-        is_endpoint, search = (
-            tested.chat and not tested.model,
-            build.search_tool(config, self.experiment.pool),
-        )
+        is_endpoint = tested.chat and not tested.model
+        search = build.search_tool(config, self.experiment.pool)
         if "\\" in answer or (is_endpoint and ("<" in answer or not trajectory.valid_format)):
             return False
         for call, shown in trajectory.exchanges if config.retriever.matches_words else ():
@@ -214,10 +210,8 @@ def score_baselines(experiment: Experiment) -> None:
         benchmark.save("constant", outcomes, Conditions(), constant)
     if all(question.hops for question in questions):
         teacher = ScriptedTeacher({question.id: question for question in questions})
-        tools, limit = (
-            build.tools(experiment.config, experiment.pool),
-            experiment.config.eval.max_searches,
-        )
+        tools = build.tools(experiment.config, experiment.pool)
+        limit = experiment.config.eval.max_searches
         benchmark.evaluate("teacher", AgentUnderTest(None, partial(Agent, teacher, tools, limit)))
 
 

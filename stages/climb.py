@@ -92,7 +92,7 @@ def _harvest(
             examples += sequences
     funnel.report(run)
     pass_rate = fmean(question.passes / question.rollouts for question in tallies)
-    tokens = sum(member.trajectory.sampled_tokens for group in groups for member in group.members)
+    tokens = sum(group.sampled_tokens for group in groups)
     return examples, Round(number, folder, len(tallies), pass_rate, funnel.kept, tokens)
 
 

@@ -1,12 +1,12 @@
 """All three stages, each scored on held-out questions. A rerun skips what has finished."""
 
 import shlex
-import sys
 from collections.abc import Sequence
 
 from smartsearch._base import heading, say
 from smartsearch._runs.record_step import stored_records
 from smartsearch.records import Repaired
+from stages._cli.catalog import COMMANDS
 from stages._cli.command import run_command
 from stages._config import STAGES, Stage
 from stages._display import show_best_repair
@@ -49,21 +49,13 @@ def main(experiment: Experiment) -> None:
 def _suggest_next_steps(experiment: Experiment) -> None:
     folder = experiment.run.folder
     question = (Benchmark.held_out(experiment).questions or experiment.data.splits.train)[0].text
-    python = shlex.quote(sys.executable)
-    say(f"The models are in {folder}/<stage>/model. What to try next:")
-    say("  Watch the model search:")
-    say(f"    {python} -m stages.ask {shlex.join([f'run_dir={folder}', f'question={question}'])}")
-    say("  Train without rewriting, and reuse stage 1. Add to this command:")
-    ablation = [
-        f"from_run={folder}",
-        f"run_dir={folder}-plain",
-        "dpo.rewrite=false",
-        "rl.branches=0",
-    ]
-    say(f"    {shlex.join(ablation)}")
+    asking = shlex.join([f"run_dir={folder}", f"question={question}"])
+    reusing = shlex.join([f"from_run={folder}", f"run_dir={folder}-plain"])
+    say(f"To watch the model search:\n  {COMMANDS['ask'].as_typed} {asking}")
+    say("To train without rewriting, and reuse stage 1, add to this command:")
+    say(f"  {reusing} dpo.rewrite=false rl.branches=0")
     if not experiment.config.data.train:
-        say("  Train on your own questions. Add to this command:")
-        say("    data.train=train.jsonl data.eval=dev.jsonl data.corpus=corpus.jsonl")
+        say("To train on your own documents and questions, use +exp=own_data.")
 
 
 if __name__ == "__main__":

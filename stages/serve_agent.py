@@ -33,10 +33,8 @@ def main(experiment: Experiment) -> None:
             log = stack.enter_context(path.open("ab", buffering=0))
         model = experiment.latest_policy()
         build.prepare_search(config, pool)
-        solver, search = (
-            build.agent_under_test(config, pool, model).agent(),
-            build.search_tool(config, pool),
-        )
+        solver = build.agent_under_test(config, pool, model).agent()
+        search = build.search_tool(config, pool)
         experiment.run.wait(model.load() if model else build.greet_endpoints(pool))
         if config.retriever.is_local:
             experiment.run.wait(search.hits("Loads the models", 1))

@@ -17,8 +17,8 @@ from smartsearch._base.errors import SmartSearchError
 from smartsearch._base.hashing import digest
 
 MAX_ROW_CHARACTERS = 2**25
-MAX_DOCUMENT_BYTES = 2**27
-TOO_LARGE = f"it is larger than {MAX_DOCUMENT_BYTES >> 20} MiB. Split it"
+# Of a file that is read whole: plain text, and any other once it is unpacked.
+MAX_TEXT_BYTES, MAX_UNPACKED_BYTES = 2**27, 2**28
 _TAR_MARK = slice(257, 263)
 _HUB = "hf://datasets/"
 _WRONG_VALUE = (ValueError, TypeError, IndexError, AttributeError, ArithmeticError, RecursionError)
@@ -103,20 +103,28 @@ def inner_suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def require_size(size: int, most: int, remedy: str = "Split it") -> None:
+    if size > most:
+        raise ValueError(f"it holds more than {most >> 20} MiB. {remedy}")
+
+
+def require_small_archive(path: Path, remedy: str = "Split it") -> None:
+    with zipfile.ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    require_size(size, MAX_UNPACKED_BYTES, remedy)
+
+
 def read_document(path: Path) -> str:
     with reading(path):
-        if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            raise ValueError(TOO_LARGE)
+        require_size(path.stat().st_size, MAX_TEXT_BYTES)
         return path.read_text(encoding="utf-8-sig")
 
 
 def text_files(path: Path, errors: str = "surrogateescape") -> Iterator[tuple[str, TextIO]]:
     """The file, or each one that it holds, after its name."""
     with path.open("rb") as start:
-        is_tar = start.read(_TAR_MARK.stop)[_TAR_MARK] in (
-            b"ustar\0",
-            b"ustar ",
-        ) and tarfile.is_tarfile(path)
+        mark = start.read(_TAR_MARK.stop)[_TAR_MARK]
+    is_tar = mark in (b"ustar\0", b"ustar ") and tarfile.is_tarfile(path)
     if path.suffix.lower() != ".gz" and not is_tar:
         with path.open(encoding="utf-8-sig", errors=errors) as file:
             yield str(path), file

@@ -9,18 +9,16 @@ from datetime import date, datetime, time, timedelta
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
 
 from xlfmt import format_value
 
 from smartsearch._base.columns import Columns, Row, column_name
 from smartsearch._base.errors import SmartSearchError
-from smartsearch._base.files import MAX_ROW_CHARACTERS, reading
+from smartsearch._base.files import MAX_ROW_CHARACTERS, reading, require_small_archive
 
 Lines = Iterator[tuple[str, Sequence[Any]]]
 _TITLE_ROWS = 20
 _MAX_COLUMNS = 1024
-_MAX_WORKBOOK_BYTES = 2**28
 _FORMAT_LITERAL = re.compile(r'"[^"]*"|\[[^]]*]|\\.')
 _DATE_POINT = re.compile(rf"({_FORMAT_LITERAL.pattern})|(?<=[dmyh])\.", re.IGNORECASE)
 
@@ -141,9 +139,7 @@ def workbook_rows(path: Path, columns: Columns) -> Iterator[tuple[str, Row]]:
     """From the one visible sheet that has the needed columns."""
     import openpyxl
 
-    with ZipFile(path) as archive:
-        if sum(part.file_size for part in archive.infolist()) > _MAX_WORKBOOK_BYTES:
-            raise ValueError(f"it unpacks to more than {_MAX_WORKBOOK_BYTES >> 20} MiB. Use CSV")
+    require_small_archive(path, "Use CSV")
 
     def lines(sheet: Any) -> Lines:
         sheet.reset_dimensions()  # Some programs write them wrongly.

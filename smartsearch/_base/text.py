@@ -111,7 +111,6 @@ def last_words(text: str, count: int) -> str:
 
 
 def one_line(text: str) -> str:
-    """In a prompt that is made of labelled lines, such a text cannot pose as another line."""
     return " ".join(text.split())
 
 

@@ -1,1 +1,1 @@
-"""Question files and the generated world."""
+"""Question files, their splits and their gold evidence."""

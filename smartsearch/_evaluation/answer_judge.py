@@ -9,10 +9,9 @@ import msgspec
 
 from smartsearch._base import UnreadableError
 from smartsearch._base.answers import is_same, match
-from smartsearch._base.text import one_line
 from smartsearch._runs.outages import OutageMeter
 from smartsearch.llm import CachedChat
-from smartsearch.llm._chat import ChatRequest, Messages, Reply
+from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt
 from smartsearch.records import Question, Trajectory
 
 Said = TypeVar("Said")
@@ -124,7 +123,7 @@ class ModelAnswerJudge:
 
     async def set_f1(self, question: Question, answer: str) -> float:
         async def ask() -> float:
-            messages = _messages(SET_INSTRUCTIONS, _comparison(question, answer))
+            messages = labelled_prompt(SET_INSTRUCTIONS, _comparison(question, answer))
             return (await self.chat.ask(ChatRequest(messages, _SET_TOKENS), _Sets.read)).f1
 
         if is_same(answer, question.answers[0]):
@@ -159,16 +158,9 @@ class ModelAnswerJudge:
             return False
 
     async def _says_yes(self, instructions: str, lines: list[str]) -> bool:
-        return await self.chat.probability_of_yes(_messages(instructions, lines)) > 0.5
+        return await self.chat.probability_of_yes(labelled_prompt(instructions, lines)) > 0.5
 
 
 def _comparison(question: Question, answer: str) -> list[str]:
     references = (f"Reference: {reference}" for reference in question.answers)
     return [f"Question: {question.text}", *references, f"Candidate: {answer}"]
-
-
-def _messages(instructions: str, lines: list[str]) -> Messages:
-    return (
-        {"role": "system", "content": instructions},
-        {"role": "user", "content": "\n".join(map(one_line, lines))},
-    )

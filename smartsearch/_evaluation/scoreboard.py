@@ -29,7 +29,6 @@ _ORDER = (
     "predictions",
     "teacher",
 )
-_YARDSTICKS = ("constant", "teacher")
 _Key = TypeVar("_Key")
 
 
@@ -109,6 +108,11 @@ def model_of(entry: str) -> str:
     return re.split("[+@]", entry.rpartition("/")[2])[0]
 
 
+def is_yardstick(entry: str) -> bool:
+    """The floor or the ceiling, and no model."""
+    return model_of(entry) in ("constant", "teacher")
+
+
 def is_latest(entry: str) -> bool:
     return "@" not in entry.rpartition("/")[2]
 
@@ -146,7 +150,7 @@ def _tag(scores: Scores) -> str:
 
 
 def _pairs(entries: Mapping[str, Scores]) -> Iterator[tuple[str, str]]:
-    models = [name for name in entries if "+" not in name and model_of(name) not in _YARDSTICKS]
+    models = [name for name in entries if "+" not in name and not is_yardstick(name)]
     yield from pairwise(models)
     # A replaced model must not stand between a stage and the one that it began from.
     yield from pairwise(filter(is_latest, models))

@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 _log = logging.getLogger(__name__)
 # A rate over fewer calls than this says little, so one early failure does not stop a run.
 _LEAST_CALLS = 20
-_BACK_OFF = tenacity.wait_exponential_jitter(0.25, max=8, jitter=0.25)
+_BACK_OFF = tenacity.wait_exponential(0.25, max=8) + tenacity.wait_random(0, 0.25)
 _LONGEST_WAIT = 60
 
 

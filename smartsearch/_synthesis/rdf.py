@@ -10,13 +10,12 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from smartsearch._base import SmartSearchError
-from smartsearch._base.files import inner_suffix
+from smartsearch._base.files import MAX_UNPACKED_BYTES, inner_suffix, require_size
 from smartsearch._base.text import normalize_words
 from smartsearch._synthesis.pages import Page
 
 # JSON-LD is left out, because reading it fetches its contexts from the web.
 FORMATS = {".ttl": "turtle", ".nt": "nt", ".rdf": "xml", ".owl": "xml"}
-_MAX_BYTES = 2**28
 Triples = Mapping[str, Sequence[tuple[str, str]]]
 
 
@@ -31,8 +30,8 @@ def read_triples(files: Iterable[Path]) -> Triples:
     for path in files:
         try:
             with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-                if len(data := file.read(_MAX_BYTES + 1)) > _MAX_BYTES:
-                    raise ValueError(f"it is larger than {_MAX_BYTES >> 20} MiB. Filter it first")
+                data = file.read(MAX_UNPACKED_BYTES + 1)
+            require_size(len(data), MAX_UNPACKED_BYTES, "Filter it first")
             graph.parse(data=data.decode("utf-8-sig"), format=FORMATS[inner_suffix(path)])
         except Exception as error:  # Each of rdflib's parsers has errors of its own.
             raise SmartSearchError(f"{path}: {error!s:.400}") from error

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from smartsearch._base import SmartSearchError
-from smartsearch.agent._chat_policy import TAG_INSTRUCTIONS
 from smartsearch.agent._native import NativeRenderer
 from smartsearch.agent._policy import Limits, TokenPolicy
 from smartsearch.agent._renderer import ProtocolRenderer, Renderer, TagRenderer
@@ -55,7 +54,8 @@ class Model:
         self.path, self.hardware = str(path), hardware or Hardware()
         self._make_renderer, self._serving = renderer, serving or Serving()
         self._servers = ExitStack()
-        self.spec = spec or ProtocolSpec.saved_with(Path(path)) or ProtocolSpec(TAG_INSTRUCTIONS)
+        usual = ProtocolSpec(INSTRUCTIONS["smartsearch"])
+        self.spec = spec or ProtocolSpec.saved_with(Path(path)) or usual
         if protocol and protocol != self.spec.name:
             self.spec = ProtocolSpec(INSTRUCTIONS[protocol], protocol)
         self.cache_key = (model_key(self.path), self.spec)

@@ -54,8 +54,7 @@ class NativeRenderer(ProtocolRenderer):
         return ()
 
     def read(self, trajectory: Trajectory, sample: Sample) -> Turn:
-        ended = sample.ids[-1] == self.tokenizer.end_of_turn
-        text = self.tokenizer.decode(sample.ids[:-1] if ended else sample.ids)
+        text, ended = self.tokenizer.decode_turn(sample.ids)
         reasoning, text = split_thought(text)
         turn = self._read_action(text, trajectory.tools)
         return replace(

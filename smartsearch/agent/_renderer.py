@@ -211,8 +211,7 @@ class TagRenderer(ProtocolRenderer):
         export.set_fields(folder / "generation_config.json", stop_strings=list(tags.stops(tools)))
 
     def read(self, trajectory: Trajectory, sample: Sample) -> Turn:
-        ended = sample.ids[-1] == self.tokenizer.end_of_turn
-        text = self.tokenizer.decode(sample.ids[:-1] if ended else sample.ids)
+        text, ended = self.tokenizer.decode_turn(sample.ids)
         opening = "" if trajectory.context.turns else self._opening
         turn = tags.read_turn(opening + text, self.spec.name, trajectory.tools)
         truncated = not ended and not any(stop in text for stop in self.stop(trajectory))
@@ -271,10 +270,8 @@ class TagRenderer(ProtocolRenderer):
                     text = text.removeprefix(self._opening)
                 sequence.extend(self.tokenizer.encode(text), trained=True)
             for observation in part.observations:
-                write, names = (
-                    partial(self._results, observation, tools),
-                    tuple(t.name for t in tools),
-                )
+                write = partial(self._results, observation, tools)
+                names = tuple(tool.name for tool in tools)
                 sequence.extend(self._encoded(observation, names, write), trained=False)
         if not tokens and turn.answer is not None and not turn.truncated:
             sequence.extend((self.tokenizer.end_of_turn,), trained=True)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from smartsearch._base import UnreadableError, digest
+from smartsearch._base.text import one_line
 from smartsearch._runs.cache import Memo, Store
 from smartsearch.llm._sampler import Sampler, SamplingRequest
 from smartsearch.llm._tokenizer import Tokenizer
@@ -68,6 +69,14 @@ class Chat(Protocol):
     def count_tokens(self, messages: Messages) -> int: ...
 
     async def reply(self, request: ChatRequest) -> Reply: ...
+
+
+def labelled_prompt(instructions: str, lines: Iterable[str]) -> Messages:
+    """Each is kept to one line, so that no text in it can pose as another."""
+    return (
+        {"role": "system", "content": instructions},
+        {"role": "user", "content": "\n".join(map(one_line, lines))},
+    )
 
 
 def split_thought(text: str) -> tuple[str | None, str]:
@@ -175,8 +184,7 @@ class LocalChat:
                 session=_first_line(request.messages),
             )
         )
-        ended = sample.ids[-1] == tokenizer.end_of_turn
-        written = tokenizer.decode(sample.ids[:-1] if ended else sample.ids)
+        written, ended = tokenizer.decode_turn(sample.ids)
         thought, text = split_thought(THINK * in_thought + written)
         return Reply(
             text,

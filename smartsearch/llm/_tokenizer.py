@@ -52,6 +52,11 @@ class Tokenizer:
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._backend.decode(ids, skip_special_tokens=False))
 
+    def decode_turn(self, ids: Sequence[int]) -> tuple[str, bool]:
+        """Its text without the end-of-turn token, and whether it had one."""
+        ended = ids[-1] == self.end_of_turn
+        return self.decode(ids[:-1] if ended else ids), ended
+
     def render(self, messages: Sequence[Message], goes_on: bool = True, **options: Any) -> str:
         """The messages as they are. With `goes_on`, the assistant's next turn is opened."""
         text: str = self.pretrained.apply_chat_template(

@@ -14,6 +14,7 @@ _ROLES = {
     **dict.fromkeys(("ai", "gpt", "model", "aimessage", "aimessagechunk"), "assistant"),
     **dict.fromkeys(("function", "observation", "ipython", "toolmessage"), "tool"),
 }
+_KNOWN_ROLES = ("user", "assistant", "tool", "system", "developer", "systemmessage")
 _TEXTS = ("text", "input_text", "output_text", "summary_text")
 _CALLS = ("tool_use", "server_tool_use", "tool_call", "function_call")
 _RESULTS = ("tool_result", "web_search_tool_result", "tool_call_response", "function_call_output")
@@ -49,8 +50,18 @@ def conversation(row: Row) -> list[Message] | None:
     for find in (_chat, _responses, _langfuse, _spans):
         if (items := find(row)) is not None:
             placed = ((n, m) for n, item in enumerate(items) for m in _messages(item))
-            return [replace(message, place=n) for n, message in placed]
+            messages = [replace(message, place=n) for n, message in placed]
+            if not ("question" in row or any(message.role == "user" for message in messages)):
+                _refuse_unknown_roles(items)
+            return messages
     return None
+
+
+def _refuse_unknown_roles(items: Sequence[Row]) -> None:
+    """Where no user speaks, the question may stand under one of them."""
+    for role in (_role(item) for item in items if "role" in item or "from" in item):
+        if role not in (*_KNOWN_ROLES, *_CALLS):
+            raise ValueError(f"no message is the user's, and one has the unknown role {role!r:.40}")
 
 
 def _decoded(value: Any) -> Any:

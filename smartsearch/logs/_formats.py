@@ -104,9 +104,8 @@ def read_chat(names: ToolNames, row: Row) -> list[Trace] | None:
     parts = [messages] if "question" in row else by_question(messages)
     *earlier, last = (part for part in parts if any(m.role == "assistant" for m in part))
     bare = {name: value for name, value in row.items() if name not in GOLD_FIELDS}
-    return [t for part in earlier for t in _exchange(names, bare, part)] + _exchange(
-        names, row, last
-    )
+    traces = [trace for part in earlier for trace in _exchange(names, bare, part)]
+    return traces + _exchange(names, row, last)
 
 
 def _exchange(names: ToolNames, row: Row, messages: Sequence[Message]) -> list[Trace]:
@@ -138,14 +137,10 @@ def _trace(
 ) -> list[Trace]:
     text = str(row.get("question") or row.get("query") or transcripts.question_in(prompt)).strip()
     gold = next((_gold(row[key]) for key in GOLD_FIELDS if key in row), ())
-    question, name = (
-        Question(text and digest(text), text, gold),
-        row.get("id", row.get("query_id", "")),
-    )
+    question = Question(text and digest(text), text, gold)
+    name = str(row.get("id", row.get("query_id", "")))
     stop = Stop.ANSWERED if turns and turns[-1].answer else Stop.MALFORMED
-    return [
-        Trace(question, Trajectory(str(name), question.id, text, tuple(turns), stop), {}, aspects)
-    ]
+    return [Trace(question, Trajectory(name, question.id, text, tuple(turns), stop), {}, aspects)]
 
 
 def _own_trajectories(value: Any) -> Iterator[Trajectory]:

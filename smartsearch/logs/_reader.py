@@ -198,8 +198,8 @@ def _text_rows(path: Path) -> Iterator[tuple[str, Row]]:
     """A transcript a line, escaped or not, or else transcripts with blank lines between them."""
     with reading(path):
         for name, file in files.text_files(path):
-            if len(text := file.read(files.MAX_DOCUMENT_BYTES + 1)) > files.MAX_DOCUMENT_BYTES:
-                raise ValueError(files.TOO_LARGE)
+            text = file.read(files.MAX_TEXT_BYTES + 1)
+            files.require_size(len(text), files.MAX_TEXT_BYTES)
             files.require_decoded(name, 1, text)
             lines = [(n, line) for n, line in enumerate(text.split("\n"), start=1) if line.strip()]
             tagged = [line for _, line in lines if transcripts.has_tags(line)]

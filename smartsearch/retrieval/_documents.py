@@ -75,10 +75,8 @@ def cut_document(folder: Path, name: str, words: int) -> Iterator[Passage]:
 def _blocks(text: str) -> Iterator[_Block]:
     from markdown_it import MarkdownIt
 
-    tokens, lines = (
-        MarkdownIt("js-default").disable("inline").parse(text),
-        re.split(r"\r\n?|\n", text),
-    )
+    tokens = MarkdownIt("js-default").disable("inline").parse(text)
+    lines = re.split(r"\r\n?|\n", text)
     for token, after in zip(tokens, [*tokens[1:], None], strict=False):
         if token.type == "heading_open" and token.level == 0 and after:
             yield int(token.tag[1]), after.content

@@ -1,16 +1,14 @@
 """Reads a folder's documents, of any kind that we know, as text, Markdown or HTML."""
 
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from smartsearch._base import say
+from smartsearch._base import files, say
 from smartsearch._base.files import read_document, reading, visible_files
 
 MARKDOWN, PLAIN = (".md", ".markdown"), (".txt", ".pdf")
 AS_HTML = (".html", ".htm", ".docx", ".rst")
-_MOST_BYTES = 2**28
 _NO_CONTENT = "//head | //script | //style | //nav | //footer | //template"
 # Nothing that a document says may read another file.
 _RST = {
@@ -50,7 +48,7 @@ def plain_text(path: Path) -> tuple[str, str]:
     import pypdf
 
     with reading(path):
-        _require_small(path.stat().st_size)
+        files.require_size(path.stat().st_size, files.MAX_UNPACKED_BYTES)
         try:
             document = pypdf.PdfReader(path)
             text = "\n\n".join(page.extract_text() for page in document.pages)
@@ -65,8 +63,7 @@ def html_source(path: Path) -> str:
         if kind(path) == ".docx":
             import mammoth
 
-            with zipfile.ZipFile(path) as archive:
-                _require_small(sum(member.file_size for member in archive.infolist()))
+            files.require_small_archive(path)
             options = {
                 "style_map": "p[style-name='Title'] => h1:fresh",
                 "convert_image": lambda _: [],
@@ -113,8 +110,3 @@ def markdown(path: Path) -> tuple[str, str]:
         inline = ["a", "img", "b", "strong", "i", "em"]
         source = lxml.html.tostring(root, encoding="unicode")
         return title, markdownify(source, heading_style="ATX", strip=inline, bullets="-", **plain)
-
-
-def _require_small(size: int) -> None:
-    if size > _MOST_BYTES:
-        raise ValueError(f"it holds more than {_MOST_BYTES >> 20} MiB. Split it")

@@ -64,11 +64,8 @@ def grpo(
 
     We cannot see what it depends on. Name that in `cache_key`, and a rerun resumes or skips.
     """
-    output, settings, limits = (
-        Output.of(folder),
-        settings or jobs.GrpoSettings(),
-        limits or Limits(),
-    )
+    output = Output.of(folder)
+    settings, limits = settings or jobs.GrpoSettings(), limits or Limits()
     # Ray's workers have another working folder.
     path = str(Path(model.path).resolve()) if Path(model.path).exists() else model.path
     name, hardware = str(output.run.folder / output.stage), model.hardware

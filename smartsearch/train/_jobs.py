@@ -157,6 +157,11 @@ def read_history(folder: Path) -> list[dict[str, Any]]:
     return [msgspec.json.decode(line) for line in lines]
 
 
+def training_of(stage: Path) -> Path:
+    """The folder of a training that is under way, or else of the finished one."""
+    return next(stage.glob("training.partial"), stage / "training")
+
+
 def add_to_history(folder: Path, step: int, metrics: Mapping[str, float]) -> None:
     with (folder / HISTORY).open("ab") as file:
         file.write(msgspec.json.encode({"step": step, "data": metrics}) + b"\n")

@@ -2,23 +2,18 @@
 
 from stages._build.agents import agent, agent_under_test, baseline, teacher, teacher_key
 from stages._build.judges import (
-    advantage,
     answer_judge,
-    best_rewrite,
     grader,
     judge_name,
     large_chat,
-    own_advantage,
     prepare_to_judge,
-    repair_key,
-    replayer,
     require_hops,
-    reward,
-    rewriter,
     rollout_key,
     student,
 )
 from stages._build.models import chat, greet_endpoints, model, role_model
+from stages._build.rewards import advantage, own_advantage, reward
+from stages._build.rewriters import best_rewrite, repair_key, replayer, rewriter
 from stages._build.search import corpus_key, index, live_retriever, retriever, serve_index
 from stages._build.sources import data, logs
 from stages._build.toolbox import (

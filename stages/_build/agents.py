@@ -10,12 +10,7 @@ from msgspec.structs import replace
 from smartsearch._evaluation.outcomes import AgentUnderTest
 from smartsearch._lab.scripted_teacher import ScriptedTeacher
 from smartsearch.agent import Agent, ChatPolicy, Model, Policy
-from smartsearch.agent._chat_policy import (
-    DIRECT_INSTRUCTIONS,
-    TAG_INSTRUCTIONS,
-    TOOL_INSTRUCTIONS,
-    DirectPolicy,
-)
+from smartsearch.agent._chat_policy import DIRECT_INSTRUCTIONS, DirectPolicy
 from smartsearch.agent._harness.assembly import harnessed
 from smartsearch.agent._harness.context import CarryNote, DiscardAll
 from smartsearch.agent._harness.searching import Searcher
@@ -23,14 +18,14 @@ from smartsearch.agent._harness.settings import HarnessSettings
 from smartsearch.agent._loop import Rule, Solver
 from smartsearch.agent._model import renderer_of
 from smartsearch.agent._policy import TokenPolicy
-from smartsearch.agent._tags import ProtocolSpec
+from smartsearch.agent._tags import INSTRUCTIONS, TOOL_INSTRUCTIONS, ProtocolSpec
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import LocalChat
 from smartsearch.records import Question
 from smartsearch.retrieval._ranking import CrossEncoder
 from stages._build.models import chat, role_model
 from stages._build.models import model as build_model
-from stages._build.toolbox import reading_tools, search_tool, tools
+from stages._build.toolbox import labels, reading_tools, search_tool, tools
 from stages._config import Config, PolicyConfig, TeacherConfig
 from stages._pool import Pool
 
@@ -92,18 +87,16 @@ def teacher_key(config: Config, pool: Pool) -> object:
 
 def _instructions(settings: TeacherConfig | PolicyConfig) -> str:
     has_tools = settings.native_tools and settings.kind == "endpoint"
-    return settings.instructions or (TOOL_INSTRUCTIONS if has_tools else TAG_INSTRUCTIONS)
+    usual = TOOL_INSTRUCTIONS if has_tools else INSTRUCTIONS["smartsearch"]
+    return settings.instructions or usual
 
 
 def agent_under_test(
     config: Config, pool: Pool, model: Model | None, harness: HarnessSettings | None = None
 ) -> AgentUnderTest:
     """With no `model` it is the endpoint, and with no `harness` it has the config's."""
-    harness, settings, turn_tokens = (
-        harness or config.harness,
-        config.policy,
-        config.agent.turn_tokens,
-    )
+    harness = harness or config.harness
+    settings, turn_tokens = config.policy, config.agent.turn_tokens
     told, native = _instructions(settings), settings.native_tools
     if model:
         words = CachedChat(LocalChat(model, model.cache_key), None, settings.thinking_tokens)
@@ -151,8 +144,7 @@ def _searcher(
         reasoning = replace(config, retriever=replace(own, index=None, prebuilt=()))
     if harness.evidence and harness.reranker:
         reranker = CrossEncoder(harness.reranker, config.hardware.device)
-    shows = ("document",) * can_open + config.retriever.shows
-    tool = dataclasses.replace(search_tool(config, pool), shows=shows)
+    tool = dataclasses.replace(search_tool(config, pool), shows=labels(config, can_open))
     return Searcher(harness, tool, search_tool(reasoning, pool), reranker, is_trained)
 
 

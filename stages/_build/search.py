@@ -104,10 +104,8 @@ def _source(config: Config, pool: Pool) -> Retriever:
     if settings.kind == "custom":
         own: Retriever = build_plugin("retriever.custom", settings.custom, "search")
         return own
-    key, limits = (
-        read_key(settings.api_key_env, "retriever.api_key_env"),
-        (settings.timeout, settings.concurrency),
-    )
+    key = read_key(settings.api_key_env, "retriever.api_key_env")
+    limits = (settings.timeout, settings.concurrency)
     if settings.kind == "http":
         url, api = _api(config)
         return HttpRetriever(api, url, key, *limits)

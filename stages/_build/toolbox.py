@@ -89,8 +89,13 @@ def _own_tools(config: Config, pool: Pool) -> tuple[Tool, ...]:
 def search_tool(config: Config, pool: Pool) -> SearchTool:
     settings, refusals = config.retriever, OutageMeter("the retriever", config.max_outage_rate)
     shown = (settings.top_k, settings.passage_words)
-    labels = ("document",) * bool(config.agent.reads) + settings.shows
-    return SearchTool(retriever(config, pool), *shown, refusals, settings.extracts, labels)
+    shows = labels(config, can_open=bool(config.agent.reads))
+    return SearchTool(retriever(config, pool), *shown, refusals, settings.extracts, shows)
+
+
+def labels(config: Config, can_open: bool) -> tuple[str, ...]:
+    """What stands before a result. An agent that can open its document needs that one's name."""
+    return ("document",) * can_open + config.retriever.shows
 
 
 def search_key(config: Config, pool: Pool) -> object:

@@ -1,10 +1,12 @@
 """What each command says of itself. It imports nothing heavy, so that help comes at once."""
 
 import shlex
+import shutil
 import sys
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 _WIDTH = 100
 _KEYS = {
@@ -104,11 +106,25 @@ class Command:
             ]
         )
 
-    def next_step(self, run: str, overrides: Iterable[str], by_module: bool) -> str:
+    @property
+    def as_typed(self) -> str:
+        """In the way that this process was started, whose environment may not be on the PATH."""
+        python, script = [*sys.orig_argv, ""][:2]
+        if Path(script).name != "smartsearch":
+            return shlex.join([python, "-m", self.module])
+        is_on_path = shutil.which("smartsearch") == script
+        return shlex.join(["smartsearch" if is_on_path else script, self.name])
+
+    def next_step(self, run: str, overrides: Iterable[str]) -> str:
         name, _, rest = self.then.partition(" ")
-        program = f"python -m {COMMANDS[name].module}" if by_module else f"smartsearch {name}"
         words = rest.format(run=shlex.quote(f"run_dir={run}"), same=shlex.join(overrides))
-        return f"{program} {words}".strip()
+        return f"{COMMANDS[name].as_typed} {words}".strip()
+
+    def answer_help(self) -> None:
+        """Ends the process if that is all that was asked."""
+        if {"--help", "-h"} & set(sys.argv):
+            print(self.help())
+            sys.exit()
 
 
 _ALL = (
@@ -272,13 +288,12 @@ _ALL = (
 COMMANDS = {command.name: command for command in _ALL}
 
 
-def answer_help() -> None:
-    """Ends the process if it is `python -m <one of our commands> --help`, and no other."""
+def answer_module_help() -> None:
+    """For `python -m <one of our commands>`, and for no other program that imports us."""
     module = sys.orig_argv[-len(sys.argv)] if 0 < len(sys.argv) < len(sys.orig_argv) else ""
-    for command in _ALL if {"--help", "-h"} & set(sys.argv) else ():
+    for command in _ALL:
         if command.module == module:
-            print(command.help())
-            sys.exit()
+            command.answer_help()
 
 
 def overview() -> str:

@@ -74,7 +74,7 @@ def _sign_off(command: Command, folder: Path, typed: Sequence[str], began: float
         aside(f"\nWrote {', '.join(written)}")
     if command.then:
         same = (word for word in typed if not word.startswith("stages="))
-        aside(f"Next: {command.next_step(str(folder), same, by_module='-m' in sys.orig_argv[:2])}")
+        aside(f"Next: {command.next_step(str(folder), same)}")
 
 
 @contextmanager

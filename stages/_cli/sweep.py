@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from omegaconf import DictConfig
 
 from smartsearch._base import SmartSearchError, digest, heading, say, show_table
-from smartsearch._evaluation.scoreboard import Scoreboard, is_latest
+from smartsearch._evaluation.scoreboard import Scoreboard, is_latest, is_yardstick
 from smartsearch._evaluation.summary import Scores
 from smartsearch._runs.stored import read_versioned, report_path, save_report
 from stages._cli import loading, run_info
@@ -111,8 +111,7 @@ class Planner(Callback):
 
 def _show(keys: Sequence[str], jobs: Sequence[Job]) -> None:
     entries = dict.fromkeys(entry for job in jobs for entry in job.scores)
-    models = [entry for entry in entries if entry not in ("constant", "base", "teacher")]
-    models = list(filter(is_latest, models))
+    models = [e for e in entries if is_latest(e) and e != "base" and not is_yardstick(e)]
 
     def row(job: Job) -> list[object]:
         scores = (job.scores.get(name) for name in models)

@@ -96,10 +96,8 @@ def write_examples(
         if rewrites.passes(fault and f"whose {fault}"):
             yield example(prompt.to_rewrite(question.text, rounds, explanation), "", query)
 
-    rewrites, fitting = (
-        Funnel("judge", "rounds to rewrite"),
-        Funnel("judge", "rounds to learn from"),
-    )
+    rewrites = Funnel("judge", "rounds to rewrite")
+    fitting = Funnel("judge", "rounds to learn from")
     examples: list[TokenSequence] = []
     share = config.distill.withhold_answer
     for number, case in enumerate(chosen):

@@ -94,10 +94,8 @@ def _as_judge(
     """The new weights as a local judge and rewriter."""
     config, pool = experiment.config, experiment.pool
     judge = build.student(config, pool, trained.path, spec, encoder)
-    novelty, outages = (
-        NoveltyRule(config.judge.max_repeated),
-        OutageMeter("the judge", config.max_outage_rate),
-    )
+    novelty = NoveltyRule(config.judge.max_repeated)
+    outages = OutageMeter("the judge", config.max_outage_rate)
     rewriter = ModelRewriter(judge.chat, judge.instructions, judge.max_tokens, judge.reply_tokens)
     grader = Grader(judge, novelty, F1Threshold(config.correct_f1), outages)
     if not can_search(experiment):

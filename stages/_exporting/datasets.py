@@ -10,8 +10,7 @@ from rewriter._pairs import candidates, rank
 from smartsearch._runs.record_file import RecordFile
 from smartsearch._runs.stored import own, write_json_lines
 from smartsearch.agent import _messages as chat
-from smartsearch.agent._chat_policy import TOOL_INSTRUCTIONS
-from smartsearch.agent._tags import escape_tags
+from smartsearch.agent._tags import TOOL_INSTRUCTIONS, escape_tags
 from smartsearch.llm._chat_wire import write_tool
 from smartsearch.records import Graded, Pair, Repaired, Trajectory, Turn
 from stages._config import DpoConfig

@@ -65,7 +65,7 @@ class Cases:
 
         self._add_audit()
         self._add("dpo", stored_records(folder / "dpo/rollouts", list[Repaired]), self._repaired)
-        training = next(folder.glob("rl/training.partial"), folder / "rl/training")
+        training = jobs.training_of(folder / "rl")
         size = self._config.rl.group_size
         self._add("rl", RecordFile(training / jobs.GROUPS, Group), self._grouped, size)
         for climbed in read_rounds(folder):

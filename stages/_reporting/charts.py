@@ -74,8 +74,7 @@ def curve_charts(runs: Mapping[str, Path]) -> list[Chart]:
     for title, stage, metrics in (*_CURVES, *rounds):
         lines: dict[str, _Line] = {}
         for number, (run, folder) in enumerate(runs.items()):
-            training = next(folder.glob(f"{stage}/training.partial"), folder / stage / "training")
-            history = jobs.read_history(training)
+            history = jobs.read_history(jobs.training_of(folder / stage))
             for figure in metrics[: 1 if len(runs) > 1 else None]:
                 name = figure.rpartition("/")[2].replace("_", " ")
                 points = [(r["step"], r["data"][figure]) for r in history if figure in r["data"]]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from smartsearch._evaluation.scoreboard import Gain, Scoreboard, by_corpus, model_of
+from smartsearch._evaluation.scoreboard import Gain, Scoreboard, by_corpus, is_yardstick
 from smartsearch._evaluation.summary import Scores, compare
 from smartsearch._runs.funnel import read_funnels
 from smartsearch._runs.stored import read_report
@@ -57,7 +57,7 @@ def _compare_runs(
     rows = {
         prefix[run] + label(entry, scores): scores
         for (run, entry), scores in entries.items()
-        if run == first or model_of(entry) not in ("constant", "teacher")
+        if run == first or not is_yardstick(entry)
     }
     gains = [
         Gain(prefix[first] + label(g.before), prefix[first] + label(g.after), g.differences)
@@ -75,8 +75,7 @@ def _compare_runs(
 
 
 def _last_model(entries: Mapping[str, Scores]) -> str | None:
-    models = (e for e in reversed(list(entries)) if model_of(e) not in ("constant", "teacher"))
-    return next(models, None)
+    return next((entry for entry in reversed(list(entries)) if not is_yardstick(entry)), None)
 
 
 def funnels(folder: Path) -> Iterator[dict[str, Any]]:

@@ -161,6 +161,9 @@ def test_a_climb_trains_on_its_harvest_and_resumes(climbed, protocol, browser):
     first, _ = read_rounds(folder)
     examples = (folder / "climb/1/sft/training" / jobs.EXAMPLES).read_text().splitlines()
     assert 0 < first.harvested == len(examples)
+    groups = RecordFile(folder / "climb/1/rl/training" / jobs.GROUPS, Group)
+    kept = sum(member.trajectory.sampled_tokens for group in groups for member in group.members)
+    assert first.sampled_tokens == kept + sum(sum(group.passed_over) for group in groups) > kept
     success = trajectory(searched("tower", RIGHT), answer="harp", question=QUESTIONS[0])
     (sequence,) = protocol.training_sequences(success)
     before, after = (folder / "climb/1" / stage / "model" for stage in ("rl", "sft"))

@@ -37,7 +37,9 @@ def test_every_stage_is_scored_and_exports_a_changed_model(finished, untrained_q
     metrics = read_json(folder / "metrics.json")
     assert [metrics[name]["n"] for name in ("base", *STAGES)] == [8] * 4
     assert metrics["base"]["valid_format"] == 0 < metrics["sft"]["valid_format"]
-    assert all(part in printed for part in ("good queries", "bad query", "new result", "try next"))
+    assert all(
+        part in printed for part in ("good queries", "bad query", "new result", "stages.ask")
+    )
     weights = [
         torch.nn.utils.parameters_to_vector(AutoModelForCausalLM.from_pretrained(path).parameters())
         for path in (untrained_qwen, *(folder / stage / "model" for stage in STAGES))

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 
 from smartsearch._base import UnreadableError
 from smartsearch._base.answers import answer_words
-from smartsearch._base.text import mentions, one_line
+from smartsearch._base.text import mentions
 from smartsearch.agent._harness.endings import is_evasive
 from smartsearch.agent._harness.extracts import best_extract
 from smartsearch.agent._loop import Solver, Watcher, unwatched
 from smartsearch.llm import CachedChat
-from smartsearch.llm._chat import ChatRequest, Reply
+from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt
 from smartsearch.records import Passage, Trajectory
 
 INSTRUCTIONS = (
@@ -60,12 +60,8 @@ class BestOfN:
             lines = [f"Question: {answered[0].question}"]
             for number, candidate in enumerate(answered, start=1):
                 lines += _describe(number, candidate)
-            messages = (
-                {"role": "system", "content": INSTRUCTIONS},
-                {"role": "user", "content": "\n".join(map(one_line, lines))},
-            )
             with suppress(UnreadableError):
-                request = ChatRequest(messages, _REPLY_TOKENS)
+                request = ChatRequest(labelled_prompt(INSTRUCTIONS, lines), _REPLY_TOKENS)
                 return await self.picker.ask(request, partial(_read_choice, answered))
         return answered[0]
 

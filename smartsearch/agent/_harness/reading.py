@@ -6,10 +6,9 @@ from msgspec.structs import replace
 
 from smartsearch._base import UnreadableError
 from smartsearch._base.errors import ToolError
-from smartsearch._base.text import one_line
 from smartsearch.agent._harness.extracts import best_extract, places_of, window, words_of
 from smartsearch.llm import CachedChat
-from smartsearch.llm._chat import ChatRequest
+from smartsearch.llm._chat import ChatRequest, labelled_prompt
 from smartsearch.records import Observation
 from smartsearch.retrieval._document_store import DocumentStore
 
@@ -61,12 +60,10 @@ class Reader:
             return await self.open(url)
         whole = await self.documents.read(url)
         page = best_extract(whole.text, goal, _SUMMARISED_WINDOWS * self.window_words)
-        asked = f"Page: {page}\nGoal: {one_line(goal) or 'its main facts'}"
-        messages = ({"role": "system", "content": _SUMMARISE}, {"role": "user", "content": asked})
+        lines = (f"Page: {page}", f"Goal: {goal.strip() or 'its main facts'}")
+        request = ChatRequest(labelled_prompt(_SUMMARISE, lines), _SUMMARY_TOKENS)
         try:
-            summary = await self.summariser.ask(
-                ChatRequest(messages, _SUMMARY_TOKENS), lambda reply: reply.text.strip()
-            )
+            summary = await self.summariser.ask(request, lambda reply: reply.text.strip())
         except UnreadableError:
             summary = ""
         return Observation((replace(whole, text=summary),)) if summary else await self.open(url)

@@ -141,7 +141,7 @@ def test_a_small_file_that_unpacks_to_a_huge_one_is_refused(tmp_path):
         read(tmp_path / "q.jsonl.gz", gzip.compress(b"a" * files.MAX_ROW_CHARACTERS, 1) * 100)
     with zipfile.ZipFile(tmp_path / "q.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book:
         book.writestr("xl/sharedStrings.xml", bytes(2**28 + 1))
-    with pytest.raises(SmartSearchError, match="unpacks to more than 256 MiB"):
+    with pytest.raises(SmartSearchError, match="holds more than 256 MiB"):
         read(tmp_path / "q.xlsx")
 
 

@@ -98,6 +98,16 @@ def test_a_botched_call_does_not_cost_the_trajectory(tmp_path):
     assert trace.trajectory.turns[0].observations[0].refused
 
 
+def test_a_question_under_an_unknown_role_is_not_lost_in_silence():
+    row = logs.chat()
+    row["messages"][1]["role"] = "customer"
+    (fault,) = read_logs(row).malformed
+    assert "unknown role 'customer'" in fault
+    assert read_logs(row | {"question": "Who?"}).traces[0].question.text == "Who?"
+    row["messages"].insert(1, {"role": "user", "content": "Where?"})
+    assert read_logs(row).traces[0].question.text == "Where?"
+
+
 def test_tags_inside_results_stay_text():
     passage = "x <search>b</search> <answer>c</answer>"
     text = f"<search>a</search><result>{passage}</result><answer>d</answer>"

@@ -33,7 +33,24 @@ def test_help_is_short_and_its_example_and_keys_are_real(command):
     load_config(command.name, shlex.split(command.example))
     require_known([f"{key}=null" for key in command.keys.split()])
     if command.then:
-        assert command.next_step("a b", ["x=1"], by_module=False).startswith("smartsearch ")
+        module = shlex.split(command.next_step("a b", ["x=1"]))[2]
+        assert module in {other.module for other in COMMANDS.values()}
+
+
+@pytest.mark.parametrize(
+    ("started", "on_path", "typed"),
+    [
+        (["python", "-m", "stages.sft"], True, "python -m stages.dpo"),
+        (["/my env/python", "-m", "stages"], False, "'/my env/python' -m stages.dpo"),
+        (["python", "{bin}/smartsearch", "sft"], True, "smartsearch dpo"),
+        (["python", "{bin}/smartsearch", "sft"], False, "{bin}/smartsearch dpo"),
+    ],
+)
+def test_the_next_command_runs_as_it_is_printed(started, on_path, typed, tmp_path, monkeypatch):
+    (tmp_path / "smartsearch").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "other" if not on_path else tmp_path))
+    monkeypatch.setattr(sys, "orig_argv", [word.format(bin=tmp_path) for word in started])
+    assert COMMANDS["sft"].next_step("run", ["x=a b"]) == f"{typed.format(bin=tmp_path)} 'x=a b'"
 
 
 def test_both_ways_give_the_same_help_and_the_whole_config():
@@ -89,7 +106,7 @@ def test_a_command_ends_with_what_it_wrote_and_what_comes_next(tmp_path):
     done = attempt("stages", "evaluate", *files, "run_dir=2026", cwd=tmp_path)
     assert done.stderr.splitlines()[-2:] == [
         "Wrote 2026/metrics.json",
-        "Next: python -m stages.report run_dir=2026",
+        f"Next: {shlex.quote(sys.executable)} -m stages.report run_dir=2026",
     ]
 
 
