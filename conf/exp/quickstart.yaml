@@ -18,11 +18,12 @@ agent: {max_searches: 4, response_tokens: 320, turn_tokens: 40}
 eval: {max_searches: 4, response_tokens: 320}
 # A careless query passes screening whenever it is lucky, so the SFT model learns to make them.
 teacher: {careless_rate: 0.75, fault_rate: 0.03, reasons: false}   # turns stay short
+# Our best method keeps more of what it samples, so it needs fewer questions for as many steps.
 sft:
-  questions: 80
+  questions: ${by_method:80,64}
   train: {learning_rate: 1.5e-4, epochs: 1, batch_size: 2}
 dpo:
-  questions: 28
+  questions: ${by_method:28,24}
   train: {learning_rate: 5e-4, epochs: 1, batch_size: 2}
 rl:
   questions: 3

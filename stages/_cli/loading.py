@@ -38,7 +38,13 @@ class _UsersConfigs(SearchPathPlugin):
             search_path.append("yours", f"file://{folder}")
 
 
+def _by_method(paper: object, best: object, *, _root_: DictConfig) -> object:
+    """`${by_method:80,64}`, for a preset whose value differs between the two."""
+    return paper if _root_.method == "paper" else best
+
+
 Plugins.instance().register(_UsersConfigs)
+OmegaConf.register_new_resolver("by_method", _by_method, replace=True)
 
 
 def load_config(command: str, overrides: Sequence[str] = ()) -> Config:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import openai
 import pytest
+from safetensors.torch import load_file
 
 from smartsearch._runs.children import child_process
 from smartsearch._runs.record_file import RecordFile
@@ -38,6 +39,7 @@ def trained(untrained_model, riddle_settings, tmp_path_factory):
         *("retriever=mcp", f"retriever.command=[{sys.executable},-P,{mcp_server.__file__}]"),
         *("agent.turn_tokens=96", "agent.temperature=0.5", "sft.train.learning_rate=1e-6"),
         *("rl.attempts=0", "rl.refills=0", "rl.batch_size=4", "sft.headroom_questions=0"),
+        *("rl.lora_rank=8", "rl.draws=pass_rate"),
         *(f"model.path={careless}", f"run_dir={folder / 'run'}"),
     )
     return folder / "run"
@@ -54,6 +56,14 @@ def test_each_stage_trains_on_calls_and_searches_through_mcp(trained):
     assert kept.endswith('{"query": "')
     assert read_json(trained / "metrics.json")["rl"]["valid_format"] == 1
     assert "--tool-call-parser hermes" in (trained / "rl/model/README.md").read_text()
+
+
+def test_rl_exports_its_adapter_merged(trained):
+    before, after = (load_file(trained / s / "model/model.safetensors") for s in ("dpo", "rl"))
+    changed = {name for name in after if not after[name].equal(before[name])}
+    assert before.keys() == after.keys()
+    assert changed
+    assert all(name.endswith("_proj.weight") for name in changed)
 
 
 def test_a_plain_loop_on_the_openai_client_drives_the_export(trained, tmp_path):

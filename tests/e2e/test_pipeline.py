@@ -29,7 +29,7 @@ def settings(untrained_qwen):
 @pytest.fixture(scope="module")
 def finished(settings, tmp_path_factory):
     home = tmp_path_factory.mktemp("elsewhere")
-    return home / "my run", run("stages.pipeline", *settings, "run_dir=my run", cwd=home)
+    return home / "my run", run("stages.pipeline", *settings, "run_dir=my run", cwd=home, env={})
 
 
 def test_every_stage_is_scored_and_exports_a_changed_model(finished, untrained_qwen):

@@ -13,13 +13,18 @@ from stages import rl
 from stages._cli.loading import load_config
 from stages._pool import Pool
 
+from support.forking import run_forked
+
 # For a command that imports a plugin from `support`.
 PYTHONPATH = os.pathsep.join(map(str, Path(__file__).parents[1:3]))
 
 
 def attempt(module, *overrides, env=None, cwd=None):
+    """Libraries read their variables as they are imported, so with an `env` it starts afresh."""
     command = [sys.executable, "-m", module, *map(str, overrides)]
-    environment = {**os.environ, **(env or {})}
+    if env is None:
+        return run_forked(command, cwd)
+    environment = {**os.environ, **env}
     return subprocess.run(command, capture_output=True, text=True, env=environment, cwd=cwd)
 
 

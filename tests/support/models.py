@@ -1,14 +1,21 @@
 """Teaches the tests' tiny models, and measures what they know."""
 
+from collections import Counter
+
 import torch
 from transformers import AutoModelForCausalLM
 
 
 def _masked_loss(model, sequences):
+    """A sequence that comes again is read once, and weighs as much as all its copies."""
+    copies = Counter((tuple(s.ids), tuple(s.mask)) for s in sequences)
     pad = torch.nn.utils.rnn.pad_sequence
-    ids = pad([torch.tensor(s.ids) for s in sequences], batch_first=True)
-    mask = pad([torch.tensor(s.mask) for s in sequences], batch_first=True)
-    return model(ids, labels=ids.masked_fill(mask == 0, -100)).loss
+    ids = pad([torch.tensor(ids) for ids, _ in copies], batch_first=True)
+    weights = pad([n * torch.tensor(mask[1:]) for (_, mask), n in copies.items()], batch_first=True)
+    trained = weights > 0
+    logits = model(ids[:, :-1]).logits[trained]
+    losses = torch.nn.functional.cross_entropy(logits, ids[:, 1:][trained], reduction="none")
+    return (losses * weights[trained]).sum() / weights.sum()
 
 
 def fit(model_folder, sequences, out, steps=200):

@@ -87,6 +87,11 @@ def test_a_name_reaches_the_config_as_typed(name):
     assert config.run_dir == config.data.train == config.data.sets["a"] == name
 
 
+@pytest.mark.parametrize(("method", "questions"), [("null", 64), ("best", 64), ("paper", 80)])
+def test_a_preset_may_differ_by_method(method, questions):
+    assert load_config("sft", ["+exp=quickstart", f"method={method}"]).sft.questions == questions
+
+
 def test_lists_sweeps_and_numbers_keep_their_meaning(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("a,b", "1"):

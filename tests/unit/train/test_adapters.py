@@ -1,6 +1,9 @@
+import asyncio
+
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
+from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
 from smartsearch import SmartSearchError, train
@@ -62,6 +65,21 @@ def test_an_export_that_would_lack_its_adapter_is_refused(untrained_model, tmp_p
 
 
 @pytest.mark.slow
+def test_a_sampler_with_an_adapter_is_the_merged_model(untrained_model, tmp_path):
+    adapt(untrained_model, tmp_path, torch.float32, 0.1)
+    sampler = Model(untrained_model, Hardware(precision="fp32")).load_sampler()
+    adapter, ids = load_file(tmp_path / "adapter/adapter_model.safetensors"), (5, 6, 7, 8)
+
+    async def score(scale):
+        await sampler.load_adapter(adapter, scale)
+        return await sampler.prompt_logprobs(ids)
+
+    logits = AutoModelForCausalLM.from_pretrained(tmp_path / "exact")(torch.tensor([ids])).logits
+    merged = logits[0].log_softmax(-1)[range(3), ids[1:]].tolist()
+    assert asyncio.run(score(1)) != pytest.approx(merged, abs=1e-3)
+    assert asyncio.run(score(2)) == pytest.approx(merged, abs=1e-4)  # The first has given way.
+
+
 def test_sft_may_train_an_adapter_alone(untrained_model, tmp_path):
     sequence, settings = TokenSequence.completing((5, 6), (7, 8)), train.TrainSettings(1e-2, 8, 1)
     model = Model(untrained_model, Hardware(precision="fp32"))
@@ -71,7 +89,7 @@ def test_sft_may_train_an_adapter_alone(untrained_model, tmp_path):
     assert torch.equal(before.lm_head.weight, after.lm_head.weight)
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 def test_rl_samples_from_its_adapter_and_exports_it_merged(
     careless_model, riddle_settings, tmp_path
 ):
