@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import pairwise
@@ -25,14 +25,12 @@ from smartsearch.agent import Agent, Model
 from smartsearch.llm._checkpoints import is_exported
 from smartsearch.llm._usage import counting_usage
 from smartsearch.records import Question, Trajectory
-from smartsearch.records._trajectory import SEARCH
 from smartsearch.records._verdict import Answered, Examined
 from stages import _build as build
 from stages._display import show_entries
 from stages._experiment import Experiment
 from stages._exporting.models import export_model
-
-_Earlier = Callable[[Question], Examined | None]
+from stages._one_pass import OnePassResults
 
 
 @dataclass(frozen=True)
@@ -54,13 +52,13 @@ class Benchmark:
         examiner = build.grader(config, pool, lenient=True)
         search = build.search_tool(config, pool)
         by_id = {question.id: question for question in self.questions}
-        earlier = self._graded_in_one_pass(step, tested, by_id)
+        earlier = OnePassResults(self.experiment, step, tested, by_id)
         answers = self._answer(step, tested, by_id, earlier)
 
         async def grade(item: tuple[Question, str]) -> Examined:
             question = item[0]
             (answered,) = answers.read([question.id])
-            trajectory, before = answered.trajectory, earlier(question)
+            trajectory, before = answered.trajectory, earlier.get(question)
             is_known = before and before.trajectory == trajectory and before.fully_judged
             graded = await examiner.grade(
                 question, trajectory, before.verdicts if before and is_known else ()
@@ -94,12 +92,16 @@ class Benchmark:
         return results
 
     def _answer(
-        self, step: str, tested: AgentUnderTest, by_id: Mapping[str, Question], earlier: _Earlier
+        self,
+        step: str,
+        tested: AgentUnderTest,
+        by_id: Mapping[str, Question],
+        earlier: OnePassResults,
     ) -> RecordFile[Answered]:
         loaded = cache(lambda model: asyncio.ensure_future(model.load()))
 
         async def answer(question: Question) -> Answered:
-            if (old := earlier(question)) and await self._still_holds(old.trajectory, tested):
+            if (old := earlier.get(question)) and await earlier.still_holds(old.trajectory):
                 return Answered(old.trajectory, old.tokens, old.seconds, old.cost)
             agent = tested.agent()
             # Loading is no part of the first answers' latency.
@@ -119,28 +121,6 @@ class Benchmark:
 
         inputs = (tested.cache_key, self._limits, self.experiment.config.seed)
         return self.experiment.run.records(f".answers/{step}", inputs, Answered, by_id, answer)
-
-    def _graded_in_one_pass(
-        self, step: str, tested: AgentUnderTest, by_id: Mapping[str, Question]
-    ) -> _Earlier:
-        """The records of a run folder that stored no answers apart from their grades."""
-        config, pool = self.experiment.config, self.experiment.pool
-        limits = (config.eval.max_searches, config.eval.response_tokens)
-        key = (tested.cache_key, build.rollout_key(config, pool), *limits)
-        found = self.experiment.run.find(step, (key, by_id), Examined)
-        return lambda q: next(found.read([q.id])) if found and q.id in found else None
-
-    async def _still_holds(self, trajectory: Trajectory, tested: AgentUnderTest) -> bool:
-        """There, a failure or markup could pass for an answer, and BM25 found other words."""
-        config, answer = self.experiment.config, trajectory.answer or ""
-        is_endpoint = tested.chat and not tested.model
-        search = build.search_tool(config, self.experiment.pool)
-        if "\\" in answer or (is_endpoint and ("<" in answer or not trajectory.valid_format)):
-            return False
-        for call, shown in trajectory.exchanges if config.retriever.matches_words else ():
-            if call.name == SEARCH and (await search(call)).passages != shown.passages:
-                return False
-        return True
 
     def save(
         self,

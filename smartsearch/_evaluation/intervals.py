@@ -43,9 +43,14 @@ def ratio_interval(parts: Sequence[float], wholes: Sequence[float]) -> Interval 
 
 
 def paired_difference(first: Sequence[float], second: Sequence[float]) -> Difference:
-    """How far `second` is above `first`, on the same questions in the same order."""
+    """How far `second` is above `first`. Both are scores from 0 to 1, of the same questions."""
     gaps = [after - before for before, after in zip(first, second, strict=True)]
-    return Difference(len(gaps), float(np.mean(gaps)), _bootstrap([gaps], np.mean))
+    mean = float(np.mean(gaps))
+    if len(gaps) > 1 and len(set(gaps)) == 1:  # Every resample would be the same, and so too sure.
+        unseen = 1 - 0.05 ** (1 / len(gaps))  # The largest share of other gaps that chance hides.
+        middle = mean * (1 - unseen)
+        return Difference(len(gaps), mean, (middle - unseen, middle + unseen))
+    return Difference(len(gaps), mean, _bootstrap([gaps], np.mean))
 
 
 def mean_over_seeds(runs: Sequence[Sequence[float]], same_questions: bool) -> Difference:

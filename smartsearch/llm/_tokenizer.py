@@ -64,10 +64,8 @@ class Tokenizer:
         )
         return text
 
-    def chat(
-        self, messages: Iterable[Message], opening: str = "", **options: Any
-    ) -> tuple[int, ...]:
-        """The prompt for the assistant's reply to `messages`, which begins with `opening`.
+    def chat(self, messages: Iterable[Message], **options: Any) -> tuple[int, ...]:
+        """The prompt for the assistant's reply to `messages`.
 
         A system message is the operator's own, and may name a tag that is a token.
         """
@@ -75,9 +73,7 @@ class Tokenizer:
             m if m["role"] == "system" else {**m, "content": self.escape(m["content"])}
             for m in messages
         ]
-        text = self.render(safe, **options)
-        # Some templates open the thought themselves.
-        return self.encode(text if text.rstrip().endswith(opening) else text + opening)
+        return self.encode(self.render(safe, **options))
 
     def template_between(self, before: str, after: str = "") -> str:
         """Jinja drops a template's last line break, and so must we where more follows it."""

@@ -183,9 +183,8 @@ def _any_value(value: Row) -> Any:
 def _role(item: Row) -> str:
     if item.get("type") == "constructor":  # LangChain names the class.
         return _role({"role": item["id"][-1]})
-    role = str(
-        item.get("from") or item.get("role") or item["type" if "type" in item else "role"]
-    ).lower()
+    named = item.get("from") or item.get("role") or item["type" if "type" in item else "role"]
+    role = str(named).strip().lower()
     return _ROLES.get(role, role)
 
 

@@ -149,6 +149,15 @@ def test_pairing_sees_a_gain_that_separate_intervals_hide():
     assert not compare(before, before)["em"].is_clear
 
 
+@pytest.mark.parametrize(
+    ("gap", "count", "interval"),
+    [(0, 48, (-0.06, 0.06)), (1, 48, (0.88, 1)), (-1, 48, (-1, -0.88)), (1, 2, (-0.55, 1))],
+)
+def test_gaps_that_are_all_alike_still_leave_doubt(gap, count, interval):
+    found = paired_difference([gap < 0] * count, [gap > 0] * count)
+    assert (found.mean, found.interval) == (gap, pytest.approx(interval, abs=0.005))
+
+
 def test_unknown_and_doubled_predictions_are_named(tmp_path):
     path = write_rows(tmp_path / "p.jsonl", *({"id": i, "prediction": "x"} for i in "abaz"))
     with pytest.raises(SmartSearchError, match=r"unknown: 'z' \(.*:4\)\n.*doubled: 'a' \(.*:3\)"):

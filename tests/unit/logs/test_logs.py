@@ -104,7 +104,7 @@ def test_a_question_under_an_unknown_role_is_not_lost_in_silence():
     (fault,) = read_logs(row).malformed
     assert "unknown role 'customer'" in fault
     assert read_logs(row | {"question": "Who?"}).traces[0].question.text == "Who?"
-    row["messages"].insert(1, {"role": "user", "content": "Where?"})
+    row["messages"].insert(1, {"role": " User ", "content": "Where?"})
     assert read_logs(row).traces[0].question.text == "Where?"
 
 
