@@ -37,6 +37,7 @@ class VerdictAdvantage:
     """Each search also gets `weight` times its verdict. No bad one gains, and no good one loses.
 
     `likelihood` is added to a rewrite that was good. On its own it is the gradient of SFT.
+    A malformed turn gets neither help, or the format's reward could never push it down.
     """
 
     weight: float = 0.5
@@ -50,7 +51,9 @@ class VerdictAdvantage:
         }
 
         def signed(member: Graded, step: int, advantage: float) -> float:
-            is_good = member.is_good_at(step)
+            is_good, turn = member.is_good_at(step), member.trajectory.steps[step]
+            if is_good and isinstance(turn, Turn) and not turn.well_formed:
+                return advantage
             if is_good and step == member.trajectory.fork:
                 return max(advantage, 0) + self.likelihood
             if step not in member.verdicts_by_step:

@@ -162,8 +162,7 @@ def test_a_climb_trains_on_its_harvest_and_resumes(climbed, protocol, browser):
     examples = (folder / "climb/1/sft/training" / jobs.EXAMPLES).read_text().splitlines()
     assert 0 < first.harvested == len(examples)
     groups = RecordFile(folder / "climb/1/rl/training" / jobs.GROUPS, Group)
-    kept = sum(member.trajectory.sampled_tokens for group in groups for member in group.members)
-    assert first.sampled_tokens == kept + sum(sum(group.passed_over) for group in groups) > kept
+    assert first.sampled_tokens == sum(group.sampled_tokens for group in groups) > 0
     success = trajectory(searched("tower", RIGHT), answer="harp", question=QUESTIONS[0])
     (sequence,) = protocol.training_sequences(success)
     before, after = (folder / "climb/1" / stage / "model" for stage in ("rl", "sft"))
@@ -198,6 +197,16 @@ def test_a_dry_pool_gives_way_to_longer_questions_until_there_are_none(tmp_path,
         with pytest.raises(NothingToTrainOnError):
             climb.climb(experiment, None)
     assert pools == [set(), {3}, {4}]
+
+
+def test_a_rounds_tokens_include_those_of_the_groups_that_were_replaced(tmp_path):
+    group = Group(1, (graded(False),) * 2, (Reward(0, 0, 0),) * 2, (), passed_over=(30, 12))
+    (training := tmp_path / "climb/1/rl/training").mkdir(parents=True)
+    RecordFile(training / jobs.GROUPS, Group).append("1", group)
+    config = load_config("climb", ["data=world", f"run_dir={tmp_path}"])
+    with open_experiment("climb", config) as experiment:
+        _, outcome = climb._harvest(experiment, None, 1, "climb/1")
+    assert outcome.sampled_tokens == 42
 
 
 def test_each_context_is_a_row_with_its_own_turns_credit(protocol):

@@ -73,6 +73,20 @@ def test_a_good_rewrite_is_taught_even_where_what_follows_it_fails():
     assert VerdictAdvantage(likelihood=0.25)(group)[1][0] == 0.25
 
 
+def test_an_answer_that_replaces_a_needless_search_is_taught_too():
+    group = group_of(graded(True, GOOD, USELESS), graded(True, GOOD), forks={1: (0, 1)})
+    plain, helped = (VerdictAdvantage(likelihood=extra)(group)[1][1] for extra in (0, 0.25))
+    assert helped == pytest.approx(plain + 0.25)
+
+
+def test_a_good_query_does_not_shield_a_malformed_turn_from_the_formats_reward():
+    tidy, turn = graded(True, GOOD), replace(searched("query"), well_formed=False)
+    untidy = replace(tidy, trajectory=trajectory(turn, answer="x"))
+    for forks in ({}, {1: (0, 0)}):
+        _, (search, _) = VerdictAdvantage(likelihood=0.25)(group_of(tidy, untidy, forks=forks))
+        assert search == pytest.approx(-RULE.format / 2)
+
+
 def test_equal_rewards_have_signal_where_the_verdicts_differ():
     group = group_of(graded(False, GOOD, USELESS), graded(False, USELESS, GOOD))
     assert not group.has_signal

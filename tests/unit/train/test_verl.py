@@ -35,7 +35,7 @@ def rl_run(careless_model, riddle_settings, tmp_path_factory):
         f"model.path={careless_model}",
         f"run_dir={folder}",
         *("rl.attempts=1", "rl.batch_size=8", "rl.mini_batch_size=8", "rl.epochs=10"),
-        *("rl.learning_rate=1e-3", "hardware.ranks=2", "rl.save_every=4", "rl.valid_questions=4"),
+        *("rl.learning_rate=4e-4", "hardware.ranks=2", "rl.save_every=4", "rl.valid_questions=4"),
         riddle_settings[2].replace("data.eval=", "data.valid="),
         f'rl.verl=["actor_rollout_ref.model.external_lib=[{",".join(PLUGINS)}]"]',
         env={
@@ -55,7 +55,7 @@ def test_the_policys_own_reward_rises_through_verl(rl_run):
         return fmean(r.total for pairs in scored for m, r in pairs if not m.trajectory.parent_id)
 
     assert fresh_reward({1}) < 0.6
-    assert fresh_reward({9, 10}) > 0.85
+    assert fresh_reward({7, 8, 9, 10}) > 0.85
     assert read_json(folder / "metrics.json")["rl"]["em"] == 1
     assert AutoModelForCausalLM.from_pretrained(folder / "rl/model").num_parameters()
 
