@@ -10,6 +10,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from smartsearch._evaluation.intervals import never_certain
+
 Floats = NDArray[np.float64]
 _FIGURES = ("agreement", "balanced_accuracy", "kappa")
 _RESAMPLES = 2000
@@ -59,7 +61,9 @@ def _intervals(
         return {}
     bounds = _resample(_cells(first, second, questions), _metrics).T.tolist()
     return {
-        name: (low, high) for name, (low, high) in zip(_FIGURES, bounds, strict=True) if low <= high
+        name: never_certain((low, high), len(set(questions)), least=-(name == "kappa"))
+        for name, (low, high) in zip(_FIGURES, bounds, strict=True)
+        if low <= high
     }
 
 

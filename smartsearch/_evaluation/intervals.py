@@ -29,7 +29,8 @@ def mean_interval(values: Sequence[float], is_share: bool = True) -> Interval | 
     if is_share and values and set(values) <= {0, 1}:
         low, high = stats.binomtest(int(sum(values)), len(values)).proportion_ci(method="wilson")
         return float(low), float(high)
-    return _bootstrap([values], np.mean)
+    interval = _bootstrap([values], np.mean)
+    return never_certain(interval, len(values)) if interval and is_share else interval
 
 
 def ratio_interval(parts: Sequence[float], wholes: Sequence[float]) -> Interval | None:
@@ -39,18 +40,14 @@ def ratio_interval(parts: Sequence[float], wholes: Sequence[float]) -> Interval 
         return part.sum(axis) / whole.sum(axis)
 
     counted = [pair for pair in zip(parts, wholes, strict=True) if pair[1]]
-    return _bootstrap(list(zip(*counted, strict=True)), ratio) if counted else None
+    interval = _bootstrap(list(zip(*counted, strict=True)), ratio) if counted else None
+    return interval and never_certain(interval, len(counted))
 
 
 def paired_difference(first: Sequence[float], second: Sequence[float]) -> Difference:
     """How far `second` is above `first`. Both are scores from 0 to 1, of the same questions."""
     gaps = [after - before for before, after in zip(first, second, strict=True)]
-    mean = float(np.mean(gaps))
-    if len(gaps) > 1 and len(set(gaps)) == 1:  # Every resample would be the same, and so too sure.
-        unseen = 1 - 0.05 ** (1 / len(gaps))  # The largest share of other gaps that chance hides.
-        middle = mean * (1 - unseen)
-        return Difference(len(gaps), mean, (middle - unseen, middle + unseen))
-    return Difference(len(gaps), mean, _bootstrap([gaps], np.mean))
+    return Difference(len(gaps), float(np.mean(gaps)), _gap_interval(gaps))
 
 
 def mean_over_seeds(runs: Sequence[Sequence[float]], same_questions: bool) -> Difference:
@@ -64,14 +61,29 @@ def mean_over_seeds(runs: Sequence[Sequence[float]], same_questions: bool) -> Di
 
     means = [float(np.mean(values)) for values in runs]
     if len(runs) == 1:
-        return Difference(1, means[0], _bootstrap(runs, np.mean))
+        return Difference(1, means[0], _gap_interval(runs[0]))
     margin = stats.t.ppf(0.975, len(runs) - 1) * stats.sem(means)
     if same_questions and len(runs[0]) > 1:
         margin = np.hypot(margin, stats.norm.ppf(0.975) * stats.sem(np.mean(runs, axis=0)))
     elif not same_questions:
         margin = max(margin, stats.norm.ppf(0.975) * stats.sem(np.concatenate(runs)))
-    mean = float(np.mean(means))
-    return Difference(len(runs), mean, (mean - float(margin), mean + float(margin)))
+    mean, questions = float(np.mean(means)), len(runs[0]) if same_questions else sum(map(len, runs))
+    interval = (mean - float(margin), mean + float(margin))
+    return Difference(len(runs), mean, never_certain(interval, questions, least=-1))
+
+
+def never_certain(interval: Interval, questions: int, least: float = 0) -> Interval:
+    """Where all questions are alike, so is every resample. The figure is from `least` to 1."""
+    low, high = interval
+    if high - low > 1e-9:
+        return interval
+    unseen = 1 - 0.05 ** (1 / questions)  # The largest share of unlike ones that chance hides.
+    return low - unseen * (low - least), high + unseen * (1 - high)
+
+
+def _gap_interval(gaps: Sequence[float]) -> Interval | None:
+    interval = _bootstrap([gaps], np.mean)
+    return interval and never_certain(interval, len(gaps), least=-1)
 
 
 def _bootstrap(

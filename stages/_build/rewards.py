@@ -4,12 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import cast
 
-from judge import (
-    Advantage,
-    GroupAdvantage,
-    InformationGain,
-    VerdictAdvantage,
-)
+from judge import Advantage, GroupAdvantage, InformationGain, VerdictAdvantage
 from smartsearch.agent._policy import TokenPolicy
 from smartsearch.records import Graded, Question, Reward
 from stages._build.plugins import build_plugin

@@ -4,10 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
-from judge import (
-    Grader,
-    ModelJudge,
-)
+from judge import Grader, ModelJudge
 from judge._model import INSTRUCTIONS
 from rewriter import BestRewrite, EvidenceRewriter, ModelRewriter, Replayer, Rewriter
 from smartsearch._base import SmartSearchError

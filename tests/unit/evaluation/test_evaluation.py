@@ -6,11 +6,17 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from judge._statistics import measure
 from smartsearch._base import SmartSearchError
 from smartsearch._data.predictions import read_predictions
 from smartsearch._data.questions import read_questions
 from smartsearch._evaluation.gold import find_blame
-from smartsearch._evaluation.intervals import mean_interval, paired_difference
+from smartsearch._evaluation.intervals import (
+    mean_interval,
+    mean_over_seeds,
+    paired_difference,
+    ratio_interval,
+)
 from smartsearch._evaluation.outcomes import answer_outcome, search_outcome
 from smartsearch._evaluation.scoreboard import Scoreboard
 from smartsearch._evaluation.summary import Conditions, compare, summarise
@@ -156,6 +162,17 @@ def test_pairing_sees_a_gain_that_separate_intervals_hide():
 def test_gaps_that_are_all_alike_still_leave_doubt(gap, count, interval):
     found = paired_difference([gap < 0] * count, [gap > 0] * count)
     assert (found.mean, found.interval) == (gap, pytest.approx(interval, abs=0.005))
+
+
+def test_no_share_is_certain_because_its_questions_are_all_alike():
+    assert ratio_interval([2, 3] * 24, [2, 3] * 24) == pytest.approx((0.94, 1), abs=0.005)
+    assert ratio_interval([0] * 48, [2] * 48) == pytest.approx((0, 0.06), abs=0.005)
+    assert mean_interval([0.5] * 48) == pytest.approx((0.47, 0.53), abs=0.005)
+    for runs, is_shared in (([[0] * 48], True), ([[0] * 48] * 3, True), ([[0] * 16] * 3, False)):
+        assert mean_over_seeds(runs, is_shared).interval == pytest.approx((-0.06, 0.06), abs=0.005)
+    agreed = measure([True, False] * 24, [True, False] * 24, list(map(str, range(48))))
+    assert agreed.intervals["agreement"] == pytest.approx((0.94, 1), abs=0.005)
+    assert agreed.intervals["kappa"] == pytest.approx((0.88, 1), abs=0.005)
 
 
 def test_unknown_and_doubled_predictions_are_named(tmp_path):

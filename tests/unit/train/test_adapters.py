@@ -64,7 +64,6 @@ def test_an_export_that_would_lack_its_adapter_is_refused(untrained_model, tmp_p
         merge(str(tmp_path / "base"), tmp_path / "adapter", tmp_path / "merged")
 
 
-@pytest.mark.slow
 def test_a_sampler_with_an_adapter_is_the_merged_model(untrained_model, tmp_path):
     adapt(untrained_model, tmp_path, torch.float32, 0.1)
     sampler = Model(untrained_model, Hardware(precision="fp32")).load_sampler()
@@ -80,6 +79,7 @@ def test_a_sampler_with_an_adapter_is_the_merged_model(untrained_model, tmp_path
     assert asyncio.run(score(2)) == pytest.approx(merged, abs=1e-4)  # The first has given way.
 
 
+@pytest.mark.slow
 def test_sft_may_train_an_adapter_alone(untrained_model, tmp_path):
     sequence, settings = TokenSequence.completing((5, 6), (7, 8)), train.TrainSettings(1e-2, 8, 1)
     model = Model(untrained_model, Hardware(precision="fp32"))
