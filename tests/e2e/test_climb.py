@@ -159,14 +159,16 @@ def test_an_interrupted_rollout_resumes_and_each_token_gets_its_weight(climbed, 
 def test_a_climb_trains_on_its_harvest_and_resumes(climbed, protocol, browser):
     folder, settings = climbed
     first, _ = read_rounds(folder)
-    examples = (folder / "climb/1/sft/training" / jobs.EXAMPLES).read_text().splitlines()
+    examples = read_json_lines(folder / "climb/1/sft/training" / jobs.EXAMPLES)
     assert 0 < first.harvested == len(examples)
     groups = RecordFile(folder / "climb/1/rl/training" / jobs.GROUPS, Group)
     assert first.sampled_tokens == sum(group.sampled_tokens for group in groups) > 0
-    success = trajectory(searched("tower", RIGHT), answer="harp", question=QUESTIONS[0])
-    (sequence,) = protocol.training_sequences(success)
+    solved = (trajectory(searched("tower", RIGHT), answer="harp", question=q) for q in QUESTIONS)
+    successes = [sequence for t in solved for sequence in protocol.training_sequences(t)]
+    harvested = [s for s in successes if list(s.ids) in (row["input_ids"] for row in examples)]
+    assert harvested
     before, after = (folder / "climb/1" / stage / "model" for stage in ("rl", "sft"))
-    assert models.loss(after, sequence) < models.loss(before, sequence)
+    assert models.loss(after, *harvested) < models.loss(before, *harvested)
     assert jobs.RlJob.read(folder / "climb/2/rl/training").model == str(after)
     scored = {"round_01_rl", "round_01_sft", "round_02_rl", "climb"}
     assert read_json(folder / "metrics.json").keys() == scored

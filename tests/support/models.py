@@ -33,5 +33,5 @@ def fit(model_folder, sequences, out, steps=200):
     return out
 
 
-def loss(model_folder, sequence):
-    return _masked_loss(AutoModelForCausalLM.from_pretrained(model_folder), [sequence]).item()
+def loss(model_folder, *sequences):
+    return _masked_loss(AutoModelForCausalLM.from_pretrained(model_folder), sequences).item()
