@@ -40,7 +40,8 @@ def train_dpo(experiment: Experiment, model: Model) -> Model:
     funnel.report(experiment.run)
     funnel.require_any(
         "Pairs need a model that searches and still makes bad queries. If it does not search, "
-        "train stage 1 for longer. Otherwise raise dpo.questions or dpo.samples."
+        "train stage 1 for longer. Otherwise raise dpo.questions or dpo.samples, or keep "
+        f"{model.path}, which can be served as it is."
     )
 
     method = (settings.train, settings.beta, settings.lora_rank, config.seed, settings.likelihood)
