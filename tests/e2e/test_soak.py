@@ -23,10 +23,10 @@ from support.commands import read_json, run
 pytestmark = pytest.mark.soak
 # Where the kills fall: a file that grows, about how many lines it reaches, and how many kills.
 PHASES = [
-    ("eval/base.partial/records.jsonl", 24, 1),
+    (".answers/eval/base.partial/records.jsonl", 24, 1),
     ("sft/demonstrations.partial/records.jsonl", 144, 3),
     ("sft/training.partial/history.jsonl", 100, 3),
-    ("eval/sft.partial/records.jsonl", 24, 1),
+    (".answers/eval/sft.partial/records.jsonl", 24, 1),
     ("dpo/rollouts.partial/records.jsonl", 48, 3),
     ("dpo/training.partial/history.jsonl", 40, 3),
     ("rl/attempts/0.partial/records.jsonl", 32, 2),
