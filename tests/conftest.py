@@ -1,4 +1,5 @@
 import os
+from contextlib import chdir
 
 import pytest
 from hypothesis import settings
@@ -22,8 +23,11 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_cache(tmp_path_factory):
+def _private_folders(tmp_path_factory):
+    """A test that names no `run_dir` must not write into the checkout's own runs."""
     os.environ["SMARTSEARCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    with chdir(tmp_path_factory.mktemp("working")):
+        yield
 
 
 @pytest.fixture(scope="session")
