@@ -21,9 +21,10 @@ teacher: {careless_rate: 0.75, fault_rate: 0.03, reasons: false}   # turns stay 
 # Our best method keeps more of what it samples, so it needs fewer questions for as many steps.
 sft:
   questions: ${by_method:80,64}
+  headroom_questions: 0   # its 32 validation questions would say little
   train: {learning_rate: 1.5e-4, epochs: 1, batch_size: 2}
 dpo:
-  questions: ${by_method:28,24}
+  questions: ${by_method:28,20}
   train: {learning_rate: 5e-4, epochs: 1, batch_size: 2}
 rl:
   questions: 3

@@ -10,6 +10,7 @@ data:
   world: {eval: 8}
 sft:
   questions: 144
+  headroom_questions: 32
   train: {learning_rate: 1e-2, epochs: 10, batch_size: 8}
 dpo:
   questions: 24
