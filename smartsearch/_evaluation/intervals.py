@@ -29,8 +29,7 @@ def mean_interval(values: Sequence[float], is_share: bool = True) -> Interval | 
     if is_share and values and set(values) <= {0, 1}:
         low, high = stats.binomtest(int(sum(values)), len(values)).proportion_ci(method="wilson")
         return float(low), float(high)
-    interval = _bootstrap([values], np.mean)
-    return never_certain(interval, len(values)) if interval and is_share else interval
+    return _bootstrap([values], np.mean, least=0 if is_share else None)
 
 
 def ratio_interval(parts: Sequence[float], wholes: Sequence[float]) -> Interval | None:
@@ -40,14 +39,13 @@ def ratio_interval(parts: Sequence[float], wholes: Sequence[float]) -> Interval 
         return part.sum(axis) / whole.sum(axis)
 
     counted = [pair for pair in zip(parts, wholes, strict=True) if pair[1]]
-    interval = _bootstrap(list(zip(*counted, strict=True)), ratio) if counted else None
-    return interval and never_certain(interval, len(counted))
+    return _bootstrap(list(zip(*counted, strict=True)), ratio, least=0) if counted else None
 
 
 def paired_difference(first: Sequence[float], second: Sequence[float]) -> Difference:
     """How far `second` is above `first`. Both are scores from 0 to 1, of the same questions."""
     gaps = [after - before for before, after in zip(first, second, strict=True)]
-    return Difference(len(gaps), float(np.mean(gaps)), _gap_interval(gaps))
+    return Difference(len(gaps), float(np.mean(gaps)), _bootstrap([gaps], np.mean, least=-1))
 
 
 def mean_over_seeds(runs: Sequence[Sequence[float]], same_questions: bool) -> Difference:
@@ -61,7 +59,7 @@ def mean_over_seeds(runs: Sequence[Sequence[float]], same_questions: bool) -> Di
 
     means = [float(np.mean(values)) for values in runs]
     if len(runs) == 1:
-        return Difference(1, means[0], _gap_interval(runs[0]))
+        return Difference(1, means[0], _bootstrap(runs, np.mean, least=-1))
     margin = stats.t.ppf(0.975, len(runs) - 1) * stats.sem(means)
     if same_questions and len(runs[0]) > 1:
         margin = np.hypot(margin, stats.norm.ppf(0.975) * stats.sem(np.mean(runs, axis=0)))
@@ -72,7 +70,7 @@ def mean_over_seeds(runs: Sequence[Sequence[float]], same_questions: bool) -> Di
     return Difference(len(runs), mean, never_certain(interval, questions, least=-1))
 
 
-def never_certain(interval: Interval, questions: int, least: float = 0) -> Interval:
+def never_certain(interval: Interval, questions: int, least: float) -> Interval:
     """Where all questions are alike, so is every resample. The figure is from `least` to 1."""
     low, high = interval
     if high - low > 1e-9:
@@ -81,14 +79,10 @@ def never_certain(interval: Interval, questions: int, least: float = 0) -> Inter
     return low - unseen * (low - least), high + unseen * (1 - high)
 
 
-def _gap_interval(gaps: Sequence[float]) -> Interval | None:
-    interval = _bootstrap([gaps], np.mean)
-    return interval and never_certain(interval, len(gaps), least=-1)
-
-
 def _bootstrap(
-    columns: Sequence[Sequence[float]], statistic: Callable[..., object]
+    columns: Sequence[Sequence[float]], statistic: Callable[..., object], least: float | None
 ) -> Interval | None:
+    """The figure is from `least` to 1. An amount has no bounds, and so None."""
     from scipy import stats
 
     if (size := len(columns[0])) < 2:
@@ -102,4 +96,5 @@ def _bootstrap(
         method="percentile",
         rng=0,
     ).confidence_interval
-    return float(low), float(high)
+    interval = (float(low), float(high))
+    return interval if least is None else never_certain(interval, size, least)
