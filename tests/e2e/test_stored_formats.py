@@ -34,6 +34,15 @@ def stored(request, tmp_path, monkeypatch):
     return folder
 
 
+@pytest.fixture
+def with_audit(tmp_path, monkeypatch):
+    """The folder that also holds an audit and an index of documents."""
+    source = Path(__file__).parents[1] / "fixtures/format_1_d2ed279"
+    folder = shutil.copytree(source, tmp_path / "stored")
+    monkeypatch.chdir(folder)
+    return folder
+
+
 def leaves(value, path=()):
     if not isinstance(value, dict | list):
         yield path, value
@@ -128,8 +137,8 @@ def test_its_models_are_made_ready_to_serve_and_keep_their_keys(stored):
 @pytest.mark.parametrize(
     ("overrides", "method"),
     [
-        (["run_dir=run"], "paper"),
-        (["run_dir=new", "from_run=run"], "paper"),
+        (["run_dir=run"], None),
+        (["run_dir=new", "from_run=run"], None),
         (["run_dir=new"], "best"),
         (["run_dir=run", "method=best"], "best"),
         (["+exp=paper"], "paper"),
@@ -137,7 +146,29 @@ def test_its_models_are_made_ready_to_serve_and_keep_their_keys(stored):
     ],
 )
 def test_a_run_keeps_the_method_that_it_began_with(stored, overrides, method):
+    method = method or read_json(stored / "run/run.json").get("method", "paper")
     config = load_config("pipeline", overrides)
     assert (config.method, config.sft.screen_turns) == (method, method == "best")
     run_info.write(config, "model", "pipeline", [], {})
     assert load_config("sft", [f"run_dir={config.run_dir}"]).method == method
+
+
+def test_the_index_of_documents_is_searched_and_nothing_is_embedded_again(with_audit):
+    vectors = with_audit / "documents_index/vectors/vectors.f32"
+    before = vectors.stat().st_mtime_ns
+    run("stages.index", "data.corpus=documents", "retriever.index=documents_index")
+    search = Built(load_config("index", ["retriever.index=documents_index"]))
+    (hit,) = asyncio.run(search.retriever().search("backups", 1))
+    assert hit.passage.document == "backups.rst"
+    assert vectors.stat().st_mtime_ns == before
+
+
+def test_the_audit_is_reported_and_gives_the_same_verdicts_again(with_audit):
+    def statuses():
+        return [row["status"] for row in read_json_lines(with_audit / "audit/verdicts.jsonl")]
+
+    assert statuses() == ["good", "unanswered", "unanswered"]
+    run("stages.report", "run_dir=audit")
+    assert "cafeteria opening time" in (with_audit / "audit/report.html").read_text()
+    run("judge.grade", "traces=log.jsonl", "run_dir=audit", "retriever.index=documents_index")
+    assert statuses() == ["good", "unanswered", "unanswered"]
