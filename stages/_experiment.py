@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from smartsearch._base import SmartSearchError, seeded_sample
+from smartsearch._base.downloads import keep_downloads_in
 from smartsearch._data.sources import Data
 from smartsearch._runs.run import Run
 from smartsearch.agent import Model
@@ -26,6 +27,7 @@ class Experiment:
         self.config = config
         self.run = run
         self.pool = Pool.of(config) if stores else Pool()
+        keep_downloads_in(Path(config.cache_dir, "downloads"))
         self._command = command
         self._overrides = overrides
         self._folders = [run.folder, *filter(None, [run.earlier])]

@@ -10,17 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TextIO
 
+from smartsearch._base.downloads import HUB, download, download_from_hub
 from smartsearch._base.errors import SmartSearchError
-from smartsearch._base.hashing import digest
 
 MAX_ROW_CHARACTERS = 2**25
 # Of a file that is read whole: plain text, and any other once it is unpacked.
 MAX_TEXT_BYTES, MAX_UNPACKED_BYTES = 2**27, 2**28
 _TAR_MARK = slice(257, 263)
-_HUB = "hf://datasets/"
 _WRONG_VALUE = (ValueError, TypeError, IndexError, AttributeError, ArithmeticError, RecursionError)
 _DAMAGED_FILE = (OSError, EOFError, zlib.error, tarfile.TarError, zipfile.BadZipFile)
 # A byte that is not UTF-8 becomes a surrogate, so that its line can be named.
@@ -29,52 +27,18 @@ _NOT_UTF8 = 'this is not UTF-8 text. Save the file as UTF-8, which Excel calls "
 
 
 def is_on_hub(source: str) -> bool:
-    return source.startswith(_HUB)
+    return source.startswith(HUB)
 
 
 def locate(source: str) -> Path:
-    """A local path, or `hf://datasets/<owner>/<name>/<file>` or an address, fetched once."""
+    """Return the local file for a path, a web address or `hf://datasets/<owner>/<name>/<file>`."""
     if source.startswith(("https://", "http://")):
-        return _fetch(source)
+        return download(source)
     if is_on_hub(source):
-        return _download(source)
+        return download_from_hub(source)
     path = Path(source).expanduser()
     if not path.exists():
         raise SmartSearchError(f"{source}: no such file (looked for {path.absolute()})")
-    return path
-
-
-def _download(source: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        owner, name, file = source.removeprefix(_HUB).split("/", 2)
-        return Path(hf_hub_download(f"{owner}/{name}", file, repo_type="dataset"))
-    except (OSError, ValueError) as error:
-        raise SmartSearchError(
-            f"{source}: cannot download it as {_HUB}<owner>/<name>/<file>: {error}"
-        ) from error
-
-
-def _fetch(url: str) -> Path:
-    import httpx
-    from huggingface_hub import cached_assets_path
-
-    address = url.partition("?")[0]  # What follows may be a key.
-    path = cached_assets_path("smartsearch", digest(url)) / (Path(address).name or "data")
-    if not path.exists():
-        try:
-            with (
-                httpx.stream("GET", url, follow_redirects=True, timeout=60) as reply,
-                TemporaryDirectory(dir=path.parent) as work,
-            ):
-                if not reply.is_success:
-                    raise SmartSearchError(f"{address} answered {reply.status_code}")
-                with (draft := Path(work, "draft")).open("wb") as file:
-                    file.writelines(reply.iter_bytes())
-                draft.replace(path)
-        except (httpx.RequestError, httpx.InvalidURL) as error:
-            raise SmartSearchError(f"{address}: cannot download it: {error!r}") from error
     return path
 
 

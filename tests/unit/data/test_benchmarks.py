@@ -5,9 +5,6 @@ import base64
 import csv
 import hashlib
 import json
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pyarrow
 import pytest
@@ -15,7 +12,6 @@ from msgspec.structs import replace
 from pyarrow import parquet
 
 from smartsearch._base import SmartSearchError
-from smartsearch._base.files import locate
 from smartsearch._data.questions import read_questions
 from smartsearch._evaluation.answer_judge import F1Threshold
 from smartsearch.records import Question
@@ -123,18 +119,3 @@ def test_browsecomp_is_scored_both_ways_and_stays_out_of_the_report(server, tmp_
     assert not any(text in page + printed for text in (SECRET, "a lyre", "lighthouse"))
     run("stages.report", f"run_dir={tmp_path / 'run'}", "report_sealed=true")
     assert SECRET in (tmp_path / "run/report.html").read_text()
-
-
-def test_a_file_at_an_address_is_fetched_once(tmp_path, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.cached_assets_path", lambda *_: tmp_path / "kept")
-    (tmp_path / "kept").mkdir()
-    browsecomp(tmp_path)
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as files:
-        threading.Thread(target=files.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"http://127.0.0.1:{files.server_port}"
-        locate(f"{url}/b.csv")
-        with pytest.raises(SmartSearchError, match=r"other\.csv answered 404"):
-            locate(f"{url}/other.csv?key=secret")
-        files.shutdown()
-    assert read_questions(locate(f"{url}/b.csv"))[0].text == SECRET
