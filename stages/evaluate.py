@@ -9,7 +9,12 @@ from msgspec.structs import replace
 from smartsearch._base import SmartSearchError, digest, say, show_table
 from smartsearch._base.answers import RULE_VERSION
 from smartsearch._base.files import locate
-from smartsearch._data.predictions import PREDICTION_COLUMNS, read_predictions
+from smartsearch._data.predictions import (
+    PREDICTION_COLUMNS,
+    read_predictions,
+    require_separate_gold,
+)
+from smartsearch._data.questions import QUESTION_COLUMNS
 from smartsearch._evaluation.answer_judge import set_f1
 from smartsearch._evaluation.gold import gold_passages, score_retrieval
 from smartsearch._evaluation.outcomes import AgentUnderTest, Outcome, answer_outcome, doubt_protocol
@@ -90,7 +95,15 @@ def _score_predictions(
     whole = experiment.data.read(
         f"sets.{benchmark.name}" if benchmark.name else experiment.config.eval.split
     )
-    columns = PREDICTION_COLUMNS.called(experiment.config.data.columns)
+    data = experiment.config.data
+    columns = PREDICTION_COLUMNS.called(data.columns)
+    if benchmark.name:
+        gold = data.sets[benchmark.name]
+    else:
+        gold = getattr(data, experiment.config.eval.split) or data.train
+    if gold:
+        gold_columns = QUESTION_COLUMNS.called(data.columns)
+        require_separate_gold(locate(source), columns, locate(gold), gold_columns)
     answers = read_predictions(
         locate(source), {q.id: q.text for q in (*whole, *benchmark.questions)}, columns
     )

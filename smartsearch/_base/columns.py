@@ -20,12 +20,13 @@ class Columns:
     """`usual` has the names of each column that we read, the surest first.
 
     A table's header is its first row that has all the `needed` ones. `own` has the names that
-    a user gave.
+    a user gave. The `ignored` columns are read as if the file lacked them.
     """
 
     usual: Mapping[str, tuple[str, ...]]
     needed: tuple[str, ...]
     own: Mapping[str, str] = field(default_factory=dict)
+    ignored: Collection[str] = ()
 
     def called(self, theirs: Mapping[Any, str | None]) -> "Columns":
         """Where a row has a user's own name for a column, no usual one stands in for it."""
@@ -54,11 +55,14 @@ class Columns:
         given = {column_name(name): value for name, value in row.items()}
         if len(given) < len(row):
             self.require_distinct([column_name(name) for name in row])
+        for name in self.ignored:
+            given.pop(name, None)
         renamed = dict(given)
         for ours, names in self.usual.items():
-            for name in (name for name in names if "." in name and name not in given):
-                for value in list(_nested(given, name.split("."))):
-                    given[name] = value
+            for name in names:
+                if "." in name and name not in given and name not in self.ignored:
+                    for value in list(_nested(given, name.split("."))):
+                        given[name] = value
             if ours in self.own and (ours != "id" or names[0] in given):
                 renamed[ours] = given.get(names[0])
             elif values := [given[name] for name in names if name in given]:

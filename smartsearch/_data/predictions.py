@@ -1,16 +1,19 @@
 """Reads another tool's answers."""
 
+import dataclasses
+import filecmp
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from smartsearch._base import SmartSearchError
 from smartsearch._base.columns import Columns
 from smartsearch._base.files import reading
-from smartsearch._base.rows import read_rows
+from smartsearch._base.rows import column_names, read_rows
 from smartsearch._base.text import one_line
-from smartsearch._data.questions import QUESTION_COLUMNS, as_text
+from smartsearch._data.questions import QUESTION_COLUMNS, as_text, read_questions
 
 PREDICTION_COLUMNS = Columns(
     {
@@ -41,8 +44,7 @@ def read_predictions(
     places, ids = defaultdict(list), defaultdict(list)
     for name, text in questions.items():
         ids[one_line(text)].append(name)
-    files = sorted(path.glob("*.json")) if path.is_dir() else [path]
-    for where, row in (found for file in files for found in read_rows(file, columns)):
+    for where, row in (found for file in _files(path) for found in read_rows(file, columns)):
         with reading(where):
             if row.get("id") in (None, "") and "question" in row:
                 # Questions of one text take their rows in order.
@@ -63,6 +65,30 @@ def read_predictions(
     ]:
         raise SmartSearchError("\n".join(messages))
     return answers
+
+
+def require_separate_gold(
+    predictions: Path, columns: Columns, questions: Path, question_columns: Columns
+) -> None:
+    """Refuse a file whose gold answers would be read from the column of its predictions."""
+    if not any(filecmp.cmp(file, questions, shallow=False) for file in _files(predictions)):
+        return
+    names = columns.usual["prediction"]
+    predicted = names[:1] if "prediction" in columns.own else names
+    without_predictions = dataclasses.replace(question_columns, ignored=predicted)
+    gold = [question.answers for question in read_questions(questions, question_columns)]
+    with suppress(SmartSearchError):
+        if gold == [q.answers for q in read_questions(questions, without_predictions)]:
+            return
+    raise SmartSearchError(
+        f"In {questions}, one column would be both the gold answer and the prediction. Name two "
+        "different columns in data.columns.answer and data.columns.prediction. The file has "
+        f"{column_names(questions, question_columns)!s:.500}."
+    )
+
+
+def _files(path: Path) -> list[Path]:
+    return sorted(path.glob("*.json")) if path.is_dir() else [path]
 
 
 def _text(answer: object) -> str | None:

@@ -249,7 +249,9 @@ def _spellings(answer: object) -> tuple[str, ...]:
         return answer.spellings
     if isinstance(answer, date):
         return date_spellings(answer)
-    if isinstance(answer, bool) or not isinstance(answer, str | int | float | Decimal):
+    if isinstance(answer, bool):
+        return ("yes", "true") if answer else ("no", "false")
+    if not isinstance(answer, str | int | float | Decimal):
         raise ValueError(f"an answer must be text or a number, but is {answer!r:.60}")
     return (as_text(answer),)
 
