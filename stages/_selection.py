@@ -8,11 +8,15 @@ import msgspec
 
 from judge import _fine_filter
 from judge._fine_filter import FineFilter, within_share
+from judge._screening import screening_fault
 from smartsearch._base import SmartSearchError, UnreadableError, say, seeded_sample
 from smartsearch._base.files import locate, read_document
+from smartsearch._base.hashing import file_digest
 from smartsearch._runs.funnel import Funnel
+from smartsearch._runs.record_file import RecordFile
+from smartsearch._runs.record_step import stored_records
 from smartsearch._runs.stored import read_versioned, report_path, save_report
-from smartsearch.records import Trajectory
+from smartsearch.records import Graded, Trajectory
 from stages import _build as build
 from stages._experiment import Experiment
 
@@ -21,19 +25,40 @@ _FILE, _RUBRIC = "sft/decisions.json", "sft/rubric.txt"
 
 
 class Decisions(msgspec.Struct):
-    """By trajectory: why it was dropped, or the positions of its steps that are not trained."""
+    """By trajectory: why it was dropped, or the positions of its steps that are not trained.
+
+    `demonstrations` is a hash of the file of trajectories that was screened.
+    """
 
     dropped: dict[str, str] = {}
     masked: dict[str, list[int]] = {}
     format: int = FORMAT
+    demonstrations: str | None = None
 
     def save(self, run: Path) -> None:
+        self.demonstrations = file_digest(stored_demonstrations(run).path)
         save_report(run / _FILE, self)
 
     @classmethod
     def load(cls, run: Path) -> "Decisions":
         path = report_path(run / _FILE)
         return read_versioned(path, cls, FORMAT) if path.exists() else cls()
+
+
+def stored_demonstrations(run: Path) -> RecordFile[Graded]:
+    return stored_records(run / "sft/demonstrations", Graded)
+
+
+def is_screened(run: Path) -> bool:
+    """Return whether the run's decisions are about the demonstrations that it has now."""
+    if not report_path(run / _FILE).exists():
+        return False
+    decisions, demonstrations = Decisions.load(run), stored_demonstrations(run)
+    if decisions.demonstrations:
+        return decisions.demonstrations == file_digest(demonstrations.path)
+    # A file with no hash is out of date if it keeps what no screening would.
+    kept = (graded for graded in demonstrations if graded.trajectory.id not in decisions.dropped)
+    return not any(screening_fault(graded, check_queries=False) for graded in kept)
 
 
 def mark_turns(experiment: Experiment, kept: Mapping[str, Trajectory]) -> dict[str, list[int]]:

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from rewriter._pairs import candidates, rank
-from smartsearch._runs.record_file import RecordFile
+from smartsearch._base import say
+from smartsearch._runs.record_step import stored_records
 from smartsearch._runs.stored import own, write_json_lines
 from smartsearch.agent import _messages as chat
 from smartsearch.agent._tags import TOOL_INSTRUCTIONS, escape_tags
 from smartsearch.llm._chat_wire import write_tool
 from smartsearch.records import Graded, Pair, Repaired, Trajectory, Turn
 from stages._config import DpoConfig
-from stages._selection import Decisions
+from stages._selection import Decisions, is_screened, stored_demonstrations
 
 _Row = dict[str, Any]
 _Screened = tuple[Trajectory, list[int]]
@@ -24,12 +25,20 @@ _MARK = ".smartsearch"
 def export_data(run: Path, settings: DpoConfig) -> Iterator[tuple[Path, int]]:
     """Each file, and how many rows it has."""
     layouts: dict[str, Callable[[], Iterable[_Row]]] = {}
-    if (path := run / "sft/demonstrations/records.jsonl").exists():
-        screened = partial(_screened, RecordFile(path, Graded), Decisions.load(run))
+    demonstrations = stored_demonstrations(run)
+    if demonstrations and not is_screened(run):
+        say(
+            "The SFT data is left out, because its screening did not finish. Run the training "
+            "command again, and it resumes.",
+            "yellow",
+        )
+    elif demonstrations:
+        screened = partial(_screened, demonstrations, Decisions.load(run))
         layouts["sft.trl"] = lambda: chain.from_iterable(map(_trl_sft, screened()))
         layouts["sft.openai"] = lambda: chain.from_iterable(map(_openai_sft, screened()))
-    if (path := run / "dpo/rollouts/records.jsonl").exists():
-        pairs = partial(_pairs, RecordFile(path, list[Repaired]), settings)
+    rollouts = stored_records(run / "dpo/rollouts", list[Repaired])
+    if rollouts:
+        pairs = partial(_pairs, rollouts, settings)
         layouts["dpo.trl"] = lambda: chain.from_iterable(map(_trl_dpo, pairs()))
         layouts["dpo.openai"] = lambda: chain.from_iterable(map(_openai_dpo, pairs()))
     folder = own(run / "export", lambda path: (path / _MARK).exists())

@@ -1,19 +1,23 @@
+import json
+
+import pytest
 from msgspec.structs import replace
 
 from smartsearch._runs.record_file import RecordFile
+from smartsearch._runs.step import Step
 from smartsearch.records import ContextReset, Graded, Note, Repair, Repaired
 from stages._cli.loading import load_config
 from stages._exporting.datasets import _openai_sft, _trl_sft, export_data
 from stages._selection import Decisions
 
-from support.commands import read_json_lines
+from support.commands import attempt, read_json_lines
 from support.records import FILM, GOOD, PILOT, POET, USELESS, searched, trajectory
 
 START = searched("tide", FILM)
 
 
 def store(path, **records):
-    path.mkdir(parents=True)
+    Step(path, None).mark(path)
     for key, record in records.items():
         RecordFile(path / "records.jsonl", object).append(key, record)
 
@@ -77,3 +81,19 @@ def test_each_context_is_a_row_of_its_own():
     rows = [str(row["messages"]) for row in _openai_sft((done, []))]
     assert [("first" in row, "So far." in row) for row in rows] == [(True, False), (False, True)]
     assert [len(row["prompt"]) for row in _trl_sft((done, []))] == [2, 3, 5]
+
+
+@pytest.mark.parametrize("decisions", ["missing", "of other demonstrations", "with no hash"])
+def test_demonstrations_that_were_never_screened_are_not_exported(tmp_path, decisions):
+    right = Graded(trajectory(START, answer="Elmford"), True, (GOOD,))
+    store(tmp_path / "sft/demonstrations", t=right)
+    if decisions == "of other demonstrations":
+        Decisions().save(tmp_path)
+    elif decisions == "with no hash":
+        stored = {"format": 1, "dropped": {}, "masked": {}}
+        (tmp_path / "sft/decisions.json").write_text(json.dumps(stored))
+    store(tmp_path / "sft/demonstrations", t=replace(right, correct=False))
+    done = attempt("stages.export", f"run_dir={tmp_path}")
+    assert "its screening did not finish" in done.stdout
+    assert done.returncode == 1
+    assert not list(tmp_path.glob("export/sft*"))
