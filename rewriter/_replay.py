@@ -97,7 +97,13 @@ class Replayer:
         rounds = known.rounds[: place + 1]
         explanation = await self.grader.explain(question, rounds, verdicts[bad_round])
         query = (await self.rewriter.rewrite(known, place, explanation)).strip()
-        is_needless = bool(self._turn_writer) and NEEDLESS in explanation
+        is_needless = False
+        if self._turn_writer:
+            verdict = verdicts[bad_round]
+            if is_answer or not verdict.novel:  # No judge has assessed this round yet.
+                verdict = await self.grader.verdict(question, rounds, even_repeats=True)
+            # A language model says it only in its explanation.
+            is_needless = NEEDLESS in explanation if verdict.needed is None else not verdict.needed
         is_done = is_needless and not any(verdict.good for verdict in verdicts[bad_round:])
         stops = is_done and (parent.correct or is_answer or not query)
         repair = Repair(trajectory.id, bad_round, explanation, "" if stops else query)

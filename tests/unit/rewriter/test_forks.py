@@ -8,10 +8,11 @@ from itertools import compress
 import pytest
 from msgspec.structs import replace
 
+from judge import Assessment
 from rewriter import EvidenceRewriter, rank
 from rewriter._rewriters import reason_to_discard
 from smartsearch.agent import SearchTool
-from smartsearch.records import Author, Discard, Graded, Hop, Passage, Question, Stop, Turn
+from smartsearch.records import Aspect, Author, Discard, Graded, Hop, Passage, Question, Stop, Turn
 from smartsearch.retrieval import Hit
 from stages import _build as build
 from stages._pool import Pool
@@ -92,6 +93,25 @@ def test_a_needless_search_is_forked_into_the_policys_own_answer(replayer, rewri
     assert branch.stop is not None
     (sequence,) = replayer.agent.policy.renderer.training_sequences(branch, train_rewrites=False)
     assert not any(sequence.mask[sequence.turns[1].start :])
+
+
+class OneSearchIsEnough:
+    """A judge that says `needed` in its field, and explains in words of its own."""
+
+    async def assess(self, question, rounds):
+        return Assessment.of(answered=Aspect(True), needed=Aspect(len(rounds) == 1))
+
+    async def explain(self, question, rounds):
+        return "It knew that already."
+
+
+@pytest.mark.parametrize("second", [searched("garden", WRONG), searched("tower again", RIGHT)])
+def test_a_custom_judges_needless_search_is_forked_into_an_answer(replayer, second):
+    grader = dataclasses.replace(replayer.grader, usefulness=OneSearchIsEnough())
+    custom = dataclasses.replace(replayer, grader=grader)
+    steps = (searched("tower", RIGHT), second)
+    _, repair = forked(custom, 1, *steps, answer="harp", rewriter=Says("garden gate"))
+    assert (repair.query, len(repair.branch.trajectory.rounds)) == ("", 1)
 
 
 def test_a_wrong_answer_is_forked_only_where_no_query_was_at_fault(replayer):
