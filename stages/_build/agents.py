@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from smartsearch._evaluation.outcomes import AgentUnderTest
 from smartsearch._lab.scripted_teacher import ScriptedTeacher
-from smartsearch.agent import Agent, ChatPolicy, Model, Policy
+from smartsearch.agent import Agent, ChatPolicy, Model, Policy, Tool
 from smartsearch.agent._chat_policy import DIRECT_INSTRUCTIONS, DirectPolicy
 from smartsearch.agent._harness.assembly import harnessed
-from smartsearch.agent._harness.context import CarryNote, DiscardAll
+from smartsearch.agent._harness.context import CarryNote, DiscardAll, note
 from smartsearch.agent._harness.searching import Searcher
 from smartsearch.agent._harness.settings import HarnessSettings
 from smartsearch.agent._loop import Rule, Solver
@@ -115,10 +115,12 @@ def agent_under_test(
             policy = TokenPolicy(model, model.renderer, window, turn_tokens, seed=config.seed)
         if harness.is_plain:
             return Agent(policy, tools(config, pool), config.eval.max_searches)
+        lacks_note = harness.notes and config.agent.context != "notes"
         offered = (
             _searcher(config, pool, harness, bool(model), can_open),
             *reading_tools(config, pool, untaught, words),
             *tools(config, pool)[1:],
+            *([Tool(note)] if lacks_note else []),
         )
         return harnessed(Agent(policy, offered, config.eval.max_searches), harness, words, window)
 

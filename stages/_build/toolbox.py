@@ -47,12 +47,8 @@ def tool_specs(config: Config, pool: Pool) -> tuple[ToolSpec, ...]:
 
 @shared
 def _other_tools(config: Config, pool: Pool) -> tuple[Tool, ...]:
-    notes = [Tool(note)] * _offers_note(config)
+    notes = [Tool(note)] if config.agent.context == "notes" else []
     return *reading_tools(config, pool, config.agent.reads), *notes, *_own_tools(config, pool)
-
-
-def _offers_note(config: Config) -> bool:
-    return config.agent.context == "notes" or config.harness.notes
 
 
 def reading_tools(
@@ -105,7 +101,8 @@ def search_key(config: Config, pool: Pool) -> object:
     if reads := config.agent.reads:
         summariser, harness = _summariser(config, pool), config.harness
         own.append((reads, harness.window_words, harness.scrape, summariser and key_of(summariser)))
-    own += ["notes"] * _offers_note(config)
+    if config.agent.context == "notes":
+        own.append("notes")
     words = settings.passage_words
     cut = (words, "extracts") if words and settings.extracts else words
     return ranking_key(config, pool), settings.block, settings.top_k, cut, *own

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from judge import EvidenceJudge, Grader
 from rewriter import EvidenceRewriter, Replayer, pair_sequences
-from smartsearch._base import SmartSearchError
+from smartsearch._base import SmartSearchError, digest
 from smartsearch._lab.world import PREAMBLE
 from smartsearch.agent import Agent, Tool
 from smartsearch.agent._harness.context import CARRIED, WRITE_NOTE, CarryNote, note
@@ -103,6 +103,16 @@ def test_a_model_is_scored_as_it_was_trained_unless_the_user_says_otherwise():
     assert switches("agent.context=discard_all") == (True, False)
     assert switches("agent.context=notes") == (False, True)
     assert switches("agent.context=notes", "harness.discard_all=true") == (True, False)
+
+
+def test_the_harnesss_notes_leave_training_as_it_is(riddle_settings, server):
+    settings = [*riddle_settings, *server.settings("policy")]
+    plain = Built(load_config("pipeline", settings))
+    noting = Built(load_config("pipeline", [*settings, "harness.notes=true"]))
+    assert [tool.spec.name for tool in noting.tools()] == ["search"]
+    assert digest(noting.rollout_key()) == digest(plain.rollout_key())
+    evaluated = noting.agent_under_test(None).agent()
+    assert [tool.spec.name for tool in evaluated.tools] == ["search", "note"]
 
 
 class Saying:
