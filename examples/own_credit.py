@@ -13,7 +13,7 @@ from judge import Grader, GroupAdvantage, NoveltyRule
 from rewriter import GroupBuilder, Replayer
 from smartsearch import Question, train
 from smartsearch.agent import Agent, Limits, Model, Policy, SearchTool
-from smartsearch.records import Group
+from smartsearch.records import Group, Turn
 from smartsearch.retrieval import open_index
 
 
@@ -25,9 +25,13 @@ class QueryCredit:
 
     def __call__(self, group: Group) -> list[list[float]]:
         credit = GroupAdvantage()(group)
-        for turns, member in zip(credit, group.members, strict=True):
+        for advantages, member in zip(credit, group.members, strict=True):
+            # Notes and context resets are steps too, but only turns get an advantage.
+            steps = member.trajectory.steps
+            turn_steps = [number for number, step in enumerate(steps) if isinstance(step, Turn)]
             for search, verdict in zip(member.trajectory.rounds, member.verdicts, strict=True):
-                turns[search.step] += self.size if verdict.good else -self.size
+                turn = turn_steps.index(search.step)
+                advantages[turn] += self.size if verdict.good else -self.size
         return credit
 
 

@@ -3,6 +3,7 @@
 import runpy
 import sys
 from difflib import get_close_matches
+from importlib.metadata import version
 
 from stages._cli.catalog import COMMANDS, overview
 
@@ -11,6 +12,9 @@ def main() -> None:
     typed, *rest = sys.argv[1:] or ["--help"]
     if typed in ("--help", "-h", "help"):
         print(overview())
+        return
+    if typed in ("--version", "-V", "version"):
+        print(f"smartsearch {version('smartsearch')}")
         return
     name = typed.rpartition(".")[2].replace("-", "_")
     if (command := COMMANDS.get(name)) is None:

@@ -262,7 +262,7 @@ _ALL = (
         "Answers one question, and shows each step",
         'run_dir=runs/quickstart question="Who directed The Iron Tide?"',
         "question run_dir policy harness data.corpus retriever.index",
-        then="serve_agent {run}",
+        then="serve_agent {same}",
     ),
     Command(
         "stages.serve_agent",

@@ -73,7 +73,7 @@ def _sign_off(command: Command, folder: Path, typed: Sequence[str], began: float
     if written := [str(min(paths, key=lambda p: len(p.name))) for paths in fresh if paths]:
         aside(f"\nWrote {', '.join(written)}")
     if command.then:
-        same = (word for word in typed if not word.startswith("stages="))
+        same = (word for word in typed if not word.startswith(("stages=", "question=")))
         aside(f"Next: {command.next_step(str(folder), same)}")
 
 

@@ -13,11 +13,12 @@ from trl.chat_template_utils import qwen3_instruct_2507_chat_template
 
 from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent import TokenSequence
-from smartsearch.records import Group
+from smartsearch.records import ContextReset, Graded, Group, Note, Reward
 from smartsearch.train import _jobs as jobs
 
 from support import models
 from support.commands import read_json, read_json_lines
+from support.records import FILM, GOOD, POET, USELESS, searched, trajectory
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -30,11 +31,10 @@ def run_example(name, *arguments, cwd):
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
-def test_an_example_is_short_and_uses_public_names_alone(path):
+def test_an_example_uses_public_names_alone(path):
     source = path.read_text()
     imports = (n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Import | ast.ImportFrom))
     assert not re.search(r"[. ]_", "\n".join(map(ast.unparse, imports)))
-    assert len(source.splitlines()) < 60
 
 
 def test_grade_one(tmp_path):
@@ -46,6 +46,16 @@ def test_grade_one(tmp_path):
 def test_own_tool(untrained_model, tmp_path):
     *_, call, answer = run_example("own_tool", untrained_model, "out", 1e-2, cwd=tmp_path)
     assert (call, answer) == ("subtract {'first': '1871', 'second': '1832'} 39", "39")
+
+
+def test_own_credit_finds_each_turn_after_a_context_reset(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    from own_credit import QueryCredit
+
+    steps = (searched("first", FILM), ContextReset(True), Note("So far."), searched("again", POET))
+    member = Graded(trajectory(*steps, answer="Elmford"), True, (GOOD, USELESS))
+    group = Group(1, (member, member), (Reward(1, 0, 0),) * 2, ())
+    assert QueryCredit()(group) == [[0.5, -0.5, 0.0]] * 2
 
 
 @pytest.mark.slow

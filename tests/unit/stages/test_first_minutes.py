@@ -1,6 +1,7 @@
 import shlex
 import sys
 import time
+from importlib.metadata import version
 
 import pytest
 from hypothesis import given, settings
@@ -138,3 +139,14 @@ def test_a_signed_address_is_refused_before_it_is_saved(key, address):
         load_config("sft", [f"{key}={address}"])
     assert "s3cret" not in str(caught.value)
     load_config("sft", [f"{key}=http://localhost/a.csv"])
+
+
+def test_the_version_is_printed():
+    assert run("stages", "--version") == f"smartsearch {version('smartsearch')}\n"
+
+
+def test_ask_suggests_serving_the_agent_that_it_asked(examined):
+    done = attempt("stages.ask", *examined, "question=Riddle 1?")
+    suggested = shlex.split(done.stderr.splitlines()[-1].removeprefix("Next: "))
+    assert suggested[2:] == ["stages.serve_agent", *examined]
+    assert load_config("serve_agent", suggested[3:]).policy.kind == "endpoint"
