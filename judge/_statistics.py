@@ -76,8 +76,10 @@ def kappa_gain(
         return np.asarray(_metrics(*cells[4:], axis=axis)[-1] - _metrics(*cells[:4], axis=axis)[-1])
 
     tables = np.vstack([_cells(labels, said, questions) for said in (before, after)])
-    low, high = _resample(tables, gain).tolist()
-    return low, high
+    # A difference of two kappas is from -2 to 2, so half of it has the range that is asked for.
+    low, high = (_resample(tables, gain) / 2).tolist()
+    low, high = never_certain((low, high), len(set(questions)), least=-1)
+    return 2 * low, 2 * high
 
 
 def _cells(first: Sequence[bool], second: Sequence[bool], questions: Sequence[str]) -> Floats:

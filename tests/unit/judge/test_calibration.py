@@ -37,7 +37,8 @@ def test_a_few_contrary_labels_do_not_turn_a_judge_upside_down():
 def test_the_gain_is_paired():
     labels, questions = [True, False] * 20, [str(n // 2) for n in range(40)]
     noisy = [True] * 10 + labels[10:]
-    assert _statistics.kappa_gain(labels, noisy, noisy, questions) == (0, 0)
+    low, high = _statistics.kappa_gain(labels, noisy, noisy, questions)
+    assert (low, high) == pytest.approx((-0.278, 0.278), abs=1e-3)  # Alike on 20, not for sure.
     low, high = _statistics.kappa_gain(labels, noisy, labels, questions)
     assert 0 < low < 0.25 < high
 
