@@ -125,8 +125,11 @@ def read_tagged(names: ToolNames, row: Row) -> list[Trace] | None:
     texts = (value.get("final_response") if isinstance(value, dict) else value for value in found)
     if (text := next((text for text in texts if isinstance(text, str)), None)) is None:
         return None
+    given = str(row.get("input", row.get("prompt", "")))
     prompt, rest = transcripts.split_prompt(text)
-    prompt = prompt or str(row.get("input", row.get("prompt", "")))
+    if given.rstrip().endswith("assistant") and transcripts.question_in(given) not in prompt:
+        prompt, rest = "", text  # The turn that was found is a later one, after a trainer's notice.
+    prompt = prompt or given
     if transcripts.has_calls(rest):
         return _exchange(names, row, [Message("user", prompt), *in_text(rest)])
     return _trace(row, prompt, transcripts.read_transcript(rest), {})

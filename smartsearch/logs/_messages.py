@@ -1,6 +1,7 @@
 """Reads the turns of a conversation with tool calls."""
 
 import json
+import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,10 @@ from smartsearch.logs._conversations import Call, Message
 from smartsearch.logs._passages import observations
 from smartsearch.logs._transcripts import has_tags
 from smartsearch.records import Observation, ToolCall, Turn
+
+TOOL_NAMES = ("search", "web_search", "retrieve")
+QUERY_ARGUMENTS = ("query_list", "queries", "query", "q")
+_SEARCHING = re.compile("search|retriev|look.?up", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,18 @@ class ToolNames:
             return True
         self.others[tool] += 1
         return False
+
+
+def guess_search_tools(calls: Sequence[Call], arguments: Sequence[str]) -> list[str]:
+    """The tools whose names speak of searching, or else those that were given a query."""
+    named = [call.name for call in calls if _SEARCHING.search(call.name)]
+    return named or [call.name for call in calls if set(text_arguments(call)) & set(arguments)]
+
+
+def text_arguments(call: Call) -> list[str]:
+    """The names of the call's arguments that could hold a query."""
+    fields = _decoded(call.arguments) or {}
+    return [name for name, value in fields.items() if isinstance(value, str | list)]
 
 
 def by_question(messages: Sequence[Message]) -> Iterator[Sequence[Message]]:
@@ -95,13 +112,20 @@ def _searches(
     return Turn(thought, (*searched, *never_run), None, tuple(observed), well_formed=only_searches)
 
 
-def _queries(arguments: Any, names: ToolNames) -> list[str]:
-    """An agent may botch its arguments. They then stand as its query."""
+def _decoded(arguments: Any) -> dict[str, Any] | None:
+    """A call's arguments by name, or None if the agent botched them."""
     try:
-        fields = dict(
+        return dict(
             json.loads(drop_half_characters(arguments)) if isinstance(arguments, str) else arguments
         )
     except (ValueError, TypeError):
+        return None
+
+
+def _queries(arguments: Any, names: ToolNames) -> list[str]:
+    """A search's queries. Arguments that the agent botched stand as its query."""
+    fields = _decoded(arguments)
+    if fields is None:
         return [str(arguments)]
     for name in names.arguments:
         if value := fields.get(name):

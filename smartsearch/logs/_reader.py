@@ -4,12 +4,12 @@ import dataclasses
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,11 +19,12 @@ from smartsearch._base.columns import Columns, Row, column_name
 from smartsearch._base.files import locate, reading
 from smartsearch._base.rows import read_rows
 from smartsearch._base.spool import Spool
+from smartsearch.logs import _folders as folders
 from smartsearch.logs import _formats as formats
 from smartsearch.logs import _transcripts as transcripts
 from smartsearch.logs._conversations import conversation, spans_in
 from smartsearch.logs._formats import LogReader, Trace
-from smartsearch.logs._messages import ToolNames
+from smartsearch.logs._messages import QUERY_ARGUMENTS, TOOL_NAMES, ToolNames
 
 _LOG_FIELDS = (
     *("messages", "conversations", "request", "input", "observations", "resourcespans", "spans"),
@@ -43,24 +44,33 @@ _NO_FIELDS = {
 }
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _PLAIN_TEXT = (".txt", ".log")
-_KINDS = (".jsonl", ".ndjson", ".json", ".parquet", *_PLAIN_TEXT)
+_SNIFFED_ROWS = 20
 _Placed = tuple[str, str, Row]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Logs:
-    """`malformed` names each bad row's place and fault. `other_tools` counts calls passed over."""
+    """The trajectories of some logs, and an account of all that was not read.
+
+    `malformed` names each bad row's place and fault, and `other_tools` counts calls passed over.
+    Of a folder's files, the `left_out` are no logs, and a fault cut the `broken_files` short.
+    `positional_ids` come from a row's line or its rank among namesakes, so they shift as logs roll.
+    """
 
     traces: Sequence[Trace]
     malformed: list[str]
     other_tools: Counter[str]
+    left_out: list[str] = field(default_factory=list)
+    broken_files: list[str] = field(default_factory=list)
+    positional_ids: set[str] = field(default_factory=set)
+    readable_rows: int = 0
 
 
 def read_logs(
     *sources: str | Path | Row,
     readers: Sequence[LogReader] = (),
-    tool_names: Sequence[str] = ("search", "web_search", "retrieve"),
-    query_arguments: Sequence[str] = ("query_list", "queries", "query", "q"),
+    tool_names: Sequence[str] = TOOL_NAMES,
+    query_arguments: Sequence[str] = QUERY_ARGUMENTS,
 ) -> Logs:
     """Each source is a file, a folder or one row. Your own `readers` are tried before ours."""
     logs = spool_logs(sources, readers, tool_names, query_arguments)
@@ -88,7 +98,7 @@ def spool_logs(
     read, replaced = Spool[tuple[str, list[Trace] | str]](), set[int]()
     # A log of requests has each conversation many times. A row replaces the one that it extends.
     ends = defaultdict[str, list[int]](list)
-    rows = ((s, *row) for s in sources for row in _rows(s, logs.malformed.append))
+    rows = ((s, *row) for s in sources for row in _rows(s, logs))
     for number, (source, where, place, row) in enumerate(rows):
         row = {name: value for name, value in row.items() if value is not None}
         if starts := _starts(row):
@@ -109,9 +119,15 @@ def spool_logs(
         if isinstance(entry, str):
             logs.malformed.append(entry)
             continue
+        logs.readable_rows += bool(entry)
         for trace in entry:
-            ids[name := trace.trajectory.id or place] += 1  # A question's samples often share one.
-            name += f"#{ids[name]}" * (ids[name] > 1)
+            name = trace.trajectory.id or place
+            ids[name] += 1
+            if not trace.trajectory.id or ids[name] > 1:
+                logs.positional_ids.add(name)
+            if ids[name] > 1:  # A question's samples often share an id.
+                name = f"{name}#{ids[name]}"
+                logs.positional_ids.add(name)
             question = replace(trace.question, id=trace.question.id or digest(name))
             trajectory = replace(trace.trajectory, id=name, question_id=question.id)
             found.append(dataclasses.replace(trace, question=question, trajectory=trajectory))
@@ -161,22 +177,49 @@ def _read(row: Row, readers: Sequence[LogReader]) -> list[Trace]:
     )
 
 
-def _rows(source: str | Path | Row, on_bad_row: Callable[[str], None]) -> Iterator[_Placed]:
-    """Each row after its place, in full and in short."""
+def _rows(source: str | Path | Row, logs: Logs) -> Iterator[_Placed]:
+    """Yield each row after its place, in full and in short. `logs` is told what is not read."""
     if isinstance(source, Mapping):
         yield from _joined([("row", "row", _COLUMNS.rename(source))])
-    elif (path := locate(str(source))).is_dir():
-        found = files.visible_files(path)
-        ours = [file for file in found if file.name in ("records.jsonl", "groups.jsonl")]
-        for file in ours or (file for file in found if files.inner_suffix(file) in _KINDS):
-            try:
-                yield from _rows(file, on_bad_row)
-            except SmartSearchError as error:
-                on_bad_row(str(error))
-    else:
-        rows = read_rows(path, _COLUMNS, on_bad_row, parse_float=float)
-        rows = _text_rows(path) if files.inner_suffix(path) in _PLAIN_TEXT else rows
-        yield from _joined((where, where.replace(str(path), path.stem), row) for where, row in rows)
+        return
+    path = locate(str(source))
+    if not path.is_dir():
+        yield from _placed_rows(path, path.stem, logs)
+        return
+    for file in folders.log_files(path, _holds_log, logs.left_out):
+        try:
+            yield from _placed_rows(file, folders.short_name(file), logs)
+        except SmartSearchError as error:
+            logs.malformed.append(str(error))
+            logs.broken_files.append(str(file))
+
+
+def _placed_rows(path: Path, short_name: str, logs: Logs) -> Iterator[_Placed]:
+    rows = _file_rows(path, logs.malformed)
+    return _joined((where, where.replace(str(path), short_name), row) for where, row in rows)
+
+
+def _file_rows(path: Path, malformed: list[str]) -> Iterator[tuple[str, Row]]:
+    if folders.kind_of(path) in _PLAIN_TEXT and not _begins_as_json(path):
+        return _text_rows(path)
+    return read_rows(path, _COLUMNS, malformed.append, parse_float=float)
+
+
+def _begins_as_json(path: Path) -> bool:
+    with reading(path):
+        return any(file.read(2) == '{"' for _, file in files.text_files(path))
+
+
+def _holds_log(path: Path) -> bool:
+    """Whether one of the file's first rows has messages or a transcript."""
+    with suppress(SmartSearchError):
+        for _, row in islice(_file_rows(path, []), _SNIFFED_ROWS):
+            if "record" in row or "role" in row or "resourcespans" in row or _starts(row):
+                return True
+            with suppress(SmartSearchError), reading(path):
+                if formats.read_tagged(ToolNames(TOOL_NAMES, QUERY_ARGUMENTS), row):
+                    return True
+    return False
 
 
 def _joined(rows: Iterable[_Placed]) -> Iterator[_Placed]:
@@ -186,12 +229,12 @@ def _joined(rows: Iterable[_Placed]) -> Iterator[_Placed]:
         parts = [("messages", "", row)] if "role" in row else []
         with suppress(AttributeError, TypeError, KeyError):  # It is then named as malformed.
             parts += [("spans", str(span["traceId"]), span) for span in spans_in(row)]
-        for field, name, part in parts:
-            gathered.setdefault((field, name), (where, name or place, []))[2].append(part)
+        for column, name, part in parts:
+            gathered.setdefault((column, name), (where, name or place, []))[2].append(part)
         if not parts:
             yield where, place, row
-    for (field, _), (where, place, each) in gathered.items():
-        yield where, place, {field: each}
+    for (column, _), (where, place, each) in gathered.items():
+        yield where, place, {column: each}
 
 
 def _text_rows(path: Path) -> Iterator[tuple[str, Row]]:

@@ -28,6 +28,19 @@ _HEADER = (
 _ASSISTANT = re.compile(_HEADER.format("assistant", "model") + r"|\[/INST]", re.MULTILINE)
 _USER = re.compile(_HEADER.format("user", "user") + r"|\[INST]", re.MULTILINE)
 _SPECIAL_TOKEN = re.compile(r"<\|\w{1,20}\|>|<end_of_turn>")
+# A trainer that decodes a whole chat leaves the roles' names around each search's results.
+_GAP = r"(?:\s|<\|\w{1,20}\|>|<(?:start|end)_of_turn>|</?tool_response>)*"
+_BEFORE_RESULTS = re.compile(
+    rf"(?<=</search>){_GAP}(?:user|tool|ipython){_GAP}(?=<result>|<information>)"
+)
+_BARE_RESULTS = re.compile(
+    rf"(?<=</search>){_GAP}(?:user|tool|ipython){_GAP}<tool_response>(?!\s*<(?:result|information)>)"
+    r"((?:(?!<tool_response>).)*?)</tool_response>",
+    re.DOTALL,
+)
+_AFTER_RESULTS = re.compile(
+    rf"(</result>|</information>){_GAP}(?:assistant|model)(?:<\|\w{{1,20}}\|>|$)", re.MULTILINE
+)
 _SEARCH_R1_PROMPT = re.compile(
     r"\s*Answer the given question\..{0,2000}?Question: ?.*", re.MULTILINE
 )
@@ -55,7 +68,8 @@ def each_transcript(text: str) -> Iterator[tuple[int, str]]:
     start, line = 0, 1
     for gap in _BETWEEN.finditer(text):
         part = text[start : gap.end()]
-        is_prompt = _USER.search(part) and not _ASSISTANT.search(part)
+        bare = _without_roles(part)
+        is_prompt = _USER.search(bare) and not _ASSISTANT.search(bare)
         if not is_prompt:
             yield line, part
             start, line = gap.end(), line + part.count("\n")
@@ -74,8 +88,16 @@ def unescape(line: str) -> str:
     return _ESCAPE.sub(character, line)
 
 
+def _without_roles(text: str) -> str:
+    """Remove the lines `user` and `assistant` from around each search's results."""
+    tagged = _BARE_RESULTS.sub(r"user<result>\1</result>", _in_our_tags(text))
+    joined, count = _BEFORE_RESULTS.subn("", tagged)
+    return _AFTER_RESULTS.sub(r"\1", joined) if count else text
+
+
 def split_prompt(text: str) -> tuple[str, str]:
     """The prompt, where the transcript holds it, and the agent's part. Prompts quote the tags."""
+    text = _without_roles(text)
     found = _ASSISTANT.search(text)
     if found and text[: found.start()].rstrip().endswith("</tool_response>"):
         found = None  # It has no prompt, and this opens the agent's second turn.
@@ -108,7 +130,7 @@ def _closed(text: str) -> str:
 
 def read_transcript(text: str) -> list[Turn]:
     """A last search that never ran is kept without results. Tags inside results are text."""
-    text = _closed(_in_our_tags(text))
+    text = _closed(_in_our_tags(_without_roles(text)))
     turns: list[Turn] = []
     thought_start, opened = 0, None
     pending: tuple[Turn, int] | None = None

@@ -15,7 +15,7 @@ from smartsearch.logs._reader import spool_logs
 from stages._config import Config
 from stages._pool import Pool, shared
 
-_FAULTS_SHOWN = 10
+_FAULTS_SHOWN, _FILES_SHOWN = 10, 20
 
 
 @shared
@@ -46,6 +46,10 @@ def logs(config: Config, pool: Pool) -> Logs:
         say(f"Skipped {fault}", "yellow")
     if len(found.malformed) > _FAULTS_SHOWN:
         say(f"Skipped {len(found.malformed) - _FAULTS_SHOWN} more.", "yellow")
+    if found.left_out:
+        more = len(found.left_out) - _FILES_SHOWN
+        rest = f", and {more} more" if more > 0 else ""
+        say(f"These were not read as logs: {', '.join(found.left_out[:_FILES_SHOWN])}{rest}")
     if others := dict(found.other_tools.most_common(_FAULTS_SHOWN)):
         say(f"Calls of these tools were passed over, as tool_names lacks them: {others!s:.400}")
     if not any(trace.trajectory.rounds for trace in traces):

@@ -1,3 +1,5 @@
+import csv
+import gzip
 import json
 
 import msgspec
@@ -74,6 +76,77 @@ def test_a_run_folder_is_read_whole(tmp_path):
         "a", [Graded(OURS, True, ())] * 2
     )
     assert [trace.trajectory.id for trace in read(tmp_path)[0]] == ["t", "t#2"]
+
+
+def asked(name, **fields):
+    return logs.chat(searches=[(name, FILM)]) | fields
+
+
+def first_queries(found):
+    return [trace.trajectory.rounds[0].query for trace in found.traces]
+
+
+def test_a_folder_gives_all_its_logs_and_names_the_rest(tmp_path):
+    for name in ("a.jsonl", "a.jsonl.1", "b.jsonl-20250131", "c.log", "a.jsonl.bak", ".d.jsonl"):
+        write_rows(tmp_path / name, asked(name))
+    (tmp_path / "a.jsonl.10.gz").write_bytes(gzip.compress(json.dumps(asked("packed")).encode()))
+    with (tmp_path / "e.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["messages"], [json.dumps(asked("table")["messages"])]])
+    (tmp_path / "f.jsonl.gz").write_text("not packed")
+    (tmp_path / "latest.jsonl").symlink_to("a.jsonl")
+    (own := tmp_path / "run").mkdir()
+    write_rows(own / "run.json", {"format": 1})
+    write_rows(own / "corpus.jsonl", {"text": "A passage."})
+    write_rows(own / "served.jsonl", asked("served"))
+    RecordFile(own / "records.jsonl", Graded).append("a", Graded(OURS, True, ()))
+
+    found = read_logs(tmp_path)
+    assert first_queries(found) == [
+        *("packed", "a.jsonl.1", "a.jsonl", "b.jsonl-20250131", "c.log", "table"),
+        *(logs.SEARCHES[0][0], "served"),
+    ]
+    assert [trace.trajectory.id for trace in found.traces[1:3]] == ["a.jsonl.1:1", "a:1"]
+    others = (".d.jsonl", "a.jsonl.bak", "latest.jsonl", "run/corpus.jsonl", "run/run.json")
+    assert found.left_out == [str(tmp_path / name) for name in others]
+    assert found.broken_files == [str(tmp_path / "f.jsonl.gz")]
+
+
+def test_a_conversation_that_spans_a_rotation_counts_once(tmp_path):
+    messages = logs.chat()["messages"]
+    for name, length in (("log.jsonl.2", 4), ("log.jsonl.1", 6), ("log.jsonl", None)):
+        write_rows(tmp_path / name, {"messages": messages[:length]})
+    assert [content(trace.trajectory) for trace in read(tmp_path)[0]] == [content(OURS)]
+
+
+@pytest.mark.parametrize("has_prompt", [False, True])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("\nuser\n<information>", "</information>\nassistant\n"),
+        ("user\n\n<result>", "</result>assistant\n\n"),
+        ("\nuser\n<tool_response>\n", "\n</tool_response>\nassistant\n"),
+        ("\ntool\n<tool_response><information>", "</information></tool_response>\nassistant\n"),
+        (
+            "<|im_end|>\n<|im_start|>user\n<information>",
+            "</information><|im_end|>\n<|im_start|>assistant\n",
+        ),
+    ],
+)
+def test_verls_dump_may_have_roles_between_the_tags(before, after, has_prompt):
+    prompt = f"system\nBe brief.\nuser\n{logs.SEARCH_R1_PROMPT}assistant\n"
+    output = logs.search_r1().replace("\n\n<information>", before)
+    output = output.replace("</information>\n\n", after)
+    row = {"text": prompt + output} if has_prompt else {"input": prompt, "output": output}
+    (trace,) = read_logs(row).traces
+    assert (trace.question.text, content(trace.trajectory)) == (QUESTION.text, content(OURS))
+    assert [search.thought for search in trace.trajectory.rounds] == ["hm"] * 3
+
+
+def test_a_trainers_notice_is_not_taken_for_the_prompt():
+    notice = "Let me see.\nuser\nThat was no action.\nassistant\n"
+    row = {"input": "user\nWho?\nassistant\n", "output": notice + logs.search_r1()}
+    (trace,) = read_logs(row).traces
+    assert (trace.question.text, content(trace.trajectory)) == ("Who?", content(OURS))
 
 
 def test_a_list_of_queries_is_a_round_each_and_labels_follow_their_step(tmp_path):
