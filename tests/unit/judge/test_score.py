@@ -35,6 +35,40 @@ def test_what_cannot_be_read_earns_nothing(log):
     assert judge.score(log, "Elmford").reward.total == 0
 
 
+class Agreeable:
+    async def assess(self, question, rounds):
+        return judge.Assessment(True, 1.0)
+
+
+def novelty(log, **names):
+    score = judge.score(log, "Elmford", grader=judge.Grader(Agreeable()), **names)
+    return [verdict.novel for verdict in score.graded.verdicts]
+
+
+@pytest.mark.parametrize(
+    ("tool", "argument"), [("wiki", "query"), ("searchDocs", "keywords"), ("kb_lookup", "q")]
+)
+def test_a_search_tool_of_another_name_is_judged(tool, argument):
+    messages = logs.chat(tool, argument)["messages"]
+    as_text = "".join(
+        f'<tool_call>{{"name": "{tool}", "arguments": {{"{argument}": "{query}"}}}}</tool_call>'
+        f"<tool_response>{passage.text}</tool_response>"
+        for query, passage in logs.SEARCHES
+    )
+    assert novelty(messages) == novelty(as_text + "Elmford") == [True, False, True]
+
+
+def test_a_tool_that_may_be_a_search_must_be_named():
+    messages = logs.chat("wiki", "topic")["messages"]
+    with pytest.raises(SmartSearchError, match=r"'wiki'.*tool_names"):
+        novelty(messages)
+    assert novelty(messages, tool_names=["wiki"]) == [True, False, True]
+    assert novelty(messages, tool_names=["search"]) == []
+    calculated = logs.chat("calculator", "expression", logs.SEARCHES[:1])["messages"]
+    calculated[3]["content"] = "4"
+    assert novelty(calculated) == []
+
+
 def test_what_is_no_conversation_is_refused():
     with pytest.raises(SmartSearchError, match="role"):
         judge.score([{"from": "gpt", "value": "Elmford"}])
