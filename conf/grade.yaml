@@ -7,5 +7,5 @@ name: grade
 audit:
   rewrites: 200           # unanswered queries that are tried again, if you name a retriever
   slice_by: []            # fields of the log; by default each that has a few values
-  at_most:                # shares above which the command exits with 1
-    {bad: null, repeated: null, needless: null, unanswered: null, ambiguous: null, unjudged: null, failed: null, wrong: null}
+  at_most:                # shares above which the command exits with 1; once any is set, malformed is 0.05 unless you set it
+    {bad: null, repeated: null, needless: null, unanswered: null, ambiguous: null, unjudged: null, failed: null, wrong: null, malformed: null}

@@ -1,15 +1,17 @@
 """The verdict on each query of a log, in the terms that a search team reads."""
 
 import asyncio
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
-from judge._grader import Grader, with_feedback
+from judge._grader import AMBIGUOUS, Grader, each_in_context, with_feedback
 from judge._usefulness import NEEDLESS
 from smartsearch._base import OutageError
 from smartsearch._base.text import mentions, normalize_words, written_words
+from smartsearch._evaluation.answer_judge import F1Threshold
 from smartsearch.logs._passages import UNSPLIT
 from smartsearch.records import Aspect, Passage, Question, Round, Trajectory, Verdict
 from smartsearch.records._trajectory import SEARCH
@@ -56,50 +58,61 @@ class Finding(Struct, frozen=True):
 
 
 async def audit(grader: Grader, question: Question, trajectory: Trajectory) -> list[Finding]:
-    rounds = trajectory.rounds
-    correct = await _is_correct(grader, question, trajectory)
+    """Grade a trajectory as training does, and explain each verdict."""
+    if not question.answers:  # No model is paid to compare an answer with nothing.
+        grader = dataclasses.replace(grader, answers=F1Threshold())
+    graded = await grader.grade(question, trajectory)
+    histories = each_in_context(trajectory)
 
-    async def examine(number: int) -> Finding:
-        verdict = await grader.verdict(question, rounds[:number])
-        explanation = "" if verdict.useful is False or verdict.unjudged else with_feedback(verdict)
-        if verdict.useful is False:  # The reason tells a needless query from an unanswered one.
-            try:
-                explanation = await grader.explain(question, rounds[:number], verdict)
-            except OutageError as error:
-                grader.outages.failed(error)
+    async def describe(number: int, verdict: Verdict) -> Finding:
+        rounds = histories[number - 1]
+        search = rounds[-1]
+        explanation = await _explanation(grader, question, rounds, verdict)
         status = status_of(verdict, explanation)
         # A judge that says only whether a search is useful tells the rest by its reason.
         answered, needed = _IMPLIED.get(status if explanation or verdict.good else "", (None, None))
-        is_unsplit = any(p.id.startswith(UNSPLIT) for p in rounds[number - 1].passages)
+        is_unsplit = any(p.id.startswith(UNSPLIT) for p in search.passages)
         return Finding(
             trajectory.id,
             number,
             trajectory.question,
-            rounds[number - 1].query,
+            search.query,
             status,
             None if verdict.novel and is_unsplit else verdict.novel,
             None if verdict.unjudged else verdict.good,
             verdict.probability,
             explanation,
-            rounds[number - 1].passages,
+            search.passages,
             answered if verdict.answered is None else verdict.answered,
             needed if verdict.needed is None else verdict.needed,
             verdict.ambiguous,
             verdict.namesakes,
-            repeats=None if verdict.novel else repeated_round(rounds[:number]),
+            repeats=None if verdict.novel else repeated_round(rounds, number),
             answer=trajectory.answer,
-            correct=correct,
+            correct=graded.correct if question.answers else None,
         )
 
-    return await asyncio.gather(*map(examine, range(1, len(rounds) + 1)))
+    numbered = enumerate(graded.verdicts, start=1)
+    return await asyncio.gather(*(describe(number, verdict) for number, verdict in numbered))
 
 
-async def _is_correct(grader: Grader, question: Question, trajectory: Trajectory) -> bool | None:
-    try:
-        return await grader.is_correct(question, trajectory) if question.answers else None
+async def _explanation(
+    grader: Grader, question: Question, rounds: Sequence[Round], verdict: Verdict
+) -> str:
+    """Return the reason for a verdict, or "" if the judge failed to give one."""
+    if verdict.useful is not False:
+        return "" if verdict.unjudged else with_feedback(verdict)
+    try:  # The reason tells a needless query from an unanswered one.
+        return await grader.explain(question, rounds, verdict)
     except OutageError as error:
         grader.outages.failed(error)
-        return None
+        return ""
+
+
+def verdicts_key(grader: Grader, trajectories: Iterable[Trajectory]) -> object:
+    """The cache key of a log's verdicts. Those stored without regard to its resets are not used."""
+    has_resets = any(each.forgotten(len(each.steps)) for each in trajectories)
+    return (grader.cache_key, "resets") if has_resets else grader.cache_key
 
 
 def is_beyond_f1(question: Question, answer: str | None) -> bool:
@@ -109,13 +122,14 @@ def is_beyond_f1(question: Question, answer: str | None) -> bool:
     return len(list(written_words(text))) > _SHORT_ANSWER or any(overlaps)
 
 
-def repeated_round(rounds: Sequence[Round]) -> int:
-    """The earliest of those that share most with the last, counted from 1."""
+def repeated_round(rounds: Sequence[Round], number: int) -> int:
+    """The number of the earliest round that shares most with the last, which is round `number`."""
     *earlier, last = (
         {normalize_words(text) for text in [p.contents for p in search.passages] or [search.query]}
         for search in rounds
     )
-    return 1 + max(range(len(earlier)), key=lambda number: len(earlier[number] & last), default=0)
+    closest = max(range(len(earlier)), key=lambda place: len(earlier[place] & last), default=0)
+    return number - len(earlier) + closest
 
 
 def failures(trajectory: Trajectory) -> list[Finding]:
@@ -145,7 +159,8 @@ def failures(trajectory: Trajectory) -> list[Finding]:
 
 def is_complete(findings: Sequence[Finding]) -> bool:
     """Whether the judge gave every verdict, and every reason that it was asked for."""
-    return all(finding.status == "good" or finding.explanation for finding in findings)
+    reasons = (finding.explanation for finding in findings if finding.status != "good")
+    return all(reason and not reason.startswith(AMBIGUOUS) for reason in reasons)
 
 
 def status_of(verdict: Verdict, explanation: str) -> Status:

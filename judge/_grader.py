@@ -14,6 +14,8 @@ from smartsearch._evaluation.answer_judge import AnswerJudge, F1Threshold
 from smartsearch._runs.outages import OutageMeter
 from smartsearch.records import Aspect, Graded, Question, Round, Trajectory, Verdict
 
+AMBIGUOUS = "The query is ambiguous, and found:"
+
 
 @dataclass(frozen=True)
 class NoveltyRule:
@@ -30,6 +32,21 @@ class NoveltyRule:
             return Verdict(repeated <= min(self.max_repeated, len(current.passages) - 1), repeated)
         asked = {normalize_words(past.query) for past in earlier}
         return Verdict(normalize_words(current.query) not in asked, repeated)
+
+
+def each_in_context(
+    trajectory: Trajectory, rounds: Sequence[Round] | None = None
+) -> list[list[Round]]:
+    """Return, for each round, the rounds up to it that the agent still remembered.
+
+    What a context reset took away may be sought again.
+    """
+    rounds = trajectory.rounds if rounds is None else rounds
+    histories = []
+    for number, search in enumerate(rounds, start=1):
+        lost = trajectory.forgotten(search.step)
+        histories.append([past for past in rounds[:number] if past.step >= lost])
+    return histories
 
 
 def novelty_feedback(verdict: Verdict) -> str:
@@ -57,7 +74,7 @@ def namesakes(search: Round) -> tuple[str, ...]:
 def namesake_feedback(verdict: Verdict) -> str:
     if not verdict.namesakes:
         return ""
-    return f"The query is ambiguous, and found: {'; '.join(verdict.namesakes)}."
+    return f"{AMBIGUOUS} {'; '.join(verdict.namesakes)}."
 
 
 @dataclass(frozen=True)
@@ -82,15 +99,8 @@ class Grader:
         self, question: Question, trajectory: Trajectory, known: Sequence[Verdict] = ()
     ) -> Graded:
         """`known` holds the verdicts of the first rounds, which a branch has from its parent."""
-        rounds = trajectory.rounds
-
-        def up_to(number: int) -> list[Round]:  # What a reset took away may be sought again.
-            lost = trajectory.forgotten(rounds[number].step)
-            return [past for past in rounds[: number + 1] if past.step >= lost]
-
-        fresh = await asyncio.gather(
-            *(self.verdict(question, up_to(n)) for n in range(len(known), len(rounds)))
-        )
+        histories = each_in_context(trajectory)[len(known) :]
+        fresh = await asyncio.gather(*(self.verdict(question, rounds) for rounds in histories))
         return Graded(trajectory, await self.is_correct(question, trajectory), (*known, *fresh))
 
     async def is_correct(self, question: Question, trajectory: Trajectory) -> bool:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from judge import _statistics
-from judge._grader import Grader, NoveltyRule
+from judge._grader import Grader, NoveltyRule, each_in_context
 from judge._sheets import Rating, RoundKey, blind
 from smartsearch.logs import Trace
 from smartsearch.records import Aspect, Round, Verdict
@@ -48,8 +48,7 @@ def _rated_rounds(trace: Trace) -> dict[int, Round]:
 
 
 def prefixes(trace: Trace) -> list[list[Round]]:
-    rounds = list(_rated_rounds(trace).values())
-    return [rounds[: n + 1] for n in range(len(rounds))]
+    return each_in_context(trace.trajectory, list(_rated_rounds(trace).values()))
 
 
 def from_labels(traces: Iterable[Trace]) -> dict[Dimension, Ratings]:

@@ -3,17 +3,22 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import msgspec
 from msgspec import Struct
 
+from judge._grader import each_in_context
 from judge._model import RUBRIC
 from smartsearch._base import digest
-from smartsearch._base.columns import Columns
+from smartsearch._base.columns import Columns, Row
 from smartsearch._base.files import reading
 from smartsearch._base.rows import read_rows
 from smartsearch.logs import Trace
+from smartsearch.records import Passage
 
 # A round is known by its trajectory's blind name and its number, which counts from 1.
 RoundKey = tuple[str, int]
@@ -34,8 +39,18 @@ _LABELS = {
     "": None,
 }
 _TOTALS = ("total", "totals", "grand total", "sum")
-_BLIND = re.compile(r"t-[0-9a-f]{12}")
+_BLIND = re.compile(r"[ct]-[0-9a-f]{12}")
+BY_CONTENT = "c-"  # Begins a name that is made from what a trajectory holds.
+_RESET = "The agent's context was reset before this round. Disregard the earlier ones."
 _CELL_CHARACTERS = 32_000  # Excel holds 32,767.
+
+
+class Cells(NamedTuple):
+    """What a sheet shows of one round. A cell is blank where a rater removed it."""
+
+    question: str = ""
+    query: str = ""
+    results: str = ""
 
 
 class Rating(Struct, frozen=True):
@@ -45,6 +60,7 @@ class Rating(Struct, frozen=True):
     question: str
     useful: bool | None
     probability: float | None = None
+    cells: Cells = Cells()
 
 
 def blind(trajectory_id: str) -> str:
@@ -52,19 +68,34 @@ def blind(trajectory_id: str) -> str:
     return trajectory_id if _BLIND.fullmatch(trajectory_id) else f"t-{digest(trajectory_id)[:12]}"
 
 
+def cells_of(trace: Trace) -> list[Cells]:
+    return [_cells(trace.question.text, r.query, r.passages) for r in trace.trajectory.rounds]
+
+
+def _cells(question: str, query: str, passages: Sequence[Passage]) -> Cells:
+    results = "\n\n".join(f"{p.title}: {p.text}".removeprefix(": ") for p in passages)
+    return Cells(_as_text(question), _as_text(query), _as_text(results))
+
+
+def content_name(rounds: Iterable[Cells], seen: Counter[str]) -> str:
+    """Name a trajectory by what it holds. `seen` tells equal ones apart."""
+    content = digest(list(rounds))
+    seen[content] += 1
+    return BY_CONTENT + digest(content, seen[content])[:12]
+
+
 def write_sheet(traces: Sequence[Trace]) -> bytes:
-    text = io.StringIO()
+    text, seen = io.StringIO(), Counter[str]()
     writer = csv.writer(text)
     writer.writerow(_COLUMNS)
     rubric = f"Put yes or no under useful, given the earlier rounds of the trajectory. {RUBRIC}"
     for trace in traces:
-        name, answers = blind(trace.trajectory.id), " / ".join(trace.question.answers)
-        for number, search in enumerate(trace.trajectory.rounds, start=1):
-            results = "\n\n".join(
-                f"{p.title}: {p.text}".removeprefix(": ") for p in search.passages
-            )
-            cells = map(_as_text, (trace.question.text, answers, search.query, results))
-            writer.writerow([name, number, *cells, "", rubric])
+        shown, histories = cells_of(trace), each_in_context(trace.trajectory)
+        name, answers = content_name(shown, seen), _as_text(" / ".join(trace.question.answers))
+        for number, (question, query, results) in enumerate(shown, start=1):
+            is_after_reset = number > 1 and len(histories[number - 1]) == 1
+            note = _RESET if is_after_reset else rubric
+            writer.writerow([name, number, question, answers, query, results, "", note])
             rubric = ""
     return text.getvalue().encode("utf-8-sig")  # The mark makes Excel read it as UTF-8.
 
@@ -79,7 +110,7 @@ def read_sheet(path: Path) -> dict[RoundKey, Rating]:
     """A sheet, or the `verdicts.jsonl` of `judge.grade`."""
     ratings: dict[RoundKey, Rating] = {}
     columns = Columns({name: (name,) for name in _NEEDED}, _NEEDED)
-    # The columns that matter are ASCII, so a sheet that was saved in a Windows code page reads.
+    # The columns that are needed are ASCII, so a sheet that was saved in a Windows code page reads.
     for where, row in read_rows(path, columns, errors="replace"):
         with reading(where):
             name, number, label = ("" if row[c] is None else str(row[c]).strip() for c in _NEEDED)
@@ -94,7 +125,16 @@ def read_sheet(path: Path) -> dict[RoundKey, Rating]:
                     f"useful must be yes, no, TRUE, FALSE, 1, 0 or blank, but is {label!r:.40}"
                 )
             key = (blind(name), int(whole[1]))
-            rating = Rating(name, str(row.get("question") or name), _LABELS[label.lower()])
+            cells = _cells_in(row)
+            question = str(row.get("question") or name)
+            rating = Rating(name, question, _LABELS[label.lower()], cells=cells)
             if ratings.setdefault(key, rating).useful != rating.useful:
                 raise ValueError(f"round {key[1]} of {name} is rated differently in an earlier row")
     return ratings
+
+
+def _cells_in(row: Row) -> Cells:
+    question, query, results = (str(row.get(name) or "") for name in Cells._fields)
+    if isinstance(row.get("passages"), list):  # It is a row of verdicts.jsonl.
+        return _cells(question, query, msgspec.convert(row["passages"], list[Passage]))
+    return Cells(question, query, results)

@@ -1,15 +1,19 @@
 """The work of `judge.agreement`."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import combinations
+from textwrap import shorten
 from typing import Literal
 
 from judge import NoveltyRule, _raters, _sheets
+from judge._audit import verdicts_key
+from judge._matching import Catalogue
 from smartsearch._base import SmartSearchError, digest, say, show_table
-from smartsearch._base.files import locate
+from smartsearch._base.files import locate, reading
 from smartsearch._runs.stored import save_report
-from smartsearch.logs import Trace
+from smartsearch.logs import Logs, Trace
 from smartsearch.records import Verdict
 from smartsearch.records._verdict import Dimension, all_judged
 from stages import _build as build
@@ -30,8 +34,9 @@ def main(experiment: Experiment) -> None:
         raise SmartSearchError(
             "Give sheets=[a.csv,b.csv] to compare, or traces= to export a sheet."
         )
-    traces = build.logs(config, experiment.pool).traces if config.traces else []
-    people = read_people(config.sheets, traces)
+    logs = build.logs(config, experiment.pool) if config.traces else Logs([], [], Counter())
+    traces = logs.traces
+    people = read_people(config.sheets, logs)
     if not people and not config.raters:
         _export_sheet(experiment, traces)
         return
@@ -59,11 +64,11 @@ def main(experiment: Experiment) -> None:
         _gate(pairs, config.min_kappa)
 
 
-def read_people(sheets: Sequence[str], traces: Sequence[Trace]) -> People:
+def read_people(sheets: Sequence[str], logs: Logs) -> People:
     """For each dimension, those who labelled it: the logs' own raters, and then each sheet."""
-    people = {d: {"people": ratings} for d, ratings in _raters.from_labels(traces).items()}
+    people = {d: {"people": ratings} for d, ratings in _raters.from_labels(logs.traces).items()}
     if sheets:
-        people.setdefault("useful", {}).update(_read_sheets(sheets))
+        people.setdefault("useful", {}).update(_read_sheets(sheets, logs))
     return people
 
 
@@ -83,13 +88,29 @@ def _pair_up(
                 yield reference, (name + _FITTED, fitted)
 
 
-def _read_sheets(sources: Sequence[str]) -> dict[str, _raters.Ratings]:
+def _read_sheets(sources: Sequence[str], logs: Logs) -> dict[str, _raters.Ratings]:
     paths = [locate(source) for source in sources]
     stems = [path.stem for path in paths]
     names = (
         stems if len(set(stems)) == len(stems) else [f"{n}: {s}" for n, s in enumerate(sources, 1)]
     )
-    return {name: _sheets.read_sheet(path) for name, path in zip(names, paths, strict=True)}
+    sheets = {name: _sheets.read_sheet(path) for name, path in zip(names, paths, strict=True)}
+    catalogue, matched = Catalogue(logs), {}
+    # A sheet that shows its rounds goes first, so that a copy without them can follow it.
+    for name, path in sorted(zip(names, paths, strict=True), key=lambda s: _is_bare(sheets[s[0]])):
+        with reading(path):
+            matched[name], missing = catalogue.match(sheets[name])
+        if missing and logs.traces:
+            say(
+                f"{len(missing)} trajectories of {path} match none in the logs, or several that "
+                f"differ, so no judge rates them: {shorten(', '.join(missing), 400)}",
+                "yellow",
+            )
+    return {name: matched[name] for name in names}
+
+
+def _is_bare(sheet: _raters.Ratings) -> bool:
+    return not any(rating.cells.query for rating in sheet.values())
 
 
 def _export_sheet(experiment: Experiment, traces: Sequence[Trace]) -> None:
@@ -118,7 +139,8 @@ def run_judge(
     grader = run.wait(build.prepare_to_judge(config, experiment.pool, kind, traces))
     items = {f"{number:09}": trace for number, trace in enumerate(traces)}
     step, judge = f"ratings/{kind}", partial(_raters.judge_rounds, grader)
-    verdicts = list(run.records(step, grader.cache_key, list[Verdict], items, judge, all_judged))
+    key = verdicts_key(grader, (trace.trajectory for trace in traces))
+    verdicts = list(run.records(step, key, list[Verdict], items, judge, all_judged))
     experiment.pool.unload()
     return _raters.by_round(zip(traces, verdicts, strict=True))
 

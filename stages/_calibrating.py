@@ -21,9 +21,9 @@ def main(experiment: Experiment) -> None:
         )
     if config.judge.calibration:
         raise SmartSearchError("This judge is calibrated already. Set judge.calibration=null.")
-    traces = build.logs(config, experiment.pool).traces
-    raters = read_people(config.sheets, traces)["useful"]
-    rated = rated_traces({"useful": raters}, traces)
+    logs = build.logs(config, experiment.pool)
+    raters = read_people(config.sheets, logs)["useful"]
+    rated = rated_traces({"useful": raters}, logs.traces)
     judged = run_judge(experiment, kind, rated) if rated else {}
     rows = [
         (rating.useful, *judged[key])

@@ -182,7 +182,15 @@ class ServeConfig(ServerLimits, frozen=True):
 
 
 _Limited = Literal[
-    "bad", "repeated", "needless", "unanswered", "ambiguous", "unjudged", "failed", "wrong"
+    "bad",
+    "repeated",
+    "needless",
+    "unanswered",
+    "ambiguous",
+    "unjudged",
+    "failed",
+    "wrong",
+    "malformed",
 ]
 
 

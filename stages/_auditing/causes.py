@@ -129,12 +129,11 @@ class Tally:
         grounds = _grounds(findings)
         self.sources.update({_site(p.source) for p in grounds if p.source})
         self.years.update({year for p in grounds for year in _YEAR.findall(p.date)[:1]})
-        if findings:  # One trajectory that found its way shows that the corpus has the answer.
-            key, last = trace.question.text, findings[-1]
-            if last.correct or last.status == "good":
-                self.answered.add(hash(key))
-            elif any(finding.fault == "corpus" for finding in findings):
-                self.lost.add(key)
+        # One trajectory that found its way shows that the corpus has the answer.
+        if _found_its_way(trace, findings):
+            self.answered.add(hash(trace.question.text))
+        elif any(finding.fault == "corpus" for finding in findings):
+            self.lost.add(trace.question.text)
 
     def unanswerable(self) -> list[str]:
         return sorted(question for question in self.lost if hash(question) not in self.answered)
@@ -150,6 +149,14 @@ class Tally:
             "sources": dict(self.sources.most_common(_SHOWN)),
             "years": dict(sorted(self.years.items())),
         }
+
+
+def _found_its_way(trace: Trace, findings: Sequence[Finding]) -> bool:
+    """Whether it gave the gold answer, alone or in a sentence, or its last search was good."""
+    if any(mentions(trace.trajectory.answer or "", gold) for gold in trace.question.answers):
+        return True
+    graded = [finding for finding in findings if finding.status != "failed"]
+    return bool(graded) and (bool(graded[-1].correct) or graded[-1].status == "good")
 
 
 def _tokens(finding: Finding) -> int:

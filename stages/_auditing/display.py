@@ -57,6 +57,8 @@ def show_summary(summary: Mapping[str, Any]) -> None:
             say(f"{summary[name]} {remark}")
     if summary["malformed"]:
         say(f"{len(summary['malformed'])} malformed entries are listed in the summary.")
+    if summary["left_out"]:
+        say(f"{len(summary['left_out'])} files that were not read are listed in the summary.")
     for name in ("sources", "years"):
         if summary[name]:
             counts = ", ".join(f"{value} ({count})" for value, count in summary[name].items())

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from judge import Grader, ModelJudge
 from judge._audit import Fault, Finding
+from judge._grader import each_in_context
 from rewriter import Rewriter
 from rewriter._rewriters import reason_to_discard
-from smartsearch._base import seeded_sample
+from smartsearch._base import say, seeded_sample
 from smartsearch._base.hashing import key_of
 from smartsearch.logs import Trace
-from smartsearch.records import ToolCall
+from smartsearch.records import ToolCall, Verdict
+from smartsearch.records._verdict import all_judged
 from stages import _build as build
 from stages._experiment import Experiment
 
@@ -28,10 +30,13 @@ class Missed(Struct, frozen=True):
 
 
 class Rescue(Struct, frozen=True):
+    """Whose fault a miss was. It counts only if it was `judged`: no verdict behind it failed."""
+
     place: int
     round: int
     fault: Fault
     query: str = ""
+    judged: bool = False
 
 
 def missed(place: int, findings: Sequence[Finding]) -> Iterator[Missed]:
@@ -55,16 +60,18 @@ def try_better_queries(
 
     async def rescue(item: tuple[Missed, Trace]) -> Rescue:
         miss, trace = item
-        *earlier, last = rounds = trace.trajectory.rounds[: miss.round]
+        rounds = each_in_context(trace.trajectory)[miss.round - 1]
+        *earlier, last = rounds
 
-        async def answers(query: str) -> bool:
-            """The results are held to what the agent had asked for."""
+        async def verdict_on(query: str) -> Verdict:
+            """Search for `query`, and hold the results to what the agent had asked for."""
             found = await search(ToolCall.search(query))
             mended = [*earlier, replace(last, passages=found.passages)]
-            return (await grader.verdict(trace.question, mended)).good
+            return await grader.verdict(trace.question, mended)
 
-        if await answers(last.query):
-            return Rescue(miss.place, miss.round, "retriever")
+        as_it_was = await verdict_on(last.query)
+        if as_it_was.good or as_it_was.unjudged:
+            return Rescue(miss.place, miss.round, "retriever", judged=as_it_was.good)
         wordings = list(_wordings(last.query, trace.question.text))
         if writer:
             wordings[:0] = [
@@ -73,17 +80,23 @@ def try_better_queries(
         usable = [
             w for w in dict.fromkeys(wordings) if not reason_to_discard(w, trace.question, rounds)
         ]
-        results = zip(usable, await asyncio.gather(*map(answers, usable)), strict=True)
-        better = next((query for query, is_answered in results if is_answered), "")
-        return Rescue(miss.place, miss.round, "query" if better else "corpus", better)
+        verdicts = await asyncio.gather(*map(verdict_on, usable))
+        for query, verdict in zip(usable, verdicts, strict=True):
+            if verdict.good:
+                return Rescue(miss.place, miss.round, "query", query, judged=True)
+        return Rescue(miss.place, miss.round, "corpus", judged=all_judged(verdicts))
 
     items = {
         m.id: (m, traces[m.place])
         for m in seeded_sample(misses, config.audit.rewrites, config.seed)
     }
     inputs = (grader.cache_key, build.results_key(config, pool), writer and key_of(writer))
-    records = experiment.run.records("rescues", inputs, Rescue, items, rescue)
-    return {(record.place, record.round): record for record in records}
+    records = experiment.run.records("rescues", inputs, Rescue, items, rescue, lambda r: r.judged)
+    diagnosed = {(record.place, record.round): record for record in records if record.judged}
+    if len(diagnosed) < len(items):
+        count = len(items) - len(diagnosed)
+        say(f"The judge failed on {count} retried queries. The same command tries again.", "yellow")
+    return diagnosed
 
 
 def _writer(experiment: Experiment, grader: Grader) -> Rewriter | None:

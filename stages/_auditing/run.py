@@ -6,11 +6,20 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
-from judge._audit import FORMAT, Finding, Status, audit, failures, is_beyond_f1, is_complete
+from judge._audit import (
+    FORMAT,
+    Finding,
+    Status,
+    audit,
+    failures,
+    is_beyond_f1,
+    is_complete,
+    verdicts_key,
+)
 from smartsearch._base import SmartSearchError, digest, say
 from smartsearch._base.columns import column_name
 from smartsearch._runs.stored import own_json, save_report, write_json_lines
-from smartsearch.logs import Trace
+from smartsearch.logs import Logs, Trace
 from stages import _build as build
 from stages._auditing import rescue
 from stages._auditing.causes import BAD, Tally, causes_of, heaviest
@@ -19,10 +28,13 @@ from stages._auditing.slices import Slices
 from stages._experiment import Experiment
 from stages._reporting.page import write_report
 
+_MOST_MALFORMED = 0.05  # A log that is still being written may end in a torn row.
+
 
 def main(experiment: Experiment) -> None:
     config, pool, run = experiment.config, experiment.pool, experiment.run
-    traces, malformed = (logs := build.logs(config, pool)).traces, logs.malformed
+    logs = build.logs(config, pool)
+    traces = logs.traces
     slices = Slices(_require_fields(config.audit.slice_by, traces))
     grader = run.wait(build.prepare_to_judge(config, pool, config.judge.kind, traces))
 
@@ -31,8 +43,15 @@ def main(experiment: Experiment) -> None:
         return await audit(grader, trace.question, trace.trajectory)
 
     items = {f"{n:09}": (n, digest(t.question, t.trajectory)) for n, t in enumerate(traces)}
-    is_whole = is_complete if config.judge.rounds else None
-    records = run.records("grade", grader.cache_key, list[Finding], items, examine, is_whole)
+    with_gold = {trace.trajectory.id for trace in traces if trace.question.answers}
+
+    def is_whole(findings: Sequence[Finding]) -> bool:
+        if any(f.correct is None and f.trajectory in with_gold for f in findings):
+            return False
+        return is_complete(findings) or not config.judge.rounds
+
+    key = verdicts_key(grader, (trace.trajectory for trace in traces))
+    records = run.records("grade", key, list[Finding], items, examine, is_whole)
 
     by_trajectory, by_question, misses = Counter[str](), Counter[str](), list[rescue.Missed]()
     for place, (trace, findings) in enumerate(zip(traces, records, strict=True)):
@@ -75,7 +94,8 @@ def main(experiment: Experiment) -> None:
         "trajectories": len(traces),
         "queries": sum(counts[status] for status in get_args(Status)) - counts["failed"],
         **{name: counts[name] for name in names},
-        "malformed": malformed,
+        "malformed": logs.malformed,
+        "left_out": logs.left_out,
         "wasted": tally.wasted,
         "causes": tally.ranked(),
         "rewritten": {"tried": len(rescues), **Counter[str](r.fault for r in rescues.values())},
@@ -87,7 +107,11 @@ def main(experiment: Experiment) -> None:
     save_report(run.folder / "summary.json", summary)
     show_summary(summary)
     say(f"Each query's verdict is in {verdicts}. The report is {write_report(experiment)}")
-    _require_limits(config.audit.at_most, summary)
+    limits = {name: most for name, most in config.audit.at_most.items() if most is not None}
+    if limits:
+        faults = [*_unread(limits.pop("malformed", _MOST_MALFORMED), logs), *_past(limits, summary)]
+        if faults:
+            raise SmartSearchError("\n".join(faults))
 
 
 def _require_fields(named: Sequence[str], traces: Iterable[Trace]) -> list[str]:
@@ -120,8 +144,24 @@ def _counted(trace: Trace, findings: Sequence[Finding]) -> Iterator[str]:
         yield from ["checked", *["wrong"] * (not correct)]
 
 
-def _require_limits(limits: Mapping[Any, float | None], summary: Mapping[str, Any]) -> None:
-    """A figure that could not be measured fails too, or a broken judge would pass."""
+def _unread(most: float, logs: Logs) -> Iterator[str]:
+    """Say if too little of the logs was read for a limit to mean anything."""
+    unread = len(logs.malformed)
+    rows = unread + logs.readable_rows
+    if logs.broken_files and most < 1:
+        yield (
+            "audit.at_most.malformed could not be measured, because these files could not be read "
+            f"to their end: {', '.join(logs.broken_files)}"
+        )
+    elif unread / rows > most:
+        yield (
+            f"{unread} of {rows} rows are unreadable: malformed is {unread / rows:.3f}, above "
+            f"audit.at_most.malformed={most}."
+        )
+
+
+def _past(limits: Mapping[Any, float], summary: Mapping[str, Any]) -> Iterator[str]:
+    """Name each limit that is passed, or not measured, since a broken judge must not pass."""
     judged = summary["queries"] - summary["unjudged"]
     parts = {name: (summary[name], judged) for name in (*BAD, "ambiguous")} | {
         "bad": (sum(summary[name] for name in BAD), judged),
@@ -129,12 +169,11 @@ def _require_limits(limits: Mapping[Any, float | None], summary: Mapping[str, An
         "failed": (summary["failed"], summary["queries"] + summary["failed"]),
         "wrong": (summary["wrong"], summary["checked"]),
     }
-    faults = []
-    for name, most in ((name, most) for name, most in limits.items() if most is not None):
+    searches = summary["queries"] + summary["failed"] + summary["never_run"]
+    for name, most in limits.items():
         part, whole = parts[name]
-        if not whole or (name != "unjudged" and 2 * judged < summary["queries"]):
-            faults.append(f"audit.at_most.{name} could not be measured.")
+        seen = whole if name in ("unjudged", "failed") else judged
+        if not whole or 2 * seen < searches:
+            yield f"audit.at_most.{name} could not be measured on half of the {searches} searches."
         elif part / whole > most:
-            faults.append(f"{name} is {part / whole:.3f}, above audit.at_most.{name}={most}.")
-    if faults:
-        raise SmartSearchError("\n".join(faults))
+            yield f"{name} is {part / whole:.3f}, above audit.at_most.{name}={most}."

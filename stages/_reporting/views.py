@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from judge import EvidenceJudge
 from judge._audit import repeated_round, status_of
-from judge._grader import with_feedback
+from judge._grader import each_in_context, with_feedback
 from smartsearch._base import SmartSearchError
 from smartsearch.agent import Model
 from smartsearch.llm import Tokenizer
@@ -132,11 +132,12 @@ class Describer:
         return stretches(model.tokenizer, ids, mask) if (model := self.model(stage)) else []
 
     def view(self, label: str, graded: Graded, repairs: Sequence[Repair] = ()) -> TrajectoryView:
-        trajectory, rounds = graded.trajectory, graded.trajectory.rounds
+        trajectory, histories = graded.trajectory, each_in_context(graded.trajectory)
         written = {r.round: r.explanation for r in repairs if r.parent_id == trajectory.id}
         searches = []
-        for n, (search, verdict) in enumerate(zip(rounds, graded.verdicts, strict=True)):
-            reason = written.get(n) or self._reason(trajectory, rounds[: n + 1], verdict)
+        for n, (rounds, verdict) in enumerate(zip(histories, graded.verdicts, strict=True)):
+            search = rounds[-1]
+            reason = written.get(n) or self._reason(trajectory, rounds, verdict)
             is_untold = reason == _UNEXPLAINED and verdict.needed is None
             status = "bad" if is_untold else status_of(verdict, reason)
             places = [self.shelf.place(passage) for passage in search.passages]
@@ -151,7 +152,7 @@ class Describer:
                     search.thought,
                     probability,
                     rewritten,
-                    None if verdict.novel else repeated_round(rounds[: n + 1]),
+                    None if verdict.novel else repeated_round(rounds, n + 1),
                 )
             )
         return TrajectoryView(

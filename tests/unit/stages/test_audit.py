@@ -3,14 +3,15 @@
 import json
 import random
 
+import msgspec
 import pytest
 
-from smartsearch.records import Passage
+from smartsearch.records import ContextReset, Passage
 from stages._auditing.slices import Slices
 
 from support import endpoints, logs
-from support.commands import attempt, read_json, read_json_lines, run
-from support.records import FILM, PILOT, POET, write_rows
+from support.commands import attempt, read_json, read_json_lines, refusal, run
+from support.records import FILM, PILOT, POET, searched, trajectory, write_rows
 
 LONG = Passage("long", "Long", "word " * 200 + "the very end")
 
@@ -158,6 +159,79 @@ def test_a_slices_interval_covers_though_a_trajectorys_queries_go_together():
         low, high = next(slices.rows()).interval
         covered += low <= 0.3 <= high
     assert 0.92 < covered / 400 < 0.98
+
+
+def test_the_gate_fails_where_too_little_was_read(server, tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    good = [row(n, "new", ("who directed", FILM)) for n in range(30)]
+    settings = (f"traces={folder}", f"run_dir={folder / 'audit'}", *server.settings("judge"))
+    gated = ("judge.grade", *settings, "audit.at_most.bad=0.3")
+    write_rows(folder / "log.jsonl", *good[:2], *[{"x": 1}] * 58)
+    assert "58 of 60 rows are unreadable" in refusal(*gated)
+    run(*gated, "audit.at_most.malformed=1")
+
+    write_rows(folder / "log.jsonl", *good, {"x": 1})
+    assert "not read as logs" in run(*gated)
+    summary = read_json(folder / "audit/summary.json")
+    assert (summary["trajectories"], len(summary["malformed"])) == (30, 1)
+    assert str(folder / "audit/verdicts.jsonl") in summary["left_out"]
+    (folder / "log.jsonl.1.gz").write_text("not packed")
+    assert "log.jsonl.1.gz" in refusal(*gated)
+
+
+def with_corpus(folder, server, *rows):
+    passages = ({"id": p.id, "contents": p.contents} for p in (FILM, POET, PILOT))
+    return (
+        f"traces={write_rows(folder / 'log.jsonl', *rows)}",
+        f"data.corpus={write_rows(folder / 'corpus.jsonl', *passages)}",
+        f"run_dir={folder / 'run'}",
+        "retriever=bm25",
+        *server.settings("judge"),
+    )
+
+
+def test_an_outage_is_no_diagnosis_nor_is_one_that_was_stored(server, tmp_path):
+    def is_down_for_retries(body):
+        return judge(body) if "Long" in str(body) else endpoints.completion("Hm.")
+
+    def diagnosis():
+        run("judge.grade", *settings)
+        (verdict,) = read_json_lines(tmp_path / "run/verdicts.jsonl")
+        return verdict["fault"], read_json(tmp_path / "run/summary.json")["unanswerable"]
+
+    settings = with_corpus(tmp_path, server, row("a", "old", ("who directed", LONG)))
+    server.respond = is_down_for_retries
+    assert diagnosis() == (None, [])
+    server.respond = judge
+    assert diagnosis() == ("retriever", [])
+
+    path = tmp_path / "run/rescues/records.jsonl"
+    stored = {"place": 0, "round": 1, "fault": "corpus", "query": ""}
+    write_rows(path, read_json_lines(path)[-1] | {"record": stored})
+    assert diagnosis() == ("retriever", [])
+
+
+def test_a_right_answer_is_not_unanswerable_for_a_failed_call(server, tmp_path):
+    searches = (("anything", FILM), ("tallest mountain", PILOT))
+    rows = [row(gold, "old", *searches, gold_answer=gold) for gold in ("Elmford", "Oakby")]
+    for each in rows:
+        each["messages"][3]["content"] = '{"error": "quota"}'
+    server.respond = judge
+    run("judge.grade", *with_corpus(tmp_path, server, *rows))
+    assert read_json(tmp_path / "run/summary.json")["unanswerable"] == ["Question Oakby?"]
+
+
+def test_what_a_reset_took_away_may_be_sought_again(server, tmp_path):
+    search = searched("who directed", FILM)
+    logged = trajectory(search, ContextReset(), search, search, ContextReset(carries=True), search)
+    log = write_rows(tmp_path / "log.jsonl", msgspec.to_builtins(logged))
+    settings = (f"traces={log}", f"run_dir={tmp_path}", *server.settings("judge"))
+    run("judge.grade", *settings)
+    verdicts = read_json_lines(tmp_path / "verdicts.jsonl")
+    expected = [("good", None), ("good", None), ("repeated", 2), ("repeated", 2)]
+    assert [(verdict["status"], verdict["repeats"]) for verdict in verdicts] == expected
+
+    run("judge.agreement", *settings, f"sheets=[{tmp_path / 'verdicts.jsonl'}]", "min_kappa=1")
 
 
 def test_an_answer_in_a_sentence_is_not_called_wrong(tmp_path):
