@@ -5,8 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from smartsearch._base import digest, say
+from smartsearch._base.text import mentions
 from smartsearch.records import Passage
 from smartsearch.retrieval._retriever import Hit, Retriever
+
+_ADDRESS = re.compile(r"""(?<![\w-])[\w-]+(?:\.[\w-]+)+(?::\d+)?(?:/[^\s<>"'`|\\\]]*)?""")
 
 
 class BlockList:
@@ -20,23 +24,54 @@ class BlockList:
         ]
 
     def blocks(self, passage: Passage) -> bool:
-        names = {name.casefold() for name in (passage.id, passage.document, passage.title)}
-        if "://" in passage.id:
-            names |= _sites_and_folders(passage.id.casefold())
+        given = (passage.id, passage.document, passage.title, passage.source)
+        names = {name.casefold() for name in given if name}
+        for address in (passage.id, passage.source):
+            if "://" in address:
+                names |= _sites_and_folders(address.casefold())
+        return self._has_any(names)
+
+    def may_hold_blocked(self, passage: Passage) -> bool:
+        """Whether a text of unknown origin names something on the list. It may be several pages."""
+        # A service's hit with no id of its own is named by this hash.
+        if passage.source or passage.id != digest(passage.title, passage.text, ""):
+            return False
+        text = passage.contents.casefold()
+        names: set[str] = set()
+        for address in _ADDRESS.findall(text):
+            names |= _sites_and_folders(address)
+            names |= _sites_and_folders(re.split(r"[),;]", address)[0].rstrip(".:!*"))
+        if not passage.title:  # Any of its lines may then hold a page's title.
+            names.update(text.splitlines())
+            names.update(name for name in self._names if mentions(text, name))
+        return self._has_any(names)
+
+    def _has_any(self, names: set[str]) -> bool:
         return bool(names & self._names) or any(g.match(n) for g in self._globs for n in names)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Blocked:
     """Leaves out the hits that are on the list. `spare` more are fetched to take their place."""
 
     inner: Retriever
     block_list: BlockList
     spare: int
+    _has_warned: bool = False
 
     async def search(self, query: str, k: int) -> list[Hit]:
         hits = await self.inner.search(query, k + self.spare)
-        return [hit for hit in hits if not self.block_list.blocks(hit.passage)][:k]
+        unlisted = [hit for hit in hits if not self.block_list.blocks(hit.passage)]
+        safe = [hit for hit in unlisted if not self.block_list.may_hold_blocked(hit.passage)]
+        if len(safe) < len(unlisted) and not self._has_warned:
+            self._has_warned = True
+            say(
+                "The search service sent a text that has no address of its own and names something "
+                "in retriever.block. Each such text is left out whole, with any other pages in it. "
+                "To keep those, have the service send a list of results, each with its `url`.",
+                "yellow",
+            )
+        return safe[:k]
 
 
 def _without_scheme(address: str) -> str:

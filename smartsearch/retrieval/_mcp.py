@@ -17,6 +17,7 @@ from smartsearch._base import OutageError, SmartSearchError
 from smartsearch._base.errors import RefusedQueryError
 from smartsearch._base.keys import hide_key
 from smartsearch.retrieval._http import LOOPBACK, HttpApi
+from smartsearch.retrieval._listings import split_listing
 from smartsearch.retrieval._retriever import Hit
 
 _COUNTS = ("k", "top_k", "topk", "top_n", "limit", "count", "max_results", "num_results")
@@ -176,7 +177,7 @@ def _parsed(text: str) -> object:
 
 
 def _rows(payload: object) -> list[object]:
-    """The list in a reply, wherever it stands. A plain text is one passage."""
+    """The results in a reply: its list, wherever that stands, or those that a text lists."""
     if isinstance(payload, dict):
         if list(payload) == ["result"]:  # The SDK's wrapping of all that is no object.
             inner = payload["result"]
@@ -185,4 +186,7 @@ def _rows(payload: object) -> list[object]:
         if lists and not payload.keys() & {"text", "content", "contents", "snippet"}:
             payload = max(lists, key=lambda rows: len(str(rows)))
     rows = payload if isinstance(payload, list) else [payload]
-    return [{"text": row} if isinstance(row, str) else row for row in rows if row]
+    results: list[object] = []
+    for row in filter(None, rows):
+        results += split_listing(row) if isinstance(row, str) else [row]
+    return results

@@ -33,6 +33,11 @@ def as_json_text(query: str) -> str:
     return json.dumps(PAGES)
 
 
+@server.tool(structured_output=False)
+def echo(query: str) -> str:
+    return query
+
+
 @server.tool()
 def odd(words: str, shelf: str) -> dict[str, object]:
     return {"data": {"rows": [{"body": f"{words} on {shelf}"}]}}

@@ -1,10 +1,12 @@
 import asyncio
+import json
 import sys
 
 import pytest
 
 from smartsearch import OutageError, SmartSearchError
 from smartsearch._base.errors import RefusedQueryError
+from smartsearch.retrieval._blocking import Blocked, BlockList
 from smartsearch.retrieval._http import HttpApi
 from smartsearch.retrieval._mcp import McpRetriever
 from smartsearch.retrieval._server import serving
@@ -78,3 +80,51 @@ def test_our_own_server_is_searched_through_the_config(riddle_settings, monkeypa
             texts(remote())
     with pytest.raises(OutageError):
         texts(remote())
+
+
+LISTED = [
+    ("Staging", "https://docs.example/staging", "It listens on port 9201."),
+    ("Firewall", "https://docs.example/firewall", "The port is closed."),
+    ("Clusters", "https://docs.example/clusters", "See https://docs.example/firewall too."),
+]
+
+
+def listing(layout, pages=LISTED):
+    results = (layout.format(*page, n=n) for n, page in enumerate(pages, start=1))
+    return "Found 3 results:\n" + "\n".join(results)
+
+
+def unblocked(url, reply, pattern="docs.example/firewall"):
+    retriever = Blocked(McpRetriever(url, "echo"), BlockList([pattern]), 3)
+    return [hit.passage for hit in asyncio.run(retriever.search(reply, 3))]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "\nTitle: {0}\nURL: {1}\nContent: {2}",
+        "Title: {0}\r\nDescription: {2}\r\nURL: {1}\r\n",
+        "{n}. {0}\n   URL: {1}\n   Summary: {2}\n",
+        "**Title:** {0}\n**Link:** {1}\n{2}\n---",
+        "URL: {1}\nTitle: {0}\nText: {2}",
+        "## [{0}]({1})\n{2}\n",
+        "[{n}] {0}\n{1}\n{2}",
+    ],
+)
+def test_results_in_one_text_are_split_so_that_one_can_be_blocked(url, layout):
+    found = [(p.title, p.id, p.text) for p in unblocked(url, listing(layout))]
+    assert found == [LISTED[0], LISTED[2]]
+
+
+@pytest.mark.parametrize("pattern", ["docs.example/firewall", "*/fire*", "Firewall"])
+@pytest.mark.parametrize("layout", ["{0} ({1}): {2}", "{0}: {2}\nSource: {1}", "{0},{1},{2}"])
+def test_a_text_that_cannot_be_split_is_blocked_whole(url, layout, pattern, caplog):
+    text = listing(layout, LISTED[:2])
+    assert unblocked(url, text, pattern) == []
+    assert "left out whole" in caplog.text
+    assert [p.text for p in unblocked(url, text, "docs.example/other")] == [text]
+
+
+def test_a_result_with_an_id_is_blocked_by_its_address_too(url):
+    rows = [{"id": title[0], "url": address, "text": text} for title, address, text in LISTED]
+    assert [p.id for p in unblocked(url, json.dumps(rows))] == ["S", "C"]
