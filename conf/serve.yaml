@@ -10,3 +10,4 @@ serve:
   max_body_kb: 8192
   max_queries: 4096       # in one request
   max_k: 100
+  max_seconds: 600        # for one request's upload

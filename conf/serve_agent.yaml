@@ -7,9 +7,9 @@ port: 8000                # 0 takes any free port
 serve:
   name: smartsearch       # the model's, in /v1/models
   token_env: null         # the variable that holds a key, which clients must then send
-  log: null               # a file that gets each question and search, for judge.grade
+  log: null               # a file that gets each question and search, failed or not, for judge.grade
   max_body_kb: 1024
   max_question_characters: 4000
   max_requests: 256       # at once; hardware.in_flight of them run, and the others wait
-  max_seconds: 600        # for one request, its wait included
+  max_seconds: 600        # for one request, its wait included; its upload may take as long
   max_k: 100              # of the tool `search`

@@ -31,9 +31,17 @@ def main(experiment: Experiment) -> None:
     if size := config.serve.cached_queries:
         store: Store = LRUCache(size, lambda hits: min(size, 1 + len(hits) // _BYTES_A_QUERY))
         retriever = Cached(retriever, store)
-    app = make_app(retriever, config.serve, config.retriever.top_k, passages, token)
     logging.getLogger("uvicorn.error").addHandler(logging.StreamHandler(sys.__stderr__))
     with listen(config.host, config.port) as listener:
+        app = make_app(
+            retriever,
+            config.serve,
+            config.retriever.top_k,
+            passages,
+            token,
+            address=listener.getsockname()[0],
+            upload_seconds=config.serve.max_seconds,
+        )
         say(f"Serving /retrieve, /search and /batch_search at {url_of(listener)}")
         experiment.run.wait(make_server(app).serve([listener]))
 

@@ -1,9 +1,11 @@
 """Serves the whole agent, as an OpenAI-compatible model and as an MCP server."""
 
 import logging
+import os
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from typing import IO
 
 from msgspec.structs import replace
 
@@ -27,10 +29,7 @@ def main(experiment: Experiment) -> None:
     listen(config.host, config.port).close()  # A taken port is refused before the model loads.
 
     with ExitStack() as stack:
-        log = None
-        if settings.log:
-            (path := Path(settings.log).expanduser()).parent.mkdir(parents=True, exist_ok=True)
-            log = stack.enter_context(path.open("ab", buffering=0))
+        log = stack.enter_context(_open_log(settings.log)) if settings.log else None
         model = experiment.latest_policy()
         build.prepare_search(config, pool)
         solver = build.agent_under_test(config, pool, model).agent()
@@ -45,6 +44,18 @@ def main(experiment: Experiment) -> None:
         app, url = make_app(service, listener.getsockname()[0], key), url_of(listener)
         say(f"Serving {settings.name} at {url}/v1 and MCP at {url}/mcp")
         experiment.run.wait(make_server(app).serve([listener]))
+
+
+def _open_log(name: str) -> IO[bytes]:
+    """Open the log for appending. A line that a crash has torn must not spoil the next."""
+    path = Path(name).expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_file() and path.stat().st_size:
+        with path.open("r+b") as file:
+            file.seek(-1, os.SEEK_END)
+            if file.read() != b"\n":
+                file.write(b"\n")
+    return path.open("ab", buffering=0)
 
 
 if __name__ == "__main__":

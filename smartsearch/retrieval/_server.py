@@ -4,7 +4,6 @@ Every query is a coroutine of its own, so the retriever batches across requests.
 is searched a window at a time, so others get their turn, and its reply waits on disk."""
 
 import asyncio
-import secrets
 import socket
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
@@ -16,7 +15,7 @@ from typing import IO, Annotated, TypeVar
 
 import msgspec
 import uvicorn
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from msgspec import Meta, Struct
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -24,6 +23,7 @@ from starlette.requests import ClientDisconnect
 
 from smartsearch._base import SmartSearchError
 from smartsearch._base.errors import RefusedQueryError
+from smartsearch.retrieval._access import Guard, UploadDeadline
 from smartsearch.retrieval._documents import PROVENANCE
 from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS, Hit, Retriever, ServerLimits
 
@@ -148,22 +148,24 @@ def make_app(
     default_k: int,
     passages: int | None = None,
     token: str = "",
+    address: str = "127.0.0.1",
+    upload_seconds: float = 600,
 ) -> FastAPI:
-    async def authorize(request: Request) -> None:
-        given = request.headers.get("Authorization", "").encode("latin-1")
-        if token and not secrets.compare_digest(given, f"Bearer {token}".encode()):
-            raise HTTPException(401, "Send the token, as `Authorization: Bearer <token>`.")
-
+    """Build the web app. `address` is the one that it listens on."""
     routes = _Routes(retriever, limits, default_k, passages)
-    guarded = APIRouter(dependencies=[Depends(authorize)])
-    for route in (routes.retrieve, routes.search, routes.batch_search):
-        guarded.add_api_route(f"/{route.__name__}", route, methods=["POST"])
     app = FastAPI(openapi_url=None)  # Its documentation page would load scripts from other hosts.
-    app.include_router(guarded)
+    for route in (routes.retrieve, routes.search, routes.batch_search):
+        app.add_api_route(f"/{route.__name__}", route, methods=["POST"])
     app.add_api_route("/health", routes.health)
     app.add_exception_handler(ClientDisconnect, lambda *_: Response(status_code=400))
+    app.add_middleware(UploadDeadline, seconds=upload_seconds, refuse=_refuse)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=limits.max_body_kb * 1024)
+    app.add_middleware(Guard, key=token, address=address, refuse=_refuse)
     return app
+
+
+def _refuse(status: int, reason: str) -> Response:
+    return JSONResponse({"detail": reason}, status)
 
 
 async def _read(request: Request, kind: type[Body]) -> Body:

@@ -14,10 +14,9 @@ from msgspec import Struct
 from smartsearch.agent._loop import Watcher, unwatched
 from smartsearch.llm._usage import Usage
 from smartsearch.records import Trajectory, Turn
-from stages._serving.service import Answer, RefusalError, Service, new_id
+from stages._serving.service import HUNG_UP, Answer, RefusalError, Service, new_id
 
 _NO_ANSWER = "I found no answer."
-_HUNG_UP = 499
 _Work = asyncio.Task[tuple[Answer, Usage]]
 
 
@@ -86,13 +85,16 @@ class ChatRoutes:
         listener.add_done_callback(lambda _: work.cancel())
         work.add_done_callback(lambda _: listener.cancel())
         work.add_done_callback(lambda _: lines.put_nowait(None))
-        if body.stream:
+        # A stream's status goes out with its first line, so the work must first ask for its place.
+        await asyncio.sleep(0)
+        is_refused = work.done() and not work.cancelled() and work.exception()
+        if body.stream and not is_refused:
             counts = bool(body.stream_options and body.stream_options.include_usage)
             events = _events(head | {"object": "chat.completion.chunk"}, work, lines, counts)
             return StreamingResponse(events, media_type="text/event-stream")
         await asyncio.wait([work])
         if work.cancelled():
-            return Response(status_code=_HUNG_UP)
+            return Response(status_code=HUNG_UP)
         answer, usage = work.result()
         message = {"role": "assistant", "content": answer.answer or _NO_ANSWER}
         reply = _ending(answer, message=message) | {"usage": _counts(usage)}

@@ -22,6 +22,7 @@ from support.commands import refusal
 from support.records import FILM, PILOT, POET, QUESTION
 from support.searching import find, search_over, search_with, served, write_corpus
 
+HALF_AN_UPLOAD = b"POST /search HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"
 OAKBY = {"id": "pilot", "contents": PILOT.contents}
 
 
@@ -137,6 +138,25 @@ def test_a_token_is_needed_where_one_is_set(settings, tmp_path, monkeypatch):
         assert find(keyed, "Oakby") == (PILOT,)
 
 
+@pytest.mark.parametrize("route", ["/retrieve", "/search", "/batch_search"])
+def test_other_sites_pages_and_host_names_are_kept_out(client, route):
+    def status(**headers):
+        return client.post(route, json={}, headers=headers).status_code
+
+    assert status(Origin="https://a.example") == status(Origin="null") == 403
+    assert status(Host="a.example") == status(Host="localhost.a.example") == 403
+    assert status(Origin="http://localhost:3000", Host="localhost:8000") == 400
+
+
+def test_a_stalled_upload_is_ended():
+    with (
+        serving(make_app(None, ServerLimits(), 1, upload_seconds=0.1)) as url,
+        socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=60) as stalled,
+    ):
+        stalled.sendall(HALF_AN_UPLOAD)
+        assert stalled.makefile("rb").read().startswith(b"HTTP/1.1 408")
+
+
 def test_a_port_in_use_is_refused(settings):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
@@ -185,7 +205,7 @@ def test_a_large_request_takes_turns_and_ends_when_its_client_hangs_up(caplog):
             httpx.post(f"{url}/retrieve", json={"queries": ["q"] * 4096}, timeout=0.5)
         has_begun.wait()
         with socket.create_connection(("127.0.0.1", httpx.URL(url).port)) as cut_short:
-            cut_short.sendall(b"POST /search HTTP/1.1\r\nHost: h\r\nContent-Length: 9\r\n\r\n{")
+            cut_short.sendall(HALF_AN_UPLOAD)
         assert httpx.post(f"{url}/search", json={"query": "other"}).json()[0]["id"] == FILM.id
         may_go_on.set()
     assert len(searched) < 200

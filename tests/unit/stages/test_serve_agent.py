@@ -2,6 +2,9 @@
 
 import asyncio
 import dataclasses
+import errno
+import io
+import socket
 import time
 from contextlib import contextmanager
 
@@ -12,13 +15,16 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
+from judge._audit import failures
 from smartsearch import OutageError
 from smartsearch.llm import SamplingRequest
 from smartsearch.logs import read_logs
+from smartsearch.records import ToolCall, Turn
 from smartsearch.retrieval._server import serving
 from stages._config import ServeConfig
 from stages._serving.app import make_app
 from stages._serving.service import Service
+from stages.serve_agent import _open_log
 
 from support import riddles
 from support.commands import built_and_model
@@ -157,9 +163,11 @@ class Stuck:
         pass
 
     async def next_turn(self, trajectory):
+        if "late" in trajectory.question and not trajectory.steps:
+            return Turn(calls=(ToolCall.search("tower"),))
         if "down" in trajectory.question:
             raise OutageError("secret.example is down")
-        await asyncio.Future()
+        return await asyncio.Future()
 
 
 def test_limits_and_failures_are_errors_that_the_client_knows(serve):
@@ -194,3 +202,70 @@ def test_the_key_guards_every_route_and_without_one_web_pages_are_kept_out(serve
         assert not call(url, "search", key="sesame", query="tower").is_error
     with serve() as url:
         assert statuses(url, Origin="https://a.example") == statuses(url, Host="a.example") == {403}
+
+
+def test_failed_requests_are_logged_as_an_audit_counts_them(serve, tmp_path):
+    path = tmp_path / "log.jsonl"
+    with _open_log(path) as log, serve(log=log, policy=Stuck, max_seconds=1) as url:
+        for question in ("down", "down late", "slow"):
+            with pytest.raises(openai.InternalServerError):
+                ask(url, [{"role": "user", "content": question}])
+        assert call(url, "ask", question="down").is_error
+    traces = read_logs(path).traces
+    assert [trace.fields["status"] for trace in traces] == ["503", "503", "504", "503"]
+    assert [len(failures(trace.trajectory)) for trace in traces] == [1] * 4
+    assert [len(trace.trajectory.rounds) for trace in traces] == [0, 1, 0, 0]
+    assert "secret" not in path.read_text()
+
+
+class SmallDisk(io.FileIO):
+    room = 100
+
+    def write(self, data):
+        if self.tell() >= self.room:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return super().write(data[: self.room - self.tell()])
+
+
+def test_a_full_disk_costs_no_answer_and_tears_no_record(serve, tmp_path, caplog):
+    with SmallDisk(tmp_path / "log.jsonl", "ab") as log, serve(log=log) as url:
+        unlogged = ask(url)
+        log.room = 10**6
+        logged = ask(url)
+    logs = read_logs(log.name)
+    assert unlogged.answer == "tuba"
+    assert f"{unlogged.id} is missing" in caplog.text
+    assert ([trace.trajectory.id for trace in logs.traces], logs.malformed) == ([logged.id], [])
+
+
+def test_a_line_torn_by_a_crash_does_not_spoil_the_next(tmp_path):
+    path = tmp_path / "log.jsonl"
+    path.write_text('{"torn')
+    with _open_log(path) as log:
+        log.write(b"{}\n")
+    assert path.read_text().splitlines() == ['{"torn', "{}"]
+
+
+@pytest.mark.parametrize("route", ["/v1/chat/completions", "/mcp"])
+def test_a_stalled_upload_is_ended(serve, route):
+    head = f"POST {route} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n"
+    with (
+        serve(policy=Stuck, max_seconds=0.1) as url,
+        socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=60) as stalled,
+    ):
+        stalled.sendall(head.encode() + b"{")
+        assert stalled.makefile("rb").read().startswith(b"HTTP/1.1 408")
+
+
+def test_streams_that_arrive_together_get_429_past_the_limit(serve):
+    async def together(url):
+        create = client(url, kind=openai.AsyncOpenAI).chat.completions.create
+        streams = (create(model="m", messages=ASKED, stream=True) for _ in range(16))
+        ends = await asyncio.gather(*streams, return_exceptions=True)
+        for stream in ends:
+            if isinstance(stream, openai.AsyncStream):
+                await stream.close()
+        return sum(isinstance(end, openai.RateLimitError) for end in ends)
+
+    with serve(policy=Stuck, max_requests=2) as url:
+        assert asyncio.run(together(url)) == 14
