@@ -7,15 +7,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from smartsearch._base.answers import exact_match, token_f1
+from smartsearch._base.text import one_line
 from smartsearch._evaluation.gold import Gold, gold_passages, ndcg, recall
 from smartsearch.agent import Model
 from smartsearch.agent._loop import Solver
 from smartsearch.llm import CachedChat
-from smartsearch.records import Question, Trajectory
+from smartsearch.records import Question, Trajectory, Turn
 from smartsearch.records._trajectory import SEARCH
 from smartsearch.records._verdict import Blame, Examined
 
 _LEAST_VALID = 0.5
+_LEAST_SEARCHING = 0.1
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
@@ -107,22 +109,39 @@ def _gold_funnel(gold: Gold, trajectory: Trajectory) -> dict[str, float | None]:
 
 
 def doubt_protocol(trajectories: Iterable[Trajectory], protocol: str | None) -> str | None:
-    """A warning where most trajectories break the format. An endpoint has no protocol."""
-    broken = [any(not turn.well_formed for turn in t.turns) for t in trajectories]
-    if sum(broken) <= _LEAST_VALID * len(broken):
+    """A warning where most trajectories break the format, or hardly any calls a tool.
+
+    An endpoint has no protocol.
+    """
+    total = 0
+    broken: list[str] = []
+    idle: list[str] = []
+    for trajectory in trajectories:
+        total += 1
+        turns = trajectory.turns
+        broken += [_quote(turn) for turn in turns if not turn.well_formed][:1]
+        if trajectory.tools and turns and not any(turn.calls for turn in turns):
+            idle.append(_quote(turns[0]))
+    if len(broken) > _LEAST_VALID * total:
+        form = f"the {protocol} protocol's format" if protocol else "the format"
+        fault, said = f"{len(broken)} of {total} trajectories break {form}", broken[0]
+    elif len(idle) > (1 - _LEAST_SEARCHING) * total:
+        fault, said = f"The agent never searched in {len(idle)} of {total} trajectories", idle[0]
+    else:
         return None
-    if protocol is None:
-        return (
-            f"{sum(broken)} of {len(broken)} trajectories break the format, so this score may say "
-            "little about the model. Check that the server parses its tool calls, or try "
-            "policy.native_tools=false."
+    advice = "Check that the server parses its tool calls, or try policy.native_tools=false."
+    if protocol:
+        others = (name for name in ("search_r1", "smartsearch", "native") if name != protocol)
+        advice = (
+            f"If it was trained with other tags, try model.protocol={' or '.join(others)}, and "
+            "give its own prompt in model.prompt=FILE."
         )
-    other = " or ".join(name for name in ("search_r1", "smartsearch", "native") if name != protocol)
-    return (
-        f"{sum(broken)} of {len(broken)} trajectories break the {protocol} protocol's format, so "
-        f"this score may say little about the model. If it was trained with other tags, try "
-        f"model.protocol={other}, and give its own prompt in model.prompt=FILE."
-    )
+    return f"{fault}, so this score may say little about the model. {advice} It said: {said}"
+
+
+def _quote(turn: Turn) -> str:
+    """Return the end of what the model said, where a call would stand."""
+    return one_line(f"{turn.thought} {turn.answer or ''}")[-300:] or "(no text)"
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from smartsearch.agent import _tags as tags
 from smartsearch.agent._messages import replies, said
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt
-from smartsearch.llm._chat_wire import TOOL_CALL, write_tool
+from smartsearch.llm._chat_wire import write_tool
+from smartsearch.llm._written_calls import CALL_MARK
 from smartsearch.records import Note, ToolCall, ToolSpec, Trajectory, Turn
 
 DIRECT_INSTRUCTIONS = (
@@ -124,8 +125,8 @@ class ChatPolicy:
         if turn.calls or turn.answer:
             return replace(turn, thought=turn.thought or reply.thought or "", well_formed=True)
         takes_prose = self.native_tools and not (self.harness and self.harness.requires_tag)
-        is_prose = text and not reply.truncated and turn.answer is None and TOOL_CALL not in text
-        if takes_prose and is_prose:
+        is_prose = text and not reply.truncated and turn.answer is None
+        if takes_prose and is_prose and not CALL_MARK.search(text):
             return Turn(reply.thought or "", answer=tags.unbox(text) or None)
         return Turn(text, well_formed=False, truncated=reply.truncated)
 

@@ -1,7 +1,6 @@
 """OpenAI's chat format: our requests as its bodies, and its completions as our replies."""
 
 import json
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -10,12 +9,11 @@ from smartsearch._base.errors import FilteredError
 from smartsearch._base.text import drop_half_characters
 from smartsearch.llm._chat import ChatRequest, Reply, split_thought
 from smartsearch.llm._tokenizer import TagEscaper
+from smartsearch.llm._written_calls import find_calls
 from smartsearch.records import ToolCall, ToolSpec
 
 # We do not know the server's tokenizer, but special tokens begin in one of these ways.
 _escape = TagEscaper(["<|", "<\N{FULLWIDTH VERTICAL LINE}", "<s>", "</s>", "[INST]", "[/INST]"])
-TOOL_CALL = "<tool_call>"
-_CALL_IN_TEXT = re.compile(f"{TOOL_CALL}((?:(?!{TOOL_CALL}).)*?)(?:</tool_call>|$)", re.DOTALL)
 # DeepSeek, OpenRouter and Gemini refuse a conversation that comes back without theirs.
 ECHOED = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content")
 _FILTERED = ("content_filter", "refusal", "sensitive", "safety")
@@ -70,8 +68,11 @@ def read_completion(completion: Mapping[str, Any], request: ChatRequest) -> Repl
     is_blank = content is None and not (calls or thought or finish == "length")
     if is_blank or finish in _BROKEN_OFF or choice.get("error"):
         raise ValueError("the choice is empty")
-    if request.tools and (calls := calls or _calls_in(text)):  # Some leave them in both places.
-        text = _CALL_IN_TEXT.sub("", text)
+    if request.tools:
+        written, text = find_calls(text)  # Some leave the calls in both places.
+        if thought and not (written or text.strip() or finish == "length" or "<answer>" in thought):
+            written, _ = find_calls(thought)  # The model never closed its thought.
+        calls = calls or tuple(_tool_call({"function": call}) for call in written)
     tokens = (choice.get("logprobs") or {}).get("content") or [{}]
     return Reply(
         text.lstrip().removeprefix(request.opening),
@@ -94,12 +95,6 @@ def _text(content: Any) -> str:
 
 def _echo(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: fields[name] for name in ECHOED if fields.get(name) is not None}
-
-
-def _calls_in(text: str) -> tuple[ToolCall, ...]:
-    """A server that has no parser for its model's calls leaves them in the text."""
-    written = map(_json_object, _CALL_IN_TEXT.findall(text))
-    return tuple(_tool_call({"function": call}) for call in written if "name" in call)
 
 
 def _tool_call(call: Mapping[str, Any]) -> ToolCall:

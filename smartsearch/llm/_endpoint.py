@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 import re
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
@@ -9,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
+from uuid import uuid4
 
 import msgspec
 from aiolimiter import AsyncLimiter
@@ -42,6 +44,9 @@ _FILTERED = re.compile(
     r"|inappropriate content|prohibited_content|was flagged",
     re.IGNORECASE,
 )
+_FEWEST_COUNTED = 128  # No window is so small, so a lower count is a stand-in.
+_PADDING_WORDS = 100
+_GREETING = ChatRequest(({"role": "user", "content": "Say OK."},), max_tokens=16)
 # The SDK would fill these in from the environment, for any host.
 _OPENAI_HEADERS = ("OpenAI-Organization", "OpenAI-Project")
 
@@ -112,11 +117,53 @@ class EndpointChat:
             AsyncLimiter(1, 60 / rate) if rate else nullcontext()
         )
         self._refused: set[str] = set()
+        self._checking = asyncio.Lock()
+        self._longest_whole = 0  # The bytes of the longest prompt that was shown to be read whole.
 
     def count_tokens(self, messages: Messages) -> int:
         return len(json.dumps(messages, ensure_ascii=False).encode()) // _BYTES_A_TOKEN
 
     async def reply(self, request: ChatRequest) -> Reply:
+        reply, counted = await self._complete(request)
+        size = len(_contents(request).encode())
+        if _may_be_cut(counted, size):
+            async with self._checking:
+                if size > self._longest_whole:
+                    await self._require_whole(request, counted)
+                    self._longest_whole = size
+        return reply
+
+    async def _require_whole(self, request: ChatRequest, counted: int) -> None:
+        """Stop the run if the server cut the prompt, which some do with no error.
+
+        A low count may also come from a cache or a thrifty tokenizer. So the prompt is sent again
+        with new words in front, which no cache holds, and which an honest count must include.
+        """
+        messages = [dict(message) for message in request.messages]
+        first = next((message for message in messages if message["role"] == "user"), messages[0])
+        first["content"] = f"{uuid4()}{' note' * _PADDING_WORDS}\n{first['content']}"
+        padded = ChatRequest(tuple(messages), max_tokens=16, tools=request.tools)
+        try:
+            _, recounted = await self._complete(padded)
+        except TooLongError:  # It refuses what does not fit.
+            return
+        words = len(re.findall(r"\w\S*", _contents(request)))
+        # A word is at least a token, with a margin for the few tokenizers that join words.
+        if recounted >= max(counted + _PADDING_WORDS / 3, 0.7 * words):
+            return
+        _, for_greeting = await self._complete(_GREETING)
+        if for_greeting >= counted:  # Its counts have nothing to do with the prompt.
+            return
+        cut = self._describe(
+            f"cut a prompt of {words} words, and read only {counted} tokens of it."
+        )
+        raise SmartSearchError(
+            f"{cut} Its context window is too small. Raise that on the server (for Ollama, with "
+            f"OLLAMA_CONTEXT_LENGTH), or lower retriever.top_k. The same command resumes."
+        )
+
+    async def _complete(self, request: ChatRequest) -> tuple[Reply, int]:
+        """Return the reply, and the server's count of the prompt's tokens, or 0 if it has none."""
         body = write_body(request)
         most = (self.count_tokens((*body["messages"], *request.tools)), request.max_tokens)
         async with self._places, self._budget.reserve(self._cost(*most)):
@@ -131,12 +178,11 @@ class EndpointChat:
                 used = tokens_in, max(most[1] if written is None else written, thought_too)
                 self._budget.charge(self._cost(*used))
                 add_usage(tokens=used[1], prompt_tokens=used[0])
-                reply = read_completion(completion, request)
+                return read_completion(completion, request), _prompt_tokens(usage)
             except FilteredError:
                 raise FilteredError(self._describe(f"filtered a request: {text}")) from None
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 raise OutageError(self._describe(f"sent no chat completion: {text}")) from None
-        return reply
 
     def _cost(self, tokens_in: int, tokens_out: int) -> float:
         prices = self._settings
@@ -195,6 +241,24 @@ class EndpointChat:
     def _describe(self, event: str) -> str:
         event = hide_key(self._key, event)
         return f"The {self._role}'s endpoint {self._settings.base_url} {event:.400}"
+
+
+def _contents(request: ChatRequest) -> str:
+    return "\n".join(message["content"] for message in request.messages)
+
+
+def _prompt_tokens(usage: dict[str, Any]) -> int:
+    """Return a prompt's tokens with the cached ones, which some servers count apart."""
+    counted = int(usage.get("prompt_tokens") or 0)
+    details = usage.get("prompt_tokens_details") or {}
+    cached = int(details.get("cached_tokens") or usage.get("cache_read_input_tokens") or 0)
+    return counted + cached if cached > counted else counted
+
+
+def _may_be_cut(tokens: int, size: int) -> bool:
+    """Whether a count is low for a prompt of `size` bytes, or just what a usual window holds."""
+    is_round = tokens > 1000 and abs(tokens - 2 ** round(math.log2(tokens))) <= 4
+    return tokens >= _FEWEST_COUNTED and (is_round or size > 5 * tokens)
 
 
 def _refused_fields(error: "APIStatusError") -> set[str]:

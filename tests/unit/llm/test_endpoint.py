@@ -207,3 +207,41 @@ def test_a_teachers_broken_tool_call_is_malformed(server, connect, riddle_settin
         connect(*riddle_settings).teacher({}).run(Trajectory.start(QUESTIONS[0], "t"))
     )
     assert result.stop is Stop.MALFORMED
+
+
+LONG = {"English": "Nothing more is recorded. " * 1000, "Chinese": "这里没有更多的记录。" * 1000}
+
+
+def counting(usage_of):
+    def respond(body):
+        status, reply = completion("Yes")
+        return status, reply | {"usage": usage_of(body["messages"][-1]["content"])}
+
+    return respond
+
+
+@pytest.mark.parametrize("language", LONG)
+@pytest.mark.parametrize("window", [2051, 4096])
+def test_a_cut_prompt_stops_the_run_and_its_reply_is_not_kept(server, connect, language, window):
+    server.respond = counting(lambda text: {"prompt_tokens": min(len(text.encode()) // 4, window)})
+    for _ in range(2):
+        with pytest.raises(SmartSearchError, match=f"only {window} tokens.*context window"):
+            ask(connect(), LONG[language])
+
+
+@pytest.mark.parametrize("language", LONG)
+@pytest.mark.parametrize(
+    "usage_of",
+    [
+        lambda text: {"prompt_tokens": len(text.encode()) // 8},
+        lambda text: {"prompt_tokens": 200 if text.startswith(("Noth", "这")) else len(text)},
+        lambda _: {"prompt_tokens": 200, "prompt_tokens_details": {"cached_tokens": 7000}},
+        lambda _: {"prompt_tokens": 500},
+        lambda _: None,
+    ],
+    ids=["thrifty", "hidden cache", "cache counted apart", "stand-in", "no count"],
+)
+def test_a_low_count_alone_is_no_alarm(server, connect, language, usage_of):
+    server.respond = counting(usage_of)
+    assert ask(connect(), LONG[language], LONG[language][:-1]) == [1, 1]
+    assert len(server.bodies) <= 6

@@ -4,7 +4,11 @@ import json
 
 import pytest
 
-from support.commands import run
+from smartsearch.llm._chat import ChatRequest
+from smartsearch.llm._chat_wire import read_completion
+from smartsearch.records import ToolCall
+
+from support.commands import refusal, run
 from support.endpoints import completion, error
 from support.scoring import has_searched, scores, search_call
 
@@ -15,7 +19,12 @@ PARTS = [
     {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]},
     {"type": "text", "text": ANSWER["content"]},
 ]
+BARE = json.dumps({"name": "search", "parameters": {"query": "tower"}})
+XML = "<function=search>\n<parameter=query>\ntower\n</parameter>\n</function>\n</tool_call>"
 DIALECTS = {
+    "call as bare JSON": ({"content": BARE}, ANSWER, ""),
+    "call as XML": ({"content": f"<tool_call>\n{XML}"}, ANSWER, ""),
+    "call left in the reasoning": ({"reasoning_content": f"Hm. {XML}"}, ANSWER, ""),
     "wants its reasoning back": ({**CALL, "reasoning_content": "kept"}, ANSWER, "kept"),
     "wants a signature": ({"tool_calls": [search_call(extra_content=SIGNATURE)]}, ANSWER, "c2ln"),
     "call in content": ({"content": f"<tool_call>{json.dumps(FUNCTION)}</tool_call>"}, ANSWER, ""),
@@ -50,3 +59,54 @@ def test_broken_formats_and_refused_fields_are_named(examined, server):
     printed = " ".join(run("stages.evaluate", *examined).split())
     assert "refuses `temperature`" in printed
     assert "4 of 4" in printed
+
+
+def read(content):
+    return read_completion(completion(content)[1], ChatRequest((), 1, tools=({},)))
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        XML,
+        f"{BARE}</tool_call>",
+        f"```json\n{BARE}\n```",
+        f"<|python_tag|>{BARE}",
+        f"[TOOL_CALLS] [{BARE}]",
+        json.dumps({"type": "function", "function": FUNCTION}, indent=2),
+        '<function=search>{"query": "tower"}</function>',
+        '<invoke name="search"><parameter name="query">tower</parameter></invoke>',
+        "<tool_call>search\n<arg_key>query</arg_key>\n<arg_value>tower</arg_value>\n</tool_call>",
+    ],
+)
+def test_a_call_is_read_however_it_is_written(written):
+    reply = read(f"I must look.\n{written}")
+    assert (reply.calls, reply.text.strip()) == ((ToolCall.search("tower"),), "I must look.")
+    assert len(read(f"{written}\n{written}").calls) == 2
+
+
+@pytest.mark.parametrize("text", ['{"name": "Ada", "born": 1815}', f"<answer>{BARE}</answer>"])
+def test_an_answer_in_json_is_no_call(text):
+    assert (read(text).calls, read(text).text) == ((), text)
+
+
+@pytest.mark.parametrize(
+    ("said", "warning"),
+    [("search(tower)", "never searched in 4 of 4"), (BARE[:-3], "4 of 4 trajectories break")],
+)
+def test_an_agent_that_never_searches_is_quoted(examined, server, said, warning):
+    server.respond = lambda _: completion(said)
+    printed = " ".join(run("stages.evaluate", *examined).split())
+    assert warning in printed
+    assert f"It said: {said}" in printed
+
+
+def test_a_server_that_cuts_the_prompt_stops_the_run(examined, server):
+    def respond(body):
+        long_call = completion(None, tool_calls=[search_call("tower " * 2000)])
+        status, reply = completion("What?") if has_searched(body) else long_call
+        usage = {"prompt_tokens": min(len(json.dumps(body)) // 4, 2048)}
+        return status, reply | {"usage": usage}
+
+    server.respond = respond
+    assert "read only 2048 tokens" in refusal("stages.evaluate", *examined)
