@@ -1,6 +1,6 @@
 """Builds or imports the corpus's index. Other commands do so too, on first need.
 
-This one also updates an index whose folder of documents has changed.
+This one also updates the index in `retriever.index`, once its folder of documents has changed.
 """
 
 from smartsearch._base import SmartSearchError, say

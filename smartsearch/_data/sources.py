@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -23,7 +23,6 @@ from smartsearch._data.questions import (
     read_questions,
 )
 from smartsearch._data.splits import Splits, part_overlap
-from smartsearch._runs.cache import DiskStore, file_key
 from smartsearch.records import Passage, Question
 from smartsearch.retrieval._corpus import PASSAGE_COLUMNS, Corpus
 
@@ -154,14 +153,7 @@ class Data:
         if config.corpus:
             self._require_id_column()
             columns = PASSAGE_COLUMNS.called(config.columns)
-            identify = partial(file_key, cache=self._cache)
-            corpus = Corpus.from_source(
-                config.corpus,
-                config.cut_words,
-                identify,
-                columns,
-                DiskStore(self._cache / "documents"),
-            )
+            corpus = Corpus.from_source(config.corpus, config.cut_words, columns, self._cache)
             return corpus.cut(config.cut_words) if config.cut_rows else corpus
         files = [locate(file) for file in self._sources.values() if file]
         key = digest("pooled", [file_digest(path) for path in files])

@@ -11,6 +11,8 @@ from markdown_it import MarkdownIt
 from smartsearch._base.files import read_document, reading
 from smartsearch._synthesis.pages import Page, read_page_file
 from smartsearch.retrieval import _markup as markup
+from smartsearch.retrieval._hidden import shown_markdown, without_data
+from smartsearch.retrieval._listing import list_folder, name_left_out
 
 _EXTRACTED = re.compile(r"wiki_\d+")
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
@@ -19,17 +21,21 @@ _BLOCKS = ("p", "div", "li", "td", "th", "br", "pre", "h1", "h2", "h3", "h4", "h
 
 
 def read_page_folder(folder: Path) -> Iterator[Page]:
-    others = []
-    for name in markup.files_in(folder):
-        if _EXTRACTED.fullmatch((path := folder / name).name):
-            yield from read_page_file(path)
-        elif markup.is_document(name):
+    with reading(folder):
+        listing = list_folder(folder, _is_read)
+    name_left_out(listing.left_out)
+    for name in listing.names:
+        path = folder / name
+        if markup.is_document(name):
             with reading(path):
                 page = _page(PurePosixPath(name), path)
             yield page
         else:
-            others.append(name)
-    markup.name_left_out(others)
+            yield from read_page_file(path)
+
+
+def _is_read(file_name: str) -> bool:
+    return markup.is_document(file_name) or bool(_EXTRACTED.fullmatch(file_name))
 
 
 def _page(name: PurePosixPath, path: Path) -> Page:
@@ -37,15 +43,15 @@ def _page(name: PurePosixPath, path: Path) -> Page:
     address, wiki_links = _address(str(name)), list[str]()
     if markup.kind(path) in markup.PLAIN:
         title, text = markup.plain_text(path)
-        return Page(title or name.stem, text.strip(), address=address)
+        return Page(title or name.stem, without_data(text).strip(), address=address)
     if markup.kind(path) in markup.MARKDOWN:
-        source = read_document(path)
+        source = shown_markdown(read_document(path))
         wiki_links = [target.strip() for target, _ in _WIKI_LINK.findall(source)]
         source = _WIKI_LINK.sub(lambda link: link[2] or link[1], _FRONT_MATTER.sub("", source))
         source = MarkdownIt("js-default", {"html": True}).render(source)
     else:
         source = markup.html_source(path)
-    title, moved_to, root = markup.html_body(source)
+    title, moved_to, root, _ = markup.html_body(source)
     title = str(root.xpath("normalize-space(//h1)")) or title
     for element in root.xpath("(//h1)[1]"):
         element.drop_tree()
@@ -53,7 +59,7 @@ def _page(name: PurePosixPath, path: Path) -> Page:
         element.tail = f"\n\n{element.tail or ''}"
     return Page(
         title or name.stem,
-        str(root.text_content()).strip(),
+        without_data(str(root.text_content())).strip(),
         links=(*(_follow(name, href) for href in root.xpath("//a/@href")), *wiki_links),
         address=address,
         redirect=_follow(name, moved_to) if moved_to else None,

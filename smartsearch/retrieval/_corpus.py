@@ -1,12 +1,12 @@
 """The passages that are searched: from a file, or a folder of documents."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
 
-import msgspec
 import numpy as np
 
 from smartsearch._base import SmartSearchError, digest
@@ -14,10 +14,11 @@ from smartsearch._base.columns import Columns, Row, filled
 from smartsearch._base.files import is_on_hub, locate, reading
 from smartsearch._base.hashing import file_digest
 from smartsearch._base.rows import read_rows
-from smartsearch._runs.cache import Store
+from smartsearch._runs.cache import file_key
 from smartsearch.records import Passage
-from smartsearch.retrieval import _markup as markup
-from smartsearch.retrieval._documents import VERSION, cut_document, cut_row, with_provenance
+from smartsearch.retrieval._cuts import Cuts
+from smartsearch.retrieval._documents import VERSION, cut_row, with_provenance
+from smartsearch.retrieval._listing import list_folder, name_left_out
 
 PASSAGE_COLUMNS = Columns(
     {
@@ -34,12 +35,13 @@ _CHUNK = 2**16
 class Corpus:
     """`cache_key` follows the content: a moved file keeps its index and an edited one does not.
 
-    A folder's has the names of its `documents`.
+    `folder` is that of its documents, if it has one.
     """
 
     cache_key: str
     read: Callable[[], Iterator[Passage]]
-    documents: Sequence[str] = ()
+    folder: Path | None = None
+    name_left_out: Callable[[], None] = lambda: None
 
     @classmethod
     def of(cls, passages: Sequence[Passage]) -> "Corpus":
@@ -50,59 +52,63 @@ class Corpus:
         cls,
         source: str,
         words: int = 100,
-        identify: Callable[[Path], str] = file_digest,
         columns: Columns = PASSAGE_COLUMNS,
-        cuts: Store | None = None,
+        cache: Path | None = None,
     ) -> "Corpus":
         """A file on the hub is known by its name, so only a missing index downloads it.
 
-        `cuts` keeps the passages of documents that are slow to read.
+        `cache` keeps the hashes of large files, and the passages of documents.
         """
         named = "" if columns == PASSAGE_COLUMNS else f"#{digest(columns.usual)}"
         if is_on_hub(source):
             return cls(source + named, lambda: _read_file(locate(source), columns))
         path = locate(source)
         with reading(path):
-            if not path.is_dir():
-                return cls(identify(path) + named, lambda: _read_file(path, columns))
-            names = markup.files_in(path)
-            keys = {
-                n: digest(VERSION, words, n, identify(path / n))
-                for n in names
-                if markup.is_document(n)
-            }
-            others = [name for name in names if name not in keys]
-            return cls(
-                digest(keys), lambda: _read_documents(path, keys, others, words, cuts), list(keys)
-            )
+            if path.is_dir():
+                return _folder_corpus(path.resolve(), words, cache)
+            return cls(_content_key(path, cache) + named, lambda: _read_file(path, columns))
 
     def cut(self, words: int) -> "Corpus":
         """With each row taken as a document."""
-        return Corpus(
-            digest(self.cache_key, "cut", words),
-            lambda: (passage for row in self.read() for passage in cut_row(row, words)),
-            self.documents,
+        return replace(
+            self,
+            cache_key=digest(self.cache_key, "cut", words),
+            read=lambda: (passage for row in self.read() for passage in cut_row(row, words)),
         )
 
 
-def _read_documents(
-    folder: Path, keys: Mapping[str, str], others: Sequence[str], words: int, cuts: Store | None
-) -> Iterator[Passage]:
-    markup.name_left_out(others)
-    empty = []
-    for name, key in keys.items():
-        store = None if markup.kind(name) == ".txt" else cuts
-        if stored := store and store.get(key):
-            passages = msgspec.json.decode(stored, type=list[Passage])
-        else:
-            passages = list(cut_document(folder, name, words))
-            if store:
-                store[key] = msgspec.json.encode(passages)
-        empty += [name] * (not passages)
-        yield from passages
-    markup.name_left_out(empty, "with no text (a scan needs OCR first)")
-    if len(empty) == len(keys):
-        raise SmartSearchError(f"{folder} holds no document with any text")
+def _content_key(path: Path, cache: Path | None) -> str:
+    return file_key(path, cache) if cache else file_digest(path)
+
+
+def _folder_corpus(folder: Path, words: int, cache: Path | None) -> Corpus:
+    listing, cuts = list_folder(folder), Cuts(folder, words, cache)
+    contents = {name: _content_key(folder / name, cache) for name in listing.names}
+    cuts.keep_only(contents.items())
+    keys, empty, screened = {}, [], []
+    for name, content in contents.items():
+        cut = cuts.get(name, content)
+        keys[name] = digest(VERSION, words, name, content)
+        if cut.is_screened:  # An index that holds all of this file is another one.
+            keys[name] = digest(keys[name], "screened")
+            screened.append(name)
+        if not cut.passages:
+            empty.append(name)
+    left_out = {
+        **listing.left_out,
+        "without text (a scan needs OCR first)": empty,
+        "unseen, the comments, hidden text or embedded data in these": screened,
+    }
+    name_once = functools.cache(lambda: name_left_out(left_out))
+
+    def read() -> Iterator[Passage]:
+        name_once()
+        if len(empty) == len(contents):
+            raise SmartSearchError(f"{folder} holds no document with any text")
+        for name, content in contents.items():
+            yield from cuts.get(name, content).passages
+
+    return Corpus(digest(keys), read, folder, name_once)
 
 
 def _read_file(path: Path, columns: Columns) -> Iterator[Passage]:
@@ -134,8 +140,22 @@ def _refuse_doubled_id(path: Path, columns: Columns, suspects: set[int]) -> None
 def _placed_passages(path: Path, columns: Columns) -> Iterator[tuple[str, Passage]]:
     for number, (where, row) in enumerate(read_rows(path, columns)):
         with reading(where):
-            passage = _passage(filled(row), number, "text" in row)
+            passage = _passage(filled(_join_paragraphs(row)), number, "text" in row)
         yield where, passage
+
+
+def _join_paragraphs(row: Row) -> Row:
+    """KILT gives a page's text as a list, which its copy on the hub keeps under `paragraph`."""
+    text = row.get("text")
+    paragraphs = text.get("paragraph") if isinstance(text, dict) else text
+    if not isinstance(paragraphs, list) or not all(isinstance(part, str) for part in paragraphs):
+        return row
+    return {
+        **row,
+        "id": filled(row).get("id", row.get("wikipedia_id")),
+        "title": row.get("title") or row.get("wikipedia_title"),
+        "text": "\n".join(part.strip() for part in paragraphs if part.strip()),
+    }
 
 
 def _passage(row: Row, number: int, has_text_column: bool) -> Passage:

@@ -11,9 +11,11 @@ import msgspec
 from frontmatter.default_handlers import YAMLHandler
 from msgspec.structs import replace
 
+from smartsearch._base.files import read_document
 from smartsearch._base.text import one_line, written_words
 from smartsearch.records import Passage
 from smartsearch.retrieval import _markup as markup
+from smartsearch.retrieval._hidden import shown_markdown, without_data
 
 VERSION = 3  # Of the way of cutting.
 PROVENANCE = {
@@ -33,6 +35,13 @@ _SENTENCE_END = re.compile(r"[.!?]\s|[\u3002\uff01\uff1f]|\n[ \t]*\n")
 _Block = tuple[int | str, str]
 
 
+class Cut(msgspec.Struct, frozen=True):
+    """A document's passages. One that `is_screened` had hidden text or data, which they lack."""
+
+    passages: list[Passage]
+    is_screened: bool
+
+
 def with_provenance(passage: Passage, row: Mapping[str, Any]) -> Passage:
     """With the source, date and author that a row has, also under its `metadata`."""
     inner = row.get("metadata")
@@ -48,12 +57,28 @@ def with_provenance(passage: Passage, row: Mapping[str, Any]) -> Passage:
     return replace(passage, **{ours: text(names) for ours, names in PROVENANCE.items()})
 
 
-def cut_document(folder: Path, name: str, words: int) -> Iterator[Passage]:
+def cut_document(folder: Path, name: str, words: int) -> Cut:
     """Ids are like `notes/a.md#3`. The title is a sole top heading, a stated one or the name."""
-    is_plain = markup.kind(name) in markup.PLAIN
-    title, text = (markup.plain_text if is_plain else markup.markdown)(folder / name)
+    path, hid_text = folder / name, False
+    if markup.kind(name) in markup.PLAIN:
+        title, text = markup.plain_text(path)
+    elif markup.kind(name) in markup.MARKDOWN:
+        title, text = "", read_document(path)
+    else:
+        title, text, hid_text = markup.as_markdown(path)
     stated, text = _split_front_matter(text.replace("\xa0", " "))  # Pasted text has them.
     title = stated["title"] if isinstance(stated.get("title"), str) else title
+    shown = without_data(text)
+    if markup.kind(name) in markup.MARKDOWN:
+        shown = shown_markdown(shown)
+    passages = list(_passages(name, without_data(title), shown, words))
+    # Some of what is removed, such as a link's definition, would have reached no passage anyway.
+    is_screened = shown != text and passages != list(_passages(name, title, text, words))
+    return Cut([with_provenance(passage, stated) for passage in passages], is_screened or hid_text)
+
+
+def _passages(name: str, title: str, text: str, words: int) -> Iterator[Passage]:
+    is_plain = markup.kind(name) in markup.PLAIN
     blocks: list[_Block] = [(_PROSE, text)] if is_plain else list(_blocks(text))
     if is_plain and (heading := _TITLE.match(text)):
         blocks = [(1, heading[1]), (_PROSE, text[heading.end() :])]
@@ -68,8 +93,7 @@ def cut_document(folder: Path, name: str, words: int) -> Iterator[Passage]:
         for part in list(_pack_blocks(section, words)) or [""] * bool(headings)
     )
     for number, passage in enumerate(passages):
-        cut = Passage(f"{name}#{number}", one_line(title) or Path(name).stem, passage)
-        yield with_provenance(cut, stated)
+        yield Passage(f"{name}#{number}", one_line(title) or Path(name).stem, passage)
 
 
 def _blocks(text: str) -> Iterator[_Block]:
@@ -153,7 +177,7 @@ def cut_row(row: Passage, words: int) -> Iterator[Passage]:
     """A row with no title may have one in its front matter, as BrowseComp-Plus's do."""
     stated = _STATED_TITLE.match(row.text)
     title = row.title or (stated[1].strip() if stated else "")
-    for number, passage in enumerate(_pack_sentences(row.text, words)):
+    for number, passage in enumerate(_pack_sentences(without_data(row.text), words)):
         yield replace(row, id=f"{row.id}#{number}", title=title, text=passage, unquoted=False)
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
@@ -14,11 +15,13 @@ from smartsearch._base.text import WORDS_VERSION
 from smartsearch._runs.cache import file_key
 from smartsearch._runs.stored import require_space
 from smartsearch.llm._checkpoints import model_key
+from smartsearch.retrieval import _markup as markup
 from smartsearch.retrieval import _neighbours as neighbours
 from smartsearch.retrieval._blocking import BlockList
+from smartsearch.retrieval._cached_indexes import Runs, choose_index, keep_for
 from smartsearch.retrieval._corpus import Corpus
 from smartsearch.retrieval._document_store import DocumentStore, IndexedDocuments, write_names
-from smartsearch.retrieval._encoder import Encoder, Reuse, encode_passages, open_vectors
+from smartsearch.retrieval._encoder import Encoder, encode_passages, open_vectors
 from smartsearch.retrieval._index_folder import ENCODING, IndexFolder, Origin
 from smartsearch.retrieval._neighbours import DenseRetriever
 from smartsearch.retrieval._onnx_encoder import on_onnx
@@ -26,12 +29,12 @@ from smartsearch.retrieval._prebuilt import FlatIndex
 from smartsearch.retrieval._ranking import Hybrid
 from smartsearch.retrieval._retriever import Hit, IndexSettings, Retriever
 from smartsearch.retrieval._store import PassageStore
-from smartsearch.retrieval._updating import KnownVectors, require_same_folder
+from smartsearch.retrieval._updating import KnownVectors, require_same_folder, require_screened
 
 # Wikipedia's passages of 100 words, with their offsets and the download that they come in.
 _TEXT_BYTES_A_PASSAGE = 1000
 _PASSAGES_CHECKED = 10_000
-_PROVENANCE = "has_provenance"
+_PROVENANCE, _SCREENED = "has_provenance", "is_screened"
 
 
 class Index:
@@ -44,6 +47,7 @@ class Index:
         find_corpus: Callable[[], Corpus] | None,
         names_corpus: bool,
         device: str = "cpu",
+        runs: Runs | None = None,
     ) -> None:
         self._settings = settings
         self._cache = cache
@@ -51,16 +55,21 @@ class Index:
         self._find_corpus = find_corpus
         self._names_corpus = names_corpus
         self._prebuilt = FlatIndex(settings.prebuilt) if settings.prebuilt else None
-        self._reuse: Reuse | None = None
+        self._runs = runs or Runs()
+        self._earlier: IndexFolder | None = None  # An index whose vectors this one may take over.
 
     async def search(self, query: str, k: int) -> list[Hit]:
         return await self.opened.search(query, k)
 
     @cached_property
     def opened(self) -> Retriever:
+        found: Retriever
         if self._settings.kind == "hybrid":
-            return Hybrid((self.dense(), self.keywords()), self._settings.depth)
-        return self.dense() if self._settings.kind == "e5" else self.keywords()
+            found = Hybrid((self.dense(), self.keywords()), self._settings.depth)
+        else:
+            found = self.dense() if self._settings.kind == "e5" else self.keywords()
+        self.folder.check("passages", self.corpus)  # No update came between two of the parts.
+        return found
 
     @cached_property
     def _corpus(self) -> Corpus:
@@ -72,57 +81,87 @@ class Index:
 
     @cached_property
     def folder(self) -> IndexFolder:
-        """In the cache, an index is named after all that shaped its vectors."""
+        """In the cache, a file's index is named after all that shaped its vectors."""
         if self._settings.index:
+            keep_for(Path(self._settings.index), self._runs)
             return IndexFolder(Path(self._settings.index))
-        name = digest(self._corpus.cache_key, self._encoding, self._source)
-        return IndexFolder(self._cache / "indexes" / name)
+        corpus, encoding = self._corpus, (self._encoding, self._source)
+        path = self._cache / "indexes" / digest(corpus.cache_key, *encoding)
+        if corpus.folder:
+            path, earlier = choose_index(
+                path, corpus.folder, corpus.cache_key, encoding, self._runs
+            )
+            self._earlier = IndexFolder(earlier) if earlier else None
+        return IndexFolder(path)
+
+    @property
+    def store(self) -> PassageStore:
+        return self._passages[0]
+
+    @property
+    def corpus(self) -> Origin:
+        """That of the passages which this process opened, even if they have since been updated."""
+        return self._passages[1]
 
     @cached_property
-    def store(self) -> PassageStore:
+    def _passages(self) -> tuple[PassageStore, Origin]:
         stands_alone = self._settings.index and not self._names_corpus
-        if stands_alone and self.folder.read("passages"):
-            return PassageStore(self.folder.part("passages", {}, self._write_passages))
-        if stands_alone and not self._find_corpus:
+        stored = self.folder.read("passages") if stands_alone else None
+        if stands_alone and not stored and not self._find_corpus:
             raise SmartSearchError(
                 f"{self.folder.path} holds no index. Give data.corpus= to build one there."
             )
-        origin = {"corpus": self._corpus.cache_key}
-        return PassageStore(self.folder.part("passages", origin, self._write_passages))
+        if not self._settings.index:
+            self._follow_folder()
+        origin = stored.origin if stored else {"corpus": self._corpus.cache_key}
+        store = PassageStore(self.folder.part("passages", origin, self._write_passages))
+        self.folder.check("passages", origin)  # No update came while it was opened.
+        if stored and _SCREENED not in stored.files and _is_of_documents(store):
+            require_screened(store, self.folder.path)
+        return store, origin
 
     def build(self) -> None:
-        """Every part that the retriever needs, without loading the retriever."""
+        """Builds every part that the retriever needs."""
         if self._settings.kind != "bm25":
             _ = (self._codes, self.query_encoder) if self._compresses else self._vectors
         if self._settings.kind != "e5":
             _ = self._bm25
+        if _is_of_documents(self.store):  # An update may replace any file that is not open yet.
+            _ = self.opened
 
     def update(self) -> None:
         """Builds it, or follows the changes to its folder of documents."""
-        old = self.folder.read("passages") if self._names_corpus else None
-        if old and self._corpus.documents and old.origin["corpus"] != self._corpus.cache_key:
-            self._replace_parts()
+        if self._names_corpus:
+            self._corpus.name_left_out()
+            self._follow_folder()
         self.build()
         encoding = {key: getattr(self._settings, key) for key in ENCODING}
         self.folder.describe(
             {"kind": self._settings.kind, **(encoding if self._settings.kind != "bm25" else {})}
         )
 
+    @property
+    def _is_outdated(self) -> bool:
+        old = self.folder.read("passages")
+        return bool(old and self._corpus.folder and old.origin["corpus"] != self._corpus.cache_key)
+
+    def _follow_folder(self) -> None:
+        if self._is_outdated:
+            with self.folder.updating():
+                if self._is_outdated:  # Another process may have seen to it meanwhile.
+                    self._replace_parts()
+
     def _replace_parts(self) -> None:
-        store = PassageStore(self.folder.part("passages", {}, self._write_passages))
-        require_same_folder(store, self._corpus.documents, self.folder.path)
-        had = {name for name in ("vectors", "bm25") if self.folder.read(name)}
+        if self._settings.index and self._corpus.folder:
+            store = PassageStore(self.folder.part("passages", {}, self._write_passages))
+            require_same_folder(store, self._corpus.folder, self.folder.path)
         with self.folder.replacing(self._corpus.cache_key) as folder:
             settings = msgspec.structs.replace(self._settings, index=str(folder.path))
             new = Index(settings, self._cache, self._find_corpus, True, self._device)
-            if "vectors" in had:
-                vectors = self.folder.part("vectors", self._encoding, self._write_vectors)
-                new._reuse = (
-                    known := KnownVectors(store, open_vectors(vectors, len(store)))
-                ).complete
+            new._earlier = self.folder
+            if self.folder.read("vectors"):
                 _ = new._codes if new._compresses else new._vectors
-                say(f"{known.encoded} of {len(new.store)} passages were encoded anew.")
-            _ = new._bm25 if "bm25" in had else new.store
+            _ = new._bm25 if self.folder.read("bm25") else new.store
 
     def require_provenance(self) -> None:
         """Passages that were stored without their sources are read again. The vectors stay."""
@@ -134,7 +173,7 @@ class Index:
                     "data.corpus= once, and they are added."
                 )
             self.folder.drop_lacking("passages", _PROVENANCE)
-            del self.store
+            del self._passages
 
     @property
     def is_built(self) -> bool:
@@ -142,7 +181,7 @@ class Index:
 
     def check(self) -> None:
         """Finds what it can without building anything, or reading the corpus past its start."""
-        if self.folder.read("passages"):
+        if self.folder.read("passages") and (self._settings.index or not self._is_outdated):
             _ = self.store
         elif self._prebuilt:
             self._require_space_to_import(self._prebuilt)
@@ -154,16 +193,12 @@ class Index:
             self.folder.check(derived, {})
 
     @property
-    def corpus(self) -> Origin:
-        return self._origin_of("passages")
-
-    @property
     def cache_key(self) -> object:
         settings = self._settings
         if settings.kind == "bm25":
             return self.corpus
         search = self._compresses and (settings.probe_share, settings.candidates)
-        return self._origin_of("vectors"), search
+        return self._vectors_origin, search
 
     def keywords(self) -> Retriever:
         from smartsearch.retrieval._bm25 import Bm25Retriever
@@ -171,8 +206,13 @@ class Index:
         return Bm25Retriever(self.store, self._bm25)
 
     def documents(self, block_list: BlockList) -> DocumentStore:
-        origin = self._origin_of("passages")
-        names = self.folder.part("documents", origin, lambda into: write_names(into, self.store))
+        if _is_of_documents(self.store):
+            # The index may have been updated since it was opened, so these rows are kept apart.
+            with TemporaryDirectory() as apart:
+                write_names(Path(apart), self.store)
+                return IndexedDocuments(self.store, Path(apart), block_list)
+        write = partial(write_names, store=self.store)
+        names = self.folder.part("documents", self.corpus, write)
         return IndexedDocuments(self.store, names, block_list)
 
     def dense(self) -> Retriever:
@@ -222,11 +262,11 @@ class Index:
     def _compresses(self) -> bool:
         return len(self.store) > self._settings.compress_above
 
-    def _origin_of(self, name: str) -> Origin:
-        _ = self.store if name == "passages" else self._vectors
-        part = self.folder.read(name)
+    @property
+    def _vectors_origin(self) -> Origin:
+        part = self.folder.read(self._vectors.name)
         assert part is not None
-        return part.origin
+        return {**part.origin, **self.corpus}
 
     def _require_space_to_import(self, prebuilt: FlatIndex) -> None:
         rows, width = prebuilt.shape
@@ -239,12 +279,13 @@ class Index:
             self._require_space_to_import(self._prebuilt)
         store = PassageStore.write(folder, self._corpus.read())
         (folder / _PROVENANCE).touch()
+        (folder / _SCREENED).touch()
         if self._prebuilt:
             self._prebuilt.require_length(len(store))
 
     @cached_property
     def _vectors(self) -> Path:
-        origin = {**self._origin_of("passages"), **self._encoding, "prebuilt index": self._source}
+        origin = {**self.corpus, **self._encoding, "prebuilt index": self._source}
         return self.folder.part("vectors", origin, self._write_vectors)
 
     def _write_vectors(self, folder: Path) -> None:
@@ -252,17 +293,33 @@ class Index:
             self._prebuilt.require_width(self.encoder)
             self._prebuilt.require_length(len(self.store))
             self._prebuilt.copy_vectors(folder)
-        elif self._device == "cpu":
-            encode_passages(folder, self.store, [self.encoder], self._reuse)
-        else:
+            return
+        encoders = [self.encoder]
+        if self._device != "cpu":
             import torch
 
-            gpus = [f"cuda:{number}" for number in range(max(1, torch.cuda.device_count()))]
-            encode_passages(folder, self.store, list(map(self._encoder_on, gpus)), self._reuse)
+            gpus = range(max(1, torch.cuda.device_count()))
+            encoders = [self._encoder_on(f"cuda:{number}") for number in gpus]
+        known = self._known_vectors()
+        encode_passages(folder, self.store, encoders, known.complete if known else None)
+        if known:
+            say(f"{known.encoded} of {len(self.store)} passages were encoded anew.")
+
+    def _known_vectors(self) -> KnownVectors | None:
+        earlier = self._earlier
+        passages = earlier.read("passages") if earlier else None
+        if not (earlier and passages and earlier.read("vectors")):
+            return None
+        earlier.check("passages", passages.origin)
+        store = PassageStore(earlier.path / "passages")
+        earlier.check("vectors", {**passages.origin, **self._encoding})
+        vectors = open_vectors(earlier.path / "vectors", len(store))
+        earlier.check("passages", passages.origin)  # No update came between the two.
+        return KnownVectors(store, vectors)
 
     @cached_property
     def _codes(self) -> Path:
-        origin, vectors = self._origin_of("vectors"), open_vectors(self._vectors, len(self.store))
+        origin, vectors = self._vectors_origin, open_vectors(self._vectors, len(self.store))
         return self.folder.part("codes", origin, lambda into: neighbours.write_codes(into, vectors))
 
     @cached_property
@@ -272,3 +329,8 @@ class Index:
         self.folder.drop_unless("bm25", "words", WORDS_VERSION)
         origin = {**self.corpus, "words": WORDS_VERSION}
         return self.folder.part("bm25", origin, lambda into: write_bm25(into, self.store))
+
+
+def _is_of_documents(store: PassageStore) -> bool:
+    """Whether the passages were cut from a folder's files, as their ids show."""
+    return store[0].document != store[0].id and markup.is_document(store[0].document)

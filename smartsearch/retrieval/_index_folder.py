@@ -20,6 +20,7 @@ FORMAT = 1
 PARTS = ("passages", "vectors", "codes", "bm25", "documents")
 _ABOUT, _NEXT, _WHOLE = "index.json", ".next", "whole"
 ENCODING = ("encoder", "query_prefix", "passage_prefix", "max_tokens")
+_HOW_TO_UPDATE = " If its folder of documents has changed, stages.index updates it."
 Origin = Mapping[str, str | int | None]
 
 
@@ -52,17 +53,20 @@ class IndexFolder:
         if (wanted := {**self.settings, **settings}) != self.settings:
             write_json(own_json(self.path / _ABOUT, _About, FORMAT), _About(FORMAT, wanted))
 
+    def updating(self) -> FileLock:
+        """The lock that is held from reading the old parts until they are replaced."""
+        return FileLock(self.path / ".update.lock")
+
     @contextmanager
     def replacing(self, corpus: str) -> Iterator["IndexFolder"]:
         """A folder for new parts. They replace all of these when the block ends."""
-        with FileLock(self.path / ".update.lock"):
-            successor = IndexFolder(self.path / _NEXT / corpus)
-            for abandoned in set(successor.path.parent.glob("*/")) - {successor.path}:
-                shutil.rmtree(abandoned)
-            yield successor
-            write_json(
-                self.path / _NEXT / _WHOLE, [corpus, [p for p in PARTS if successor.read(p)]]
-            )
+        successor = IndexFolder(self.path / _NEXT / corpus)
+        for abandoned in set(successor.path.parent.glob("*/")) - {successor.path}:
+            shutil.rmtree(abandoned)
+        yield successor
+        made = [name for name in PARTS if successor.read(name)]
+        with FileLock(self.path / ".lock"):  # No part is being built from the old passages.
+            write_json(self.path / _NEXT / _WHOLE, [corpus, made])
             self._finish_replacing()
 
     def _finish_replacing(self) -> None:
@@ -111,6 +115,8 @@ class IndexFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             with FileLock(self.path / ".lock"):
                 if self.read(name) is None:
+                    # An update may have replaced the passages that this part would be made from.
+                    self.check("passages", {"corpus": origin.get("corpus")})
                     self._build(name, origin, write)
         self.check(name, origin)
         return self.path / name
@@ -156,8 +162,7 @@ class IndexFolder:
                 raise SmartSearchError(
                     f"{folder} was built with the {key} {found!r}, and this command has "
                     f"{wanted!r}. Use the same one, or choose another retriever.index."
-                    + " If its folder of documents has changed, stages.index updates it."
-                    * (key == "corpus")
+                    + (_HOW_TO_UPDATE if key == "corpus" else "")
                 )
         for file, size in part.files.items():
             found = (folder / file).stat().st_size if (folder / file).exists() else 0

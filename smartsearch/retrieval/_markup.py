@@ -1,14 +1,15 @@
 """Reads a folder's documents, of any kind that we know, as text, Markdown or HTML."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from smartsearch._base import files, say
-from smartsearch._base.files import read_document, reading, visible_files
+from smartsearch._base import files
+from smartsearch._base.files import read_document, reading
+from smartsearch.retrieval._hidden import drop_hidden
 
 MARKDOWN, PLAIN = (".md", ".markdown"), (".txt", ".pdf")
 AS_HTML = (".html", ".htm", ".docx", ".rst")
+KINDS = (*MARKDOWN, *PLAIN, *AS_HTML)
 _NO_CONTENT = "//head | //script | //style | //nav | //footer | //template"
 # Nothing that a document says may read another file.
 _RST = {
@@ -22,10 +23,13 @@ _RST = {
 }
 
 
-def files_in(folder: Path) -> list[str]:
-    """Their paths within `folder`, aside from hidden ones and Word's locks."""
-    names = (path.relative_to(folder).as_posix() for path in visible_files(folder))
-    return sorted(name for name in names if "/~$" not in f"/{name}")
+class Html(NamedTuple):
+    """A page's `<title>`, where it refreshes to, and its tree with nothing but what it shows."""
+
+    title: str
+    moved_to: str
+    root: Any
+    hid_text: bool
 
 
 def kind(name: str | Path) -> str:
@@ -33,12 +37,7 @@ def kind(name: str | Path) -> str:
 
 
 def is_document(name: str) -> bool:
-    return kind(name) in (*MARKDOWN, *PLAIN, *AS_HTML)
-
-
-def name_left_out(names: Sequence[str], why: str = "of a kind that is not read") -> None:
-    if names:
-        say(f"{len(names)} files are left out, {why}: {', '.join(names)}", "yellow")
+    return kind(name) in KINDS
 
 
 def plain_text(path: Path) -> tuple[str, str]:
@@ -79,29 +78,27 @@ def html_source(path: Path) -> str:
         return read_document(path)
 
 
-def html_body(source: str) -> tuple[str, str, Any]:
-    """A page's `<title>`, where it refreshes to, and its tree with nothing but content."""
+def html_body(source: str) -> Html:
     import lxml.html
 
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
     root = lxml.html.document_fromstring(f"{source}<p></p>".encode(), parser)
     title = str(root.xpath("normalize-space(//title)"))
     refresh = root.xpath("string(//meta[@http-equiv='refresh' or @http-equiv='Refresh']/@content)")
+    styles = "\n".join(root.xpath("//style[not(@media='print')]/text()"))
     # docutils complains of Sphinx's directives, and quotes them. The quotes are content.
     for element in root.xpath(f"{_NO_CONTENT} | //*[@class='system-message']/p"):
         element.drop_tree()
-    return title, refresh.partition("=")[2].strip("'\" "), root
+    return Html(title, refresh.partition("=")[2].strip("'\" "), root, drop_hidden(root, styles))
 
 
-def markdown(path: Path) -> tuple[str, str]:
-    """Its stated title, if any, and its Markdown."""
-    if kind(path) in MARKDOWN:
-        return "", read_document(path)
+def as_markdown(path: Path) -> tuple[str, str, bool]:
+    """A document's stated title, if any, its Markdown, and whether it had hidden text too."""
     import lxml.html
     from markdownify import markdownify
 
     with reading(path):
-        title, _, root = html_body(html_source(path))
+        title, _, root, hid_text = html_body(html_source(path))
         plain: dict[str, Any] = {
             "escape_asterisks": False,
             "escape_underscores": False,
@@ -109,4 +106,5 @@ def markdown(path: Path) -> tuple[str, str]:
         }
         inline = ["a", "img", "b", "strong", "i", "em"]
         source = lxml.html.tostring(root, encoding="unicode")
-        return title, markdownify(source, heading_style="ATX", strip=inline, bullets="-", **plain)
+        text = markdownify(source, heading_style="ATX", strip=inline, bullets="-", **plain)
+        return title, text, hid_text

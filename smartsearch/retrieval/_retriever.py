@@ -57,7 +57,7 @@ def open_index(folder: str | Path, corpus: str | None = None, **keys: Any) -> Re
 
     own = IndexFolder(Path(folder)).settings
     settings = msgspec.convert({"index": str(folder), **own, **keys}, IndexSettings)
-    read = partial(Corpus.from_source, corpus) if corpus else None
+    read = partial(Corpus.from_source, corpus, cache=Path(folder, ".cache")) if corpus else None
     index = Index(settings, Path(folder), read, names_corpus=bool(corpus))
     (index.update if corpus else index.build)()
     return index

@@ -1,23 +1,43 @@
 """What an index that follows its folder of documents takes from its earlier self."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 import xxhash
 
 from smartsearch._base import SmartSearchError
+from smartsearch.retrieval import _markup as markup
 from smartsearch.retrieval._encoder import Vectors
+from smartsearch.retrieval._hidden import shown_markdown, without_data
+from smartsearch.retrieval._listing import is_in_package
 from smartsearch.retrieval._store import PassageStore
 
 
-def require_same_folder(store: PassageStore, documents: Iterable[str], index: object) -> None:
+def require_same_folder(store: PassageStore, folder: Path, index: object) -> None:
     """A mistyped folder must not replace an index."""
     known = {store[row].document for row in range(len(store))}
-    if 2 * len(known.intersection(documents)) < len(known):
+    if 2 * sum((folder / name).exists() for name in known) < len(known):
         raise SmartSearchError(
             f"Most of the {len(known)} documents in {index} are not in data.corpus, so it is not "
             "updated. Choose another retriever.index, or delete this one."
         )
+
+
+def require_screened(store: PassageStore, index: object) -> None:
+    """Refuses an index whose passages show that it holds what a folder's reader leaves out."""
+    passages = (store[row] for row in range(len(store)))
+    for name, parts in groupby(passages, lambda passage: passage.document):
+        lines = "\n".join(part.text for part in parts).split("\n")
+        # Indented code has lost the empty line that marked it.
+        text = "\n".join(line for line in lines if not line.startswith(("    ", "\t")))
+        shown = shown_markdown(text) if markup.kind(name) in markup.MARKDOWN else text
+        if without_data(shown) != text or is_in_package(name):
+            raise SmartSearchError(
+                f"{index} holds text of {name} that is not for searching. Run stages.index with "
+                "its folder in data.corpus=, which takes that out."
+            )
 
 
 class KnownVectors:

@@ -3,7 +3,8 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -19,12 +20,14 @@ from smartsearch.llm._usage import Budget
 from smartsearch.retrieval import Retriever
 from smartsearch.retrieval import _guards as guards
 from smartsearch.retrieval._blocking import Blocked, BlockList
+from smartsearch.retrieval._cached_indexes import Runs
 from smartsearch.retrieval._http import HttpApi, HttpRetriever
 from smartsearch.retrieval._index import Index
 from smartsearch.retrieval._ranking import CrossEncoder, Reranked
 from smartsearch.retrieval._retriever import ServerLimits
 from stages._build.plugins import build_plugin
 from stages._build.sources import data
+from stages._cli import run_info
 from stages._config import Config
 from stages._pool import Pool, shared
 
@@ -39,7 +42,20 @@ def index(config: Config, pool: Pool) -> Index:
     given = data(config, pool)
     find_corpus = (lambda: given.corpus) if given.has_corpus else None
     cache, device = Path(config.cache_dir), config.hardware.device
-    return Index(config.retriever, cache, find_corpus, given.names_corpus, device)
+    run = Path(config.run_dir).resolve()
+    runs = Runs(run if pool.run_cache else None, partial(_trained_on, run.parent))
+    return Index(config.retriever, cache, find_corpus, given.names_corpus, device, runs)
+
+
+def _trained_on(runs: Path, corpus: str) -> list[str]:
+    """The run folders in `runs` whose last training searched this corpus."""
+    found = []
+    for folder in runs.glob("*/"):
+        with suppress(OSError, SmartSearchError):  # It need not be ours.
+            info = run_info.read(folder)
+            if info and info.inputs.get("corpus") == corpus:
+                found.append(str(folder))
+    return found
 
 
 @shared

@@ -28,7 +28,7 @@ E5 = "intfloat/e5-small-v2"
 def cut(folder, name, text=None, words=100):
     if text is not None:
         (folder / name).write_text(text)
-    return [(passage.title, passage.text) for passage in cut_document(folder, name, words)]
+    return [(p.title, p.text) for p in cut_document(folder, name, words).passages]
 
 
 def write_pdf(path, text):

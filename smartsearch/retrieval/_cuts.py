@@ -1,0 +1,64 @@
+"""Keeps the passages of a folder's documents, since some kinds are slow to read."""
+
+import os
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from smartsearch._base import digest
+from smartsearch._runs.cache import DiskStore
+from smartsearch._runs.stored import write_whole
+from smartsearch.retrieval._documents import VERSION, Cut, cut_document
+
+_SOURCE = "source"
+_CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n"  # Backup programs know it.
+
+
+class Cuts:
+    """Each document has a file of its own, so that deleting that file deletes its text."""
+
+    def __init__(self, folder: Path, words: int, cache: Path | None) -> None:
+        self._folder = folder
+        self._words = words
+        self._place = cache and cache / "cuts" / digest(os.fsencode(folder))
+
+    def get(self, name: str, content_key: str) -> Cut:
+        if self._place is None:
+            return cut_document(self._folder, name, self._words)
+        path = self._place / f"{digest(VERSION, name, content_key)}.{self._words}.json"
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=Cut)
+        except (FileNotFoundError, msgspec.DecodeError):
+            cut = cut_document(self._folder, name, self._words)
+            write_whole(path, [msgspec.json.encode(cut)])
+            return cut
+
+    def keep_only(self, documents: Collection[tuple[str, str]]) -> None:
+        """Deletes all but these names' cuts for these contents, and those of vanished folders."""
+        if self._place is None:
+            return
+        if not (self._place / _SOURCE).exists():
+            write_whole(self._place.with_name("CACHEDIR.TAG"), [_CACHE_TAG])
+            write_whole(self._place / _SOURCE, [os.fsencode(self._folder)])
+        wanted = {digest(VERSION, name, content_key) for name, content_key in documents}
+        for path in self._place.glob("*.json"):
+            if path.name.partition(".")[0] not in wanted:
+                path.unlink(missing_ok=True)
+        for source in list(self._place.parent.glob(f"*/{_SOURCE}")):
+            with suppress(OSError):  # Another process got there first.
+                if not Path(os.fsdecode(source.read_bytes())).is_dir():
+                    shutil.rmtree(source.parent)
+        _delete_database(self._place.parents[1] / "documents")
+
+
+def _delete_database(folder: Path) -> None:
+    """A cache may hold all folders' cuts in one database, where deleted text would stay."""
+    if (folder / "cache.db").exists():
+        with DiskStore(folder).opened() as database:
+            database.clear()
+            database.close()
+        for file in folder.glob("cache.db*"):
+            file.unlink(missing_ok=True)

@@ -1,0 +1,134 @@
+"""Removes what a document holds and its reader never sees: comments, hidden HTML and data."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from smartsearch._base.text import UNSPACED
+
+# One word, so that the words around it are cut as they would be.
+_PLACEHOLDER = "[data]"
+_BASE64 = r"[A-Za-z0-9+/=%_-]"
+_DATA_URI = re.compile(
+    rf"""\bdata:(?:
+        [\w.+/;=-]{{0,200}};base64,\s?
+        (?:{_BASE64}{{40,}}[ \t]*\n[ \t]*(?={_BASE64}+(?:[)"'>]|[ \t]*$)))*  # Wrapped lines.
+        {_BASE64}+
+      | (?:image|text|application|audio|video|font)/[\w.+;=-]{{1,200}},
+        (?:<svg.*?</svg>|[^\s)"'`]+)
+    )""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+# Thai may go on for a paragraph without a space, so other scripts get more room than ASCII.
+_GIANT_WORD = re.compile(rf"(?<![!-~])[!-~]{{2000,}}|(?<![^\s{UNSPACED}])[^\s{UNSPACED}]{{20000,}}")
+
+_NEVER_SHOWN = ("script", "style", "template", "noscript")
+_HIDING_STYLE = re.compile(
+    r"(?<![\w-])(?:display\s*:\s*none|(?:content-)?visibility\s*:\s*(?:hidden|collapse))", re.I
+)
+_VANISHING_STYLE = re.compile(r"(?<![\w-])(?:opacity|font-size)\s*:\s*[0.]+(?![\d.])", re.I)
+_CSS_AT_RULE_OR_COMMENT = re.compile(r"/\*.*?\*/|@[^{};]*(?:;|\{(?:[^{}]|\{[^{}]*\})*\})", re.S)
+
+_CODE_SPAN = r"(?<!`)(?P<ticks>`+)(?!`)(?:[^\n]|\n(?![ \t]*\n))+?(?<!`)(?P=ticks)(?!`)"
+_MARKDOWN_COMMENT = "|".join(
+    [
+        r"<!--.*?-->",
+        r"^[ ]{0,3}<!--.*",  # One that is never closed hides the rest.
+        r"\{/\*.*?\*/\}",  # MDX
+        r"\{%-?\s*comment\s*-?%\}.*?\{%-?\s*endcomment\s*-?%\}",  # Jekyll
+        r"(?<!\S)%%(?:\s.*?|[^\n]*?)%%(?!\w)",  # Obsidian
+        r"^[ \t>]*\[[^\]\n]*\]:[ ]*(?:#|<>)[ ]+[(\"'][^\n]*",  # A link to nowhere, with a title.
+    ]
+)
+_TAG = r"<(?P<tag>[a-zA-Z][\w-]*)(?:\s(?:[^<>\"']|\"[^\"]*\"|'[^']*')*)?>"
+_MARKDOWN_PART = re.compile(
+    rf"\\[<`]|{_CODE_SPAN}|(?P<comment>{_MARKDOWN_COMMENT})|{_TAG}", re.DOTALL | re.MULTILINE
+)
+_PARAGRAPH_END = re.compile(r"\n[ \t]*\n|\Z")
+
+
+def without_data(text: str) -> str:
+    """The text with a placeholder for each data: URI, and for each word of thousands of letters."""
+    return _GIANT_WORD.sub(_PLACEHOLDER, _DATA_URI.sub(_PLACEHOLDER, text))
+
+
+def drop_hidden(root: Any, styles: str) -> bool:
+    """Removes the elements that a browser would not show, and says whether any held text."""
+    selectors = _hiding_selectors(styles)
+    # A page whose whole body is hidden is shown by a script once it has loaded.
+    hidden = [element for element in root.xpath("//body//*") if _is_hidden(element, selectors)]
+    held_text = any(element.text_content().strip() for element in hidden)
+    for element in hidden:
+        element.drop_tree()
+    return held_text
+
+
+def _hiding_selectors(styles: str) -> set[str]:
+    """Those of the rules that hide. What is hidden only in print, say, is shown."""
+    selectors: set[str] = set()
+    for rule in _CSS_AT_RULE_OR_COMMENT.sub("", styles).split("}"):
+        names, _, declarations = rule.partition("{")
+        if _HIDING_STYLE.search(declarations):
+            selectors.update(name.strip() for name in names.split(","))
+    return selectors
+
+
+def _is_hidden(element: Any, selectors: Collection[str] = ()) -> bool:
+    style = element.get("style", "")
+    names = [f"#{element.get('id')}", *(f".{name}" for name in element.get("class", "").split())]
+    return bool(
+        element.tag in _NEVER_SHOWN
+        or element.get("hidden", "until-found") != "until-found"
+        or element.get("aria-hidden", "").lower() == "true"
+        or _HIDING_STYLE.search(style)
+        or (_VANISHING_STYLE.search(style) and len(element) == 0)  # A child may set its own size.
+        or any(name in selectors or element.tag + name in selectors for name in names)
+    )
+
+
+def shown_markdown(text: str) -> str:
+    """Markdown without its comments and its hidden HTML. Code keeps both, since it shows them."""
+    if not any(mark in text for mark in ("<", "{", "%%", "]:")):
+        return text
+    prose = _blank_code(text)
+    shown, kept_from, position = [], 0, 0
+    while part := _MARKDOWN_PART.search(prose, position):
+        position = part.end()
+        end = position if part["comment"] else _end_if_hidden(part)
+        if end:
+            shown.append(text[kept_from : part.start()])
+            kept_from = position = end
+    return "".join([*shown, text[kept_from:]])
+
+
+def _blank_code(text: str) -> str:
+    """The text with line breaks for each character of its code blocks, so that nothing moves."""
+    from markdown_it import MarkdownIt
+
+    lines = text.split("\n")
+    for token in MarkdownIt("js-default", {"html": True}).disable("inline").parse(text):
+        if token.type in ("fence", "code_block") and token.map:
+            for number in range(*token.map):
+                lines[number] = "\n" * len(lines[number])
+    return "\n".join(lines)
+
+
+def _end_if_hidden(part: re.Match[str]) -> int | None:
+    """Where the element ends that this tag opens, if it is a hidden one."""
+    import lxml.html
+
+    name = (part["tag"] or "").lower()
+    if not name or name in lxml.html.defs.empty_tags or part[0].endswith("/>"):
+        return None
+    page = lxml.html.document_fromstring(f"<body><span{part[0][len(name) + 1 :]}")
+    is_hidden = any(map(_is_hidden, page.iter("span")))
+    if not is_hidden and name not in _NEVER_SHOWN:
+        return None
+    depth = 1
+    for tag in re.compile(rf"<(/?){name}(?:\s[^<>]*)?>", re.I).finditer(part.string, part.end()):
+        depth += -1 if tag[1] else 1
+        if depth == 0:
+            return tag.end()
+    # Prose that only mentions <script> has no closing tag.
+    paragraph_end = _PARAGRAPH_END.search(part.string, part.end())
+    return paragraph_end.start() if paragraph_end and is_hidden else None
