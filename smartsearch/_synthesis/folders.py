@@ -7,12 +7,13 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 from smartsearch._base.files import read_document, reading
 from smartsearch._synthesis.pages import Page, read_page_file
 from smartsearch.retrieval import _markup as markup
 from smartsearch.retrieval._hidden import shown_markdown, without_data
-from smartsearch.retrieval._listing import list_folder, name_left_out
+from smartsearch.retrieval._listing import UNSEEN, list_folder, name_left_out
 
 _EXTRACTED = re.compile(r"wiki_\d+")
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
@@ -24,46 +25,58 @@ def read_page_folder(folder: Path) -> Iterator[Page]:
     with reading(folder):
         listing = list_folder(folder, _is_read)
     name_left_out(listing.left_out)
+    screened = []
     for name in listing.names:
         path = folder / name
         if markup.is_document(name):
             with reading(path):
-                page = _page(PurePosixPath(name), path)
-            yield page
+                page, hid_text = _page(PurePosixPath(name), path)
+            text = without_data(page.text)
+            if hid_text or text != page.text:
+                screened.append(name)
+            yield replace(page, text=text)
         else:
             yield from read_page_file(path)
+    name_left_out({UNSEEN: screened})
 
 
 def _is_read(file_name: str) -> bool:
     return markup.is_document(file_name) or bool(_EXTRACTED.fullmatch(file_name))
 
 
-def _page(name: PurePosixPath, path: Path) -> Page:
-    """The title is the first top heading, or the stated title, or else the file's name."""
+def _page(name: PurePosixPath, path: Path) -> tuple[Page, bool]:
+    """The page, and whether its file had hidden text too.
+
+    The title is the first top heading, or the stated title, or else the file's name.
+    """
     address, wiki_links = _address(str(name)), list[str]()
     if markup.kind(path) in markup.PLAIN:
         title, text = markup.plain_text(path)
-        return Page(title or name.stem, without_data(text).strip(), address=address)
+        return Page(title or name.stem, text.strip(), address=address), False
+    had_comments = False
     if markup.kind(path) in markup.MARKDOWN:
-        source = shown_markdown(read_document(path))
+        written = read_document(path)
+        source = shown_markdown(written)
+        had_comments = source != written
         wiki_links = [target.strip() for target, _ in _WIKI_LINK.findall(source)]
         source = _WIKI_LINK.sub(lambda link: link[2] or link[1], _FRONT_MATTER.sub("", source))
         source = MarkdownIt("js-default", {"html": True}).render(source)
     else:
         source = markup.html_source(path)
-    title, moved_to, root, _ = markup.html_body(source)
+    title, moved_to, root, hid_text = markup.html_body(source)
     title = str(root.xpath("normalize-space(//h1)")) or title
     for element in root.xpath("(//h1)[1]"):
         element.drop_tree()
     for element in root.iter(*_BLOCKS):
         element.tail = f"\n\n{element.tail or ''}"
-    return Page(
+    page = Page(
         title or name.stem,
-        without_data(str(root.text_content())).strip(),
+        str(root.text_content()).strip(),
         links=(*(_follow(name, href) for href in root.xpath("//a/@href")), *wiki_links),
         address=address,
         redirect=_follow(name, moved_to) if moved_to else None,
     )
+    return page, hid_text or had_comments
 
 
 def _follow(origin: PurePosixPath, href: str) -> str:

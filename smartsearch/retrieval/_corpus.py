@@ -18,7 +18,7 @@ from smartsearch._runs.cache import file_key
 from smartsearch.records import Passage
 from smartsearch.retrieval._cuts import Cuts
 from smartsearch.retrieval._documents import VERSION, cut_row, with_provenance
-from smartsearch.retrieval._listing import list_folder, name_left_out
+from smartsearch.retrieval._listing import UNSEEN, list_folder, name_left_out
 
 PASSAGE_COLUMNS = Columns(
     {
@@ -97,7 +97,7 @@ def _folder_corpus(folder: Path, words: int, cache: Path | None) -> Corpus:
     left_out = {
         **listing.left_out,
         "without text (a scan needs OCR first)": empty,
-        "unseen, the comments, hidden text or embedded data in these": screened,
+        UNSEEN: screened,
     }
     name_once = functools.cache(lambda: name_left_out(left_out))
 

@@ -14,6 +14,7 @@ from smartsearch._base import say
 from smartsearch._runs.step import is_step
 from smartsearch.retrieval import _markup as markup
 
+UNSEEN = "unseen, the comments, hidden text or embedded data in these files"
 _PACKAGES = ("node_modules", "bower_components", "site-packages", "__pycache__")
 # A run or an audit, an exported model, and a cache each hold all the names of one of these.
 _OUR_FOLDERS = (
