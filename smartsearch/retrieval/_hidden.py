@@ -14,8 +14,8 @@ _DATA_URI = re.compile(
         [\w.+/;=-]{{0,200}};base64,\s?
         (?:{_BASE64}{{40,}}[ \t]*\n[ \t]*(?={_BASE64}+(?:[)"'>]|[ \t]*$)))*  # Wrapped lines.
         {_BASE64}+
-      | (?:image|text|application|audio|video|font)/[\w.+;=-]{{1,200}},
-        (?:<svg.*?</svg>|[^\s)"'`]+)
+      | image/[\w.+;=-]{{1,200}},(?:<svg.*?</svg>|[^\s)"'`]+)
+      | [a-z]+/[\w.+;=-]{{1,200}},[^\s)"'`]{{100,}}  # A shorter one is an example, to be read.
     )""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
@@ -33,7 +33,7 @@ _CODE_SPAN = r"(?<!`)(?P<ticks>`+)(?!`)(?:[^\n]|\n(?![ \t]*\n))+?(?<!`)(?P=ticks
 _MARKDOWN_COMMENT = "|".join(
     [
         r"<!--.*?-->",
-        r"^[ ]{0,3}<!--.*",  # One that is never closed hides the rest.
+        r"^[ ]{0,3}<!--(?!.*?-->).*",  # One that is never closed hides the rest.
         r"\{/\*.*?\*/\}",  # MDX
         r"\{%-?\s*comment\s*-?%\}.*?\{%-?\s*endcomment\s*-?%\}",  # Jekyll
         r"(?<!\S)%%(?:\s.*?|[^\n]*?)%%(?!\w)",  # Obsidian

@@ -114,6 +114,7 @@ COMMENTS = [
     "\n\n<!--\n# sesame\n\n```\nsesame\n```\n-->\n\n",
     "\n\n- item <!-- sesame\n  sesame -->\n\n",
     "\n[//]: # (sesame)\n",
+    "\n\n- item\n\n  <!-- sesame -->\n\n",
     "%% sesame %%",
     "{/* sesame */}",
     "{% comment %}sesame{% endcomment %}",
@@ -121,7 +122,8 @@ COMMENTS = [
 DATA = [
     f"![chart](data:image/png;base64,{BASE64})",
     f"data:image/png;base64,{BASE64}\n{BASE64}\nsesame==\n\n",
-    "data:text/plain,sesame",
+    "data:image/svg+xml,%3Csvg%20sesame",
+    "data:text/plain," + "sesame%20" * 20,
     BASE64 * 30_000,
 ]
 
@@ -149,7 +151,7 @@ def test_what_no_reader_sees_is_dropped(name, unseen, tmp_path):
         ("a.md", "Code:\n\n    <!-- shown -->"),
         ("a.md", "- Write `<!-- shown -->`.\n\n[//]: # (This never reached a passage.)"),
         ("a.md", "A <b title='hidden'>shown</b> tag, data:1,2 and 5%% of <input hidden> it."),
-        ("a.txt", "<!-- shown -->"),
+        ("a.txt", "<!-- shown --> import 'data:text/javascript,run()'"),
         ("a.html", "<style>@media print {.a {display:none}}</style><p class=a>shown<p hidden>"),
         ("a.html", "<body hidden><p style='opacity:0.5'>shown<img src='data:image/png;base64,A'>"),
     ],
