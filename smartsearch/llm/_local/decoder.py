@@ -39,7 +39,7 @@ class Generation:
 
 
 class Decoder:
-    """`model` must have been loaded with `kv_cache.ATTENTION`."""
+    """Decodes many sequences at once. The attention of `model` must be `kv_cache.ATTENTION`."""
 
     def __init__(
         self, model: Any, tokenizer: Tokenizer, cache_bytes: int, batch_bytes: int
@@ -50,7 +50,7 @@ class Decoder:
         self.prefilled_tokens = 0
         self._tokenizer = tokenizer
         self._guesser = Guesser()
-        config = model.config
+        config = model.config.get_text_config()
         shape = (
             config.num_hidden_layers,
             getattr(config, "num_key_value_heads", None) or config.num_attention_heads,
@@ -80,7 +80,7 @@ class Decoder:
         rows = [
             row
             for row, generation in enumerate(self.running)
-            if generation.is_abandoned or self._has_ended(generation)
+            if generation.is_abandoned or has_ended(generation, self._tokenizer)
         ]
         return [self._retire(row) for row in reversed(rows)]
 
@@ -97,6 +97,19 @@ class Decoder:
                 range(len(chunk)), [ids[n + 1] for n in chunk]
             ].tolist()
         return logprobs
+
+    @torch.no_grad()
+    def logits_read_backwards(self, ids: Sequence[int]) -> torch.Tensor:
+        """The logits after each token, from a pass that is given the last token first.
+
+        Our attention goes by positions alone, so the order shows only in a layer that bypasses it.
+        """
+        positions = range(len(ids))[::-1]
+        self._slots.reserve(1, len(ids))
+        span = Span(0, self._tensor([positions]))
+        logits = self._forward([[ids[n] for n in positions]], [span], positions)
+        self._slots.clear()
+        return logits
 
     def forget(self) -> None:
         """Frees the caches. The running sequences' own states stay."""
@@ -120,9 +133,9 @@ class Decoder:
         logits = self._forward(rows, [Span(0, positions)], range(width)).split(width)
         for generation, read, scores in zip(self.running, rows, logits, strict=True):
             for token, after_it in zip(read, scores, strict=True):
-                if token != generation.ids[-1] or self._has_ended(generation):
+                if token != generation.ids[-1] or has_ended(generation, self._tokenizer):
                     break
-                _choose_token(generation, after_it)
+                choose_token(generation, after_it)
 
     def _forward(
         self, ids: list[list[int]], spans: Sequence[Span], wanted: Sequence[int]
@@ -174,15 +187,9 @@ class Decoder:
         for generation, logits in zip(admitted, self._forward([ids], spans, lasts), strict=True):
             prompt = generation.request.prompt
             self.prefixes.add(prompt, self._slots.read(len(self.running), len(prompt)))
-            _choose_token(generation, logits)
+            choose_token(generation, logits)
             self.running.append(generation)
         return later
-
-    def _has_ended(self, generation: Generation) -> bool:
-        ids, request = generation.ids, generation.request
-        if len(ids) >= request.max_tokens or ids[-1] == self._tokenizer.end_of_turn:
-            return True
-        return any(stop in self._tokenizer.decode(ids[-len(stop) :]) for stop in request.stop)
 
     def _retire(self, row: int) -> Generation:
         ended = self.running[row]
@@ -196,7 +203,14 @@ class Decoder:
         return ended
 
 
-def _choose_token(generation: Generation, logits: torch.Tensor) -> None:
+def has_ended(generation: Generation, tokenizer: Tokenizer) -> bool:
+    ids, request = generation.ids, generation.request
+    if len(ids) >= request.max_tokens or ids[-1] == tokenizer.end_of_turn:
+        return True
+    return any(stop in tokenizer.decode(ids[-len(stop) :]) for stop in request.stop)
+
+
+def choose_token(generation: Generation, logits: torch.Tensor) -> None:
     request = generation.request
     logprobs = (logits / (request.temperature or 1.0)).log_softmax(-1)
     if request.alternatives and not generation.ids:

@@ -108,6 +108,12 @@ class Slots:
         return torch.cat(outputs, dim=2)
 
 
+def _has_window(module: Any) -> bool:
+    """Whether its model has a sliding window. An architecture with none ignores the setting."""
+    config: Any = getattr(module, "config", None)
+    return hasattr(type(config), "sliding_window") and bool(config.sliding_window)
+
+
 def _attend_in_slots(
     module: Any,
     query: torch.Tensor,
@@ -117,10 +123,15 @@ def _attend_in_slots(
     *,
     slots: Slots,
     scaling: float | None = None,
-    sliding_window: int | None = None,
-    **_: object,
+    **options: Any,
 ) -> tuple[torch.Tensor, None]:
-    output = slots.attend(module.layer_idx, query, (key, value), scaling, sliding_window)
+    if options.get("s_aux") is not None:
+        raise NotImplementedError("Our attention has no sinks.")
+    # A few tokens would not show that a model keeps its window in its mask, which we never get.
+    if "sliding_window" not in options and _has_window(module):
+        raise NotImplementedError("The model does not say which layers have a window.")
+    window = options.get("sliding_window")
+    output = slots.attend(module.layer_idx, query, (key, value), scaling, window)
     return output.transpose(1, 2).contiguous(), None
 
 

@@ -1,20 +1,53 @@
 """Samples from a transformers model in this process."""
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Mapping
 from functools import partial
 from itertools import islice
 from operator import attrgetter
+from typing import Any
 
 import torch
 
 from smartsearch._base.batching import on_model_thread
+from smartsearch._base.console import aside
 from smartsearch.llm._checkpoints import load_pretrained
 from smartsearch.llm._local.decoder import Decoder, Generation
 from smartsearch.llm._local.kv_cache import ATTENTION
+from smartsearch.llm._local.plain_decoder import PlainDecoder
 from smartsearch.llm._sampler import Sample, SamplingRequest
 from smartsearch.llm._tokenizer import Tokenizer
+
+_ATTENTION_LAYERS = {"attention", "full_attention", "sliding_attention"}
+_PROBE = "The river that runs through the capital of France is called the Seine."
+# Of the logits' spread. Rounding alone stays well below these.
+_LARGEST_GAP, _LARGEST_GAP_IN_FP32 = 0.1, 0.001
+
+
+def _batching_decoder(
+    model: Any, tokenizer: Tokenizer, cache_bytes: int, batch_bytes: int
+) -> Decoder | None:
+    """The fast decoder, or None if it would not give what the model's own forward pass does."""
+    layers = getattr(model.config.get_text_config(), "layer_types", None) or ()
+    if not _ATTENTION_LAYERS.issuperset(layers):
+        return None
+    ids = tokenizer.encode(_PROBE)
+    expected = PlainDecoder(model, tokenizer).logits(ids)
+    own_attention = model.config._attn_implementation
+    try:
+        model.set_attn_implementation(ATTENTION)
+        decoder = Decoder(model, tokenizer, cache_bytes, batch_bytes)
+        gaps = (decoder.logits_read_backwards(ids) - expected).std(-1) / expected.std(-1)
+        largest = _LARGEST_GAP_IN_FP32 if model.dtype == torch.float32 else _LARGEST_GAP
+        # The median, because rounding may send a single token to another expert.
+        if gaps.median() < largest:
+            return decoder
+    except Exception:  # An architecture that does not fit our cache may raise anything.
+        logging.getLogger(__name__).info("The batching decoder failed.", exc_info=True)
+    model.set_attn_implementation(own_attention)
+    return None
 
 
 def _add_low_rank(
@@ -39,10 +72,11 @@ class LocalSampler:
         cache_bytes: int = 2**30,
         batch_bytes: int = 2**32,
     ) -> None:
-        network = load_pretrained(
-            "AutoModelForCausalLM", model, dtype=dtype, attn_implementation=ATTENTION
-        )
-        self._decoder = Decoder(network.to(device).eval(), tokenizer, cache_bytes, batch_bytes)
+        network = load_pretrained("AutoModelForCausalLM", model, dtype=dtype).to(device).eval()
+        batching = _batching_decoder(network, tokenizer, cache_bytes, batch_bytes)
+        if batching is None:
+            aside(f"The local sampler cannot batch {model}, so it writes one reply at a time.")
+        self._decoder = batching or PlainDecoder(network, tokenizer)
         self.dtype = dtype
         self._batch_size = batch_size
         self._waiting: deque[Generation] = deque()

@@ -5,7 +5,7 @@ import torch
 from benchmark_rollouts import LockStep
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 from smartsearch._base.batching import Batcher
 from smartsearch._lab.small_model import save_small_model
@@ -13,6 +13,7 @@ from smartsearch.agent import _tags as tags
 from smartsearch.agent._policy import TokenPolicy
 from smartsearch.llm import SamplingRequest, Tokenizer
 from smartsearch.llm._local import device
+from smartsearch.llm._local.decoder import Decoder
 from smartsearch.llm._local.kv_cache import PrefixCache
 from smartsearch.llm._local.sampler import LocalSampler
 from smartsearch.records import Question, Trajectory
@@ -47,6 +48,65 @@ def test_logprobs_equal_a_plain_forward_pass_whatever_the_batch(architecture, tm
         assert sample.logprobs == pytest.approx(expected, abs=1e-4)
     alone = sample_all(LocalSampler(folder, tokenizer, batch_size=1, cache_bytes=0), requests)
     assert [sample.ids for sample in alone] == [sample.ids for sample in samples]
+
+
+SIZES = {
+    "hidden_size": 64,
+    "intermediate_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 16,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
+WINDOW = {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]}
+MAMBA = {"mamba_n_heads": 8, "mamba_d_head": 16, "mamba_d_state": 8, "mamba_chunk_size": 16}
+EXPERTS = {"num_local_experts": 2, "num_experts_per_tok": 2}
+VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "image_size": 32}
+ARCHITECTURES = {
+    "qwen3_5_text": {
+        "layer_types": ["linear_attention", "full_attention"],
+        "linear_key_head_dim": 8,
+        "linear_value_head_dim": 8,
+    },
+    "lfm2": {"layer_types": ["conv", "full_attention"]},
+    "gpt_oss": WINDOW | EXPERTS,
+    "granitemoehybrid": {"layer_types": ["mamba", "attention"], **MAMBA, **EXPERTS},
+    "falcon_h1": {"mamba_d_ssm": 128, **MAMBA},
+    "phimoe": {"sliding_window": 40, **EXPERTS},
+    "gemma3_text": WINDOW,
+    "gemma3": WINDOW,
+}
+
+
+def save_architecture(name, tokenizer, folder):
+    settings = {"vocab_size": tokenizer.size, **SIZES, **ARCHITECTURES[name]}
+    kind = AutoModelForCausalLM
+    if name == "gemma3":
+        settings = {"text_config": settings, "vision_config": VISION | {"num_attention_heads": 2}}
+        kind = AutoModelForImageTextToText
+    torch.manual_seed(0)
+    kind.from_config(AutoConfig.for_model(name, **settings)).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_hybrid_and_windowed_models_equal_a_plain_forward_pass(name, protocol, tmp_path):
+    folder = save_architecture(name, protocol.tokenizer, tmp_path)
+    requests = [SamplingRequest(tuple(range(10, 12 + 25 * n)), 12, 1.0, seed=n) for n in range(3)]
+    sampler = LocalSampler(folder, protocol.tokenizer)
+    reference = AutoModelForCausalLM.from_pretrained(folder)
+    for request, sample in zip(requests, sample_all(sampler, requests), strict=True):
+        ids = request.prompt + sample.ids
+        logprobs = reference(torch.tensor([ids])).logits[0].log_softmax(-1)
+        expected = logprobs[range(len(ids) - 1), ids[1:]].tolist()
+        assert sample.logprobs == pytest.approx(expected[-len(sample.ids) :], abs=1e-4)
+        assert asyncio.run(sampler.prompt_logprobs(ids)) == pytest.approx(expected, abs=1e-4)
+    in_bf16 = LocalSampler(folder, protocol.tokenizer, dtype=torch.bfloat16)
+    for each in (sampler, in_bf16):
+        assert isinstance(each._decoder, Decoder) == name.startswith("gemma3")
 
 
 @pytest.mark.parametrize("most_tokens", [0, 700, 1500])
