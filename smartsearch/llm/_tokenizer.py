@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,18 @@ from smartsearch.llm._checkpoints import load_pretrained
 Message = Mapping[str, Any]
 _BEGIN, _END = "{# The model's own template begins. #}", "{# The model's own template ends. #}"
 _PLACEHOLDER = "(the reply so far)"
+# One day for every run, since runs share steps and cached replies. Another would change their keys.
+_TODAY = datetime(2026, 12, 1)
+_CLOCK = "{%- macro strftime_now(format) %}"
+
+
+def _with_pinned_date(template: str) -> str:
+    """The template with a clock of its own that stands still, so it does in any server too."""
+    if "strftime_now" not in template or _CLOCK in template:
+        return template
+    codes = sorted(set(re.findall(r"%-?[a-zA-Z]", template)))
+    filled = "".join(f".replace({code!r}, {_TODAY.strftime(code)!r})" for code in codes)
+    return _CLOCK + "{{ format" + filled + " }}{% endmacro %}\n" + template
 
 
 class TagEscaper:
@@ -32,9 +45,8 @@ class Tokenizer:
             raise SmartSearchError(f"{model} has no chat template. Use an instruction model.")
         # An export's is made for servers. We write the prompts ourselves, through the one inside.
         whole = self.pretrained.get_chat_template()
-        self.pretrained.chat_template = (
-            whole.partition(_BEGIN + "\n")[2].rpartition(_END)[0] or whole
-        )
+        own = whole.partition(_BEGIN + "\n")[2].rpartition(_END)[0] or whole
+        self.pretrained.chat_template = _with_pinned_date(own)
         # Named by its content, so that the name survives a fine-tune and a move of the folder.
         self.name = f"vocabulary-{digest(self.pretrained.get_vocab())}"
         self.size = len(self.pretrained)
