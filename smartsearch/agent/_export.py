@@ -1,7 +1,7 @@
 """What a model's folder needs, so that any server prompts and stops the model as training did."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from smartsearch._runs.stored import read_json
@@ -10,6 +10,7 @@ from smartsearch.llm._checkpoints import rewrite_for_servers
 from smartsearch.llm._tokenizer import Tokenizer
 
 _TEMPLATES = Path(__file__).with_name("templates")
+_CERTAIN = 1000.0  # A bias that outweighs any logit.
 
 
 def template(name: str) -> str:
@@ -42,6 +43,29 @@ def stock_instructions(*own: str) -> Sequence[str]:
         filter(None, {*own, tags.TOOL_INSTRUCTIONS, *tags.INSTRUCTIONS.values()}),
         key=lambda t: (-len(t), t),
     )
+
+
+def write_stops(folder: Path, tokenizer: Tokenizer, stops: Sequence[str]) -> None:
+    """Makes transformers end the turn after each of these closing tags.
+
+    With stop strings in its config, `generate` would raise unless it were given the tokenizer.
+    """
+    end = tokenizer.end_of_turn
+    endings = {(*ids, end) for stop in stops for ids in _spellings(tokenizer, stop)}
+    # transformers refuses a bias that names the id 0.
+    biases = [[list(ids), _CERTAIN] for ids in sorted(endings) if 0 not in ids]
+    set_fields(folder / "generation_config.json", stop_strings=None, sequence_bias=biases or None)
+
+
+def _spellings(tokenizer: Tokenizer, tag: str) -> Iterator[tuple[int, ...]]:
+    """The ids of a closing tag, whose first token may also hold the punctuation before it."""
+    vocabulary = tokenizer.pretrained.get_vocab()
+    openers = [tokenizer.decode([n]) for token, n in vocabulary.items() if token.endswith("</")]
+    for opener in ("</", *openers):
+        ids = tokenizer.encode("word" + opener + tag.removeprefix("</"))
+        while tag.removeprefix("<") in tokenizer.decode(ids[1:]):
+            ids = ids[1:]
+        yield ids
 
 
 def set_fields(path: Path, **fields: object) -> None:

@@ -101,7 +101,7 @@ class NativeRenderer(ProtocolRenderer):
         }
         before = export.template("native") + self._adapter
         export.write_template(folder, self.tokenizer, self.spec.instructions, trained, before)
-        export.set_fields(folder / "generation_config.json", stop_strings=None)
+        export.write_stops(folder, self.tokenizer, ())
         # `transformers serve` parses the calls of a model that it does not know only when told how.
         # It wants two tokens around a call. New ones would grow the vocabulary.
         known, end = self.tokenizer.markers, self.tokenizer.pretrained.eos_token

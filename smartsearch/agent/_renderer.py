@@ -208,7 +208,7 @@ class TagRenderer(ProtocolRenderer):
         }
         around = (export.template("tags"), export.template("tags_end"))
         export.write_template(folder, self.tokenizer, told + described, trained, *around)
-        export.set_fields(folder / "generation_config.json", stop_strings=list(tags.stops(tools)))
+        export.write_stops(folder, self.tokenizer, tags.stops(tools))
 
     def read(self, trajectory: Trajectory, sample: Sample) -> Turn:
         text, ended = self.tokenizer.decode_turn(sample.ids)

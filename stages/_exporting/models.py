@@ -17,6 +17,7 @@ from smartsearch.agent import _tags as tags
 from smartsearch.agent._model import renderer_of
 from smartsearch.agent._native import NativeRenderer
 from smartsearch.llm._chat_wire import write_tool
+from smartsearch.train._jobs import LAST
 from stages import _build as build
 from stages._cli import run_info
 from stages._config import STAGES
@@ -35,7 +36,11 @@ def export_model(experiment: Experiment, stage: str) -> Path | None:
     if not is_step(folder := experiment.run.folder / stage / "model"):
         return None
     model, tools = Model(folder), build.tool_specs(experiment.config, experiment.pool)
-    (renderer := renderer_of(model.tokenizer, model.spec)).export(folder, tools)
+    renderer = renderer_of(model.tokenizer, model.spec)
+    renderer.export(folder, tools)
+    last = folder.with_name("training") / LAST
+    if last.is_dir():
+        renderer.export(last, tools)
     options = ""
     if isinstance(renderer, NativeRenderer):
         options = f" --enable-auto-tool-choice --tool-call-parser {renderer.vllm_parser}"
