@@ -16,7 +16,12 @@ from smartsearch._base.columns import Row
 from smartsearch._base.files import reading
 from smartsearch.logs import read_logs
 from smartsearch.logs._conversations import Message, conversation, in_text
-from smartsearch.logs._messages import QUERY_ARGUMENTS, guess_search_tools, text_arguments
+from smartsearch.logs._messages import (
+    QUERY_ARGUMENTS,
+    TOOL_NAMES,
+    guess_search_tools,
+    text_arguments,
+)
 from smartsearch.logs._passages import observations
 from smartsearch.logs._transcripts import split_prompt
 from smartsearch.records import Graded, Question, Reward, Stop, Trajectory
@@ -89,10 +94,11 @@ def _read(
         messages = (
             list(in_text(split_prompt(log)[1])) if isinstance(log, str) else conversation(row) or []
         )
-    calls = [call for message in messages for call in message.calls]
+    calls = [call for message in messages for call in message.calls if text_arguments(call)]
     if tool_names is None:
-        tool_names = guess_search_tools(calls, query_arguments)
-        if calls and not tool_names and any(map(_holds_passages, messages)):
+        guessed = guess_search_tools(calls, query_arguments)
+        tool_names = [*TOOL_NAMES, *guessed]
+        if calls and not guessed and any(map(_holds_passages, messages)):
             raise SmartSearchError(
                 f"score cannot tell whether any of {sorted({call.name for call in calls})} is a "
                 "search. Name your search tools in tool_names=[...]."

@@ -69,6 +69,11 @@ def test_a_tool_that_may_be_a_search_must_be_named():
     assert novelty(calculated) == []
 
 
+def test_a_botched_call_does_not_stop_a_trainer():
+    reply = "<tool_response>That could not be read, so try again.</tool_response>"
+    assert novelty(f"<tool_call>{{oops</tool_call>{reply}Elmford") == []
+
+
 def test_what_is_no_conversation_is_refused():
     with pytest.raises(SmartSearchError, match="role"):
         judge.score([{"from": "gpt", "value": "Elmford"}])
