@@ -96,6 +96,7 @@ def _score_predictions(
         f"sets.{benchmark.name}" if benchmark.name else experiment.config.eval.split
     )
     data = experiment.config.data
+    gold: str | None
     columns = PREDICTION_COLUMNS.called(data.columns)
     if benchmark.name:
         gold = data.sets[benchmark.name]

@@ -1,12 +1,14 @@
 """Finds a data file, opens it as text, and names the place of any fault in it."""
 
+import bz2
 import gzip
 import io
+import lzma
 import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -19,8 +21,17 @@ MAX_ROW_CHARACTERS = 2**25
 # Of a file that is read whole: plain text, and any other once it is unpacked.
 MAX_TEXT_BYTES, MAX_UNPACKED_BYTES = 2**27, 2**28
 _TAR_MARK = slice(257, 263)
+_OPENERS: dict[str, Callable[..., TextIO]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_WRAPPING = re.compile(r"(?:[._-]\d[\d._:t-]*)?(?:\.gz|\.bz2|\.xz)?$")
 _WRONG_VALUE = (ValueError, TypeError, IndexError, AttributeError, ArithmeticError, RecursionError)
-_DAMAGED_FILE = (OSError, EOFError, zlib.error, tarfile.TarError, zipfile.BadZipFile)
+_DAMAGED_FILE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+)
 # A byte that is not UTF-8 becomes a surrogate, so that its line can be named.
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 _NOT_UTF8 = 'this is not UTF-8 text. Save the file as UTF-8, which Excel calls "CSV UTF-8"'
@@ -63,8 +74,8 @@ def visible_files(folder: Path) -> list[Path]:
 
 
 def inner_suffix(path: Path) -> str:
-    """In lower case, and under any `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    """The suffix in lower case, under any rotation and compression, as in `a.csv.2.gz`."""
+    return Path(_WRAPPING.sub("", path.name.lower())).suffix
 
 
 def require_size(size: int, most: int, remedy: str = "Split it") -> None:
@@ -89,7 +100,7 @@ def text_files(path: Path, errors: str = "surrogateescape") -> Iterator[tuple[st
     with path.open("rb") as start:
         mark = start.read(_TAR_MARK.stop)[_TAR_MARK]
     is_tar = mark in (b"ustar\0", b"ustar ") and tarfile.is_tarfile(path)
-    if path.suffix.lower() != ".gz" and not is_tar:
+    if path.suffix.lower() not in _OPENERS and not is_tar:
         with path.open(encoding="utf-8-sig", errors=errors) as file:
             yield str(path), file
     elif tarfile.is_tarfile(path):  # Search-R1's wiki-18.jsonl.gz is one.
@@ -98,7 +109,7 @@ def text_files(path: Path, errors: str = "surrogateescape") -> Iterator[tuple[st
                 if (data := archive.extractfile(member)) and Path(member.name).name[0] != ".":
                     yield f"{path}/{member.name}", io.TextIOWrapper(data, "utf-8-sig", errors)
     else:
-        with gzip.open(path, "rt", encoding="utf-8-sig", errors=errors) as file:
+        with _OPENERS[path.suffix.lower()](path, "rt", encoding="utf-8-sig", errors=errors) as file:
             yield str(path), file
 
 

@@ -66,8 +66,9 @@ def test_no_value_of_a_record_is_lost(stored, name):
 )
 def test_the_index_is_searched_and_nothing_is_embedded_again(stored, retriever):
     def files():
-        return {p: p.stat().st_mtime_ns for p in stored.glob("index/*/*") if "bm25" not in p.parts}
+        return {path: path.stat().st_mtime_ns for path in kept}
 
+    kept = [path for path in stored.glob("index/*/*") if "bm25" not in path.parts]
     before = files()
     settings = ["retriever.index=index", "retriever.encoder=intfloat/e5-small-v2", *retriever]
     search = Built(load_config("index", settings))

@@ -1,6 +1,8 @@
+import bz2
 import csv
 import gzip
 import json
+import lzma
 
 import msgspec
 import pytest
@@ -109,6 +111,13 @@ def test_a_folder_gives_all_its_logs_and_names_the_rest(tmp_path):
     others = (".d.jsonl", "a.jsonl.bak", "latest.jsonl", "run/corpus.jsonl", "run/run.json")
     assert found.left_out == [str(tmp_path / name) for name in others]
     assert found.broken_files == [str(tmp_path / "f.jsonl.gz")]
+
+
+def test_a_table_may_be_rotated_and_packed_in_any_usual_way(tmp_path):
+    cell = json.dumps(logs.chat()["messages"]).replace('"', '""')
+    for name, module in (("a.csv.1.gz", gzip), ("a.csv.2.bz2", bz2), ("a.csv.3.xz", lzma)):
+        (tmp_path / name).write_bytes(module.compress(f'messages\n"{cell}"\n'.encode()))
+    assert [content(trace.trajectory) for trace in read(tmp_path)[0]] == [content(OURS)] * 3
 
 
 def test_a_conversation_that_spans_a_rotation_counts_once(tmp_path):
