@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from judge._grader import AMBIGUOUS, Grader, each_in_context, with_feedback
 from judge._usefulness import NEEDLESS
-from smartsearch._base import OutageError
-from smartsearch._base.text import mentions, normalize_words, written_words
-from smartsearch._evaluation.answer_judge import F1Threshold
+from smartsearch.base import OutageError
+from smartsearch.base._text import mentions, normalize_words, written_words
+from smartsearch.evaluation._answer_judge import F1Threshold
 from smartsearch.logs._passages import UNSPLIT
 from smartsearch.records import Aspect, Passage, Question, Round, Trajectory, Verdict
 from smartsearch.records._trajectory import SEARCH

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from smartsearch._base import UnreadableError, digest
-from smartsearch._base.text import first_words
+from smartsearch.base import UnreadableError, digest
+from smartsearch.base._text import first_words
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt
 from smartsearch.records import Trajectory, Turn

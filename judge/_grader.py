@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from msgspec.structs import asdict, replace
 
 from judge._usefulness import UsefulnessJudge, wording
-from smartsearch._base import OutageError, UnreadableError
-from smartsearch._base.hashing import key_of
-from smartsearch._base.text import bare_title, mentions, normalize_words
-from smartsearch._evaluation.answer_judge import AnswerJudge, F1Threshold
-from smartsearch._runs.outages import OutageMeter
+from smartsearch.base import OutageError, UnreadableError
+from smartsearch.base._hashing import key_of
+from smartsearch.base._text import bare_title, mentions, normalize_words
+from smartsearch.evaluation._answer_judge import AnswerJudge, F1Threshold
 from smartsearch.records import Aspect, Graded, Question, Round, Trajectory, Verdict
+from smartsearch.runs._outages import OutageMeter
 
 AMBIGUOUS = "The query is ambiguous, and found:"
 

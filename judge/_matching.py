@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from judge._sheets import BY_CONTENT, Cells, Rating, RoundKey, blind, cells_of, content_name
-from smartsearch._base.text import normalize_words
+from smartsearch.base._text import normalize_words
 from smartsearch.logs import Logs
 
 Rounds = Mapping[int, Cells]

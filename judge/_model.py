@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from judge._usefulness import NEEDLESS, UNANSWERED, Assessment
-from smartsearch._base import UnreadableError
-from smartsearch._base.text import last_words, one_line
+from smartsearch.base import UnreadableError
+from smartsearch.base._text import last_words, one_line
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import ChatRequest, Messages, Reply, labelled_prompt
 from smartsearch.records import Question, Round

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache
 
 from judge._usefulness import Assessment, reason_from
-from smartsearch._base.batching import Batcher
-from smartsearch._base.text import first_words, one_line, sentences
+from smartsearch.base._batching import Batcher
+from smartsearch.base._text import first_words, one_line, sentences
 from smartsearch.llm._checkpoints import load_pretrained, model_key
 from smartsearch.records import Aspect, Passage, Question, Round
 from smartsearch.retrieval._ranking import CrossEncoder

@@ -5,8 +5,8 @@ from functools import partial
 
 from msgspec import field
 
-from judge import _aims as aims
-from smartsearch._base.settings import Positive, Settings, Share
+from judge import _penalties as penalties
+from smartsearch.base._settings import Positive, Settings, Share
 from smartsearch.records import Graded, Reward, Trajectory, Verdict
 
 
@@ -63,15 +63,15 @@ class RewardRule(Settings, frozen=True):
 
     def _penalty(self, trajectory: Trajectory) -> float:
         penalty = self.per_call * len(trajectory.exchanges)
-        penalty += self.per_1000_tokens * aims.written_tokens(trajectory) / 1000
+        penalty += self.per_1000_tokens * penalties.written_tokens(trajectory) / 1000
         for weight, worth in (
-            (self.trust, partial(aims.trust, self.sources)),
+            (self.trust, partial(penalties.trust, self.sources)),
             (
                 self.freshness,
-                partial(aims.freshness, self.half_life_days, self.today or date.today()),
+                partial(penalties.freshness, self.half_life_days, self.today or date.today()),
             ),
         ):
-            penalty += weight and weight * (1 - aims.support(trajectory, worth))
+            penalty += weight and weight * (1 - penalties.support(trajectory, worth))
         return penalty
 
     def credit(self, verdict: Verdict) -> float:

@@ -10,10 +10,10 @@ from msgspec import Struct
 from judge._grader import Grader
 from judge._reader import ReaderJudge
 from judge._reward import RewardRule
-from smartsearch._base import SmartSearchError
-from smartsearch._base.batching import in_background
-from smartsearch._base.columns import Row
-from smartsearch._base.files import reading
+from smartsearch.base import SmartSearchError
+from smartsearch.base._batching import in_background
+from smartsearch.base._columns import Row
+from smartsearch.base._files import reading
 from smartsearch.logs import read_logs
 from smartsearch.logs._conversations import Message, conversation, in_text
 from smartsearch.logs._messages import (

@@ -4,7 +4,7 @@ import zlib
 from collections import Counter
 from dataclasses import dataclass, field
 
-from smartsearch._base import digest
+from smartsearch.base import digest
 from smartsearch.records import Graded, Trajectory
 
 _WINDOW_BYTES, _STRIDE_BYTES, _MOST_RATIO = 2048, 128, 4

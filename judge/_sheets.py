@@ -13,10 +13,10 @@ from msgspec import Struct
 
 from judge._grader import each_in_context
 from judge._model import RUBRIC
-from smartsearch._base import digest
-from smartsearch._base.columns import Columns, Row
-from smartsearch._base.files import reading
-from smartsearch._base.rows import read_rows
+from smartsearch.base import digest
+from smartsearch.base._columns import Columns, Row
+from smartsearch.base._files import reading
+from smartsearch.base._rows import read_rows
 from smartsearch.logs import Trace
 from smartsearch.records import Passage
 

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from smartsearch._evaluation.intervals import never_certain
+from smartsearch.evaluation._intervals import never_certain
 
 Floats = NDArray[np.float64]
 _FIGURES = ("agreement", "balanced_accuracy", "kappa")

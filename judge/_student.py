@@ -8,11 +8,11 @@ import msgspec
 
 from judge._model import ModelJudge
 from judge._usefulness import Assessment, new_passages
-from smartsearch._base import SmartSearchError
-from smartsearch._base.text import first_words
-from smartsearch._runs.stored import read_versioned, write_json
+from smartsearch.base import SmartSearchError
+from smartsearch.base._text import first_words
 from smartsearch.records import Question, Round
 from smartsearch.retrieval._ranking import CrossEncoder
+from smartsearch.runs._stored import read_versioned, write_json
 
 FORMAT = 1
 ENCODER = "encoder"  # A folder inside the student's, where it has one.

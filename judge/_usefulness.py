@@ -7,8 +7,8 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from smartsearch._base.text import bare_title, normalize_words
-from smartsearch._data.evidence import Evidence
+from smartsearch.base._text import bare_title, normalize_words
+from smartsearch.data._evidence import Evidence
 from smartsearch.llm._checkpoints import model_key
 from smartsearch.records import Aspect, Passage, Question, Round
 from smartsearch.retrieval._ranking import CrossEncoder

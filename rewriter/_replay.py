@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from judge import Grader, RewardRule
 from judge._usefulness import NEEDLESS
 from rewriter._rewriters import Rewriter, reason_to_discard
-from smartsearch._runs.outages import OutageMeter
 from smartsearch.agent import Agent
 from smartsearch.agent._loop import stop_after
 from smartsearch.agent._policy import ANSWER_LEAD, TokenPolicy
@@ -28,6 +27,7 @@ from smartsearch.records import (
     Turn,
     Verdict,
 )
+from smartsearch.runs._outages import OutageMeter
 
 _SEARCH_ON = "Something is still missing."
 _USELESS = Verdict(novel=True, repeated=0, useful=False)

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from judge import Grader
 from judge._model import Prompted
-from smartsearch._base import UnreadableError
-from smartsearch._base.text import mentions, normalize_words
-from smartsearch._data.evidence import Evidence, is_source, shows
 from smartsearch.agent import Tool
+from smartsearch.base import UnreadableError
+from smartsearch.base._text import mentions, normalize_words
+from smartsearch.data._evidence import Evidence, is_source, shows
 from smartsearch.llm._chat import ChatRequest, Reply
 from smartsearch.records import Discard, Question, Round, ToolCall, Trajectory
 from smartsearch.records._trajectory import READING

@@ -15,9 +15,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from smartsearch._base import show_table
-from smartsearch._base.console import use_terminal
-from smartsearch._runs.stored import write_json_lines
+from smartsearch.base import show_table
+from smartsearch.base._console import use_terminal
+from smartsearch.runs._stored import write_json_lines
 
 _SEARCHES, _DOCUMENTS = 4, 1000
 

@@ -18,9 +18,9 @@ from pathlib import Path
 from judge import Assessment, Grader
 from rewriter import GroupBuilder, Replayer
 from smartsearch import Hit, Passage, Question, Round, Trajectory
-from smartsearch._base import say
-from smartsearch._base.console import use_terminal
 from smartsearch.agent import Agent, Limits, Model, SearchTool
+from smartsearch.base import say
+from smartsearch.base._console import use_terminal
 from smartsearch.llm import Sample, SamplingRequest
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # For its tokenizer alone.

@@ -13,18 +13,18 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from smartsearch._base import say, show_table
-from smartsearch._base.console import use_terminal
-from smartsearch._base.text import mentions
-from smartsearch._data.evidence import Evidence, is_source
-from smartsearch._evaluation.intervals import paired_difference
-from smartsearch.agent._harness.searching import Searcher
+from smartsearch.agent.harness._searching import Searcher
+from smartsearch.base import say, show_table
+from smartsearch.base._console import use_terminal
+from smartsearch.base._text import mentions
+from smartsearch.data._evidence import Evidence, is_source
+from smartsearch.evaluation._intervals import paired_difference
 from smartsearch.llm._tuning import own_this_process
 from smartsearch.records import Hop, Question, ToolCall, Trajectory, Turn
 from stages import _build as build
 from stages._cli.loading import load_config
 from stages._display import signed
-from stages._pool import Pool
+from stages._loaded import Loaded
 
 
 def searches(question: Question) -> Iterator[tuple[Hop, str, str]]:
@@ -46,15 +46,15 @@ async def finds(searcher: Searcher, hop: Hop, query: str, reasoning: str) -> flo
 
 async def measure(overrides: list[str]) -> None:
     config = load_config("evaluate", overrides)
-    pool = Pool()
+    loaded = Loaded()
     every = [
         each
-        for question in build.data(config, pool).splits.require("eval")
+        for question in build.data(config, loaded).splits.require("eval")
         for each in searches(question)
     ]
     fair = [(hop, query, why) for hop, query, why in every if not mentions(why, hop.answer)]
     say(f"{len(fair)} of {len(every)} hops, {config.retriever.top_k} results a page")
-    tool, found = build.search_tool(config, pool), {}
+    tool, found = build.search_tool(config, loaded), {}
     for dual, paging in ((False, False), (False, True), (True, False), (True, True)):
         searcher = Searcher(replace(config.harness, dual=dual, paging=paging), tool, tool)
         found[dual, paging] = await asyncio.gather(*(finds(searcher, *each) for each in fair))

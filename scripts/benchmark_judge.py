@@ -13,13 +13,13 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 
 from judge import Grader
-from smartsearch._base import say, show_table
-from smartsearch._base.console import use_terminal
+from smartsearch.base import say, show_table
+from smartsearch.base._console import use_terminal
 from smartsearch.llm._tuning import own_this_process
 from smartsearch.records import Question, Round
 from stages import _build as build
 from stages._cli.loading import load_config
-from stages._pool import Pool
+from stages._loaded import Loaded
 
 Item = tuple[Question, list[Round]]
 _SAMPLE = 24
@@ -49,8 +49,8 @@ def rounds_a_second(
     overrides: list[str],
     items: list[Item],
 ) -> float:
-    config, pool = load_config("grade", [*overrides, "judge.cache=false"]), Pool()
-    grader = build.grader(config, pool)
+    config, loaded = load_config("grade", [*overrides, "judge.cache=false"]), Loaded()
+    grader = build.grader(config, loaded)
 
     async def timed() -> float:
         warm_up = Question("warm-up", "What loads the model?")
@@ -60,7 +60,7 @@ def rounds_a_second(
         return len(items) / (time.perf_counter() - start)
 
     rate = asyncio.run(timed())
-    pool.unload()
+    loaded.unload()
     return rate
 
 
@@ -68,7 +68,7 @@ def main(overrides: list[str]) -> None:
     # Rollouts of one question often begin alike. Each distinct round is judged once.
     distinct = {
         (trace.question, tuple(trace.trajectory.rounds[:end])): None
-        for trace in build.logs(load_config("grade", overrides), Pool()).traces
+        for trace in build.logs(load_config("grade", overrides), Loaded()).traces
         for end in range(1, len(trace.trajectory.rounds) + 1)
     }
     items = [(question, list(rounds)) for question, rounds in distinct]

@@ -9,8 +9,8 @@ import subprocess
 import sys
 from tempfile import TemporaryDirectory
 
-from smartsearch._base import show_table
-from smartsearch._base.console import use_terminal
+from smartsearch.base import show_table
+from smartsearch.base._console import use_terminal
 
 
 def peak_mib(module: str, *overrides: str) -> int:

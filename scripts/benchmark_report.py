@@ -14,10 +14,10 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
-from smartsearch._base import say
-from smartsearch._base.console import use_terminal
-from smartsearch._runs.record_file import RecordFile
-from smartsearch.records._verdict import Examined
+from smartsearch.base import say
+from smartsearch.base._console import use_terminal
+from smartsearch.records._verdict import EvaluationResult
+from smartsearch.runs._record_file import RecordFile
 
 _TRAJECTORIES = 10_000
 
@@ -27,8 +27,8 @@ def inflate(run: Path, copy: Path) -> None:
     shutil.copytree(run, copy, ignore=shutil.ignore_patterns("model*", "sft", "dpo", "rl"))
     source = next(run.glob("*/sft/records.jsonl"))
     (path := copy / source.relative_to(run)).parent.mkdir(parents=True)
-    records = RecordFile(path, Examined)
-    for n, result in zip(range(_TRAJECTORIES), cycle(RecordFile(source, Examined))):
+    records = RecordFile(path, EvaluationResult)
+    for n, result in zip(range(_TRAJECTORIES), cycle(RecordFile(source, EvaluationResult))):
         turns = []
         for turn in result.trajectory.turns:
             seen = (

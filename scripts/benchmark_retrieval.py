@@ -20,21 +20,21 @@ import httpx
 import numpy as np
 from retrieval_fixtures import write_large_set
 
-from smartsearch._base import say, show_table
-from smartsearch._base.console import use_terminal
+from smartsearch.base import say, show_table
+from smartsearch.base._console import use_terminal
 from smartsearch.llm._tuning import own_this_process
 from smartsearch.retrieval._encoder import open_vectors
 from smartsearch.retrieval._index import Index
 from stages import _build as build
 from stages._cli.loading import load_config
-from stages._pool import Pool
+from stages._loaded import Loaded
 
 K, CLIENTS, BASELINE_QUERIES = 5, 32, 64
 COMPRESSED, EXACT = "retriever.compress_above=0", f"retriever.compress_above={2**40}"
 
 
 def index_of(*overrides: str) -> Index:
-    return build.index(load_config("index", overrides), Pool())
+    return build.index(load_config("index", overrides), Loaded())
 
 
 def measure_recall(overrides: Sequence[str], questions: Sequence[str]) -> float:
@@ -126,7 +126,7 @@ def measure_scale(size: int, overrides: list[str], questions: list[str], work: P
 
 def main(mode: str, *arguments: str) -> None:
     overrides = list(arguments[1:] if mode == "scale" else arguments)
-    splits = build.data(load_config("index", overrides), Pool()).splits
+    splits = build.data(load_config("index", overrides), Loaded()).splits
     questions = list(dict.fromkeys(q.text for q in (*splits.eval, *splits.valid, *splits.train)))
     say(f"{len(questions)} distinct questions")
     say(f"Recall@{K} on the real vectors: {measure_recall(overrides, questions):.4f}")

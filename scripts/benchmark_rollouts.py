@@ -15,16 +15,16 @@ from typing import Any
 
 import torch
 
-from smartsearch._base import show_table
-from smartsearch._base.console import use_terminal
 from smartsearch.agent import Agent
+from smartsearch.base import show_table
+from smartsearch.base._console import use_terminal
 from smartsearch.llm import Sample, SamplingRequest, Tokenizer
 from smartsearch.llm._checkpoints import load_pretrained
 from smartsearch.llm._tuning import own_this_process
 from smartsearch.records import Trajectory
 from stages import _build as build
 from stages._cli.loading import load_config
-from stages._pool import Pool
+from stages._loaded import Loaded
 
 _GROUP = 8
 
@@ -89,10 +89,10 @@ class LockStep:
 
 async def measure(overrides: list[str]) -> list[tuple[object, ...]]:
     config = load_config("evaluate", overrides)
-    model = build.model(config, pool := Pool(), config.model.path)
-    questions = build.data(config, pool).splits.require("train")
+    model = build.model(config, loaded := Loaded(), config.model.path)
+    questions = build.data(config, loaded).splits.require("train")
     starts = [Trajectory.start(q, "benchmark", n) for q in questions for n in range(_GROUP)]
-    await build.retriever(config, pool).search("Loads the encoder", 1)
+    await build.retriever(config, loaded).search("Loads the encoder", 1)
     ours = model.load_sampler()
     network = load_pretrained("AutoModelForCausalLM", model.path, dtype=ours.dtype)
     theirs = LockStep(network.to(config.hardware.device), model.tokenizer)
@@ -101,7 +101,7 @@ async def measure(overrides: list[str]) -> list[tuple[object, ...]]:
     rows: list[tuple[object, ...]] = []
     for name, sampler in (("lock step", theirs), ("ours", ours)):
         policy = dataclasses.replace(model.policy(config.agent, config.seed), sampler=sampler)
-        agent, began = build.agent(config, pool, policy), time.perf_counter()
+        agent, began = build.agent(config, loaded, policy), time.perf_counter()
         if sampler is theirs:
             done = await theirs.run_all(agent, starts)
         else:

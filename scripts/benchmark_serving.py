@@ -19,16 +19,16 @@ from mcp import Client
 from openai import AsyncOpenAI
 
 from smartsearch import Question
-from smartsearch._base import say
-from smartsearch._base.console import use_terminal
-from smartsearch._evaluation.outcomes import answer_outcome
 from smartsearch.agent import SearchTool
+from smartsearch.base import say
+from smartsearch.base._console import use_terminal
+from smartsearch.evaluation._outcomes import answer_outcome
 from smartsearch.llm._chat_wire import write_tool
 from smartsearch.records import ToolCall
 from stages import _build as build
 from stages._cli import run_info
 from stages._cli.loading import load_config
-from stages._pool import Pool
+from stages._loaded import Loaded
 
 _TURNS, _TOKENS = 5, 96
 
@@ -78,12 +78,15 @@ async def crowd(url: str, questions: Sequence[Question]) -> list[str | None]:
 
 async def main(mode: str, url: str, argument: str, *overrides: str) -> None:
     kept = run_info.inherited(load_config("evaluate", overrides), overrides)
-    config, pool = load_config("evaluate", [*kept, *overrides]), Pool()
-    questions = build.data(config, pool).splits.require("eval")
+    config, loaded = load_config("evaluate", [*kept, *overrides]), Loaded()
+    questions = build.data(config, loaded).splits.require("eval")
     if mode == "crowd":
         answers = await crowd(url, questions := questions[: int(argument)])
     else:
-        client, search = AsyncOpenAI(base_url=url, api_key="none"), build.search_tool(config, pool)
+        client, search = (
+            AsyncOpenAI(base_url=url, api_key="none"),
+            build.search_tool(config, loaded),
+        )
         answers = [await solve(client, argument, search, q.text) for q in questions]
     scores = [answer_outcome(*pair).em for pair in zip(questions, answers, strict=True)]
     say(f"EM {fmean(scores):.3f} on {len(scores)} questions")

@@ -14,12 +14,12 @@ from tempfile import TemporaryDirectory
 from benchmark_memory import peak_mib
 
 from judge._screening import has_loop, written_text
-from smartsearch._base import say, show_table
-from smartsearch._base.console import use_terminal
+from smartsearch.base import say, show_table
+from smartsearch.base._console import use_terminal
 from smartsearch.llm._tuning import own_this_process
 from stages import _build as build
 from stages._cli.loading import load_config
-from stages._pool import Pool
+from stages._loaded import Loaded
 
 
 def write_pages(path: Path, count: int) -> None:
@@ -43,7 +43,7 @@ def synthesize(pages: int) -> tuple[int, float, int]:
 
 
 def count_loops(overrides: list[str]) -> None:
-    traces = build.logs(load_config("grade", overrides), Pool()).traces
+    traces = build.logs(load_config("grade", overrides), Loaded()).traces
     flagged = [t.trajectory.id for t in traces if has_loop(written_text(t.trajectory))]
     say(f"{len(flagged)} of {len(traces)} trajectories are flagged: {flagged}")
 

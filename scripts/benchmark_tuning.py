@@ -8,9 +8,9 @@ import sys
 import time
 from collections.abc import Callable
 
-from smartsearch._base import show_table
-from smartsearch._base.console import use_terminal
 from smartsearch.agent import Model
+from smartsearch.base import show_table
+from smartsearch.base._console import use_terminal
 from smartsearch.llm import Hardware, SamplingRequest
 from smartsearch.llm._checkpoints import load_pretrained
 from smartsearch.llm._tuning import own_this_process

@@ -15,8 +15,8 @@ from sklearn.linear_model import LogisticRegression
 
 from judge import NoveltyRule, ReaderJudge, _raters, _statistics
 from judge._reader import Reading, probability
-from smartsearch._base import say
-from smartsearch._base.console import use_terminal
+from smartsearch.base import say
+from smartsearch.base._console import use_terminal
 from smartsearch.llm._tuning import own_this_process
 from smartsearch.logs import Trace, read_logs
 from smartsearch.records import Round

@@ -18,11 +18,11 @@ from tempfile import mkdtemp
 
 import torch
 
-from smartsearch._base import say
-from smartsearch._base.console import use_terminal
-from smartsearch._lab.small_model import save_small_model
-from smartsearch._runs.children import child_process
-from smartsearch._runs.stored import read_json, write_json
+from smartsearch.base import say
+from smartsearch.base._console import use_terminal
+from smartsearch.lab._small_model import save_small_model
+from smartsearch.runs._children import child_process
+from smartsearch.runs._stored import read_json, write_json
 from stages._cli.loading import load_config
 
 _SECONDS = float(os.environ.get("GPU_CHECK_SECONDS", "570"))

@@ -10,14 +10,14 @@ import msgspec
 import numpy as np
 from fastapi import FastAPI
 
-from smartsearch._base.console import use_terminal
+from smartsearch.base._console import use_terminal
 from smartsearch.llm._tuning import own_this_process
 from smartsearch.retrieval._encoder import Vectors
 from smartsearch.retrieval._server import listen, make_server, url_of
 from smartsearch.retrieval._store import PassageStore
 from stages import _build as build
 from stages._cli.loading import load_config
-from stages._pool import Pool
+from stages._loaded import Loaded
 
 _CHUNK = 2**14
 
@@ -59,7 +59,7 @@ def serve_plainly(flat: str, *overrides: str) -> None:
 
     It has our encoder and our passage store, so only the search and the batching differ.
     """
-    ours, index = build.index(load_config("index", overrides), Pool()), faiss.read_index(flat)
+    ours, index = build.index(load_config("index", overrides), Loaded()), faiss.read_index(flat)
     app = FastAPI()
 
     @app.post("/retrieve")

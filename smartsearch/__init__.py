@@ -1,7 +1,7 @@
 """The types that a user's program, retriever, tool, judge or reward works with."""
 
-from smartsearch._base import OutageError, SmartSearchError
-from smartsearch._base.errors import ToolError
+from smartsearch.base import OutageError, SmartSearchError
+from smartsearch.base._errors import ToolError
 from smartsearch.records import Graded, Passage, Question, Reward, Round, Trajectory, Verdict
 from smartsearch.retrieval import Hit, Retriever
 

@@ -10,12 +10,12 @@ from typing import Literal
 from judge import NoveltyRule, _raters, _sheets
 from judge._audit import verdicts_key
 from judge._matching import Catalogue
-from smartsearch._base import SmartSearchError, digest, say, show_table
-from smartsearch._base.files import locate, reading
-from smartsearch._runs.stored import save_report
+from smartsearch.base import SmartSearchError, digest, say, show_table
+from smartsearch.base._files import locate, reading
 from smartsearch.logs import Logs, Trace
 from smartsearch.records import Verdict
 from smartsearch.records._verdict import Dimension, all_judged
+from smartsearch.runs._stored import save_report
 from stages import _build as build
 from stages._config import JudgeKind
 from stages._display import show_agreements
@@ -34,7 +34,7 @@ def main(experiment: Experiment) -> None:
         raise SmartSearchError(
             "Give sheets=[a.csv,b.csv] to compare, or traces= to export a sheet."
         )
-    logs = build.logs(config, experiment.pool) if config.traces else Logs([], [], Counter())
+    logs = build.logs(config, experiment.loaded) if config.traces else Logs([], [], Counter())
     traces = logs.traces
     people = read_people(config.sheets, logs)
     if not people and not config.raters:
@@ -136,12 +136,12 @@ def run_judge(
     if kind == "novelty":
         rule = NoveltyRule(config.judge.max_repeated)
         return _raters.by_round((trace, _raters.novelty_alone(rule, trace)) for trace in traces)
-    grader = run.wait(build.prepare_to_judge(config, experiment.pool, kind, traces))
+    grader = run.wait(build.prepare_to_judge(config, experiment.loaded, kind, traces))
     items = {f"{number:09}": trace for number, trace in enumerate(traces)}
     step, judge = f"ratings/{kind}", partial(_raters.judge_rounds, grader)
     key = verdicts_key(grader, (trace.trajectory for trace in traces))
     verdicts = list(run.records(step, key, list[Verdict], items, judge, all_judged))
-    experiment.pool.unload()
+    experiment.loaded.unload()
     return _raters.by_round(zip(traces, verdicts, strict=True))
 
 

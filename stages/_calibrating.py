@@ -2,8 +2,8 @@
 
 from judge import _statistics
 from judge._calibration import Calibration
-from smartsearch._base import SmartSearchError, say
-from smartsearch._runs.stored import save_report
+from smartsearch.base import SmartSearchError, say
+from smartsearch.runs._stored import save_report
 from stages import _build as build
 from stages._agreement import rated_traces, read_people, run_judge
 from stages._display import show_agreements
@@ -21,7 +21,7 @@ def main(experiment: Experiment) -> None:
         )
     if config.judge.calibration:
         raise SmartSearchError("This judge is calibrated already. Set judge.calibration=null.")
-    logs = build.logs(config, experiment.pool)
+    logs = build.logs(config, experiment.loaded)
     raters = read_people(config.sheets, logs)["useful"]
     rated = rated_traces({"useful": raters}, logs.traces)
     judged = run_judge(experiment, kind, rated) if rated else {}

@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from judge._screening import has_loop, written_text
-from smartsearch._runs.stored import read_versioned, report_path, save_report
 from smartsearch.records import Graded, Group, Trajectory
+from smartsearch.runs._stored import read_versioned, report_path, save_report
 
 FORMAT = 1
 _FILE = "climb/rounds.json"

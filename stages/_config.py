@@ -6,18 +6,18 @@ from typing import Annotated, Any, Final, Literal
 from msgspec import Meta, field
 
 from judge import RewardRule
-from smartsearch._base.keys import VariableName, check_url
-from smartsearch._base.settings import Count, Natural, NonNegative, Positive, Settings, Share
-from smartsearch._data.sources import DataSettings
 from smartsearch.agent import Limits
-from smartsearch.agent._harness.settings import HarnessSettings
 from smartsearch.agent._tags import ProtocolName
+from smartsearch.agent.harness._settings import HarnessSettings
+from smartsearch.base._api_keys import VariableName, check_url
+from smartsearch.base._settings import Count, Natural, NonNegative, Positive, Settings, Share
+from smartsearch.data._sources import DataSettings
 from smartsearch.llm import Hardware
 from smartsearch.llm._endpoint import LlmSettings
 from smartsearch.retrieval._http import HttpApi
 from smartsearch.retrieval._retriever import IndexSettings, ServerLimits
 from smartsearch.train import GrpoSettings, TrainSettings
-from smartsearch.train._jobs import Watch
+from smartsearch.train._jobs import MonitoringSettings
 
 LabellingKind = Literal[
     "evidence", "reader", "cross_encoder", "local", "endpoint", "teacher", "custom"
@@ -367,7 +367,7 @@ class Config(Settings, frozen=True):
     harness: HarnessSettings
     report_size: Count
     report_sealed: bool
-    watch: Watch
+    watch: MonitoringSettings
     hardware: Hardware
     # Keys that single commands add.
     stages: Annotated[tuple[Stage, ...], Meta(min_length=1)] = STAGES

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 
 from judge._statistics import Agreement
-from smartsearch._base import say, show_table
-from smartsearch._evaluation.intervals import Difference, Interval
-from smartsearch._evaluation.scoreboard import Scoreboard, is_latest
-from smartsearch._evaluation.summary import Scores
-from smartsearch.agent._harness.extracts import best_extract
+from smartsearch.agent.harness._extracts import best_extract
+from smartsearch.base import say, show_table
+from smartsearch.evaluation._intervals import Difference, Interval
+from smartsearch.evaluation._scoreboard import Scoreboard, is_latest
+from smartsearch.evaluation._summary import Scores
 from smartsearch.records import Graded, Passage, Repair, Repaired, Stop
 
 _WORDS = 40

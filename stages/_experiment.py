@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from smartsearch._base import SmartSearchError, seeded_sample
-from smartsearch._base.downloads import keep_downloads_in
-from smartsearch._data.sources import Data
-from smartsearch._runs.run import Run
 from smartsearch.agent import Model
+from smartsearch.base import SmartSearchError, seeded_sample
+from smartsearch.base._downloads import keep_downloads_in
+from smartsearch.data._sources import Data
 from smartsearch.records import Question
-from smartsearch.train._launch import Output
+from smartsearch.runs._run import Run
+from smartsearch.train._launch import Destination
 from stages import _build as build
 from stages._cli import loading, run_info
 from stages._cli.preflight import Preflight
 from stages._config import STAGES, Config
-from stages._pool import Pool
+from stages._loaded import Loaded
 
 
 class Experiment:
@@ -26,7 +26,7 @@ class Experiment:
     ) -> None:
         self.config = config
         self.run = run
-        self.pool = Pool.of(config) if stores else Pool()
+        self.loaded = Loaded.of(config) if stores else Loaded()
         keep_downloads_in(Path(config.cache_dir, "downloads"))
         self._command = command
         self._overrides = overrides
@@ -36,29 +36,29 @@ class Experiment:
 
     @property
     def data(self) -> Data:
-        return build.data(self.config, self.pool)
+        return build.data(self.config, self.loaded)
 
     def model(self, path: str) -> Model:
-        return build.model(self.config, self.pool, path)
+        return build.model(self.config, self.loaded, path)
 
     def close(self) -> None:
-        self.pool.unload()
+        self.loaded.unload()
 
-    def output(self, stage: str, *cache_key: object) -> Output:
+    def output(self, stage: str, *cache_key: object) -> Destination:
         """Where a stage trains. RL has a `cache_key`, and its trainer searches our index."""
 
         def prepare() -> AbstractContextManager[Mapping[str, str]]:
-            self.pool.unload()
-            return build.serve_index(self.config, self.pool) if cache_key else nullcontext({})
+            self.loaded.unload()
+            return build.serve_index(self.config, self.loaded) if cache_key else nullcontext({})
 
         later = STAGES[STAGES.index(stage) + 1 :] if stage in STAGES else ()
-        return Output(self.run, stage, self.config.watch, prepare, later, cache_key)
+        return Destination(self.run, stage, self.config.watch, prepare, later, cache_key)
 
     def begin_training(self, *stages: str) -> Model:
         """Checks the input, records the run, and returns the model that the stages start from."""
         self.require_ready(*stages)
         if not (self.config.traces and stages == ("sft",)):
-            build.prepare_search(self.config, self.pool)
+            build.prepare_search(self.config, self.loaded)
         self.record_settings(starts_afresh=stages[0] == "sft")
         return self.model_before(stages[0])
 

@@ -3,10 +3,10 @@
 import dataclasses
 from statistics import fmean
 
-from smartsearch._base import SmartSearchError, say, seeded_sample
-from smartsearch._evaluation.intervals import paired_difference
-from smartsearch._evaluation.outcomes import answer_outcome
 from smartsearch.agent import Model
+from smartsearch.base import SmartSearchError, say, seeded_sample
+from smartsearch.evaluation._intervals import paired_difference
+from smartsearch.evaluation._outcomes import answer_outcome
 from smartsearch.records import Graded, Question, Trajectory
 from stages import _build as build
 from stages._display import signed
@@ -38,11 +38,11 @@ def show_headroom(experiment: Experiment, model: Model) -> None:
 
 
 def _scores(experiment: Experiment, model: Model, valid: list[Question]) -> list[list[float]]:
-    config, pool = experiment.config, experiment.pool
-    build.prepare_search(config, pool)
+    config, loaded = experiment.config, experiment.loaded
+    build.prepare_search(config, loaded)
     greedy = dataclasses.replace(model.policy(config.agent), temperature=0)
     # A rewriter's thought could do the reading for the policy, so it gives queries alone.
-    replayer = build.replayer(config, pool, build.agent(config, pool, greedy), valid)
+    replayer = build.replayer(config, loaded, build.agent(config, loaded, greedy), valid)
     replayer = dataclasses.replace(replayer, whole_turns=False)
 
     async def try_out(question: Question) -> list[Graded]:
@@ -51,7 +51,7 @@ def _scores(experiment: Experiment, model: Model, valid: list[Question]) -> list
         return [plain, await replayer.mend(question, plain)]
 
     by_id = {question.id: question for question in valid}
-    inputs = (model.cache_key, build.rollout_key(config, pool), build.repair_key(config, pool))
+    inputs = (model.cache_key, build.rollout_key(config, loaded), build.repair_key(config, loaded))
     pairs = experiment.run.records("sft/headroom", inputs, list[Graded], by_id, try_out)
     sides = zip(*([graded.trajectory for graded in pair] for pair in pairs), strict=True)
     return [[answer_outcome(by_id[t.question_id], t.answer or "").em for t in s] for s in sides]

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from smartsearch._evaluation.outcomes import AgentUnderTest
+from smartsearch.evaluation._outcomes import AgentUnderTest
 from smartsearch.records import Question, Trajectory
 from smartsearch.records._trajectory import SEARCH
-from smartsearch.records._verdict import Examined
+from smartsearch.records._verdict import EvaluationResult
 from stages import _build as build
 from stages._experiment import Experiment
 
@@ -18,15 +18,15 @@ class OnePassResults:
         tested: AgentUnderTest,
         by_id: Mapping[str, Question],
     ) -> None:
-        config, pool = experiment.config, experiment.pool
+        config, loaded = experiment.config, experiment.loaded
         limits = (config.eval.max_searches, config.eval.response_tokens)
-        key = (tested.cache_key, build.rollout_key(config, pool), *limits)
-        self._found = experiment.run.find(step, (key, by_id), Examined)
+        key = (tested.cache_key, build.rollout_key(config, loaded), *limits)
+        self._found = experiment.run.find(step, (key, by_id), EvaluationResult)
         self._is_endpoint = bool(tested.chat and not tested.model)
-        self._search = build.search_tool(config, pool)
+        self._search = build.search_tool(config, loaded)
         self._matches_words = config.retriever.matches_words
 
-    def get(self, question: Question) -> Examined | None:
+    def get(self, question: Question) -> EvaluationResult | None:
         found = self._found
         return next(found.read([question.id])) if found and question.id in found else None
 

@@ -11,21 +11,21 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from smartsearch._base import digest, say
-from smartsearch._base.answers import RULE_VERSION
-from smartsearch._data.browsecomp import write_run
-from smartsearch._evaluation.answer_judge import set_f1
-from smartsearch._evaluation.gold import find_blame
-from smartsearch._evaluation.outcomes import AgentUnderTest, Outcome, answer_outcome, search_outcome
-from smartsearch._evaluation.scoreboard import Scoreboard, by_corpus
-from smartsearch._evaluation.summary import Conditions, best_constant, summarise
-from smartsearch._lab.scripted_teacher import ScriptedTeacher
-from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent import Agent, Model
+from smartsearch.base import digest, say
+from smartsearch.base._answers import RULE_VERSION
+from smartsearch.data._browsecomp import write_run
+from smartsearch.evaluation._answer_judge import set_f1
+from smartsearch.evaluation._gold import find_blame
+from smartsearch.evaluation._outcomes import AgentUnderTest, Outcome, answer_outcome, search_outcome
+from smartsearch.evaluation._scoreboard import Scoreboard, by_corpus
+from smartsearch.evaluation._summary import Conditions, best_constant, summarise
+from smartsearch.lab._scripted_teacher import ScriptedTeacher
 from smartsearch.llm._checkpoints import is_exported
 from smartsearch.llm._usage import counting_usage
 from smartsearch.records import Question, Trajectory
-from smartsearch.records._verdict import Answered, Examined
+from smartsearch.records._verdict import Answered, EvaluationResult
+from smartsearch.runs._record_file import RecordFile
 from stages import _build as build
 from stages._display import show_entries
 from stages._experiment import Experiment
@@ -45,17 +45,17 @@ class Benchmark:
     def held_out(cls, experiment: Experiment) -> "Benchmark":
         return cls(experiment, getattr(experiment.data.splits, experiment.config.eval.split))
 
-    def evaluate(self, name: str, tested: AgentUnderTest) -> RecordFile[Examined]:
+    def evaluate(self, name: str, tested: AgentUnderTest) -> RecordFile[EvaluationResult]:
         """Answers come first, so that a judge neither slows them nor has them made again."""
-        config, pool, run = self.experiment.config, self.experiment.pool, self.experiment.run
+        config, loaded, run = self.experiment.config, self.experiment.loaded, self.experiment.run
         step = f"{config.eval.split}/{self._entry(name)}"
-        examiner = build.grader(config, pool, lenient=True)
-        search = build.search_tool(config, pool)
+        examiner = build.grader(config, loaded, lenient=True)
+        search = build.search_tool(config, loaded)
         by_id = {question.id: question for question in self.questions}
         earlier = OnePassResults(self.experiment, step, tested, by_id)
         answers = self._answer(step, tested, by_id, earlier)
 
-        async def grade(item: tuple[Question, str]) -> Examined:
+        async def grade(item: tuple[Question, str]) -> EvaluationResult:
             question = item[0]
             (answered,) = answers.read([question.id])
             trajectory, before = answered.trajectory, earlier.get(question)
@@ -67,7 +67,7 @@ class Benchmark:
             others = [await examiner.is_correct(question, t) for t in trajectory.others]
             any_correct = any([graded.correct, *others]) if tested.samples > 1 else None
             spent = (answered.tokens, answered.seconds, answered.cost)
-            return Examined(
+            return EvaluationResult(
                 *(trajectory, graded.correct, graded.verdicts, *spent, blame, any_correct),
                 laps=answered.laps,
                 set_f1=await set_f1(examiner.answers, question, trajectory.answer),
@@ -77,13 +77,13 @@ class Benchmark:
         items = {k: (by_id[k], digest(a)) for k, a in zip(answers.keys(), answers, strict=True)}
         inputs = (examiner.cache_key, RULE_VERSION, self._limits)
         is_whole = attrgetter("fully_judged") if config.judge.rounds else None
-        results = run.records(step, inputs, Examined, items, grade, is_whole)
+        results = run.records(step, inputs, EvaluationResult, items, grade, is_whole)
         outcomes = [
             search_outcome(by_id[r.trajectory.question_id], r, tested.can_open) for r in results
         ]
         setting = digest(self._limits, config.harness.cache_key)
         conditions = Conditions(
-            tested.name, digest(tested.cache_key), build.corpus_key(config, pool), setting
+            tested.name, digest(tested.cache_key), build.corpus_key(config, loaded), setting
         )
         self.save(name, outcomes, conditions)
         if config.eval.write_runs:
@@ -98,7 +98,7 @@ class Benchmark:
         by_id: Mapping[str, Question],
         earlier: OnePassResults,
     ) -> RecordFile[Answered]:
-        loaded = cache(lambda model: asyncio.ensure_future(model.load()))
+        load_once = cache(lambda model: asyncio.ensure_future(model.load()))
 
         async def answer(question: Question) -> Answered:
             if (old := earlier.get(question)) and await earlier.still_holds(old.trajectory):
@@ -106,9 +106,9 @@ class Benchmark:
             agent = tested.agent()
             # Loading is no part of the first answers' latency.
             if self.experiment.config.retriever.is_local:
-                _ = build.index(self.experiment.config, self.experiment.pool).opened
+                _ = build.index(self.experiment.config, self.experiment.loaded).opened
             if tested.model:
-                await loaded(tested.model)
+                await load_once(tested.model)
             ends = defaultdict[str, dict[int, float]](dict)  # Of each sample's turns.
 
             def watch(so_far: Trajectory) -> None:
@@ -152,7 +152,7 @@ class Benchmark:
     def _limits(self) -> object:
         config = self.experiment.config
         limits = (config.eval.max_searches, config.eval.response_tokens, config.agent.turn_tokens)
-        return build.results_key(config, self.experiment.pool), limits
+        return build.results_key(config, self.experiment.loaded), limits
 
     @property
     def _digest(self) -> str:
@@ -167,7 +167,9 @@ class Benchmark:
 def evaluate(experiment: Experiment, name: str, model: Model) -> Model:
     """Scores the model on the held-out questions, if there are any, and gives it back."""
     if (benchmark := Benchmark.held_out(experiment)).questions:
-        benchmark.evaluate(name, build.agent_under_test(experiment.config, experiment.pool, model))
+        benchmark.evaluate(
+            name, build.agent_under_test(experiment.config, experiment.loaded, model)
+        )
         model.unload()
     return model
 
@@ -190,7 +192,7 @@ def score_baselines(experiment: Experiment) -> None:
         benchmark.save("constant", outcomes, Conditions(), constant)
     if all(question.hops for question in questions):
         teacher = ScriptedTeacher({question.id: question for question in questions})
-        tools = build.tools(experiment.config, experiment.pool)
+        tools = build.tools(experiment.config, experiment.loaded)
         limit = experiment.config.eval.max_searches
         benchmark.evaluate("teacher", AgentUnderTest(None, partial(Agent, teacher, tools, limit)))
 

@@ -9,14 +9,14 @@ import msgspec
 from judge import _fine_filter
 from judge._fine_filter import FineFilter, within_share
 from judge._screening import screening_fault
-from smartsearch._base import SmartSearchError, UnreadableError, say, seeded_sample
-from smartsearch._base.files import locate, read_document
-from smartsearch._base.hashing import file_digest
-from smartsearch._runs.funnel import Funnel
-from smartsearch._runs.record_file import RecordFile
-from smartsearch._runs.record_step import stored_records
-from smartsearch._runs.stored import read_versioned, report_path, save_report
+from smartsearch.base import SmartSearchError, UnreadableError, say, seeded_sample
+from smartsearch.base._files import locate, read_document
+from smartsearch.base._hashing import file_digest
 from smartsearch.records import Graded, Trajectory
+from smartsearch.runs._funnel import Funnel
+from smartsearch.runs._record_file import RecordFile
+from smartsearch.runs._record_step import stored_records
+from smartsearch.runs._stored import read_versioned, report_path, save_report
 from stages import _build as build
 from stages._experiment import Experiment
 
@@ -64,7 +64,7 @@ def is_screened(run: Path) -> bool:
 def mark_turns(experiment: Experiment, kept: Mapping[str, Trajectory]) -> dict[str, list[int]]:
     """A trajectory whose marks cannot be read is counted, and trained whole."""
     settings, run = experiment.config.sft.fine_filter, experiment.run
-    chat = build.large_chat(experiment.config, experiment.pool, "sft.fine_filter")
+    chat = build.large_chat(experiment.config, experiment.loaded, "sft.fine_filter")
     model = FineFilter(chat, settings.reply_tokens)
     rubric = _rubric(experiment, model, kept)
 

@@ -5,28 +5,29 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from smartsearch._base import SmartSearchError, digest
-from smartsearch._base.files import inner_suffix, locate
-from smartsearch._data.questions import read_questions
-from smartsearch._lab.world import World
-from smartsearch._synthesis import prompts, rdf
-from smartsearch._synthesis.chains import Writer
-from smartsearch._synthesis.fact_writer import FactWriter
-from smartsearch._synthesis.folders import read_page_folder
-from smartsearch._synthesis.graph import Graph
-from smartsearch._synthesis.model_writer import ModelWriter
-from smartsearch._synthesis.pages import Page, read_page_file, with_evidence
-from smartsearch._synthesis.reference import Reference
+from smartsearch.base import SmartSearchError, digest
+from smartsearch.base._files import inner_suffix, locate
+from smartsearch.data._questions import read_questions
+from smartsearch.lab._world import World
 from smartsearch.llm import CachedChat
 from smartsearch.retrieval._corpus import PASSAGE_COLUMNS
+from smartsearch.synthesis import _prompts as prompts
+from smartsearch.synthesis import _rdf as rdf
+from smartsearch.synthesis._chains import Writer
+from smartsearch.synthesis._fact_writer import FactWriter
+from smartsearch.synthesis._folders import read_page_folder
+from smartsearch.synthesis._graph import Graph
+from smartsearch.synthesis._model_writer import ModelWriter
+from smartsearch.synthesis._pages import Page, read_page_file, with_evidence
+from smartsearch.synthesis._reference import Reference
 from stages import _build as build
 from stages._config import Config
-from stages._pool import Pool
+from stages._loaded import Loaded
 
 
 class Synthesis:
-    def __init__(self, config: Config, pool: Pool) -> None:
-        self._config, self._pool = config, pool
+    def __init__(self, config: Config, loaded: Loaded) -> None:
+        self._config, self._loaded = config, loaded
         self.settings = config.synthesis
         files = list(map(locate, config.data.facts))
         rdf_files = [file for file in files if inner_suffix(file) in rdf.FORMATS]
@@ -36,7 +37,7 @@ class Synthesis:
     async def prepare(self) -> None:
         """Finds a wrong model name or key before any page is read."""
         _ = self._writers_chat, self.reference
-        await build.greet_endpoints(self._pool)
+        await build.greet_endpoints(self._loaded)
 
     @cached_property
     def graph(self) -> Graph:
@@ -68,13 +69,13 @@ class Synthesis:
         chat = (
             self._writers_chat
             if kind == "writer"
-            else build.chat(self._config, self._pool, "reference", kind)
+            else build.chat(self._config, self._loaded, "reference", kind)
         )
         if chat is None:
             return None
         return Reference(
             chat,
-            build.answer_judge(self._config, self._pool, falls_back=False),
+            build.answer_judge(self._config, self._loaded, falls_back=False),
             self.settings.reply_tokens,
         )
 
@@ -85,7 +86,7 @@ class Synthesis:
         shaping = replace(self.settings, questions=None, candidates=None, eval_share=0)
         chats = (self._writers_chat, self.reference and self.reference.chat)
         models = [(chat.cache_key, prompts.ALL) for chat in chats if chat]
-        matcher = self.reference and build.answer_judge(self._config, self._pool).cache_key
+        matcher = self.reference and build.answer_judge(self._config, self._loaded).cache_key
         return (
             pages,
             shaping.cache_key,
@@ -98,14 +99,14 @@ class Synthesis:
     @cached_property
     def _writers_chat(self) -> CachedChat | None:
         kind = self._config.writer.kind
-        return None if kind == "facts" else build.chat(self._config, self._pool, "writer", kind)
+        return None if kind == "facts" else build.chat(self._config, self._loaded, "writer", kind)
 
     def _read_pages(self) -> Iterable[Page]:
         pages: Iterable[Page]
         if source := self._config.data.pages:
             path, columns = locate(source), PASSAGE_COLUMNS.called(self._config.data.columns)
             pages = read_page_folder(path) if path.is_dir() else read_page_file(path, columns)
-        elif isinstance(world := build.data(self._config, self._pool).world, World):
+        elif isinstance(world := build.data(self._config, self._loaded).world, World):
             pages = world.linked_pages
         else:
             raise SmartSearchError("There are no pages. Set data.pages=, or data=world.")

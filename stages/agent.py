@@ -5,10 +5,10 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from smartsearch._base.batching import in_background
-from smartsearch._runs.run import Run
-from smartsearch.agent._harness.best_of_n import evidence_for
+from smartsearch.agent.harness._best_of_n import supporting_passages
+from smartsearch.base._batching import in_background
 from smartsearch.records import Passage, Question, Trajectory
+from smartsearch.runs._run import Run
 from stages import _build as build
 from stages._cli import run_info
 from stages._cli.loading import load_config
@@ -22,9 +22,9 @@ class SearchAgent(AbstractContextManager["SearchAgent"]):
         kept = run_info.inherited(load_config("ask", overrides), overrides)
         config = load_config("ask", [*kept, *overrides])
         self._experiment = Experiment("ask", config, overrides, Run(Path(config.run_dir)), False)
-        pool, model = self._experiment.pool, self._experiment.latest_policy()
-        build.prepare_search(config, pool)
-        self._solver = build.agent_under_test(config, pool, model).agent()
+        loaded, model = self._experiment.loaded, self._experiment.latest_policy()
+        build.prepare_search(config, loaded)
+        self._solver = build.agent_under_test(config, loaded, model).agent()
 
     def ask(self, question: str) -> Trajectory:
         """Its `answer` is None where there is none, and its `stop` says why it ended."""
@@ -38,7 +38,7 @@ class SearchAgent(AbstractContextManager["SearchAgent"]):
 
     @staticmethod
     def evidence(trajectory: Trajectory) -> list[Passage]:
-        return evidence_for(trajectory)
+        return supporting_passages(trajectory)
 
     def __exit__(self, *_: object) -> None:
         self._experiment.close()

@@ -1,7 +1,7 @@
 """Answers one `question=`, and shows each step as it happens and the evidence for the answer."""
 
-from smartsearch._base import SmartSearchError, say
-from smartsearch.agent._harness.best_of_n import evidence_for
+from smartsearch.agent.harness._best_of_n import supporting_passages
+from smartsearch.base import SmartSearchError, say
 from smartsearch.records import ContextReset, Note, Question, Stop, Trajectory
 from smartsearch.records._trajectory import SEARCH, Step
 from stages import _build as build
@@ -14,8 +14,8 @@ def main(experiment: Experiment) -> None:
     if not (question := (experiment.config.question or "").strip()):
         raise SmartSearchError('Give a question, as in question="Who directed Vertigo?"')
     model = experiment.latest_policy()
-    tested = build.agent_under_test(experiment.config, experiment.pool, model)
-    build.prepare_search(experiment.config, experiment.pool)
+    tested = build.agent_under_test(experiment.config, experiment.loaded, model)
+    build.prepare_search(experiment.config, experiment.loaded)
     show_line("model", model.path if model else str(experiment.config.policy.model), "dim")
 
     start, narrator = Trajectory.start(Question("ask", question), "ask"), _Narrator()
@@ -29,7 +29,7 @@ def main(experiment: Experiment) -> None:
         if trajectory.stop is not Stop.ANSWERED:
             show_line("stopped by", str(trajectory.stop))
         say()
-        show_results("evidence", evidence_for(trajectory), around=trajectory.answer)
+        show_results("evidence", supporting_passages(trajectory), around=trajectory.answer)
     say(f"\n{trajectory.answer or f'No answer ({trajectory.stop}).'}", "bold")
 
 

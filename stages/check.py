@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from smartsearch._base import SmartSearchError, say
+from smartsearch.base import SmartSearchError, say
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._cli.preflight import Preflight
@@ -52,7 +52,7 @@ def _questions(experiment: Experiment) -> str:
 
 
 def _retriever(experiment: Experiment) -> str:
-    index, settings = build.index(experiment.config, experiment.pool), experiment.config.retriever
+    index, settings = build.index(experiment.config, experiment.loaded), experiment.config.retriever
     described = f"{settings.kind}, top {settings.top_k}."
     if not settings.is_local:
         return described

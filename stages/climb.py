@@ -8,13 +8,13 @@ from pathlib import Path
 from statistics import fmean
 
 from smartsearch import train
-from smartsearch._base import heading, say
-from smartsearch._base.errors import NothingToTrainOnError
-from smartsearch._evaluation.scoreboard import Scoreboard
-from smartsearch._runs.funnel import Funnel
-from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent import Model, TokenSequence
+from smartsearch.base import heading, say
+from smartsearch.base._errors import NothingToTrainOnError
+from smartsearch.evaluation._scoreboard import Scoreboard
 from smartsearch.records import Group, Question
+from smartsearch.runs._funnel import Funnel
+from smartsearch.runs._record_file import RecordFile
 from smartsearch.train import _jobs as jobs
 from stages._cli.command import run_command
 from stages._climbing import Round, save_rounds, tally
@@ -98,7 +98,9 @@ def _harvest(
 
 def main(experiment: Experiment) -> None:
     if experiment.config.climb.harder:  # What it lacks must show before hours of RL.
-        experiment.run.wait((synthesis := Synthesis(experiment.config, experiment.pool)).prepare())
+        experiment.run.wait(
+            (synthesis := Synthesis(experiment.config, experiment.loaded)).prepare()
+        )
         _ = synthesis.graph
     summit = climb(experiment, experiment.begin_training("rl"))
     with experiment.run.step("climb/model", summit.cache_key) as step:

@@ -9,11 +9,11 @@ from collections.abc import Iterable
 from rewriter import pair_sequences, rank
 from rewriter._pairs import candidates
 from smartsearch import train
-from smartsearch._base import heading
-from smartsearch._runs.funnel import Funnel
-from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent import Model
+from smartsearch.base import heading
 from smartsearch.records import Question, Repaired, Trajectory
+from smartsearch.runs._funnel import Funnel
+from smartsearch.runs._record_file import RecordFile
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._experiment import Experiment
@@ -51,18 +51,20 @@ def train_dpo(experiment: Experiment, model: Model) -> Model:
 
 def _roll_out(experiment: Experiment, model: Model) -> RecordFile[list[Repaired]]:
     """Samples from the model. Each bad round is rewritten and replayed."""
-    config, pool, settings = experiment.config, experiment.pool, experiment.config.dpo
+    config, loaded, settings = experiment.config, experiment.loaded, experiment.config.dpo
     questions = {q.id: q for q in experiment.training_questions("dpo", settings.questions)}
     samples = settings.samples if settings.rewrite else max(2, settings.samples)
-    agent = build.agent(config, pool, model.policy(config.agent, config.seed))
-    replayer = build.replayer(config, pool, agent, questions.values() if settings.rewrite else None)
+    agent = build.agent(config, loaded, model.policy(config.agent, config.seed))
+    replayer = build.replayer(
+        config, loaded, agent, questions.values() if settings.rewrite else None
+    )
 
     async def roll_out(question: Question) -> list[Repaired]:
         starts = (Trajectory.start(question, "dpo", n) for n in range(samples))
         return await asyncio.gather(*(replayer.roll_out(question, start) for start in starts))
 
-    rewriting = settings.rewrite and build.repair_key(config, pool)
-    inputs = (model.cache_key, build.rollout_key(config, pool), samples, rewriting)
+    rewriting = settings.rewrite and build.repair_key(config, loaded)
+    inputs = (model.cache_key, build.rollout_key(config, loaded), samples, rewriting)
     return experiment.run.records("dpo/rollouts", inputs, list[Repaired], questions, roll_out)
 
 

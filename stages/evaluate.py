@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from smartsearch._base import SmartSearchError, digest, say, show_table
-from smartsearch._base.answers import RULE_VERSION
-from smartsearch._base.files import locate
-from smartsearch._data.predictions import (
+from smartsearch.agent import Model
+from smartsearch.base import SmartSearchError, digest, say, show_table
+from smartsearch.base._answers import RULE_VERSION
+from smartsearch.base._files import locate
+from smartsearch.data._predictions import (
     PREDICTION_COLUMNS,
     read_predictions,
     require_separate_gold,
 )
-from smartsearch._data.questions import QUESTION_COLUMNS
-from smartsearch._evaluation.answer_judge import set_f1
-from smartsearch._evaluation.gold import gold_passages, score_retrieval
-from smartsearch._evaluation.outcomes import AgentUnderTest, Outcome, answer_outcome, doubt_protocol
-from smartsearch._evaluation.summary import Conditions
-from smartsearch._runs.stored import set_entry
-from smartsearch.agent import Model
+from smartsearch.data._questions import QUESTION_COLUMNS
+from smartsearch.evaluation._answer_judge import set_f1
+from smartsearch.evaluation._gold import gold_passages, score_retrieval
+from smartsearch.evaluation._outcomes import AgentUnderTest, Outcome, answer_outcome, doubt_protocol
+from smartsearch.evaluation._summary import Conditions
 from smartsearch.records import Question, ToolCall
+from smartsearch.runs._stored import set_entry
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._experiment import Experiment
@@ -62,19 +62,19 @@ def _benchmarks(experiment: Experiment) -> list[Benchmark]:
 
 
 def _score_models(experiment: Experiment, benchmarks: Sequence[Benchmark]) -> None:
-    config, pool = experiment.config, experiment.pool
-    build.grader(config, pool)  # A fault in its settings shows before a model loads.
+    config, loaded = experiment.config, experiment.loaded
+    build.grader(config, loaded)  # A fault in its settings shows before a model loads.
     models: Mapping[str, Model | None] = (
         {"endpoint": None} if config.policy.kind == "endpoint" else experiment.models_to_examine()
     )
-    agents = {name: build.agent_under_test(config, pool, model) for name, model in models.items()}
-    experiment.run.wait(build.greet_endpoints(pool))
+    agents = {name: build.agent_under_test(config, loaded, model) for name, model in models.items()}
+    experiment.run.wait(build.greet_endpoints(loaded))
     for name, model in models.items():
         beside: dict[str, AgentUnderTest]
-        beside = {b: build.baseline(config, pool, agents[name], b) for b in config.eval.baselines}
+        beside = {b: build.baseline(config, loaded, agents[name], b) for b in config.eval.baselines}
         if config.harness.manages_context:  # It can add so much that both scores must be known.
             without = replace(config.harness, discard_all=False, notes=False, retries=0)
-            beside["no_context_management"] = build.agent_under_test(config, pool, model, without)
+            beside["no_context_management"] = build.agent_under_test(config, loaded, model, without)
         for benchmark in benchmarks:
             trajectories = (result.trajectory for result in benchmark.evaluate(name, agents[name]))
             if doubt := doubt_protocol(trajectories, model.spec.name if model else None):
@@ -90,7 +90,7 @@ def _score_predictions(
 ) -> None:
     if len(benchmarks) > 1:
         raise SmartSearchError("predictions= is for one set of questions. Name it in data.eval.")
-    (benchmark,), judge = benchmarks, build.answer_judge(experiment.config, experiment.pool)
+    (benchmark,), judge = benchmarks, build.answer_judge(experiment.config, experiment.loaded)
     # The file may answer questions that data.limit leaves out.
     whole = experiment.data.read(
         f"sets.{benchmark.name}" if benchmark.name else experiment.config.eval.split
@@ -125,23 +125,23 @@ def _score_predictions(
 
 def _score_retriever(experiment: Experiment, questions: Sequence[Question]) -> None:
     """Each question is its own query."""
-    config, pool, settings = experiment.config, experiment.pool, experiment.config.retriever
+    config, loaded, settings = experiment.config, experiment.loaded, experiment.config.retriever
     if not (known := {q.id: q for q in questions if gold_passages(q)}):
         raise SmartSearchError(
             "No question has gold passages. Give them `gold_passage_ids` or `source_document`."
         )
     if len(known) < len(questions):
         say(f"{len(questions) - len(known)} questions have no gold passages, and are left out.")
-    build.prepare_search(config, pool)
+    build.prepare_search(config, loaded)
 
     async def ask(question: Question) -> _Search:
-        found = await build.search_tool(config, pool)(ToolCall.search(question.text))
+        found = await build.search_tool(config, loaded)(ToolCall.search(question.text))
         gold = gold_passages(question)
         assert gold is not None
         return _Search(gold.names, tuple(map(gold.name_of, found.passages)))
 
     name = settings.kind + "+reranker" * bool(settings.reranker)
-    inputs = (build.results_key(config, pool), "by title or id")
+    inputs = (build.results_key(config, loaded), "by title or id")
     searches = experiment.run.records(f"retrieval/{name}", inputs, _Search, known, ask)
     scores = score_retrieval(list(searches), settings.top_k)
     set_entry(experiment.run.folder / "retrieval.json", name, scores)

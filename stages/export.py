@@ -1,6 +1,6 @@
 """Makes a run's models ready for any server, and writes its data for other trainers."""
 
-from smartsearch._base import SmartSearchError, say
+from smartsearch.base import SmartSearchError, say
 from stages._cli.command import run_command
 from stages._config import STAGES
 from stages._experiment import Experiment

@@ -3,7 +3,7 @@
 This one also updates the index in `retriever.index`, once its folder of documents has changed.
 """
 
-from smartsearch._base import SmartSearchError, say
+from smartsearch.base import SmartSearchError, say
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._experiment import Experiment
@@ -12,7 +12,7 @@ from stages._experiment import Experiment
 def main(experiment: Experiment) -> None:
     if not experiment.config.retriever.is_local:
         raise SmartSearchError("A search service has no index here. Choose retriever=e5 or bm25.")
-    index = build.index(experiment.config, experiment.pool)
+    index = build.index(experiment.config, experiment.loaded)
     index.update()
     say(f"The index of {len(index.store)} passages is in {index.folder.path}")
 

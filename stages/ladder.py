@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from smartsearch._base import heading, show_table
-from smartsearch._evaluation.scoreboard import Scoreboard
-from smartsearch._evaluation.summary import compare
-from smartsearch.agent._harness.settings import HarnessSettings
+from smartsearch.agent.harness._settings import HarnessSettings
+from smartsearch.base import heading, show_table
+from smartsearch.evaluation._scoreboard import Scoreboard
+from smartsearch.evaluation._summary import compare
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._display import label, signed, with_interval
@@ -38,11 +38,11 @@ def rungs(top: HarnessSettings) -> Iterator[tuple[str, HarnessSettings]]:
 
 
 def main(experiment: Experiment) -> None:
-    config, pool = experiment.config, experiment.pool
+    config, loaded = experiment.config, experiment.loaded
     benchmark = Benchmark(experiment, experiment.data.splits.require(config.eval.split), "ladder")
     model, names = experiment.latest_policy(), list[str]()
     for name, harness in rungs(config.harness):
-        benchmark.evaluate(name, build.agent_under_test(config, pool, model, harness))
+        benchmark.evaluate(name, build.agent_under_test(config, loaded, model, harness))
         names.append(f"ladder/{name}")
 
     board, rows = Scoreboard(experiment.run.folder), []

@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Sequence
 
-from smartsearch._base import heading, say
-from smartsearch._runs.record_step import stored_records
+from smartsearch.base import heading, say
 from smartsearch.records import Repaired
+from smartsearch.runs._record_step import stored_records
 from stages._cli.catalog import COMMANDS
 from stages._cli.command import run_command
 from stages._config import STAGES, Stage

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from judge import EvidenceJudge
 from judge._model import NO, YES, JudgePrompt
 from smartsearch import train
-from smartsearch._base import heading
-from smartsearch._lab.world import PREAMBLE, generate_world
-from smartsearch._lab.world_reading import VARYING_WORDS, readings
 from smartsearch.agent import Model, TokenSequence, Tool
 from smartsearch.agent import _tags as tags
-from smartsearch.agent._harness.context import CARRIED, WRITE_NOTE, note
-from smartsearch.agent._harness.reading import Reader
+from smartsearch.agent.harness._context import CARRIED, WRITE_NOTE, note
+from smartsearch.agent.harness._reading import Reader
+from smartsearch.base import heading
+from smartsearch.lab._world import PREAMBLE, generate_world
+from smartsearch.lab._world_reading import VARYING_WORDS, readings
 from smartsearch.records import Observation, Round, ToolCall, Turn
 from smartsearch.retrieval._document_store import DocumentStore
 from stages._config import PretrainConfig
@@ -46,7 +46,7 @@ def pretrain(experiment: Experiment, *later_stages: str) -> None:
 
 
 def _build(experiment: Experiment, settings: PretrainConfig) -> Model:
-    from smartsearch._lab.small_model import save_small_model, train_tokenizer
+    from smartsearch.lab._small_model import save_small_model, train_tokenizer
 
     texts = [
         *islice(readings(settings.seed, settings.hops), _TOKENIZER_READINGS),

@@ -1,6 +1,6 @@
 """Writes `report.html`, which opens offline: scores, curves, and each query with its verdict."""
 
-from smartsearch._base import say
+from smartsearch.base import say
 from stages._cli.command import run_command
 from stages._experiment import Experiment
 from stages._reporting.page import write_report

@@ -9,32 +9,32 @@ from functools import partial
 
 from rewriter import GroupBuilder
 from smartsearch import train
-from smartsearch._base import heading, seeded_sample
-from smartsearch._base.hashing import key_of
-from smartsearch._runs.funnel import Funnel
-from smartsearch._runs.outages import OutageMeter
 from smartsearch.agent import Model
 from smartsearch.agent._policy import TokenPolicy
+from smartsearch.base import heading, seeded_sample
+from smartsearch.base._hashing import key_of
 from smartsearch.records import Graded, Question, Trajectory
+from smartsearch.runs._funnel import Funnel
+from smartsearch.runs._outages import OutageMeter
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._config import Config
 from stages._experiment import Experiment
-from stages._pool import Pool
+from stages._loaded import Loaded
 from stages._scoring import score_and_export, show_scores
 
 
 def rollouts(config: Config, questions: Sequence[Question], policy: TokenPolicy) -> train.Rollouts:
     """Runs in the trainer's process, on the weights that are being trained."""
-    pool, outages = Pool.of(config), OutageMeter("RL's rollouts", config.max_outage_rate)
-    agent, grader = build.agent(config, pool, policy), build.grader(config, pool)
-    replayer = build.replayer(config, pool, agent, questions if config.rl.branches else None)
+    loaded, outages = Loaded.of(config), OutageMeter("RL's rollouts", config.max_outage_rate)
+    agent, grader = build.agent(config, loaded, policy), build.grader(config, loaded)
+    replayer = build.replayer(config, loaded, agent, questions if config.rl.branches else None)
     groups = GroupBuilder(
         replayer, build.reward(config), config.rl.group_size, config.rl.branches, outages
     )
 
     greedy = replace(policy, temperature=0, response_tokens=config.eval.response_tokens)
-    examined = replace(build.agent(config, pool, greedy), max_searches=config.eval.max_searches)
+    examined = replace(build.agent(config, loaded, greedy), max_searches=config.eval.max_searches)
 
     async def validate(question: Question) -> Graded:
         return await grader.grade(question, await examined.run(Trajectory.start(question, "valid")))
@@ -44,7 +44,7 @@ def rollouts(config: Config, questions: Sequence[Question], policy: TokenPolicy)
         build.advantage(config, policy, questions),
         validate=lambda question: outages.retry(partial(validate, question)),
         best_by="f1" if config.correctness == "f1" else "accuracy",
-        load=pool.load,
+        load=loaded.load,
         curriculum=train.PassRateCurriculum() if config.rl.draws == "pass_rate" else None,
     )
 
@@ -58,15 +58,15 @@ def reinforce(
     experiment: Experiment, model: Model, stage: str, questions: Sequence[Question] = ()
 ) -> Model:
     """Runs GRPO in the folder `stage`, on the hard ones of the run's questions or of these."""
-    config, pool, settings = experiment.config, experiment.pool, experiment.config.rl
+    config, loaded, settings = experiment.config, experiment.loaded, experiment.config.rl
     hard = _unsolved(
         experiment, model, stage, questions or experiment.training_questions(stage, None)
     )
     valid = seeded_sample(experiment.data.splits.valid, settings.valid_questions, config.seed)
-    rewriter = settings.branches and build.repair_key(config, pool)
+    rewriter = settings.branches and build.repair_key(config, loaded)
     advantage = [key_of(build.own_advantage(config))] if settings.advantage else []
     method = (settings.cache_key, key_of(build.reward(config)), rewriter, *advantage)
-    output = experiment.output(stage, build.rollout_key(config, pool), method)
+    output = experiment.output(stage, build.rollout_key(config, loaded), method)
     recipe = partial(rollouts, config, hard)
     trained = train.grpo(model, hard, recipe, output, settings, config.agent, valid, config.seed)
     return experiment.model(trained.path)
@@ -76,11 +76,11 @@ def _unsolved(
     experiment: Experiment, model: Model, stage: str, candidates: Sequence[Question]
 ) -> list[Question]:
     """The questions that the model fails in each of `rl.attempts` samples."""
-    config, pool, settings = experiment.config, experiment.pool, experiment.config.rl
+    config, loaded, settings = experiment.config, experiment.loaded, experiment.config.rl
     if not settings.attempts:
         return list(candidates[: settings.questions])
-    agent = build.agent(config, pool, model.policy(config.agent, config.seed))
-    grader = build.grader(config, pool)
+    agent = build.agent(config, loaded, model.policy(config.agent, config.seed))
+    grader = build.grader(config, loaded)
 
     async def attempt(question: Question) -> list[Graded]:
         attempts: list[Graded] = []
@@ -89,7 +89,7 @@ def _unsolved(
             attempts.append(Graded(trajectory, await grader.is_correct(question, trajectory), ()))
         return attempts
 
-    inputs = (model.cache_key, build.rollout_key(config, pool), settings.attempts)
+    inputs = (model.cache_key, build.rollout_key(config, loaded), settings.attempts)
     funnel, hard = Funnel(stage, "hard questions"), list[Question]()
     for number, first in enumerate(range(0, len(candidates), settings.wave)):
         wave = {question.id: question for question in candidates[first : first + settings.wave]}

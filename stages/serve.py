@@ -5,11 +5,11 @@ import sys
 
 from cachetools import LRUCache
 
-from smartsearch._base import say
-from smartsearch._base.keys import read_key
-from smartsearch._runs.cache import Store
+from smartsearch.base import say
+from smartsearch.base._api_keys import read_key
 from smartsearch.retrieval._guards import Cached
 from smartsearch.retrieval._server import listen, make_app, make_server, url_of
+from smartsearch.runs._cache import Store
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._experiment import Experiment
@@ -18,14 +18,14 @@ _BYTES_A_QUERY = 4096  # Larger results take several places in the cache.
 
 
 def main(experiment: Experiment) -> None:
-    config, pool = experiment.config, experiment.pool
+    config, loaded = experiment.config, experiment.loaded
     assert config.serve is not None
     token = read_key(config.serve.token_env, "serve.token_env")
     listen(config.host, config.port).close()  # A taken port is refused before the index loads.
 
-    build.prepare_search(config, pool)
-    retriever = build.retriever(config, pool)
-    passages = len(build.index(config, pool).store) if config.retriever.is_local else None
+    build.prepare_search(config, loaded)
+    retriever = build.retriever(config, loaded)
+    passages = len(build.index(config, loaded).store) if config.retriever.is_local else None
     if config.retriever.is_local:
         experiment.run.wait(retriever.search("Loads the models", 1))
     if size := config.serve.cached_queries:

@@ -9,8 +9,8 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from smartsearch._base import say
-from smartsearch._base.keys import read_key
+from smartsearch.base import say
+from smartsearch.base._api_keys import read_key
 from smartsearch.retrieval._server import listen, make_server, url_of
 from stages import _build as build
 from stages._cli.command import run_command
@@ -23,7 +23,7 @@ def main(experiment: Experiment) -> None:
     if (hardware := experiment.config.hardware).device == "cpu" and hardware.precision == "auto":
         # In bf16 a near tie falls by the batch's shape, so other clients could change an answer.
         experiment.config = replace(experiment.config, hardware=replace(hardware, precision="fp32"))
-    config, pool, settings = experiment.config, experiment.pool, experiment.config.serve
+    config, loaded, settings = experiment.config, experiment.loaded, experiment.config.serve
     assert settings is not None
     key = read_key(settings.token_env, "serve.token_env")
     listen(config.host, config.port).close()  # A taken port is refused before the model loads.
@@ -31,10 +31,10 @@ def main(experiment: Experiment) -> None:
     with ExitStack() as stack:
         log = stack.enter_context(_open_log(settings.log)) if settings.log else None
         model = experiment.latest_policy()
-        build.prepare_search(config, pool)
-        solver = build.agent_under_test(config, pool, model).agent()
-        search = build.search_tool(config, pool)
-        experiment.run.wait(model.load() if model else build.greet_endpoints(pool))
+        build.prepare_search(config, loaded)
+        solver = build.agent_under_test(config, loaded, model).agent()
+        search = build.search_tool(config, loaded)
+        experiment.run.wait(model.load() if model else build.greet_endpoints(loaded))
         if config.retriever.is_local:
             experiment.run.wait(search.hits("Loads the models", 1))
 

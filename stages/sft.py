@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from judge._screening import CoarseFilter, bad_turns, screening_fault
 from smartsearch import train
-from smartsearch._base import SmartSearchError, heading, say
-from smartsearch._evaluation.answer_judge import ModelAnswerJudge
-from smartsearch._runs.funnel import Funnel
-from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent import Model, Renderer, TokenSequence
+from smartsearch.base import SmartSearchError, heading, say
+from smartsearch.evaluation._answer_judge import ModelAnswerJudge
 from smartsearch.logs import Trace
 from smartsearch.records import Graded, Question, Trajectory
+from smartsearch.runs._funnel import Funnel
+from smartsearch.runs._record_file import RecordFile
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._experiment import Experiment
@@ -80,9 +80,9 @@ def screen(
 
 
 def _demonstrated(experiment: Experiment) -> RecordFile[Graded]:
-    config, pool, settings = experiment.config, experiment.pool, experiment.config.sft
-    teacher = build.teacher(config, pool, experiment.data.splits.train_by_id)
-    grader = build.grader(config, pool)
+    config, loaded, settings = experiment.config, experiment.loaded, experiment.config.sft
+    teacher = build.teacher(config, loaded, experiment.data.splits.train_by_id)
+    grader = build.grader(config, loaded)
 
     async def demonstrate(item: tuple[Question, int]) -> Graded:
         question, sample = item
@@ -91,14 +91,14 @@ def _demonstrated(experiment: Experiment) -> RecordFile[Graded]:
 
     questions = experiment.training_questions("sft", settings.questions)
     items = {f"{q.id}/{n}": (q, n) for q in questions for n in range(settings.samples)}
-    inputs = (build.rollout_key(config, pool), build.teacher_key(config, pool))
+    inputs = (build.rollout_key(config, loaded), build.teacher_key(config, loaded))
     return experiment.run.records("sft/demonstrations", inputs, Graded, items, demonstrate)
 
 
 def _logged(experiment: Experiment, funnel: Funnel) -> RecordFile[Graded]:
-    grader, items = build.grader(experiment.config, experiment.pool), {}
+    grader, items = build.grader(experiment.config, experiment.loaded), {}
     checker = grader.answers if isinstance(grader.answers, ModelAnswerJudge) else None
-    traces = build.logs(experiment.config, experiment.pool).traces
+    traces = build.logs(experiment.config, experiment.loaded).traces
     if not (checker or any(trace.question.answers for trace in traces)):
         raise SmartSearchError(
             "These logs have no gold answers, and SFT learns only from correct trajectories. Give "

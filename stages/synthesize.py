@@ -10,14 +10,14 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from smartsearch._base import SmartSearchError, derive_seed, digest, heading, say
-from smartsearch._base.hashing import file_digest
-from smartsearch._base.text import normalize_words
-from smartsearch._data.questions import as_row
-from smartsearch._runs.funnel import Funnel
-from smartsearch._runs.stored import own, write_json_lines
-from smartsearch._synthesis.chains import RejectedError, as_question, require_sound
+from smartsearch.base import SmartSearchError, derive_seed, digest, heading, say
+from smartsearch.base._hashing import file_digest
+from smartsearch.base._text import normalize_words
+from smartsearch.data._questions import as_row
 from smartsearch.records import Question
+from smartsearch.runs._funnel import Funnel
+from smartsearch.runs._stored import our_path, write_json_lines
+from smartsearch.synthesis._chains import RejectedError, as_question, require_sound
 from stages._cli.command import run_command
 from stages._experiment import Experiment
 from stages._synthesis import Synthesis
@@ -33,7 +33,7 @@ class Candidate(msgspec.Struct, frozen=True):
 
 def main(experiment: Experiment) -> None:
     settings, run = experiment.config.synthesis, experiment.run
-    synthesis = Synthesis(experiment.config, experiment.pool)
+    synthesis = Synthesis(experiment.config, experiment.loaded)
     run.wait(synthesis.prepare())
     heading(f"Questions of {settings.hops} hops")
     seeds = _find_seeds(experiment, synthesis)
@@ -59,7 +59,7 @@ def harder_questions(experiment: Experiment, hops: int, count: int, folder: str)
     """Up to `count` to train on, for a climb. No page that a held-out question needs is used."""
     config, splits = experiment.config, experiment.data.splits
     config = replace(config, synthesis=replace(config.synthesis, hops=hops))
-    synthesis = Synthesis(config, experiment.pool)
+    synthesis = Synthesis(config, experiment.loaded)
     held_out = {hop.passage_title for q in (*splits.valid, *splits.eval) for hop in q.hops}
     titles = sorted(
         synthesis.graph.entities.keys() - held_out, key=lambda t: digest(t, config.seed)
@@ -80,7 +80,7 @@ def harder_questions(experiment: Experiment, hops: int, count: int, folder: str)
         if len(kept) == count:
             break
     funnel.report(experiment.run)
-    experiment.pool.unload()
+    experiment.loaded.unload()
     return list(kept.values())
 
 
@@ -144,7 +144,7 @@ def _write_rows(folder: Path, name: str, rows: Iterable[object]) -> Path:
     written = folder / "synthesis/.written"
     write_json_lines(fresh := written / "rows", rows)
     (written / file_digest(fresh)).touch()
-    path = own(
+    path = our_path(
         folder / f"{name}.jsonl", lambda p: p.is_file() and (written / file_digest(p)).exists()
     )
     return fresh.replace(path)

@@ -4,9 +4,9 @@ from contextlib import chdir
 import pytest
 from hypothesis import settings
 
-from smartsearch._lab.small_model import save_small_model
 from smartsearch.agent import TagRenderer
 from smartsearch.agent._tags import ProtocolSpec
+from smartsearch.lab._small_model import save_small_model
 from smartsearch.llm import Tokenizer
 
 from support import browsing, endpoints, riddles, scoring

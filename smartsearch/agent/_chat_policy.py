@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from smartsearch._base import derive_seed
 from smartsearch.agent import _tags as tags
 from smartsearch.agent._messages import replies, said
+from smartsearch.base import derive_seed
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt
 from smartsearch.llm._chat_wire import write_tool

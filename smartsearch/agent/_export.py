@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from smartsearch._runs.stored import read_json
 from smartsearch.agent import _tags as tags
 from smartsearch.llm._checkpoints import rewrite_for_servers
 from smartsearch.llm._tokenizer import Tokenizer
+from smartsearch.runs._stored import read_json
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _CERTAIN = 1000.0  # A bias that outweighs any logit.

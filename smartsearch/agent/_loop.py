@@ -7,10 +7,10 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from smartsearch._base import SmartSearchError
-from smartsearch._base.errors import FilteredError, TooLongError
 from smartsearch.agent._policy import Policy
 from smartsearch.agent._tools import Tool
+from smartsearch.base import SmartSearchError
+from smartsearch.base._errors import FilteredError, TooLongError
 from smartsearch.llm._usage import Usage, counting_usage
 from smartsearch.records import Observation, Stop, ToolCall, Trajectory, Turn
 

@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from smartsearch._base import SmartSearchError
 from smartsearch.agent._native import NativeRenderer
 from smartsearch.agent._policy import Limits, TokenPolicy
 from smartsearch.agent._renderer import ProtocolRenderer, Renderer, TagRenderer
 from smartsearch.agent._tags import INSTRUCTIONS, ProtocolName, ProtocolSpec
+from smartsearch.base import SmartSearchError
 from smartsearch.llm import CachedChat, Hardware, Sample, Sampler, SamplingRequest, Tokenizer
 from smartsearch.llm._chat import LocalChat
 from smartsearch.llm._checkpoints import model_key, model_shape

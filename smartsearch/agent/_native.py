@@ -8,11 +8,11 @@ from pathlib import Path
 from jinja2 import TemplateError
 from msgspec.structs import replace
 
-from smartsearch._base import SmartSearchError
 from smartsearch.agent import _export as export
 from smartsearch.agent import _messages as chat
 from smartsearch.agent import _tags as tags
 from smartsearch.agent._renderer import ProtocolRenderer, TokenSequence
+from smartsearch.base import SmartSearchError
 from smartsearch.llm import Sample, Tokenizer
 from smartsearch.llm._chat import END_THINK, split_thought
 from smartsearch.llm._chat_wire import read_arguments, write_tool

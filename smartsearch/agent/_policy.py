@@ -7,9 +7,9 @@ from typing import Literal, Protocol
 
 from msgspec.structs import replace
 
-from smartsearch._base import derive_seed
-from smartsearch._base.settings import Count, Positive, Settings
 from smartsearch.agent._renderer import Renderer, TokenSequence
+from smartsearch.base import derive_seed
+from smartsearch.base._settings import Count, Positive, Settings
 from smartsearch.llm import Sample, Sampler, SamplingRequest
 from smartsearch.llm._sampler import Scorer
 from smartsearch.records import Author, Trajectory, Turn

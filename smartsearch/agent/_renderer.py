@@ -11,10 +11,10 @@ from cachetools import LRUCache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from smartsearch._base import digest
 from smartsearch.agent import _export as export
 from smartsearch.agent import _tags as tags
 from smartsearch.agent._messages import opening
+from smartsearch.base import digest
 from smartsearch.llm import Sample, Tokenizer
 from smartsearch.records import (
     Author,

@@ -10,12 +10,12 @@ from typing import Literal
 import msgspec
 from pylatexenc import latex2text
 
-from smartsearch._base.text import one_line
-from smartsearch._runs.stored import read_versioned, write_json
+from smartsearch.base._text import one_line
 from smartsearch.llm._chat_wire import read_arguments
 from smartsearch.llm._tokenizer import TagEscaper
 from smartsearch.records import Observation, ToolCall, ToolSpec, Turn
 from smartsearch.records._trajectory import SEARCH, SEARCH_SPEC
+from smartsearch.runs._stored import read_versioned, write_json
 
 FORMAT = 1
 FILE = "protocol.json"

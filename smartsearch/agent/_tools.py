@@ -11,15 +11,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from smartsearch._base import say
-from smartsearch._base.errors import RefusedQueryError, ToolError
-from smartsearch._base.text import first_words, normalize_words, one_line
-from smartsearch._runs.outages import OutageMeter
-from smartsearch.agent._harness.extracts import lead_and_extract
+from smartsearch.agent.harness._extracts import lead_and_extract
+from smartsearch.base import say
+from smartsearch.base._errors import RefusedQueryError, ToolError
+from smartsearch.base._text import first_words, normalize_words, one_line
 from smartsearch.records import Observation, Passage, ToolCall, ToolSpec, Trajectory
 from smartsearch.records._trajectory import SEARCH, SEARCH_SPEC
 from smartsearch.retrieval import Hit, Retriever
 from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS
+from smartsearch.runs._outages import OutageMeter
 
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 _LABEL = 200  # Characters of a source or an author.
@@ -69,14 +69,14 @@ class Tool:
             raise ToolError(f"`{name}` must be a JSON {self.spec.arguments[name]}.") from None
 
 
-def essence(call: ToolCall) -> object:
+def call_identity(call: ToolCall) -> object:
     """Two searches are the same call whatever their case and punctuation."""
     is_search = call.name == SEARCH
     return call.name, normalize_words(call.arguments["query"]) if is_search else call.arguments
 
 
 def is_repeat(call: ToolCall, context: Trajectory) -> bool:
-    return any(essence(call) == essence(past) for past, _ in context.exchanges)
+    return any(call_identity(call) == call_identity(past) for past, _ in context.exchanges)
 
 
 @dataclass

@@ -10,12 +10,12 @@ from typing import Any, Protocol, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from smartsearch._base import UnreadableError, digest
-from smartsearch._base.text import one_line
-from smartsearch._runs.cache import Memo, Store
+from smartsearch.base import UnreadableError, digest
+from smartsearch.base._text import one_line
 from smartsearch.llm._sampler import Sampler, SamplingRequest
 from smartsearch.llm._tokenizer import Tokenizer
 from smartsearch.records import ToolCall
+from smartsearch.runs._cache import Memo, Store
 
 Messages = tuple[dict[str, Any], ...]
 THINK, END_THINK = "<think>", "</think>"

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from smartsearch._base.errors import FilteredError
-from smartsearch._base.text import drop_half_characters
+from smartsearch.base._errors import FilteredError
+from smartsearch.base._text import drop_half_characters
 from smartsearch.llm._chat import ChatRequest, Reply, split_thought
 from smartsearch.llm._tokenizer import TagEscaper
 from smartsearch.llm._written_calls import find_calls

@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 import xxhash
 
-from smartsearch._base import SmartSearchError, digest
-from smartsearch._runs.stored import read_versioned, write_json, write_whole
+from smartsearch.base import SmartSearchError, digest
 from smartsearch.llm._tuning import tuned_imports
+from smartsearch.runs._stored import read_versioned, write_json, write_whole
 
 FORMAT = 1
 _AS_TRAINED = "as_trained.hashes"

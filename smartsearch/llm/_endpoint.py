@@ -15,16 +15,16 @@ from uuid import uuid4
 import msgspec
 from aiolimiter import AsyncLimiter
 
-from smartsearch._base import OutageError, SmartSearchError, say
-from smartsearch._base.errors import FilteredError, TooLongError
-from smartsearch._base.keys import VariableName, check_url, hide_key, read_key
-from smartsearch._base.settings import Count, Natural, NonNegative, Positive, Settings
-from smartsearch._base.text import drop_half_characters
-from smartsearch._runs.cache import DiskStore
-from smartsearch._runs.outages import retry
+from smartsearch.base import OutageError, SmartSearchError, say
+from smartsearch.base._api_keys import VariableName, check_url, hide_key, read_key
+from smartsearch.base._errors import FilteredError, TooLongError
+from smartsearch.base._settings import Count, Natural, NonNegative, Positive, Settings
+from smartsearch.base._text import drop_half_characters
 from smartsearch.llm._chat import CachedChat, ChatRequest, Messages, Reply
 from smartsearch.llm._chat_wire import ECHOED, read_completion, write_body
 from smartsearch.llm._usage import Budget, add_usage
+from smartsearch.runs._cache import DiskStore
+from smartsearch.runs._outages import retry
 
 if TYPE_CHECKING:
     from openai import APIStatusError

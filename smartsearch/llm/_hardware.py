@@ -4,7 +4,7 @@ import math
 from importlib.util import find_spec
 from typing import Literal
 
-from smartsearch._base.settings import Count, Natural, Positive, Settings, Share
+from smartsearch.base._settings import Count, Natural, Positive, Settings, Share
 
 
 class MemoryShares(Settings, frozen=True):

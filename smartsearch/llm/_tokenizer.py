@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from smartsearch._base import SmartSearchError, digest
+from smartsearch.base import SmartSearchError, digest
 from smartsearch.llm._checkpoints import load_pretrained
 
 Message = Mapping[str, Any]

@@ -12,8 +12,8 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from smartsearch._base import SmartSearchError
-from smartsearch._runs.stored import read_versioned, report_path, write_json
+from smartsearch.base import SmartSearchError
+from smartsearch.runs._stored import read_versioned, report_path, write_json
 
 FORMAT = 1
 

@@ -16,10 +16,10 @@ from weakref import WeakKeyDictionary
 
 import httpx
 
-from smartsearch._base import OutageError, SmartSearchError, derive_seed, say
-from smartsearch._runs.children import child_process, describe_exit, free_port
+from smartsearch.base import OutageError, SmartSearchError, derive_seed, say
 from smartsearch.llm._sampler import Sample, SamplingRequest
 from smartsearch.llm._tokenizer import Tokenizer
+from smartsearch.runs._children import child_process, describe_exit, free_port
 
 _START_SECONDS = 3600  # The first start may download a large model.
 _REPLY_SECONDS = 1800  # A request may wait behind hundreds of long ones.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from smartsearch._base.text import drop_half_characters
+from smartsearch.base._text import drop_half_characters
 
 # What stands in a call, whole or broken, and in no answer.
 CALL_MARK = re.compile(

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from smartsearch._base.columns import Row
-from smartsearch._base.text import drop_half_characters
+from smartsearch.base._columns import Row
+from smartsearch.base._text import drop_half_characters
 
 _ROLES = {
     **dict.fromkeys(("human", "humanmessage"), "user"),

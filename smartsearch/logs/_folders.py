@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from smartsearch._runs.step import is_step
+from smartsearch.runs._step import is_step
 
 _RECORDS = ("records.jsonl", "groups.jsonl")
 # Such as log.jsonl, log.jsonl.2.gz and log.csv-20250131.

@@ -6,16 +6,16 @@ from typing import Any
 
 import msgspec
 
-from smartsearch._base import digest
-from smartsearch._base.columns import Row
-from smartsearch._runs import record_file
-from smartsearch._runs.stored import require_format
+from smartsearch.base import digest
+from smartsearch.base._columns import Row
 from smartsearch.logs import _transcripts as transcripts
 from smartsearch.logs._conversations import Message, conversation, in_text
 from smartsearch.logs._messages import ToolNames, by_question, read_messages
 from smartsearch.logs._passages import observations, passages_in_text
 from smartsearch.records import Observation, Question, Stop, ToolCall, Trajectory, Turn
 from smartsearch.records._verdict import Dimension
+from smartsearch.runs import _record_file as record_file
+from smartsearch.runs._stored import require_format
 
 TRANSCRIPT_FIELDS = ("transcript", "output", "response", "completion", "text", "sequences_str")
 # Not `answer`, which in a log is as often the agent's own.

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from smartsearch._base.text import drop_half_characters, normalize_words
 from smartsearch.agent import _tags as tags
+from smartsearch.base._text import drop_half_characters, normalize_words
 from smartsearch.llm._chat import split_thought
 from smartsearch.logs._conversations import Call, Message
 from smartsearch.logs._passages import observations

@@ -9,8 +9,8 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from smartsearch._base import digest
-from smartsearch._base.text import drop_half_characters
+from smartsearch.base import digest
+from smartsearch.base._text import drop_half_characters
 from smartsearch.records import Observation, Passage
 
 UNSPLIT = "unsplit:"  # Begins the id of a text in which no passages could be told apart.

@@ -14,11 +14,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from smartsearch._base import SmartSearchError, digest, files
-from smartsearch._base.columns import Columns, Row, column_name
-from smartsearch._base.files import locate, reading
-from smartsearch._base.rows import read_rows
-from smartsearch._base.spool import Spool
+from smartsearch.base import SmartSearchError, digest
+from smartsearch.base import _files as files
+from smartsearch.base._columns import Columns, Row, column_name
+from smartsearch.base._files import locate, reading
+from smartsearch.base._rows import read_rows
+from smartsearch.base._spool import Spool
 from smartsearch.logs import _folders as folders
 from smartsearch.logs import _formats as formats
 from smartsearch.logs import _transcripts as transcripts

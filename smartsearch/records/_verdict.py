@@ -111,7 +111,7 @@ class Answered(Struct, frozen=True, omit_defaults=True):
     laps: tuple[float, ...] = ()
 
 
-class Examined(Graded, frozen=True):
+class EvaluationResult(Graded, frozen=True):
     """On a held-out question. The policy wrote `tokens`, and `cost` leaves out judging.
 
     Where several trajectories were run, `any_correct` says whether a right answer was among them.

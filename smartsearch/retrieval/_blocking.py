@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from smartsearch._base import digest, say
-from smartsearch._base.text import mentions
+from smartsearch.base import digest, say
+from smartsearch.base._text import mentions
 from smartsearch.records import Passage
 from smartsearch.retrieval._retriever import Hit, Retriever
 

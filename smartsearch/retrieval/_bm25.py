@@ -9,12 +9,12 @@ import bm25s
 import numpy as np
 from bm25s.stopwords import STOPWORDS_EN
 
-from smartsearch._base import SmartSearchError, progress
-from smartsearch._base.batching import Batcher
-from smartsearch._base.text import search_terms
-from smartsearch._runs.stored import require_space
+from smartsearch.base import SmartSearchError, progress
+from smartsearch.base._batching import Batcher
+from smartsearch.base._text import search_terms
 from smartsearch.retrieval._retriever import Hit
 from smartsearch.retrieval._store import PassageStore
+from smartsearch.runs._stored import require_space
 
 _BATCH, _CHUNK = 64, 4096
 _STOP_WORDS = frozenset(STOPWORDS_EN) - {"a"}  # It is also the A of "vitamin A".

@@ -9,8 +9,8 @@ from uuid import uuid4
 import msgspec
 from filelock import FileLock
 
-from smartsearch._base import digest, say
-from smartsearch._runs.stored import has_shape, read_versioned, write_json
+from smartsearch.base import digest, say
+from smartsearch.runs._stored import has_shape, read_versioned, write_json
 
 FORMAT = 1
 _NOTE = "folder.json"

@@ -9,16 +9,16 @@ from tempfile import TemporaryFile
 
 import numpy as np
 
-from smartsearch._base import SmartSearchError, digest
-from smartsearch._base.columns import Columns, Row, filled
-from smartsearch._base.files import is_on_hub, locate, reading
-from smartsearch._base.hashing import file_digest
-from smartsearch._base.rows import read_rows
-from smartsearch._runs.cache import file_key
+from smartsearch.base import SmartSearchError, digest
+from smartsearch.base._columns import Columns, Row, filled
+from smartsearch.base._files import is_on_hub, locate, reading
+from smartsearch.base._hashing import file_digest
+from smartsearch.base._rows import read_rows
 from smartsearch.records import Passage
 from smartsearch.retrieval._cuts import Cuts
 from smartsearch.retrieval._documents import VERSION, cut_row, with_provenance
 from smartsearch.retrieval._listing import UNSEEN, list_folder, name_left_out
+from smartsearch.runs._cache import file_key
 
 PASSAGE_COLUMNS = Columns(
     {

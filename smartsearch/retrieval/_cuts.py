@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from smartsearch._base import digest
-from smartsearch._runs.cache import DiskStore
-from smartsearch._runs.stored import write_whole
+from smartsearch.base import digest
 from smartsearch.retrieval._documents import VERSION, Cut, cut_document
+from smartsearch.runs._cache import DiskStore
+from smartsearch.runs._stored import write_whole
 
 _SOURCE = "source"
 _CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n"  # Backup programs know it.

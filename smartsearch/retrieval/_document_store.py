@@ -11,8 +11,8 @@ import numpy as np
 import xxhash
 from msgspec.structs import replace
 
-from smartsearch._base import progress
-from smartsearch._base.errors import ToolError
+from smartsearch.base import progress
+from smartsearch.base._errors import ToolError
 from smartsearch.records import Passage
 from smartsearch.retrieval._blocking import BlockList
 from smartsearch.retrieval._store import PassageStore

@@ -11,8 +11,8 @@ import msgspec
 from frontmatter.default_handlers import YAMLHandler
 from msgspec.structs import replace
 
-from smartsearch._base.files import read_document
-from smartsearch._base.text import one_line, written_words
+from smartsearch.base._files import read_document
+from smartsearch.base._text import one_line, written_words
 from smartsearch.records import Passage
 from smartsearch.retrieval import _markup as markup
 from smartsearch.retrieval._hidden import shown_markdown, without_data

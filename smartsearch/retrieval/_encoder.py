@@ -13,10 +13,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from smartsearch._base import progress
-from smartsearch._runs.stored import require_space
+from smartsearch.base import progress
 from smartsearch.llm._checkpoints import load_pretrained
 from smartsearch.retrieval._store import PassageStore
+from smartsearch.runs._stored import require_space
 
 Vectors = NDArray[np.float32]
 # Gives the texts' vectors, and has only those encoded that it does not know.

@@ -9,11 +9,11 @@ import time
 from dataclasses import dataclass, field
 from functools import partial
 
-from smartsearch._base import OutageError, digest, say
-from smartsearch._runs.cache import DiskStore, Memo, Store
-from smartsearch._runs.outages import retry
+from smartsearch.base import OutageError, digest, say
 from smartsearch.llm._usage import Budget
 from smartsearch.retrieval._retriever import Hit, Retriever
+from smartsearch.runs._cache import DiskStore, Memo, Store
+from smartsearch.runs._outages import retry
 
 FORMAT = 1
 

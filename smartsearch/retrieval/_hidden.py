@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from smartsearch._base.text import UNSPACED
+from smartsearch.base._text import UNSPACED
 
 # One word, so that the words around it are cut as they would be.
 _PLACEHOLDER = "[data]"

@@ -11,9 +11,9 @@ import httpx
 import jmespath
 from msgspec import Struct, field
 
-from smartsearch._base import OutageError, SmartSearchError, digest
-from smartsearch._base.errors import RefusedQueryError
-from smartsearch._base.keys import hide_key
+from smartsearch.base import OutageError, SmartSearchError, digest
+from smartsearch.base._api_keys import hide_key
+from smartsearch.base._errors import RefusedQueryError
 from smartsearch.records import Passage
 from smartsearch.retrieval._documents import with_provenance
 from smartsearch.retrieval._retriever import Hit

@@ -9,11 +9,9 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from smartsearch._base import SmartSearchError, digest, say
-from smartsearch._base.files import is_on_hub, locate
-from smartsearch._base.text import WORDS_VERSION
-from smartsearch._runs.cache import file_key
-from smartsearch._runs.stored import require_space
+from smartsearch.base import SmartSearchError, digest, say
+from smartsearch.base._files import is_on_hub, locate
+from smartsearch.base._text import WORDS_VERSION
 from smartsearch.llm._checkpoints import model_key
 from smartsearch.retrieval import _markup as markup
 from smartsearch.retrieval import _neighbours as neighbours
@@ -30,6 +28,8 @@ from smartsearch.retrieval._ranking import Hybrid
 from smartsearch.retrieval._retriever import Hit, IndexSettings, Retriever
 from smartsearch.retrieval._store import PassageStore
 from smartsearch.retrieval._updating import KnownVectors, require_same_folder, require_screened
+from smartsearch.runs._cache import file_key
+from smartsearch.runs._stored import require_space
 
 # Wikipedia's passages of 100 words, with their offsets and the download that they come in.
 _TEXT_BYTES_A_PASSAGE = 1000

@@ -12,9 +12,9 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from smartsearch._base import SmartSearchError, say
-from smartsearch._runs.step import MANIFEST, Step, read_manifest, set_aside
-from smartsearch._runs.stored import own_json, read_versioned, require_format, write_json
+from smartsearch.base import SmartSearchError, say
+from smartsearch.runs._step import MANIFEST, CachedStep, read_manifest, set_aside
+from smartsearch.runs._stored import our_json_path, read_versioned, require_format, write_json
 
 FORMAT = 1
 PARTS = ("passages", "vectors", "codes", "bm25", "documents")
@@ -42,7 +42,7 @@ class IndexFolder:
     @property
     def settings(self) -> dict[str, str | int]:
         """The keys of `retriever` that it was built with. Where it does not say, its parts do."""
-        if (path := own_json(self.path / _ABOUT, _About, FORMAT)).exists():
+        if (path := our_json_path(self.path / _ABOUT, _About, FORMAT)).exists():
             return read_versioned(path, _About, FORMAT).retriever
         if vectors := self.read("vectors"):
             named = {k: v for k, v in vectors.origin.items() if k in ENCODING and v is not None}
@@ -51,7 +51,7 @@ class IndexFolder:
 
     def describe(self, settings: Mapping[str, str | int]) -> None:
         if (wanted := {**self.settings, **settings}) != self.settings:
-            write_json(own_json(self.path / _ABOUT, _About, FORMAT), _About(FORMAT, wanted))
+            write_json(our_json_path(self.path / _ABOUT, _About, FORMAT), _About(FORMAT, wanted))
 
     def updating(self) -> FileLock:
         """The lock that is held from reading the old parts until they are replaced."""
@@ -139,7 +139,7 @@ class IndexFolder:
                     self._drop(name)
 
     def _build(self, name: str, origin: Origin, write: Callable[[Path], None]) -> None:
-        step = Step(self.path / name, origin)
+        step = CachedStep(self.path / name, origin)
         say(f"Building {step.folder}")
         try:
             folder = step.open()

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from smartsearch._base import say
-from smartsearch._runs.step import is_step
+from smartsearch.base import say
 from smartsearch.retrieval import _markup as markup
+from smartsearch.runs._step import is_step
 
 UNSEEN = "unseen, the comments, hidden text or embedded data in these files"
 _PACKAGES = ("node_modules", "bower_components", "site-packages", "__pycache__")

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from smartsearch._base import files
-from smartsearch._base.files import read_document, reading
+from smartsearch.base import _files as files
+from smartsearch.base._files import read_document, reading
 from smartsearch.retrieval._hidden import drop_hidden
 
 MARKDOWN, PLAIN = (".md", ".markdown"), (".txt", ".pdf")

@@ -13,9 +13,9 @@ from mcp import Client, MCPError, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import INVALID_PARAMS, CallToolResult, TextContent, Tool
 
-from smartsearch._base import OutageError, SmartSearchError
-from smartsearch._base.errors import RefusedQueryError
-from smartsearch._base.keys import hide_key
+from smartsearch.base import OutageError, SmartSearchError
+from smartsearch.base._api_keys import hide_key
+from smartsearch.base._errors import RefusedQueryError
 from smartsearch.retrieval._http import LOOPBACK, HttpApi
 from smartsearch.retrieval._listings import split_listing
 from smartsearch.retrieval._retriever import Hit

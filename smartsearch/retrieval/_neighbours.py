@@ -11,12 +11,12 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from smartsearch._base import progress
-from smartsearch._base.batching import Batcher
-from smartsearch._runs.stored import require_space
+from smartsearch.base import progress
+from smartsearch.base._batching import Batcher
 from smartsearch.retrieval._encoder import Encoder, Vectors, prefetch
 from smartsearch.retrieval._retriever import Hit
 from smartsearch.retrieval._store import PassageStore
+from smartsearch.runs._stored import require_space
 
 Rows = NDArray[np.int64]
 _FILE = "codes.faiss"

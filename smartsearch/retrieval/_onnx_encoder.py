@@ -12,10 +12,10 @@ import numpy as np
 import tokenizers
 from filelock import FileLock
 
-from smartsearch._base import digest, say
-from smartsearch._runs.step import Step, read_manifest
+from smartsearch.base import digest, say
 from smartsearch.llm._checkpoints import model_key
 from smartsearch.retrieval._encoder import Encoder, Vectors, padded
+from smartsearch.runs._step import CachedStep, read_manifest
 
 FORMAT = 1
 _GRAPH, _WORDS = "encoder.onnx", "tokenizer.json"
@@ -53,7 +53,7 @@ class OnnxEncoder(Encoder):
 def on_onnx(encoder: Encoder, cache: Path) -> Encoder:
     """It is exported once. One whose export gives other vectors stays on PyTorch."""
     key = (model_key(encoder.model), FORMAT)
-    step = Step(folder := cache / "encoders" / digest(key), key)
+    step = CachedStep(folder := cache / "encoders" / digest(key), key)
     prefixes = (encoder.query_prefix, encoder.passage_prefix)
 
     def at(folder: Path) -> Encoder:

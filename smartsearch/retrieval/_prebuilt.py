@@ -9,8 +9,8 @@ from typing import BinaryIO
 
 import httpx
 
-from smartsearch._base import SmartSearchError, progress
-from smartsearch._base.files import is_on_hub, locate, reading
+from smartsearch.base import SmartSearchError, progress
+from smartsearch.base._files import is_on_hub, locate, reading
 from smartsearch.retrieval._encoder import Encoder, appending
 
 # The kind, dimensions and rows, then fields that we skip, then the number of floats.

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from smartsearch._base.batching import Batcher
+from smartsearch.base._batching import Batcher
 from smartsearch.llm._checkpoints import load_pretrained
 from smartsearch.records import Passage
 from smartsearch.retrieval._retriever import Hit, Retriever

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Protocol
 import msgspec
 from msgspec import Meta, Struct
 
-from smartsearch._base.settings import Count, Natural, Settings
+from smartsearch.base._settings import Count, Natural, Settings
 from smartsearch.records import Passage
 
 MAX_QUERY_CHARACTERS = 2000

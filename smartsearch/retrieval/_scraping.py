@@ -8,7 +8,7 @@ from collections.abc import Callable
 import httpx
 from cachetools import LRUCache
 
-from smartsearch._base.errors import ToolError
+from smartsearch.base._errors import ToolError
 from smartsearch.records import Passage
 from smartsearch.retrieval._blocking import BlockList
 from smartsearch.retrieval._document_store import UNKNOWN, DocumentStore

@@ -21,8 +21,8 @@ from msgspec import Meta, Struct
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect
 
-from smartsearch._base import SmartSearchError
-from smartsearch._base.errors import RefusedQueryError
+from smartsearch.base import SmartSearchError
+from smartsearch.base._errors import RefusedQueryError
 from smartsearch.retrieval._access import Guard, UploadDeadline
 from smartsearch.retrieval._documents import PROVENANCE
 from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS, Hit, Retriever, ServerLimits

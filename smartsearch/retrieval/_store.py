@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from smartsearch._base import progress
+from smartsearch.base import progress
 from smartsearch.records import Passage
 
 _PASSAGES, _OFFSETS = "passages.jsonl", "offsets.i64"

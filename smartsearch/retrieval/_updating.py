@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from smartsearch._base import SmartSearchError
+from smartsearch.base import SmartSearchError
 from smartsearch.retrieval import _markup as markup
 from smartsearch.retrieval._encoder import Vectors
 from smartsearch.retrieval._hidden import shown_markdown, without_data

@@ -8,7 +8,7 @@ from peft import LoraConfig, PeftModel
 from safetensors import safe_open
 from safetensors.torch import save_file
 
-from smartsearch._base import SmartSearchError
+from smartsearch.base import SmartSearchError
 from smartsearch.llm._checkpoints import load_pretrained, trained_class
 from smartsearch.train._trl_settings import lora
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from smartsearch._base import SmartSearchError
-from smartsearch._runs.record_file import RecordFile
-from smartsearch._runs.stored import read_versioned, write_json
+from smartsearch.base import SmartSearchError
 from smartsearch.llm._checkpoints import load_pretrained
 from smartsearch.records import Group
+from smartsearch.runs._record_file import RecordFile
+from smartsearch.runs._stored import read_versioned, write_json
 from smartsearch.train import _jobs as jobs
 
 FORMAT = 1

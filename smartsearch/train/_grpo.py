@@ -11,20 +11,20 @@ from uuid import uuid4
 
 import cloudpickle
 
-from smartsearch._base import say
-from smartsearch._runs.funnel import Funnel
-from smartsearch._runs.record_file import RecordFile
-from smartsearch._runs.run import Run
-from smartsearch._runs.stored import write_json, write_json_lines
 from smartsearch.agent import Limits, Model
 from smartsearch.agent._policy import TokenPolicy
+from smartsearch.base import say
 from smartsearch.records import Graded, Group, Question
 from smartsearch.records._verdict import Advantages
+from smartsearch.runs._funnel import Funnel
+from smartsearch.runs._record_file import RecordFile
+from smartsearch.runs._run import Run
+from smartsearch.runs._stored import write_json, write_json_lines
 from smartsearch.train import _jobs as jobs
 from smartsearch.train import _verl_settings as verl_settings
 from smartsearch.train._checkpoints import Checkpoints
 from smartsearch.train._curriculum import Curriculum
-from smartsearch.train._launch import Output, supervise, train_model, watching
+from smartsearch.train._launch import Destination, supervise, train_model, watching
 from smartsearch.train._ray_guard import private_ray_environment
 
 
@@ -53,7 +53,7 @@ def grpo(
     model: Model,
     questions: Sequence[Question],
     rollouts: Recipe,
-    folder: str | Path | Output,
+    folder: str | Path | Destination,
     settings: jobs.GrpoSettings | None = None,
     limits: Limits | None = None,
     valid: Sequence[Question] = (),
@@ -64,7 +64,7 @@ def grpo(
 
     We cannot see what it depends on. Name that in `cache_key`, and a rerun resumes or skips.
     """
-    output = Output.of(folder)
+    output = Destination.of(folder)
     settings, limits = settings or jobs.GrpoSettings(), limits or Limits()
     # Ray's workers have another working folder.
     path = str(Path(model.path).resolve()) if Path(model.path).exists() else model.path
@@ -92,7 +92,9 @@ def grpo(
     return model.at(trained)
 
 
-def _run_verl(job: jobs.RlJob, code: tuple[Model, Recipe], output: Output, folder: Path) -> None:
+def _run_verl(
+    job: jobs.RlJob, code: tuple[Model, Recipe], output: Destination, folder: Path
+) -> None:
     write_json(folder / jobs.JOB, job)
     rows = (  # verl wants a prompt, but our renderer writes its own.
         {

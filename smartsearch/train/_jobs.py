@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from smartsearch._base import SmartSearchError
-from smartsearch._base.settings import Count, Natural, NonNegative, Positive, Settings, Share
 from smartsearch.agent import Limits
+from smartsearch.base import SmartSearchError
+from smartsearch.base._settings import Count, Natural, NonNegative, Positive, Settings, Share
 from smartsearch.llm import Hardware
 from smartsearch.llm._checkpoints import trained_class
 from smartsearch.records import Question
@@ -57,7 +57,7 @@ class GrpoSettings(Settings, frozen=True, kw_only=True, forbid_unknown_fields=Fa
         return self.oversample > 1
 
 
-class Watch(Settings, frozen=True):
+class MonitoringSettings(Settings, frozen=True):
     tensorboard: bool = True
     wandb_project: str | None = None
     save_every: Count = 100
@@ -80,7 +80,7 @@ class TrlJob(msgspec.Struct, frozen=True):
     model: str
     train: TrainSettings
     hardware: Hardware
-    watch: Watch
+    watch: MonitoringSettings
     seed: int
     steps: int
     preference: Preference | None = None
@@ -108,7 +108,7 @@ class RlJob(msgspec.Struct, frozen=True):
     settings: GrpoSettings
     limits: Limits
     hardware: Hardware
-    watch: Watch
+    watch: MonitoringSettings
     seed: int
     questions: Sequence[Question]
     valid: Sequence[Question] = ()
@@ -145,7 +145,7 @@ class Schedule:
         )
 
 
-def loggers(watch: Watch) -> list[str]:
+def loggers(watch: MonitoringSettings) -> list[str]:
     """By the names that TRL and verl both use."""
     return ["tensorboard"] * watch.tensorboard + ["wandb"] * bool(watch.wandb_project)
 

@@ -8,11 +8,11 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from smartsearch._base import SmartSearchError, digest, progress, say
-from smartsearch._evaluation.scoreboard import Scoreboard
-from smartsearch._runs.children import child_process, describe_exit
-from smartsearch._runs.run import Run
-from smartsearch._runs.step import is_step, read_manifest, set_aside
+from smartsearch.base import SmartSearchError, digest, progress, say
+from smartsearch.evaluation._scoreboard import Scoreboard
+from smartsearch.runs._children import child_process, describe_exit
+from smartsearch.runs._run import Run
+from smartsearch.runs._step import is_step, read_manifest, set_aside
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._checkpoints import Checkpoints
 
@@ -25,7 +25,7 @@ _NO_REPORTING = {
 
 
 @dataclass(frozen=True)
-class Output:
+class Destination:
     """Where a training's `model/` and `training/` go: into the folder `stage` of a run.
 
     `prepare` surrounds the trainer, and yields its variables. The `later` stages' models come from
@@ -34,21 +34,21 @@ class Output:
 
     run: Run
     stage: str = "."
-    watch: jobs.Watch = dataclasses.field(default_factory=jobs.Watch)
+    watch: jobs.MonitoringSettings = dataclasses.field(default_factory=jobs.MonitoringSettings)
     prepare: Callable[[], AbstractContextManager[Mapping[str, str]]] = lambda: nullcontext({})
     later: Sequence[str] = ()
     cache_key: tuple[object, ...] = ()
 
     @classmethod
-    def of(cls, place: "str | Path | Output") -> "Output":
-        return place if isinstance(place, Output) else cls(Run(Path(place)))
+    def of(cls, place: "str | Path | Destination") -> "Destination":
+        return place if isinstance(place, Destination) else cls(Run(Path(place)))
 
     @property
     def training(self) -> Path:
         return self.run.folder / self.stage / "training"
 
 
-def watching(output: Output, folder: Path) -> dict[str, str]:
+def watching(output: Destination, folder: Path) -> dict[str, str]:
     """The variables by which TRL's and verl's loggers find their place, also after a resume."""
     board = str(Path(output.run.folder, "tensorboard", output.stage).resolve())
     return {
@@ -97,7 +97,7 @@ def _describe_last_good(checkpoints: Checkpoints) -> str:
     return "The last good checkpoint is the model that this stage started from."
 
 
-def train_model(output: Output, inputs: object, train: Callable[[Path], None]) -> Path:
+def train_model(output: Destination, inputs: object, train: Callable[[Path], None]) -> Path:
     """The stage's model. Unless it is there already, `train` fills a folder's `jobs.EXPORT`."""
     run, stage = output.run, output.stage
     with (
@@ -121,7 +121,7 @@ def train_model(output: Output, inputs: object, train: Callable[[Path], None]) -
         return model.folder
 
 
-def _set_aside_outdated(output: Output) -> None:
+def _set_aside_outdated(output: Destination) -> None:
     """New settings never delete a model. Those that were trained from it move aside with it."""
     for name in (output.stage, *output.later):
         if is_step(folder := output.run.folder / name / "model"):

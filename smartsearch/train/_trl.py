@@ -7,15 +7,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from smartsearch._base import say
-from smartsearch._base.errors import NothingToTrainOnError
-from smartsearch._runs.stored import write_json, write_json_lines
 from smartsearch.agent import Model, TokenSequence
+from smartsearch.base import say
+from smartsearch.base._errors import NothingToTrainOnError
 from smartsearch.llm import Hardware
 from smartsearch.llm._checkpoints import model_key
+from smartsearch.runs._stored import write_json, write_json_lines
 from smartsearch.train import _jobs as jobs
 from smartsearch.train import _trl_settings as trl_settings
-from smartsearch.train._launch import Output, supervise, train_model, watching
+from smartsearch.train._launch import Destination, supervise, train_model, watching
 
 _IGNORED = -100
 
@@ -43,7 +43,7 @@ class DpoExample(Struct, frozen=True):
         return cls(chosen.ids, ours, rejected.ids, theirs)
 
 
-class Reading(Struct, frozen=True):
+class EncoderExample(Struct, frozen=True):
     """It is `useful` if any one of the passages is, in that context."""
 
     context: str
@@ -54,7 +54,7 @@ class Reading(Struct, frozen=True):
 def sft(
     model: Model,
     sequences: Iterable[TokenSequence],
-    folder: str | Path | Output,
+    folder: str | Path | Destination,
     settings: jobs.TrainSettings | None = None,
     seed: int = 0,
     lora_rank: int = 0,
@@ -65,14 +65,20 @@ def sft(
     """
     examples = list(map(SftExample.of, sequences))
     return _train(
-        model, examples, Output.of(folder), settings or jobs.TrainSettings(), None, seed, lora_rank
+        model,
+        examples,
+        Destination.of(folder),
+        settings or jobs.TrainSettings(),
+        None,
+        seed,
+        lora_rank,
     )
 
 
 def dpo(
     model: Model,
     pairs: Iterable[tuple[TokenSequence, TokenSequence]],
-    folder: str | Path | Output,
+    folder: str | Path | Destination,
     settings: jobs.TrainSettings | None = None,
     beta: float = 0.1,
     lora_rank: int = 8,
@@ -86,13 +92,13 @@ def dpo(
     examples = [DpoExample.of(*pair) for pair in pairs]
     preference = jobs.Preference(beta, lora_rank, likelihood or None)
     settings = settings or jobs.TrainSettings(batch_size=32, max_tokens=10_000)
-    return _train(model, examples, Output.of(folder), settings, preference, seed)
+    return _train(model, examples, Destination.of(folder), settings, preference, seed)
 
 
 def fit_encoder(
     model: str,
-    readings: Sequence[Reading],
-    output: Output,
+    readings: Sequence[EncoderExample],
+    output: Destination,
     settings: jobs.TrainSettings,
     hardware: Hardware,
     seed: int,
@@ -111,7 +117,7 @@ def _steps(settings: jobs.TrainSettings, examples: Sequence[Struct]) -> int:
     return settings.epochs * math.ceil(len(examples) / settings.batch_size)
 
 
-def _run(job: jobs.TrlJob, examples: Sequence[Struct], output: Output, folder: Path) -> None:
+def _run(job: jobs.TrlJob, examples: Sequence[Struct], output: Destination, folder: Path) -> None:
     write_json(folder / jobs.JOB, job)
     write_json_lines(folder / jobs.EXAMPLES, examples)
     command, environment = trl_settings.launch(folder, job.hardware)
@@ -123,7 +129,7 @@ def _run(job: jobs.TrlJob, examples: Sequence[Struct], output: Output, folder: P
 def _train(
     model: Model,
     examples: Sequence[Struct],
-    output: Output,
+    output: Destination,
     settings: jobs.TrainSettings,
     preference: jobs.Preference | None,
     seed: int,

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from smartsearch._runs.children import free_port
-from smartsearch._runs.stored import write_json
 from smartsearch.llm import Hardware
+from smartsearch.runs._children import free_port
+from smartsearch.runs._stored import write_json
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._ray_guard import LOOPBACK
 

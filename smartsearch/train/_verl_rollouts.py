@@ -22,13 +22,13 @@ from tensordict import TensorDict
 from verl.experimental.agent_loop import AgentLoopOutput
 from verl.utils.tensordict_utils import get, list_of_dict_to_tensordict
 
-from smartsearch._base import SmartSearchError, derive_seed
-from smartsearch._evaluation.outcomes import search_outcome
-from smartsearch._evaluation.summary import Scores, summarise
-from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent import Renderer, TokenSequence
+from smartsearch.base import SmartSearchError, derive_seed
+from smartsearch.evaluation._outcomes import search_outcome
+from smartsearch.evaluation._summary import Scores, summarise
 from smartsearch.records import Group, Question
-from smartsearch.records._verdict import Examined
+from smartsearch.records._verdict import EvaluationResult
+from smartsearch.runs._record_file import RecordFile
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._checkpoints import Checkpoints, group_key
 from smartsearch.train._curriculum import draw
@@ -140,7 +140,10 @@ class RolloutManager:
         running = [(q, self._start(q.id, set(), partial(answer, q))) for q in self._job.valid]
         graded = ((question, future.result()) for question, future in running)
         return summarise(
-            [search_outcome(q, Examined(g.trajectory, g.correct, g.verdicts)) for q, g in graded]
+            [
+                search_outcome(q, EvaluationResult(g.trajectory, g.correct, g.verdicts))
+                for q, g in graded
+            ]
         )
 
     def write_advantages(self, batch: Any) -> None:

@@ -22,7 +22,7 @@ from verl.trainer.ppo.v1.trainer_sync import PPOTrainerSync
 from verl.utils.config import validate_config
 from verl.utils.debug import marked_timer
 
-from smartsearch._base import SmartSearchError
+from smartsearch.base import SmartSearchError
 from smartsearch.llm._checkpoints import trained_class
 from smartsearch.train import _jobs as jobs
 from smartsearch.train import _verl_settings as verl_settings

@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from smartsearch._base import SmartSearchError
+from smartsearch.base import SmartSearchError
 from smartsearch.llm._tuning import own_this_process, tuned_imports
 from smartsearch.train import _jobs as jobs
 

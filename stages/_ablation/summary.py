@@ -10,13 +10,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from smartsearch._base import SmartSearchError
-from smartsearch._evaluation.intervals import Difference, mean_over_seeds
-from smartsearch._evaluation.scoreboard import Scoreboard
-from smartsearch._runs.record_file import RecordFile
-from smartsearch._runs.record_step import stored_records
-from smartsearch._runs.stored import read_versioned, report_path, save_report
+from smartsearch.base import SmartSearchError
+from smartsearch.evaluation._intervals import Difference, mean_over_seeds
+from smartsearch.evaluation._scoreboard import Scoreboard
 from smartsearch.records import Group, Repaired
+from smartsearch.runs._record_file import RecordFile
+from smartsearch.runs._record_step import stored_records
+from smartsearch.runs._stored import read_versioned, report_path, save_report
 from smartsearch.train import _jobs as jobs
 from stages._config import STAGES, ArmConfig
 from stages._experiment import Experiment
@@ -117,9 +117,9 @@ class Comparison(Struct, frozen=True):
     verdict: str
 
 
-def pool(arms: Mapping[str, Seeds]) -> dict[str, Row]:
+def loaded(arms: Mapping[str, Seeds]) -> dict[str, Row]:
     """In the paper's order: by stage, the method before its ablations, and our own arms last."""
-    rows = {name: _pool(seeds) for name, seeds in arms.items()}
+    rows = {name: _loaded(seeds) for name, seeds in arms.items()}
 
     def place(name: str) -> tuple[int, bool, bool, str]:
         arm = rows[name].arm
@@ -152,7 +152,7 @@ def _verdict(gain: Difference, published: float | None) -> str:
     return "as in the paper" if (gain.mean > 0) == (published > 0) else "reversed"
 
 
-def _pool(seeds: Seeds) -> Row:
+def _loaded(seeds: Seeds) -> Row:
     trials = list(seeds.values())
     shared = _share_questions(trials)
     return Row(

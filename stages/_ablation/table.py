@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from smartsearch._base import heading, say, show_table
-from smartsearch._evaluation.intervals import Difference
-from smartsearch._runs.stored import has_shape, own, save_report, shape
-from stages._ablation.summary import CURVES, Comparison, Row, Trial, compare, load_trial, pool
+from smartsearch.base import heading, say, show_table
+from smartsearch.evaluation._intervals import Difference
+from smartsearch.runs._stored import has_shape, our_path, save_report, shape
+from stages._ablation.summary import CURVES, Comparison, Row, Trial, compare, load_trial, loaded
 from stages._cli.sweep import Job, folder_name
 
 FORMAT = 1
@@ -25,13 +25,13 @@ def show_ablations(folder: Path, jobs: Mapping[str, Job]) -> None:
         if job.error is None:
             tables[folder_name(others) if others else ""][arm][seed] = load_trial(folder / name)
     for setting, arms in tables.items():
-        rows = pool(arms)
+        rows = loaded(arms)
         comparisons = list(compare(arms, rows))
         heading(f"Ablations {setting}".strip())
         _show(rows, comparisons)
         stem = f"ablations-{setting}" if setting else "ablations"
         content = {"format": FORMAT, "arms": rows, "comparisons": comparisons}
-        plot = own(
+        plot = our_path(
             folder / f"{stem}.png", lambda p: has_shape(p.with_suffix(".json"), shape(p.name))
         )
         save_report(plot.with_suffix(".json"), content)

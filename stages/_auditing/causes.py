@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from judge._audit import Finding
-from smartsearch._base.text import mentions
+from smartsearch.base._text import mentions
 from smartsearch.logs import Trace
 from smartsearch.records import Passage
 

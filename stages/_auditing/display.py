@@ -5,7 +5,7 @@ from textwrap import shorten
 from typing import Any, get_args
 
 from judge._audit import Status
-from smartsearch._base import heading, say, show_table
+from smartsearch.base import heading, say, show_table
 from stages._auditing.causes import Cause
 from stages._config import Config
 

@@ -11,8 +11,8 @@ from judge._audit import Fault, Finding
 from judge._grader import each_in_context
 from rewriter import Rewriter
 from rewriter._rewriters import reason_to_discard
-from smartsearch._base import say, seeded_sample
-from smartsearch._base.hashing import key_of
+from smartsearch.base import say, seeded_sample
+from smartsearch.base._hashing import key_of
 from smartsearch.logs import Trace
 from smartsearch.records import ToolCall, Verdict
 from smartsearch.records._verdict import all_judged
@@ -54,9 +54,9 @@ def has_retriever(experiment: Experiment) -> bool:
 def try_better_queries(
     experiment: Experiment, grader: Grader, traces: Sequence[Trace], misses: Sequence[Missed]
 ) -> dict[tuple[int, int], Rescue]:
-    config, pool = experiment.config, experiment.pool
-    build.prepare_search(config, pool)
-    search, writer = build.search_tool(config, pool), _writer(experiment, grader)
+    config, loaded = experiment.config, experiment.loaded
+    build.prepare_search(config, loaded)
+    search, writer = build.search_tool(config, loaded), _writer(experiment, grader)
 
     async def rescue(item: tuple[Missed, Trace]) -> Rescue:
         miss, trace = item
@@ -90,7 +90,7 @@ def try_better_queries(
         m.id: (m, traces[m.place])
         for m in seeded_sample(misses, config.audit.rewrites, config.seed)
     }
-    inputs = (grader.cache_key, build.results_key(config, pool), writer and key_of(writer))
+    inputs = (grader.cache_key, build.results_key(config, loaded), writer and key_of(writer))
     records = experiment.run.records("rescues", inputs, Rescue, items, rescue, lambda r: r.judged)
     diagnosed = {(record.place, record.round): record for record in records if record.judged}
     if len(diagnosed) < len(items):
@@ -103,8 +103,8 @@ def _writer(experiment: Experiment, grader: Grader) -> Rewriter | None:
     config = experiment.config
     if config.rewriter.kind == "judge" and not isinstance(grader.usefulness, ModelJudge):
         return None
-    questions = (trace.question for trace in build.logs(config, experiment.pool).traces)
-    return build.rewriter(config, experiment.pool, questions)
+    questions = (trace.question for trace in build.logs(config, experiment.loaded).traces)
+    return build.rewriter(config, experiment.loaded, questions)
 
 
 def _wordings(query: str, question: str) -> Iterator[str]:

@@ -16,10 +16,10 @@ from judge._audit import (
     is_complete,
     verdicts_key,
 )
-from smartsearch._base import SmartSearchError, digest, say
-from smartsearch._base.columns import column_name
-from smartsearch._runs.stored import own_json, save_report, write_json_lines
+from smartsearch.base import SmartSearchError, digest, say
+from smartsearch.base._columns import column_name
 from smartsearch.logs import Logs, Trace
+from smartsearch.runs._stored import our_json_path, save_report, write_json_lines
 from stages import _build as build
 from stages._auditing import rescue
 from stages._auditing.causes import BAD, Tally, causes_of, heaviest
@@ -32,11 +32,11 @@ _MOST_MALFORMED = 0.05  # A log that is still being written may end in a torn ro
 
 
 def main(experiment: Experiment) -> None:
-    config, pool, run = experiment.config, experiment.pool, experiment.run
-    logs = build.logs(config, pool)
+    config, loaded, run = experiment.config, experiment.loaded, experiment.run
+    logs = build.logs(config, loaded)
     traces = logs.traces
     slices = Slices(_require_fields(config.audit.slice_by, traces))
-    grader = run.wait(build.prepare_to_judge(config, pool, config.judge.kind, traces))
+    grader = run.wait(build.prepare_to_judge(config, loaded, config.judge.kind, traces))
 
     async def examine(item: tuple[int, str]) -> list[Finding]:
         trace = traces[item[0]]
@@ -81,8 +81,8 @@ def main(experiment: Experiment) -> None:
             failed.extend(findings[len(graded) :])
             yield from findings[: len(graded)]
 
-    write_json_lines(verdicts := own_json(run.folder / "verdicts.jsonl", Finding), explained())
-    failures_file = own_json(run.folder / "failures.jsonl", Finding)
+    write_json_lines(verdicts := our_json_path(run.folder / "verdicts.jsonl", Finding), explained())
+    failures_file = our_json_path(run.folder / "failures.jsonl", Finding)
     if failed:
         write_json_lines(failures_file, failed)
     else:

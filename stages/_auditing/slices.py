@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from smartsearch._evaluation.intervals import Interval
+from smartsearch.evaluation._intervals import Interval
 
 _Z = 1.96
 _MOST_FOUND, _MOST_NAMED = 12, 400  # Values of a field that is found, and of one that is named.

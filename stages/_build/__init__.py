@@ -1,4 +1,4 @@
-"""A config in, an object out. Each function also takes the `Pool` of what is already loaded."""
+"""A config in, an object out. Each function also takes the `Loaded` of what is already loaded."""
 
 from stages._build.agents import agent, agent_under_test, baseline, teacher, teacher_key
 from stages._build.judges import (

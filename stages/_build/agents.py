@@ -7,18 +7,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from smartsearch._evaluation.outcomes import AgentUnderTest
-from smartsearch._lab.scripted_teacher import ScriptedTeacher
 from smartsearch.agent import Agent, ChatPolicy, Model, Policy, Tool
 from smartsearch.agent._chat_policy import DIRECT_INSTRUCTIONS, DirectPolicy
-from smartsearch.agent._harness.assembly import harnessed
-from smartsearch.agent._harness.context import CarryNote, DiscardAll, note
-from smartsearch.agent._harness.searching import Searcher
-from smartsearch.agent._harness.settings import HarnessSettings
 from smartsearch.agent._loop import Rule, Solver
 from smartsearch.agent._model import renderer_of
 from smartsearch.agent._policy import TokenPolicy
 from smartsearch.agent._tags import INSTRUCTIONS, TOOL_INSTRUCTIONS, ProtocolSpec
+from smartsearch.agent.harness._assembly import harnessed
+from smartsearch.agent.harness._context import CarryNote, DiscardAll, note
+from smartsearch.agent.harness._searching import Searcher
+from smartsearch.agent.harness._settings import HarnessSettings
+from smartsearch.evaluation._outcomes import AgentUnderTest
+from smartsearch.lab._scripted_teacher import ScriptedTeacher
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import LocalChat
 from smartsearch.records import Question
@@ -27,26 +27,29 @@ from stages._build.models import chat, role_model
 from stages._build.models import model as build_model
 from stages._build.toolbox import labels, reading_tools, search_tool, tools
 from stages._config import Config, PolicyConfig, TeacherConfig
-from stages._pool import Pool
+from stages._loaded import Loaded
 
 
-def agent(config: Config, pool: Pool, policy: Policy) -> Agent:
+def agent(config: Config, loaded: Loaded, policy: Policy) -> Agent:
     """With the limits of training, and its management of the context."""
     limits, rules = config.agent, list[Rule]()
     if limits.context != "keep":
         # A teacher's context is measured as its student will see it.
-        meter = policy if isinstance(policy, TokenPolicy) else _student(config, pool)
+        meter = policy if isinstance(policy, TokenPolicy) else _student(config, loaded)
         rule = CarryNote if limits.context == "notes" else DiscardAll
         rules.append(rule(meter.room, meter.response_tokens))
-    return Agent(policy, tools(config, pool), limits.max_searches, rules)
+    return Agent(policy, tools(config, loaded), limits.max_searches, rules)
 
 
-def _student(config: Config, pool: Pool) -> TokenPolicy:
-    return build_model(config, pool, config.model.path).policy(config.agent)
+def _student(config: Config, loaded: Loaded) -> TokenPolicy:
+    return build_model(config, loaded, config.model.path).policy(config.agent)
 
 
 def teacher(
-    config: Config, pool: Pool, questions: Mapping[str, Question], fault_rate: float | None = None
+    config: Config,
+    loaded: Loaded,
+    questions: Mapping[str, Question],
+    fault_rate: float | None = None,
 ) -> Agent:
     """`questions` and `fault_rate` are for the scripted teacher."""
     settings, limits, seed = config.teacher, config.agent, config.seed
@@ -59,26 +62,26 @@ def teacher(
             questions, settings.careless_rate, rate, seed, settings.reasons, settings.unskilled_rate
         )
     elif settings.kind == "endpoint":
-        model, native = chat(config, pool, "teacher", "endpoint"), settings.native_tools
+        model, native = chat(config, loaded, "teacher", "endpoint"), settings.native_tools
         policy = ChatPolicy(
             model, instructions, native, limits.turn_tokens, temperature, seed, top_p=top_p
         )
     else:  # A model that SmartSearch trained keeps its own instructions.
-        local = role_model(config, pool, str(settings.model), "teacher")
+        local = role_model(config, loaded, str(settings.model), "teacher")
         spec = ProtocolSpec.saved_with(Path(local.path)) or ProtocolSpec(instructions)
         renderer = renderer_of(local.tokenizer, spec)
         policy = dataclasses.replace(
             local.policy(limits, seed), renderer=renderer, temperature=temperature, top_p=top_p
         )
-    return agent(config, pool, policy)
+    return agent(config, loaded, policy)
 
 
-def teacher_key(config: Config, pool: Pool) -> object:
+def teacher_key(config: Config, loaded: Loaded) -> object:
     if (settings := config.teacher).kind == "scripted":
         rates = (settings.careless_rate, settings.fault_rate)
         manner = (settings.reasons, settings.unskilled_rate)
         return (*rates, *manner) if any(manner) else rates
-    model = chat(config, pool, "teacher", settings.kind)
+    model = chat(config, loaded, "teacher", settings.kind)
     draws = [(settings.temperature, settings.top_p)] * (
         settings.temperature is not None or settings.top_p < 1
     )
@@ -92,7 +95,7 @@ def _instructions(settings: TeacherConfig | PolicyConfig) -> str:
 
 
 def agent_under_test(
-    config: Config, pool: Pool, model: Model | None, harness: HarnessSettings | None = None
+    config: Config, loaded: Loaded, model: Model | None, harness: HarnessSettings | None = None
 ) -> AgentUnderTest:
     """With no `model` it is the endpoint, and with no `harness` it has the config's."""
     harness = harness or config.harness
@@ -102,7 +105,7 @@ def agent_under_test(
         words = CachedChat(LocalChat(model, model.cache_key), None, settings.thinking_tokens)
         name, window = "/".join(Path(model.path).absolute().parts[-2:]), config.eval.response_tokens
     else:
-        words = chat(config, pool, "policy", "endpoint")
+        words = chat(config, loaded, "policy", "endpoint")
         name, window = str(settings.model), settings.context_tokens
     # A model that writes tags is given only the tools that it was taught.
     untaught = _harness_reads(config, harness) if native and not model else []
@@ -114,12 +117,12 @@ def agent_under_test(
         if model:
             policy = TokenPolicy(model, model.renderer, window, turn_tokens, seed=config.seed)
         if harness.is_plain:
-            return Agent(policy, tools(config, pool), config.eval.max_searches)
+            return Agent(policy, tools(config, loaded), config.eval.max_searches)
         lacks_note = harness.notes and config.agent.context != "notes"
         offered = (
-            _searcher(config, pool, harness, bool(model), can_open),
-            *reading_tools(config, pool, untaught, words),
-            *tools(config, pool)[1:],
+            _searcher(config, loaded, harness, bool(model), can_open),
+            *reading_tools(config, loaded, untaught, words),
+            *tools(config, loaded)[1:],
             *([Tool(note)] if lacks_note else []),
         )
         return harnessed(Agent(policy, offered, config.eval.max_searches), harness, words, window)
@@ -129,16 +132,16 @@ def agent_under_test(
     return AgentUnderTest(key, solver, model, words, harness.samples, name, can_open)
 
 
-def baseline(config: Config, pool: Pool, tested: AgentUnderTest, kind: str) -> AgentUnderTest:
+def baseline(config: Config, loaded: Loaded, tested: AgentUnderTest, kind: str) -> AgentUnderTest:
     assert tested.chat is not None
     policy = DirectPolicy(tested.chat, kind == "retrieve_once", config.agent.turn_tokens)
     key = (tested.chat.cache_key, kind, DIRECT_INSTRUCTIONS)
-    plain = partial(Agent, policy, tools(config, pool)[:1], 1)
+    plain = partial(Agent, policy, tools(config, loaded)[:1], 1)
     return AgentUnderTest(key, plain, tested.model, tested.chat, name=tested.name)
 
 
 def _searcher(
-    config: Config, pool: Pool, harness: HarnessSettings, is_trained: bool, can_open: bool
+    config: Config, loaded: Loaded, harness: HarnessSettings, is_trained: bool, can_open: bool
 ) -> Searcher:
     reasoning, reranker = config, None
     if harness.dual and harness.dual_encoder:
@@ -146,8 +149,8 @@ def _searcher(
         reasoning = replace(config, retriever=replace(own, index=None, prebuilt=()))
     if harness.evidence and harness.reranker:
         reranker = CrossEncoder(harness.reranker, config.hardware.device)
-    tool = dataclasses.replace(search_tool(config, pool), shows=labels(config, can_open))
-    return Searcher(harness, tool, search_tool(reasoning, pool), reranker, is_trained)
+    tool = dataclasses.replace(search_tool(config, loaded), shows=labels(config, can_open))
+    return Searcher(harness, tool, search_tool(reasoning, loaded), reranker, is_trained)
 
 
 def _harness_reads(config: Config, harness: HarnessSettings) -> list[str]:

@@ -17,25 +17,25 @@ from judge import _calibration as calibration
 from judge._model import INSTRUCTIONS
 from judge._student import ENCODER, EncoderStudent, StudentSpec
 from judge._usefulness import NoJudge
-from smartsearch._base import SmartSearchError
-from smartsearch._evaluation.answer_judge import AnswerJudge, F1Threshold, ModelAnswerJudge
-from smartsearch._runs.outages import OutageMeter
-from smartsearch._runs.stored import read_versioned
+from smartsearch.base import SmartSearchError
+from smartsearch.evaluation._answer_judge import AnswerJudge, F1Threshold, ModelAnswerJudge
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import LocalChat
 from smartsearch.llm._checkpoints import model_key
 from smartsearch.logs import Trace
 from smartsearch.retrieval._ranking import CrossEncoder
+from smartsearch.runs._outages import OutageMeter
+from smartsearch.runs._stored import read_versioned
 from stages._build.models import cached, chat, greet_endpoints, role_model
 from stages._build.plugins import build_plugin
 from stages._build.toolbox import sampling_key
 from stages._config import Config, JudgeKind
-from stages._pool import Pool, shared
+from stages._loaded import Loaded, shared
 
 
 @shared
 def grader(
-    config: Config, pool: Pool, kind: JudgeKind | None = None, lenient: bool = False
+    config: Config, loaded: Loaded, kind: JudgeKind | None = None, lenient: bool = False
 ) -> Grader:
     """Scores and audits are `lenient`: they show what is unjudged, and judge it on a rerun."""
     settings = config.judge
@@ -44,15 +44,15 @@ def grader(
             f"judge.max_repeated={settings.max_repeated} must be below retriever.top_k="
             f"{config.retriever.top_k}, or every search is novel. Use 0 at top 1 or 2."
         )
-    judge = _calibrated(config, pool, kind or settings.kind) if settings.rounds else NoJudge()
+    judge = _calibrated(config, loaded, kind or settings.kind) if settings.rounds else NoJudge()
     novelty = NoveltyRule(settings.max_repeated)
     outages = OutageMeter("the judge", config.max_outage_rate)
-    return Grader(judge, novelty, answer_judge(config, pool), outages, lenient)
+    return Grader(judge, novelty, answer_judge(config, loaded), outages, lenient)
 
 
-def _calibrated(config: Config, pool: Pool, kind: JudgeKind) -> UsefulnessJudge:
+def _calibrated(config: Config, loaded: Loaded, kind: JudgeKind) -> UsefulnessJudge:
     """A calibration is of the judge in `judge=`, or of a student's teacher. Others go without."""
-    judge, path = uncalibrated_judge(config, pool, kind), config.judge.calibration
+    judge, path = uncalibrated_judge(config, loaded, kind), config.judge.calibration
     if not path:
         return judge
     fit = read_versioned(Path(path), calibration.Calibration, calibration.FORMAT)
@@ -80,7 +80,7 @@ def judge_name(config: Config, kind: JudgeKind) -> str:
 
 
 @shared
-def uncalibrated_judge(config: Config, pool: Pool, kind: JudgeKind) -> UsefulnessJudge:
+def uncalibrated_judge(config: Config, loaded: Loaded, kind: JudgeKind) -> UsefulnessJudge:
     settings = config.judge
     if kind == "evidence":
         return EvidenceJudge()
@@ -94,9 +94,9 @@ def uncalibrated_judge(config: Config, pool: Pool, kind: JudgeKind) -> Usefulnes
         return CrossEncoderJudge(settings.cross_encoder, settings.threshold, config.hardware.device)
     if kind != "student":
         spec = StudentSpec(settings.instructions or INSTRUCTIONS)
-        judge = _model_judge(config, chat(config, pool, "judge", kind), spec)
+        judge = _model_judge(config, chat(config, loaded, "judge", kind), spec)
     elif folder := config.student:
-        judge = student(config, pool, str(folder), StudentSpec.load(folder), folder / ENCODER)
+        judge = student(config, loaded, str(folder), StudentSpec.load(folder), folder / ENCODER)
     else:
         raise SmartSearchError(
             f"{config.run_dir} has no student. Run judge.distill first, or give judge.path= or "
@@ -108,11 +108,11 @@ def uncalibrated_judge(config: Config, pool: Pool, kind: JudgeKind) -> Usefulnes
 
 
 def student(
-    config: Config, pool: Pool, path: str, spec: StudentSpec, encoder: Path | None
+    config: Config, loaded: Loaded, path: str, spec: StudentSpec, encoder: Path | None
 ) -> ModelJudge:
-    local = role_model(config, pool, path, "judge")
+    local = role_model(config, loaded, path, "judge")
     weights = LocalChat(local, local.cache_key)
-    judge = _model_judge(config, cached(config, pool, weights, "judge"), spec)
+    judge = _model_judge(config, cached(config, loaded, weights, "judge"), spec)
     if encoder is None or not encoder.is_dir():
         return judge
     reader = CrossEncoder(str(encoder), config.hardware.device)
@@ -125,23 +125,23 @@ def _model_judge(config: Config, model: CachedChat, spec: StudentSpec) -> ModelJ
     return ModelJudge(model, spec.instructions, *sizes, settings.show_answer, *thresholds)
 
 
-def answer_judge(config: Config, pool: Pool, falls_back: bool = True) -> AnswerJudge:
+def answer_judge(config: Config, loaded: Loaded, falls_back: bool = True) -> AnswerJudge:
     by_f1 = F1Threshold(config.correct_f1)
     if config.correctness == "f1":
         return by_f1
     outages = OutageMeter("the judge of answers", config.max_outage_rate)
     return ModelAnswerJudge(
-        large_chat(config, pool, "correctness=judge"), by_f1, outages, falls_back
+        large_chat(config, loaded, "correctness=judge"), by_f1, outages, falls_back
     )
 
 
-def large_chat(config: Config, pool: Pool, needed_by: str) -> CachedChat:
+def large_chat(config: Config, loaded: Loaded, needed_by: str) -> CachedChat:
     """The large judge where there is one, else the teacher. A student knows one task alone."""
     if config.labeller not in ("local", "endpoint") and config.teacher.kind == "scripted":
         raise SmartSearchError(
             f"{needed_by} needs a language model: a local or endpoint judge or teacher."
         )
-    return chat(config, pool, "judge", config.labeller)
+    return chat(config, loaded, "judge", config.labeller)
 
 
 def require_hops(kind: JudgeKind, logged: Iterable[Trace]) -> None:
@@ -154,15 +154,15 @@ def require_hops(kind: JudgeKind, logged: Iterable[Trace]) -> None:
 
 
 async def prepare_to_judge(
-    config: Config, pool: Pool, kind: JudgeKind, logged: Iterable[Trace]
+    config: Config, loaded: Loaded, kind: JudgeKind, logged: Iterable[Trace]
 ) -> Grader:
     """Finds what would stop the judging of logs, before any model is loaded."""
     require_hops(kind, logged)
-    lenient = grader(config, pool, kind, lenient=True)
-    await greet_endpoints(pool)
+    lenient = grader(config, loaded, kind, lenient=True)
+    await greet_endpoints(loaded)
     return lenient
 
 
-def rollout_key(config: Config, pool: Pool) -> object:
+def rollout_key(config: Config, loaded: Loaded) -> object:
     """All that shapes a graded rollout, besides its model and its question."""
-    return sampling_key(config, pool), grader(config, pool).cache_key
+    return sampling_key(config, loaded), grader(config, loaded).cache_key

@@ -4,23 +4,23 @@ import asyncio
 from pathlib import Path
 from typing import Literal
 
-from smartsearch._base import OutageError, SmartSearchError
-from smartsearch._base.files import locate, read_document, reading
-from smartsearch._runs.cache import DiskStore
 from smartsearch.agent import Model
 from smartsearch.agent._model import Serving, Use
 from smartsearch.agent._tags import INSTRUCTIONS, ProtocolSpec
+from smartsearch.base import OutageError, SmartSearchError
+from smartsearch.base._files import locate, read_document, reading
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import Chat, ChatRequest, LocalChat
 from smartsearch.llm._endpoint import EndpointChat, LlmSettings
+from smartsearch.runs._cache import DiskStore
 from smartsearch.train._verl_settings import PROMPT_TOKENS
 from stages._config import Config
-from stages._pool import Pool
+from stages._loaded import Loaded
 
 Role = Literal["policy", "teacher", "judge", "rewriter", "writer", "reference", "summariser"]
 
 
-def model(config: Config, pool: Pool, path: str) -> Model:
+def model(config: Config, loaded: Loaded, path: str) -> Model:
     """Never a shared one, because a stage may put other weights at that path."""
     spec, asked = _saved_spec(config, path), config.model
     if asked.protocol not in (None, spec.name):
@@ -28,13 +28,13 @@ def model(config: Config, pool: Pool, path: str) -> Model:
     if asked.prompt is not None:
         with reading(asked.prompt):
             spec = ProtocolSpec(read_document(locate(asked.prompt)), spec.name)
-    pool.policies.append(_model(config, path, spec, "policy"))
-    return pool.policies[-1]
+    loaded.policies.append(_model(config, path, spec, "policy"))
+    return loaded.policies[-1]
 
 
-def role_model(config: Config, pool: Pool, path: str, use: Use) -> Model:
+def role_model(config: Config, loaded: Loaded, path: str, use: Use) -> Model:
     """Roles that name the same local model share its weights."""
-    return pool.once((Model, path), lambda: _model(config, path, _saved_spec(config, path), use))
+    return loaded.once((Model, path), lambda: _model(config, path, _saved_spec(config, path), use))
 
 
 def _saved_spec(config: Config, path: str) -> ProtocolSpec:
@@ -59,33 +59,35 @@ def use_of(role: Role, config: Config) -> Use:
     return "labeller" if role == "judge" and config.judge.kind == "student" else "judge"
 
 
-def chat(config: Config, pool: Pool, role: Role, kind: str) -> CachedChat:
+def chat(config: Config, loaded: Loaded, role: Role, kind: str) -> CachedChat:
     """The model of `role`'s section. Any kind but `local` and `endpoint` is the teacher's."""
     if kind in ("local", "endpoint"):
-        return pool.once(role, lambda: cached(config, pool, _chat(config, pool, role, kind), role))
+        return loaded.once(
+            role, lambda: cached(config, loaded, _chat(config, loaded, role, kind), role)
+        )
     if config.teacher.kind == "scripted":
         raise SmartSearchError(
             f"The {role} is to be the teacher's model, but the teacher is scripted. "
             "Choose teacher=local or teacher=endpoint."
         )
-    return chat(config, pool, "teacher", config.teacher.kind)
+    return chat(config, loaded, "teacher", config.teacher.kind)
 
 
-def cached(config: Config, pool: Pool, inner: Chat, role: Role) -> CachedChat:
+def cached(config: Config, loaded: Loaded, inner: Chat, role: Role) -> CachedChat:
     """Another model may answer to an endpoint's name tomorrow, unless it has a revision."""
     settings: LlmSettings = getattr(config, role)
     is_known = isinstance(inner, LocalChat) or settings.revision
-    folder = Path(config.cache_dir) if is_known else pool.run_cache
+    folder = Path(config.cache_dir) if is_known else loaded.run_cache
     cache = DiskStore(folder / "replies") if settings.cache and folder else None
     return CachedChat(inner, cache, settings.thinking_tokens)
 
 
-def _chat(config: Config, pool: Pool, role: Role, kind: str) -> Chat:
+def _chat(config: Config, loaded: Loaded, role: Role, kind: str) -> Chat:
     settings: LlmSettings = getattr(config, role)
     if not settings.model:
         raise SmartSearchError(f"A {kind} {role} needs {role}.model=.")
     if kind == "local":
-        local = role_model(config, pool, settings.model, use_of(role, config))
+        local = role_model(config, loaded, settings.model, use_of(role, config))
         options = settings.extra_body.get("chat_template_kwargs", {})
         return LocalChat(local, (local.cache_key, options), options)
     if not settings.base_url:
@@ -93,15 +95,17 @@ def _chat(config: Config, pool: Pool, role: Role, kind: str) -> Chat:
     return EndpointChat(role, settings, Path(config.run_dir) / "spending.json")
 
 
-async def greet_endpoints(pool: Pool) -> None:
+async def greet_endpoints(loaded: Loaded) -> None:
     """Brings a wrong key, name or address to light now. It is never cached.
 
     A run that has begun may be done with a server, which may then be down.
     """
     request = ChatRequest(({"role": "user", "content": "Say OK."},), max_tokens=16)
-    remote = (each.inner for each in pool.each(CachedChat) if isinstance(each.inner, EndpointChat))
+    remote = (
+        each.inner for each in loaded.each(CachedChat) if isinstance(each.inner, EndpointChat)
+    )
     ends = await asyncio.gather(*(each.reply(request) for each in remote), return_exceptions=True)
-    cache = pool.run_cache
+    cache = loaded.run_cache
     has_begun = cache and (cache.exists() or cache.with_name("run.json").exists())
     faults = [end for end in ends if isinstance(end, BaseException)]
     if faults := [f for f in faults if not (has_begun and isinstance(f, OutageError))]:

@@ -9,9 +9,9 @@ from typing import Any
 from hydra.errors import InstantiationException
 from hydra.utils import get_object, instantiate
 
-from smartsearch._base import SmartSearchError
-from smartsearch._base.hashing import file_digest
 from smartsearch.agent import Tool
+from smartsearch.base import SmartSearchError
+from smartsearch.base._hashing import file_digest
 
 
 @dataclass(frozen=True)

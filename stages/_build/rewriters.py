@@ -7,21 +7,21 @@ from pathlib import Path
 from judge import Grader, ModelJudge
 from judge._model import INSTRUCTIONS
 from rewriter import BestRewrite, EvidenceRewriter, ModelRewriter, Replayer, Rewriter
-from smartsearch._base import SmartSearchError
-from smartsearch._base.hashing import key_of
-from smartsearch._data.reasoning import thought
 from smartsearch.agent import Agent
+from smartsearch.base import SmartSearchError
+from smartsearch.base._hashing import key_of
+from smartsearch.data._reasoning import thought
 from smartsearch.records import Question, Trajectory
 from stages._build.judges import grader, uncalibrated_judge
 from stages._build.models import chat
 from stages._build.plugins import build_plugin
 from stages._build.toolbox import search_tool
 from stages._config import Config, JudgeKind
-from stages._pool import Pool
+from stages._loaded import Loaded
 
 
 def rewriter(
-    config: Config, pool: Pool, questions: Iterable[Question], beside: JudgeKind | None = None
+    config: Config, loaded: Loaded, questions: Iterable[Question], beside: JudgeKind | None = None
 ) -> Rewriter:
     """`questions` are for the evidence rewriter, which reads their hops."""
     kind, settings, beside = config.rewriter.kind, config.judge, beside or config.judge.kind
@@ -33,8 +33,8 @@ def rewriter(
         return EvidenceRewriter({question.id: question for question in questions})
     if kind != "judge":
         instructions = settings.instructions or INSTRUCTIONS
-        writer = ModelRewriter(chat(config, pool, "rewriter", kind), instructions, *sizes)
-    elif isinstance(judge := uncalibrated_judge(config, pool, beside), ModelJudge):
+        writer = ModelRewriter(chat(config, loaded, "rewriter", kind), instructions, *sizes)
+    elif isinstance(judge := uncalibrated_judge(config, loaded, beside), ModelJudge):
         writer = ModelRewriter(judge.chat, judge.instructions, *sizes)
     else:
         raise SmartSearchError(
@@ -45,23 +45,27 @@ def rewriter(
 
 
 def best_rewrite(
-    config: Config, pool: Pool, writer: ModelRewriter, judge: Grader, questions: Iterable[Question]
+    config: Config,
+    loaded: Loaded,
+    writer: ModelRewriter,
+    judge: Grader,
+    questions: Iterable[Question],
 ) -> Rewriter:
     if (count := config.rewriter.candidates) == 1:
         return writer
     by_id = {question.id: question for question in questions}
-    search = search_tool(config, pool)
+    search = search_tool(config, loaded)
     return BestRewrite(writer, search, judge, by_id, count, config.repair.seen_names)
 
 
 def replayer(
-    config: Config, pool: Pool, agent: Agent, questions: Iterable[Question] | None
+    config: Config, loaded: Loaded, agent: Agent, questions: Iterable[Question] | None
 ) -> Replayer:
     """With no `questions` it rewrites nothing."""
     if questions is None:
-        return Replayer(agent, grader(config, pool), None)
+        return Replayer(agent, grader(config, loaded), None)
     settings, by_id = config.repair, {question.id: question for question in questions}
-    writer = _repairer(config, pool, by_id.values())
+    writer = _repairer(config, loaded, by_id.values())
 
     def think(before: Trajectory) -> str:
         return thought(by_id[before.question_id], before.rounds, config.teacher.reasons)
@@ -71,15 +75,15 @@ def replayer(
         settings.whole_turns,
         think if _thinks(config, writer) else None,
     )
-    return Replayer(agent, grader(config, pool), writer, *switches)
+    return Replayer(agent, grader(config, loaded), writer, *switches)
 
 
-def _repairer(config: Config, pool: Pool, questions: Iterable[Question]) -> Rewriter:
-    if isinstance(found := rewriter(config, pool, questions), ModelRewriter):
-        return best_rewrite(config, pool, found, grader(config, pool), questions)
+def _repairer(config: Config, loaded: Loaded, questions: Iterable[Question]) -> Rewriter:
+    if isinstance(found := rewriter(config, loaded, questions), ModelRewriter):
+        return best_rewrite(config, loaded, found, grader(config, loaded), questions)
     if not isinstance(found, EvidenceRewriter):
         return found
-    search = search_tool(config, pool) if config.repair.tries_wordings else None
+    search = search_tool(config, loaded) if config.repair.tries_wordings else None
     return dataclasses.replace(found, search=search, by_chain=config.teacher.reasons)
 
 
@@ -91,8 +95,8 @@ def _thinks(config: Config, writer: Rewriter) -> bool:
     return has_learned and is_scripted and isinstance(writer, EvidenceRewriter)
 
 
-def repair_key(config: Config, pool: Pool) -> object:
-    writer, switches = _repairer(config, pool, ()), config.repair
+def repair_key(config: Config, loaded: Loaded) -> object:
+    writer, switches = _repairer(config, loaded, ()), config.repair
     if switches.seen_names or switches.whole_turns:
         return key_of(writer), switches, _thinks(config, writer)
     return key_of(writer)

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import msgspec
 
-from smartsearch._base import SmartSearchError, digest
-from smartsearch._base.files import locate, reading
-from smartsearch._base.hashing import key_of
-from smartsearch._base.keys import check_url, read_key
-from smartsearch._base.text import WORDS_VERSION
-from smartsearch._runs.cache import DiskStore
+from smartsearch.base import SmartSearchError, digest
+from smartsearch.base._api_keys import check_url, read_key
+from smartsearch.base._files import locate, reading
+from smartsearch.base._hashing import key_of
+from smartsearch.base._text import WORDS_VERSION
 from smartsearch.llm._checkpoints import model_key
 from smartsearch.llm._usage import Budget
 from smartsearch.retrieval import Retriever
@@ -25,11 +24,12 @@ from smartsearch.retrieval._http import HttpApi, HttpRetriever
 from smartsearch.retrieval._index import Index
 from smartsearch.retrieval._ranking import CrossEncoder, Reranked
 from smartsearch.retrieval._retriever import ServerLimits
+from smartsearch.runs._cache import DiskStore
 from stages._build.plugins import build_plugin
 from stages._build.sources import data
 from stages._cli import run_info
 from stages._config import Config
-from stages._pool import Pool, shared
+from stages._loaded import Loaded, shared
 
 _SHARED_URL, _SHARED_TOKEN = "SMARTSEARCH_SHARED_URL", "SMARTSEARCH_SHARED_TOKEN"
 _SHARED_API = HttpApi({"query": "{query}", "top_n": "{k}"}, "@", route="/search")
@@ -38,12 +38,12 @@ _SHARED_TIMEOUT = 3600  # It is our own parent, which may be slow and cannot be 
 
 
 @shared
-def index(config: Config, pool: Pool) -> Index:
-    given = data(config, pool)
+def index(config: Config, loaded: Loaded) -> Index:
+    given = data(config, loaded)
     find_corpus = (lambda: given.corpus) if given.has_corpus else None
     cache, device = Path(config.cache_dir), config.hardware.device
     run = Path(config.run_dir).resolve()
-    runs = Runs(run if pool.run_cache else None, partial(_trained_on, run.parent))
+    runs = Runs(run if loaded.run_cache else None, partial(_trained_on, run.parent))
     return Index(config.retriever, cache, find_corpus, given.names_corpus, device, runs)
 
 
@@ -59,19 +59,19 @@ def _trained_on(runs: Path, corpus: str) -> list[str]:
 
 
 @shared
-def retriever(config: Config, pool: Pool) -> Retriever:
+def retriever(config: Config, loaded: Loaded) -> Retriever:
     """A cached search is free and unpaced, and a block list costs nothing."""
-    settings, found = config.retriever, live_retriever(config, pool)
+    settings, found = config.retriever, live_retriever(config, loaded)
     is_known = settings.is_local or settings.revision
-    folder = Path(config.cache_dir) if is_known else pool.run_cache
+    folder = Path(config.cache_dir) if is_known else loaded.run_cache
     if settings.cache and folder:
         store = DiskStore(folder / "searches", None if is_known else _SERVICE_SECONDS)
         words = (WORDS_VERSION,) * settings.matches_words + ("sources",) * config.needs_provenance
-        found = guards.Cached(found, store, (*ranking_key(config, pool), *words))
+        found = guards.Cached(found, store, (*ranking_key(config, loaded), *words))
     return Blocked(found, BlockList(settings.block), settings.top_k) if settings.block else found
 
 
-def live_retriever(config: Config, pool: Pool) -> Retriever:
+def live_retriever(config: Config, loaded: Loaded) -> Retriever:
     """With no cache. Each retry is paced."""
     settings = config.retriever
     service = _api(config)[0] if settings.kind == "http" else settings.url
@@ -80,7 +80,7 @@ def live_retriever(config: Config, pool: Pool) -> Retriever:
     if url := os.environ.get(_SHARED_URL):
         found = HttpRetriever(_SHARED_API, url, os.environ[_SHARED_TOKEN], _SHARED_TIMEOUT)
     else:
-        found = _ranker(config, pool)
+        found = _ranker(config, loaded)
     if rate := settings.requests_per_minute:
         found = guards.RateLimited(found, rate, DiskStore(Path(config.cache_dir, "pace")), service)
     found = guards.Retrying(found, settings.patience)
@@ -92,7 +92,7 @@ def live_retriever(config: Config, pool: Pool) -> Retriever:
 
 
 @contextmanager
-def serve_index(config: Config, pool: Pool) -> Iterator[dict[str, str]]:
+def serve_index(config: Config, loaded: Loaded) -> Iterator[dict[str, str]]:
     """Serves the index to child processes that have the yielded variables."""
     if not config.retriever.is_local:
         yield {}
@@ -101,22 +101,22 @@ def serve_index(config: Config, pool: Pool) -> Iterator[dict[str, str]]:
 
     k, token = config.retriever.top_k, secrets.token_urlsafe()
     limits = ServerLimits(max_body_kb=64, max_queries=1, max_k=2 * k)
-    with serving(make_app(_ranker(config, pool), limits, k, token=token)) as url:
+    with serving(make_app(_ranker(config, loaded), limits, k, token=token)) as url:
         yield {_SHARED_URL: url, _SHARED_TOKEN: token}
 
 
 @shared
-def _ranker(config: Config, pool: Pool) -> Retriever:
-    found, settings = _source(config, pool), config.retriever
+def _ranker(config: Config, loaded: Loaded) -> Retriever:
+    found, settings = _source(config, loaded), config.retriever
     if not settings.reranker:
         return found
     return Reranked(found, CrossEncoder(settings.reranker, config.hardware.device), settings.depth)
 
 
 @shared
-def _source(config: Config, pool: Pool) -> Retriever:
+def _source(config: Config, loaded: Loaded) -> Retriever:
     if (settings := config.retriever).is_local:
-        return index(config, pool)
+        return index(config, loaded)
     if settings.kind == "custom":
         own: Retriever = build_plugin("retriever.custom", settings.custom, "search")
         return own
@@ -149,8 +149,8 @@ def _api(config: Config) -> tuple[str, HttpApi]:
     return url, api
 
 
-def ranking_key(config: Config, pool: Pool) -> tuple[object, ...]:
-    settings, source = config.retriever, key_of(_source(config, pool))
+def ranking_key(config: Config, loaded: Loaded) -> tuple[object, ...]:
+    settings, source = config.retriever, key_of(_source(config, loaded))
     reranker = settings.reranker and model_key(settings.reranker)
     depth = (reranker or settings.kind == "hybrid") and settings.depth
     return (
@@ -161,7 +161,7 @@ def ranking_key(config: Config, pool: Pool) -> tuple[object, ...]:
     )
 
 
-def corpus_key(config: Config, pool: Pool) -> str:
+def corpus_key(config: Config, loaded: Loaded) -> str:
     """A service is known by its address and its revision."""
     is_local = config.retriever.is_local
-    return digest(index(config, pool).corpus if is_local else ranking_key(config, pool)[1])
+    return digest(index(config, loaded).corpus if is_local else ranking_key(config, loaded)[1])

@@ -6,20 +6,20 @@ from pathlib import Path
 
 from msgspec.structs import astuple, replace
 
-from smartsearch._base import SmartSearchError, say, seeded_sample
-from smartsearch._base.spool import Spool
-from smartsearch._data.sources import Data
-from smartsearch._lab.world import generate_world
+from smartsearch.base import SmartSearchError, say, seeded_sample
+from smartsearch.base._spool import Spool
+from smartsearch.data._sources import Data
+from smartsearch.lab._world import generate_world
 from smartsearch.logs import Logs, Trace
 from smartsearch.logs._reader import spool_logs
 from stages._config import Config
-from stages._pool import Pool, shared
+from stages._loaded import Loaded, shared
 
 _FAULTS_SHOWN, _FILES_SHOWN = 10, 20
 
 
 @shared
-def data(config: Config, pool: Pool) -> Data:
+def data(config: Config, loaded: Loaded) -> Data:
     generate = partial(generate_world, *astuple(world)) if (world := config.data.world) else None
     return Data(
         config.data,
@@ -32,13 +32,13 @@ def data(config: Config, pool: Pool) -> Data:
 
 
 @shared
-def logs(config: Config, pool: Pool) -> Logs:
+def logs(config: Config, loaded: Loaded) -> Logs:
     """Each trace has the gold data of the run's question with its text, since ids differ."""
     if not config.traces:
         raise SmartSearchError("Name a log, a folder of logs or a run folder in traces=.")
     sources = [config.traces] if isinstance(config.traces, str) else config.traces
     found = spool_logs(sources, (), config.tool_names, config.query_arguments)
-    known, traces = data(config, pool).splits.by_text, Spool[Trace]()
+    known, traces = data(config, loaded).splits.by_text, Spool[Trace]()
     for trace in found.traces:
         question = replace(known.get(trace.question.text, trace.question), id=trace.question.id)
         traces.append(dataclasses.replace(trace, question=question))

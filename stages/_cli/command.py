@@ -14,10 +14,10 @@ from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from smartsearch._base import SmartSearchError
-from smartsearch._base.console import aside, use_terminal
-from smartsearch._runs.run import Run
+from smartsearch.base import SmartSearchError
+from smartsearch.base._console import aside, use_terminal
 from smartsearch.llm._tuning import own_this_process
+from smartsearch.runs._run import Run
 from stages._cli import loading, run_info
 from stages._cli.catalog import COMMANDS, Command
 from stages._cli.overrides import CONF, quote_text, require_known

@@ -15,10 +15,10 @@ from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from smartsearch._base import SmartSearchError
-from smartsearch._runs.stored import own, write_whole
+from smartsearch.base import SmartSearchError
 from smartsearch.retrieval._index_folder import ENCODING, IndexFolder
 from smartsearch.retrieval._retriever import IndexSettings
+from smartsearch.runs._stored import our_path, write_whole
 from stages._cli import run_info
 from stages._cli.overrides import CONF, nearest_key, quote_text, require_known
 from stages._config import Config
@@ -118,7 +118,7 @@ def _expand_home(value: Any) -> Any:
 
 
 def save(config: Config, path: Path) -> None:
-    write_whole(own(path, _is_saved_config), [msgspec.yaml.encode(config)])
+    write_whole(our_path(path, _is_saved_config), [msgspec.yaml.encode(config)])
 
 
 def _is_saved_config(path: Path) -> bool:

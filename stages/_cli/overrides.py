@@ -12,7 +12,7 @@ from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 from msgspec import inspect
 
-from smartsearch._base import SmartSearchError
+from smartsearch.base import SmartSearchError
 from stages._config import Config
 
 # Absolute, because `pkg://conf` would find a user's own conf.py first.

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rewriter import EvidenceRewriter, Rewriter
-from smartsearch._base import SmartSearchError, say
-from smartsearch._data.splits import part_overlap
-from smartsearch._runs.stored import require_space
+from smartsearch.base import SmartSearchError, say
+from smartsearch.data._splits import part_overlap
 from smartsearch.llm._checkpoints import Shape, model_shape
 from smartsearch.records import Question
+from smartsearch.runs._stored import require_space
 from stages import _build as build
 from stages._cli import machine
 
@@ -27,7 +27,7 @@ class Preflight:
     def __init__(self, experiment: "Experiment", stages: Sequence[str]) -> None:
         self._experiment = experiment
         self._config = config = experiment.config
-        self._pool = experiment.pool
+        self._loaded = experiment.loaded
         self._stages = stages
         self._distils = "judge" in stages
         self._trains = [stage for stage in stages if stage != "judge"]
@@ -92,7 +92,7 @@ class Preflight:
     def _hops(self) -> Iterator[str]:
         by_evidence = self._kind == "evidence"
         if self._config.traces and ("sft" in self._stages or self._distils):
-            build.require_hops(self._kind, build.logs(self._config, self._pool).traces)
+            build.require_hops(self._kind, build.logs(self._config, self._loaded).traces)
         if not self._needs_questions:
             return
         questions: list[Question] = self._experiment.data.splits.require("train")
@@ -111,31 +111,33 @@ class Preflight:
             )
 
     def _retriever(self) -> None:
-        config, pool, settings = self._config, self._pool, self._config.retriever
+        config, loaded, settings = self._config, self._loaded, self._config.retriever
         if not self._needs_questions:
             return
-        build.tools(config, pool)
+        build.tools(config, loaded)
         if not settings.is_local:
             self._experiment.run.wait(
-                build.live_retriever(config, pool).search("Wikipedia", settings.top_k)
+                build.live_retriever(config, loaded).search("Wikipedia", settings.top_k)
             )
             return
-        build.index(config, pool).check()
+        build.index(config, loaded).check()
         if settings.kind != "bm25":
             model_shape(settings.encoder)
         if settings.reranker:
             model_shape(settings.reranker)
 
     def _rewriter(self) -> Rewriter | None:
-        return build.rewriter(self._config, self._pool, (), self._kind) if self._rewrites else None
+        return (
+            build.rewriter(self._config, self._loaded, (), self._kind) if self._rewrites else None
+        )
 
     def _judge(self) -> Iterator[str]:
         config, stages = self._config, self._stages
-        build.grader(config, self._pool, self._kind)
+        build.grader(config, self._loaded, self._kind)
         self._rewriter()
         _ = "rl" in stages and (build.reward(config), build.own_advantage(config))
         if "sft" in stages and config.sft.fine_filter.enabled:
-            build.large_chat(config, self._pool, "sft.fine_filter")
+            build.large_chat(config, self._loaded, "sft.fine_filter")
         needs_verdicts = {
             "sft.screen_queries": "sft" in stages and config.sft.screen_queries,
             "reward.process": "rl" in stages and config.reward.process,
@@ -146,12 +148,12 @@ class Preflight:
 
     def _teacher(self) -> None:
         if self._teaches:
-            build.teacher_key(self._config, self._pool)
+            build.teacher_key(self._config, self._loaded)
             if self._config.teacher.kind == "local":
                 model_shape(str(self._config.teacher.model))
 
     def _endpoints(self) -> None:
-        self._experiment.run.wait(build.greet_endpoints(self._pool))
+        self._experiment.run.wait(build.greet_endpoints(self._loaded))
 
     @property
     def _model(self) -> str:

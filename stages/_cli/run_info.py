@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from smartsearch._runs.stored import own_json, read_versioned, write_json
 from smartsearch.llm._endpoint import LlmSettings
+from smartsearch.runs._stored import our_json_path, read_versioned, write_json
 from stages._config import Config, RetrieverConfig
 
 FORMAT = 1
@@ -31,7 +31,7 @@ class RunInfo(msgspec.Struct, frozen=True):
 
 
 def read(folder: Path) -> RunInfo | None:
-    path = own_json(folder / _FILE, RunInfo, FORMAT)
+    path = our_json_path(folder / _FILE, RunInfo, FORMAT)
     return read_versioned(path, RunInfo, FORMAT) if path.is_file() else None
 
 
@@ -41,7 +41,7 @@ def write(
     versions = {d.name: d.version for d in distributions() if d.name in _PACKAGES}
     versions["python"] = platform.python_version()
     info = RunInfo(FORMAT, origin, command, list(overrides), dict(inputs), versions, config.method)
-    write_json(own_json(Path(config.run_dir) / _FILE, RunInfo, FORMAT), info)
+    write_json(our_json_path(Path(config.run_dir) / _FILE, RunInfo, FORMAT), info)
 
 
 def override_key(override: str) -> str:

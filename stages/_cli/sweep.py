@@ -16,10 +16,10 @@ from hydra.experimental.callback import Callback
 from msgspec.structs import replace
 from omegaconf import DictConfig
 
-from smartsearch._base import SmartSearchError, digest, heading, say, show_table
-from smartsearch._evaluation.scoreboard import Scoreboard, is_latest, is_yardstick
-from smartsearch._evaluation.summary import Scores
-from smartsearch._runs.stored import read_versioned, report_path, save_report
+from smartsearch.base import SmartSearchError, digest, heading, say, show_table
+from smartsearch.evaluation._scoreboard import Scoreboard, is_latest, is_yardstick
+from smartsearch.evaluation._summary import Scores
+from smartsearch.runs._stored import read_versioned, report_path, save_report
 from stages._cli import loading, run_info
 from stages._config import Config
 

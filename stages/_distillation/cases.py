@@ -7,10 +7,10 @@ from functools import cache, cached_property
 from itertools import cycle, islice
 
 from judge import Grader
-from smartsearch._base import SmartSearchError, digest, seeded_sample
-from smartsearch._runs.funnel import Funnel
 from smartsearch.agent import Model
+from smartsearch.base import SmartSearchError, digest, seeded_sample
 from smartsearch.records import Graded, Question, Round, Trajectory, Verdict
+from smartsearch.runs._funnel import Funnel
 from stages import _build as build
 from stages._experiment import Experiment
 
@@ -42,7 +42,7 @@ def split_questions(experiment: Experiment) -> dict[str, list[Question]]:
     if config.traces:
         logged = {
             trace.question.id: trace.question
-            for trace in build.logs(config, experiment.pool).traces
+            for trace in build.logs(config, experiment.loaded).traces
         }
         train, given = [q for q in logged.values() if not splits.holds_out(q)], ([], [])
     else:
@@ -66,7 +66,7 @@ def collect(
     by_id = {split: {q.id: q for q in asked} for split, asked in questions.items()}
     policy = cache(lambda: experiment.model_before("dpo"))
     rollouts = {split: _roll_out(experiment, split, by_id[split], policy) for split in by_id}
-    experiment.pool.unload()  # A large judge needs the GPUs to itself.
+    experiment.loaded.unload()  # A large judge needs the GPUs to itself.
     return {s: _label(experiment, teacher, s, by_id[s], rollouts[s]) for s in by_id}
 
 
@@ -99,20 +99,25 @@ def _roll_out(
     questions: Mapping[str, Question],
     policy: Callable[[], Model],
 ) -> Iterable[Trajectory]:
-    config, pool = experiment.config, experiment.pool
+    config, loaded = experiment.config, experiment.loaded
     if config.traces:
-        return [t.trajectory for t in build.logs(config, pool).traces if t.question.id in questions]
+        return [
+            t.trajectory for t in build.logs(config, loaded).traces if t.question.id in questions
+        ]
     settings = config.distill
     source: object
     if (settings.train_on if split == "train" else settings.test_on) == "policy":
         source = policy().cache_key
-        agent = build.agent(config, pool, policy().policy(config.agent, config.seed))
+        agent = build.agent(config, loaded, policy().policy(config.agent, config.seed))
     else:
-        source = (build.teacher_key(config, pool), settings.fault_rate)
-        agent = build.teacher(config, pool, questions, settings.fault_rate)
+        source = (build.teacher_key(config, loaded), settings.fault_rate)
+        agent = build.teacher(config, loaded, questions, settings.fault_rate)
     samples = range(settings.samples if split == "train" else settings.test_samples)
     starts = (Trajectory.start(q, "distill", n) for q in questions.values() for n in samples)
-    inputs, items = (questions, source, build.sampling_key(config, pool)), {s.id: s for s in starts}
+    inputs, items = (
+        (questions, source, build.sampling_key(config, loaded)),
+        {s.id: s for s in starts},
+    )
     return experiment.run.records(f"judge/rollouts/{split}", inputs, Trajectory, items, agent.run)
 
 

@@ -12,15 +12,15 @@ from judge._student import context
 from judge._usefulness import new_passages
 from rewriter import Rewriter
 from rewriter._rewriters import reason_to_discard
-from smartsearch._base import UnreadableError, seeded_sample
-from smartsearch._base.errors import NothingToTrainOnError
-from smartsearch._base.hashing import key_of
-from smartsearch._runs.funnel import Funnel
 from smartsearch.agent import TokenSequence
+from smartsearch.base import UnreadableError, seeded_sample
+from smartsearch.base._errors import NothingToTrainOnError
+from smartsearch.base._hashing import key_of
 from smartsearch.llm import Tokenizer
 from smartsearch.llm._chat import Messages
 from smartsearch.retrieval._ranking import pair_text
-from smartsearch.train._trl import Reading
+from smartsearch.runs._funnel import Funnel
+from smartsearch.train._trl import EncoderExample
 from stages._distillation.cases import Case, balance, weigh
 from stages._experiment import Experiment
 
@@ -112,12 +112,12 @@ def write_examples(
     return examples
 
 
-def write_readings(experiment: Experiment, cases: Sequence[Case]) -> list[Reading]:
+def write_readings(experiment: Experiment, cases: Sequence[Case]) -> list[EncoderExample]:
     """What an encoder learns from. A round with no new passage needs no model."""
     config = experiment.config
     novel = (case for case in cases if case.verdict.novel and new_passages(case.rounds))
     readings = [
-        Reading(
+        EncoderExample(
             context(case.question.text, case.rounds),
             [pair_text(passage) for passage in new_passages(case.rounds)],
             case.verdict.good,

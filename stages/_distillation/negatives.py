@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from judge import Grader
-from smartsearch._base import seeded_sample
-from smartsearch._base.text import mentions, sentences
-from smartsearch._runs.funnel import Funnel
+from smartsearch.base import seeded_sample
+from smartsearch.base._text import mentions, sentences
 from smartsearch.records import Observation, Passage, ToolCall, Turn, Verdict
+from smartsearch.runs._funnel import Funnel
 from stages import _build as build
 from stages._distillation.cases import Case, can_search
 from stages._experiment import Experiment
@@ -20,10 +20,10 @@ _DEPTH = 4  # Times the results of a search, to find some of other titles.
 
 def hard_negatives(experiment: Experiment, teacher: Grader, cases: Sequence[Case]) -> list[Case]:
     """A spoiled round may be useful still, so the teacher has the last word on each."""
-    config, pool = experiment.config, experiment.pool
+    config, loaded = experiment.config, experiment.loaded
     useful = (case for case in cases if case.verdict.good)
     chosen = seeded_sample(useful, config.distill.spoiled_rounds, config.seed)
-    search = build.search_tool(config, pool) if chosen and can_search(experiment) else None
+    search = build.search_tool(config, loaded) if chosen and can_search(experiment) else None
 
     async def near_misses(case: Case) -> _Results:
         """The next best results of other titles. Any namesakes are among them."""
@@ -46,7 +46,7 @@ def hard_negatives(experiment: Experiment, teacher: Grader, cases: Sequence[Case
         return item[0].id, await spoil(item)
 
     items = {c.id: (c, _anothers(c, chosen[n - 1])) for n, c in enumerate(chosen)}
-    inputs = (teacher.cache_key, search and build.search_key(config, pool))
+    inputs = (teacher.cache_key, search and build.search_key(config, loaded))
     records = experiment.run.records("judge/negatives", inputs, tuple[str, _Labelled], items, label)
     funnel, negatives = Funnel("judge", "hard negatives"), []
     for name, labelled in records:

@@ -10,15 +10,15 @@ from judge._model import INSTRUCTIONS, JudgePrompt
 from judge._student import ENCODER, StudentSpec
 from rewriter import ModelRewriter
 from smartsearch import train
-from smartsearch._base import heading, say
-from smartsearch._evaluation.answer_judge import F1Threshold
-from smartsearch._runs.outages import OutageMeter
-from smartsearch._runs.step import MANIFEST
-from smartsearch._runs.stored import save_report
 from smartsearch.agent import Model, TagRenderer
 from smartsearch.agent import _tags as tags
+from smartsearch.base import heading, say
+from smartsearch.evaluation._answer_judge import F1Threshold
 from smartsearch.llm._checkpoints import model_key
 from smartsearch.records import Question
+from smartsearch.runs._outages import OutageMeter
+from smartsearch.runs._step import MANIFEST
+from smartsearch.runs._stored import save_report
 from smartsearch.train._trl import fit_encoder
 from stages import _build as build
 from stages._distillation import testing
@@ -37,14 +37,14 @@ class _NoAgent(TagRenderer):
 
 
 def distil(experiment: Experiment) -> None:
-    config, pool, run = experiment.config, experiment.pool, experiment.run
+    config, loaded, run = experiment.config, experiment.loaded, experiment.run
     experiment.require_ready("judge")
-    settings, grader = config.distill, build.grader(config, pool, config.labeller)
+    settings, grader = config.distill, build.grader(config, loaded, config.labeller)
     base = experiment.model(settings.model)
     base = Model(base.path, base.hardware, partial(_NoAgent, spec=base.spec), base.spec)
     questions = split_questions(experiment)
     asked = (question for split in questions.values() for question in split)
-    teacher = Adviser(grader, build.rewriter(config, pool, asked, config.labeller))
+    teacher = Adviser(grader, build.rewriter(config, loaded, asked, config.labeller))
 
     heading("Distilling the judge and the rewriter")
     cases = collect(experiment, grader, questions)
@@ -80,7 +80,7 @@ def distil(experiment: Experiment) -> None:
         "rewrites": rewrites,
     }
     save_report(run.folder / "judge/report.json", report)
-    pool.unload()
+    loaded.unload()
     say(f"The student is in {run.folder / 'judge/model'}. Use it with judge=student.")
 
 
@@ -92,15 +92,15 @@ def _as_judge(
     questions: Sequence[Question],
 ) -> Adviser:
     """The new weights as a local judge and rewriter."""
-    config, pool = experiment.config, experiment.pool
-    judge = build.student(config, pool, trained.path, spec, encoder)
+    config, loaded = experiment.config, experiment.loaded
+    judge = build.student(config, loaded, trained.path, spec, encoder)
     novelty = NoveltyRule(config.judge.max_repeated)
     outages = OutageMeter("the judge", config.max_outage_rate)
     rewriter = ModelRewriter(judge.chat, judge.instructions, judge.max_tokens, judge.reply_tokens)
     grader = Grader(judge, novelty, F1Threshold(config.correct_f1), outages)
     if not can_search(experiment):
         return Adviser(grader, rewriter)
-    return Adviser(grader, build.best_rewrite(config, pool, rewriter, grader, questions))
+    return Adviser(grader, build.best_rewrite(config, loaded, rewriter, grader, questions))
 
 
 def _export(

@@ -8,7 +8,7 @@ import msgspec
 from judge import Grader, ModelJudge, _statistics
 from judge._student import StudentSpec
 from rewriter._rewriters import reason_to_discard
-from smartsearch._base import UnreadableError, say, seeded_sample
+from smartsearch.base import UnreadableError, say, seeded_sample
 from smartsearch.records import ToolCall
 from stages import _build as build
 from stages._display import show_agreements
@@ -105,7 +105,7 @@ def score_rewrites(
     experiment: Experiment, student: Adviser, teacher: Adviser, test: Sequence[Case]
 ) -> dict[str, float]:
     """The share of bad rounds whose rewrite, really searched, is good by the teacher."""
-    config, pool, run = experiment.config, experiment.pool, experiment.run
+    config, loaded, run = experiment.config, experiment.loaded, experiment.run
     bad = (case for case in test if not case.verdict.good)
     items = {c.id: c for c in seeded_sample(bad, config.distill.test_rounds // 2, config.seed)}
     if not (items and can_search(experiment)):
@@ -121,18 +121,18 @@ def score_rewrites(
         *earlier, last = case.rounds
         if reason_to_discard(query, case.question, case.rounds):
             return False
-        found = await build.search_tool(config, pool)(ToolCall.search(query))
+        found = await build.search_tool(config, loaded)(ToolCall.search(query))
         mended = msgspec.structs.replace(last, query=query, passages=found.passages)
         return (await teacher.grader.verdict(case.question, [*earlier, mended])).good
 
     by_student = rewrites("student", student)
-    pool.unload()  # A large teacher needs the GPUs to itself.
+    loaded.unload()  # A large teacher needs the GPUs to itself.
     by_teacher = rewrites("teacher", teacher)
 
     async def both(case: Case) -> tuple[bool, bool]:
         return await mends(case, by_student[case.id]), await mends(case, by_teacher[case.id])
 
-    inputs = (build.search_key(config, pool), teacher.grader.cache_key, by_student, by_teacher)
+    inputs = (build.search_key(config, loaded), teacher.grader.cache_key, by_student, by_teacher)
     records = run.records("judge/mended", inputs, tuple[bool, bool], items, both)
     ours, theirs = (sum(column) / len(items) for column in zip(*records, strict=True))
     say(

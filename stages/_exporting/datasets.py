@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from rewriter._pairs import candidates, rank
-from smartsearch._base import say
-from smartsearch._runs.record_step import stored_records
-from smartsearch._runs.stored import own, write_json_lines
 from smartsearch.agent import _messages as chat
 from smartsearch.agent._tags import TOOL_INSTRUCTIONS, escape_tags
+from smartsearch.base import say
 from smartsearch.llm._chat_wire import write_tool
 from smartsearch.records import Graded, Pair, Repaired, Trajectory, Turn
+from smartsearch.runs._record_step import stored_records
+from smartsearch.runs._stored import our_path, write_json_lines
 from stages._config import DpoConfig
 from stages._selection import Decisions, is_screened, stored_demonstrations
 
@@ -41,7 +41,7 @@ def export_data(run: Path, settings: DpoConfig) -> Iterator[tuple[Path, int]]:
         pairs = partial(_pairs, rollouts, settings)
         layouts["dpo.trl"] = lambda: chain.from_iterable(map(_trl_dpo, pairs()))
         layouts["dpo.openai"] = lambda: chain.from_iterable(map(_openai_dpo, pairs()))
-    folder = own(run / "export", lambda path: (path / _MARK).exists())
+    folder = our_path(run / "export", lambda path: (path / _MARK).exists())
     for name, rows in layouts.items():
         folder.mkdir(exist_ok=True)
         (folder / _MARK).touch()

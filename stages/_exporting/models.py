@@ -7,16 +7,16 @@ from pathlib import Path
 import jinja2
 import msgspec
 
-from smartsearch._evaluation.scoreboard import Scoreboard
-from smartsearch._evaluation.summary import Scores
-from smartsearch._runs.funnel import read_funnels
-from smartsearch._runs.step import is_step
-from smartsearch._runs.stored import own, write_whole
 from smartsearch.agent import Model
 from smartsearch.agent import _tags as tags
 from smartsearch.agent._model import renderer_of
 from smartsearch.agent._native import NativeRenderer
+from smartsearch.evaluation._scoreboard import Scoreboard
+from smartsearch.evaluation._summary import Scores
 from smartsearch.llm._chat_wire import write_tool
+from smartsearch.runs._funnel import read_funnels
+from smartsearch.runs._step import is_step
+from smartsearch.runs._stored import our_path, write_whole
 from smartsearch.train._jobs import LAST
 from stages import _build as build
 from stages._cli import run_info
@@ -35,7 +35,7 @@ def export_model(experiment: Experiment, stage: str) -> Path | None:
     """Its folder, if this run has that model. The weights stay as they are."""
     if not is_step(folder := experiment.run.folder / stage / "model"):
         return None
-    model, tools = Model(folder), build.tool_specs(experiment.config, experiment.pool)
+    model, tools = Model(folder), build.tool_specs(experiment.config, experiment.loaded)
     renderer = renderer_of(model.tokenizer, model.spec)
     renderer.export(folder, tools)
     last = folder.with_name("training") / LAST
@@ -45,7 +45,7 @@ def export_model(experiment: Experiment, stage: str) -> Path | None:
     if isinstance(renderer, NativeRenderer):
         options = f" --enable-auto-tool-choice --tool-call-parser {renderer.vllm_parser}"
     card = _card(experiment, stage, model.spec, tools, options)
-    place = own(folder / "README.md", lambda path: _TAG.encode() in path.read_bytes())
+    place = our_path(folder / "README.md", lambda path: _TAG.encode() in path.read_bytes())
     if not place.exists() or place.read_bytes() != card.encode():
         write_whole(place, [card.encode()])
     return folder

@@ -10,14 +10,14 @@ import msgspec
 
 from judge._audit import Finding
 from rewriter import pair_sequences, rank
-from smartsearch._base.files import reading
-from smartsearch._evaluation.scoreboard import Scoreboard
-from smartsearch._runs.record_file import RecordFile
-from smartsearch._runs.record_step import stored_records
-from smartsearch._runs.stored import own_json, read_report
 from smartsearch.agent import TokenSequence
+from smartsearch.base._files import reading
+from smartsearch.evaluation._scoreboard import Scoreboard
 from smartsearch.records import Graded, Group, Repair, Repaired
-from smartsearch.records._verdict import Examined
+from smartsearch.records._verdict import EvaluationResult
+from smartsearch.runs._record_file import RecordFile
+from smartsearch.runs._record_step import stored_records
+from smartsearch.runs._stored import our_json_path, read_report
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._trl import DpoExample
 from stages._climbing import read_rounds
@@ -74,7 +74,7 @@ class Cases:
         self._add("sft", stored_records(folder / "sft/demonstrations", Graded), self._screened)
         for entry in Scoreboard(folder).entries():
             path = folder / self._config.eval.split / entry
-            self._add(f"eval: {entry}", stored_records(path, Examined), self._examined)
+            self._add(f"eval: {entry}", stored_records(path, EvaluationResult), self._examined)
 
     def _add(
         self,
@@ -124,7 +124,8 @@ class Cases:
 
     def _findings(self) -> Iterator[Finding]:
         paths = (
-            own_json(self._folder / f"{name}.jsonl", Finding) for name in ("failures", "verdicts")
+            our_json_path(self._folder / f"{name}.jsonl", Finding)
+            for name in ("failures", "verdicts")
         )
         for path in filter(Path.exists, paths):
             with path.open("rb") as file, reading(path):
@@ -153,7 +154,7 @@ class Cases:
         )
         return Case("grade", last.question, [member])
 
-    def _examined(self, stage: str, result: Examined) -> Iterator[Case]:
+    def _examined(self, stage: str, result: EvaluationResult) -> Iterator[Case]:
         if result.sealed and not self._config.report_sealed:
             self.sealed += 1
             return

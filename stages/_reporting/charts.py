@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from smartsearch._evaluation.summary import Scores
+from smartsearch.evaluation._summary import Scores
 from smartsearch.train import _jobs as jobs
 from stages._climbing import read_rounds
 

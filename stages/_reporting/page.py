@@ -8,8 +8,8 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from smartsearch._base import SmartSearchError
-from smartsearch._runs.stored import own, read_report, write_whole
+from smartsearch.base import SmartSearchError
+from smartsearch.runs._stored import our_path, read_report, write_whole
 from stages._cli import run_info
 from stages._climbing import read_rounds
 from stages._display import signed
@@ -55,7 +55,7 @@ def write_report(experiment: Experiment) -> Path:
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    write_whole(path := own(folder / "report.html", _is_report), [page.encode()])
+    write_whole(path := our_path(folder / "report.html", _is_report), [page.encode()])
     return path
 
 

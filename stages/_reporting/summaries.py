@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from smartsearch._evaluation.scoreboard import Gain, Scoreboard, by_corpus, is_yardstick
-from smartsearch._evaluation.summary import Scores, compare
-from smartsearch._runs.funnel import read_funnels
-from smartsearch._runs.stored import read_report
+from smartsearch.evaluation._scoreboard import Gain, Scoreboard, by_corpus, is_yardstick
+from smartsearch.evaluation._summary import Scores, compare
+from smartsearch.runs._funnel import read_funnels
+from smartsearch.runs._stored import read_report
 from stages._climbing import read_rounds
 from stages._display import label
 

@@ -10,8 +10,8 @@ from msgspec import Struct
 from judge import EvidenceJudge
 from judge._audit import repeated_round, status_of
 from judge._grader import each_in_context, with_feedback
-from smartsearch._base import SmartSearchError
 from smartsearch.agent import Model
+from smartsearch.base import SmartSearchError
 from smartsearch.llm import Tokenizer
 from smartsearch.records import (
     Graded,

@@ -11,14 +11,14 @@ from uuid import uuid4
 import msgspec
 from msgspec.structs import replace
 
-from smartsearch._base import SmartSearchError, say
-from smartsearch._runs.record_file import FORMAT
 from smartsearch.agent import SearchTool
-from smartsearch.agent._harness.best_of_n import evidence_for
 from smartsearch.agent._loop import Solver, Watcher, unwatched
+from smartsearch.agent.harness._best_of_n import supporting_passages
+from smartsearch.base import SmartSearchError, say
 from smartsearch.llm._usage import Usage, counting_usage
 from smartsearch.records import Observation, Passage, Question, ToolCall, Trajectory, Turn
 from smartsearch.records._trajectory import SEARCH
+from smartsearch.runs._record_file import FORMAT
 from stages._config import ServeConfig
 
 HUNG_UP = 499
@@ -99,7 +99,7 @@ class Service:
             async with self._admitted():
                 ended = await self._solver.run(start, follow)
             progress.trajectory = ended
-        sources = list(map(Source.of, evidence_for(ended))) if ended.answer else []
+        sources = list(map(Source.of, supporting_passages(ended))) if ended.answer else []
         searches = [search.query for search in ended.rounds]
         return Answer(ended.answer, str(ended.stop), searches, sources), progress.usage
 

@@ -9,9 +9,9 @@ import pytest
 import yaml
 from msgspec.structs import asdict, replace
 
-from smartsearch._evaluation.intervals import mean_over_seeds
-from smartsearch._lab.world import generate_world
-from smartsearch._lab.world_reading import readings
+from smartsearch.evaluation._intervals import mean_over_seeds
+from smartsearch.lab._world import generate_world
+from smartsearch.lab._world_reading import readings
 from smartsearch.records import Tokens, Turn
 from stages._ablation.summary import Trial, compare, load_trial, pool, save_trial
 from stages._cli.loading import load_config

@@ -8,14 +8,14 @@ import pytest
 from msgspec.structs import replace
 from transformers import AutoModelForCausalLM
 
-from smartsearch._base import digest
-from smartsearch._base.errors import NothingToTrainOnError
-from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent import Limits
 from smartsearch.agent import _tags as tags
+from smartsearch.base import digest
+from smartsearch.base._errors import NothingToTrainOnError
 from smartsearch.llm import SamplingRequest
 from smartsearch.llm._local.sampler import LocalSampler
 from smartsearch.records import ContextReset, Graded, Group, Reward
+from smartsearch.runs._record_file import RecordFile
 from smartsearch.train import GrpoSettings
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._verl_rollouts import RolloutManager

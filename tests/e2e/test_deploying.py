@@ -10,12 +10,12 @@ import openai
 import pytest
 from safetensors.torch import load_file
 
-from smartsearch._runs.children import child_process
-from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent._native import NativeRenderer
 from smartsearch.agent._tags import ProtocolSpec
 from smartsearch.llm import Tokenizer
 from smartsearch.records import Group
+from smartsearch.runs._children import child_process
+from smartsearch.runs._record_file import RecordFile
 
 from support import endpoints, mcp_server, riddles
 from support.commands import read_json, read_json_lines, run

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from smartsearch._data.predictions import PREDICTION_COLUMNS
-from smartsearch._data.questions import QUESTION_COLUMNS
+from smartsearch.data._predictions import PREDICTION_COLUMNS
+from smartsearch.data._questions import QUESTION_COLUMNS
 from smartsearch.retrieval._corpus import PASSAGE_COLUMNS
 from stages._cli import catalog
 from stages._cli.loading import load_config

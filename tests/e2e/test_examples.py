@@ -11,9 +11,9 @@ import pytest
 from transformers import AutoTokenizer
 from trl.chat_template_utils import qwen3_instruct_2507_chat_template
 
-from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent import TokenSequence
 from smartsearch.records import ContextReset, Graded, Group, Note, Reward
+from smartsearch.runs._record_file import RecordFile
 from smartsearch.train import _jobs as jobs
 
 from support import models

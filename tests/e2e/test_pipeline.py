@@ -6,8 +6,8 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from smartsearch._runs.record_step import stored_records
 from smartsearch.records import Graded
+from smartsearch.runs._record_step import stored_records
 from smartsearch.train import _jobs as jobs
 
 from support.commands import attempt, read_json, refusal, run

@@ -11,9 +11,9 @@ import psutil
 import pytest
 from transformers import AutoTokenizer
 
-from smartsearch._base import SmartSearchError
 from smartsearch.agent import Model
 from smartsearch.agent._model import Serving
+from smartsearch.base import SmartSearchError
 from smartsearch.llm import Hardware, SamplingRequest
 from smartsearch.records import Trajectory
 

@@ -12,8 +12,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from smartsearch._runs.record_file import RecordFile
 from smartsearch.records import Group
+from smartsearch.runs._record_file import RecordFile
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._checkpoints import Checkpoints
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent import Model
 from smartsearch.records import Graded, Group, Repaired, Trajectory
-from smartsearch.records._verdict import Examined
+from smartsearch.records._verdict import EvaluationResult
+from smartsearch.runs._record_file import RecordFile
 from stages._cli import run_info
 from stages._cli.loading import load_config
 
@@ -22,7 +22,7 @@ RECORDS = {
     "dpo/rollouts/records.jsonl": list[Repaired],
     "rl/attempts/0/records.jsonl": list[Graded],
     "rl/training/groups.jsonl": Group,
-    "eval/rl/records.jsonl": Examined,
+    "eval/rl/records.jsonl": EvaluationResult,
 }
 
 

@@ -11,7 +11,7 @@ from rewriter import Replayer
 from stages import _build as build
 from stages import rl
 from stages._cli.loading import load_config
-from stages._pool import Pool
+from stages._loaded import Loaded
 
 from support.forking import run_forked
 
@@ -55,10 +55,10 @@ class Built:
     """A config with its pool. Each of `build`'s functions is a method that is given both."""
 
     def __init__(self, config):
-        self.config, self.pool = config, Pool.of(config)
+        self.config, self.loaded = config, Loaded.of(config)
 
     def __getattr__(self, name):
-        return partial(getattr(build, name), self.config, self.pool)
+        return partial(getattr(build, name), self.config, self.loaded)
 
     def policy(self, model):
         return model.policy(self.config.agent, self.config.seed)

@@ -8,7 +8,7 @@ import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from smartsearch._runs.children import child_process, free_port
+from smartsearch.runs._children import child_process, free_port
 
 
 def completion(content, finish_reason="stop", odds=None, **message):

@@ -7,7 +7,7 @@ import os
 from collections import Counter
 from pathlib import Path
 
-from smartsearch._base import derive_seed, digest
+from smartsearch.base import derive_seed, digest
 from smartsearch.llm import Tokenizer
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._verl_plugin import cpu_backend

@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from smartsearch._base.batching import on_model_thread
-from smartsearch._base.console import aside
+from smartsearch.base._batching import on_model_thread
+from smartsearch.base._console import aside
 from smartsearch.llm._checkpoints import load_pretrained
 from smartsearch.llm._local.decoder import Decoder, Generation
 from smartsearch.llm._local.kv_cache import ATTENTION

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from judge import EvidenceJudge, Grader
 from rewriter import EvidenceRewriter, Replayer, pair_sequences
-from smartsearch._base import SmartSearchError, digest
-from smartsearch._lab.world import PREAMBLE
 from smartsearch.agent import Agent, Tool
-from smartsearch.agent._harness.context import CARRIED, WRITE_NOTE, CarryNote, note
+from smartsearch.agent.harness._context import CARRIED, WRITE_NOTE, CarryNote, note
+from smartsearch.base import SmartSearchError, digest
+from smartsearch.lab._world import PREAMBLE
 from smartsearch.records import (
     ContextReset,
     Graded,

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from smartsearch._base import OutageError
-from smartsearch.agent._harness.endings import ANSWER_NOW, BEST_GUESS, GO_ON, REVIEW, is_evasive
-from smartsearch.agent._harness.searching import with_reasoning
+from smartsearch.agent.harness._endings import ANSWER_NOW, BEST_GUESS, GO_ON, REVIEW, is_evasive
+from smartsearch.agent.harness._searching import with_reasoning
+from smartsearch.base import OutageError
 from smartsearch.records import Stop
 from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS
 

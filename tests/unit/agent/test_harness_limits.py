@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from smartsearch.agent import Agent, ChatPolicy, Tool
-from smartsearch.agent._harness.assembly import harnessed
-from smartsearch.agent._harness.reading import Reader
-from smartsearch.agent._harness.searching import Searcher
-from smartsearch.agent._harness.settings import GuardSettings
 from smartsearch.agent._policy import TokenPolicy
+from smartsearch.agent.harness._assembly import harnessed
+from smartsearch.agent.harness._reading import Reader
+from smartsearch.agent.harness._searching import Searcher
+from smartsearch.agent.harness._settings import GuardSettings
 from smartsearch.llm import CachedChat, Sample
 from smartsearch.llm._chat import Reply
 from smartsearch.records import ToolCall, Trajectory

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from smartsearch._base import SmartSearchError
-from smartsearch._base.errors import ToolError
 from smartsearch.agent import Agent, ChatPolicy, Model, TagRenderer, Tool
+from smartsearch.base import SmartSearchError
+from smartsearch.base._errors import ToolError
 from smartsearch.llm import Sample, endpoint
 from smartsearch.records import Observation, Stop, ToolCall, ToolSpec, Trajectory, Turn
 from smartsearch.records._trajectory import SEARCH_SPEC

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smartsearch._base import SmartSearchError
 from smartsearch.agent._tags import read_turn, unbox
+from smartsearch.base import SmartSearchError
 from smartsearch.logs._transcripts import read_transcript
 from smartsearch.records import ToolCall
 from smartsearch.retrieval._prebuilt import FlatIndex

@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smartsearch._base import SmartSearchError, files
-from smartsearch._data.predictions import read_predictions
-from smartsearch._data.questions import QUESTION_COLUMNS, read_questions
+from smartsearch.base import SmartSearchError
+from smartsearch.base import _files as files
+from smartsearch.data._predictions import read_predictions
+from smartsearch.data._questions import QUESTION_COLUMNS, read_questions
 from stages._cli.loading import load_config
 
 from support.commands import Built

@@ -11,9 +11,9 @@ import pytest
 from msgspec.structs import replace
 from pyarrow import parquet
 
-from smartsearch._base import SmartSearchError
-from smartsearch._data.questions import read_questions
-from smartsearch._evaluation.answer_judge import F1Threshold
+from smartsearch.base import SmartSearchError
+from smartsearch.data._questions import read_questions
+from smartsearch.evaluation._answer_judge import F1Threshold
 from smartsearch.records import Question
 
 from support.commands import read_json, run

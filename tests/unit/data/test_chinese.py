@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smartsearch._base.answers import exact_match, token_f1
-from smartsearch._base.text import first_words, last_words, mentions, normalize_answer
-from smartsearch._synthesis.chains import leaks
-from smartsearch.agent._harness.extracts import best_extract
+from smartsearch.agent.harness._extracts import best_extract
+from smartsearch.base._answers import exact_match, token_f1
+from smartsearch.base._text import first_words, last_words, mentions, normalize_answer
 from smartsearch.records import Passage
 from smartsearch.retrieval._documents import cut_row
+from smartsearch.synthesis._chains import leaks
 from stages._cli.loading import load_config
 
 from support.commands import Built, read_json, run

@@ -6,11 +6,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from smartsearch._base import SmartSearchError
-from smartsearch._data.evidence import Evidence
-from smartsearch._data.questions import read_questions
-from smartsearch._data.splits import Splits
-from smartsearch._lab.world import generate_world
+from smartsearch.base import SmartSearchError
+from smartsearch.data._evidence import Evidence
+from smartsearch.data._questions import read_questions
+from smartsearch.data._splits import Splits
+from smartsearch.lab._world import generate_world
 from smartsearch.records import Question, Trajectory
 from smartsearch.retrieval._corpus import Corpus
 from stages._cli.loading import load_config

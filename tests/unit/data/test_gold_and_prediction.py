@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from smartsearch._data.questions import read_questions
+from smartsearch.data._questions import read_questions
 
 from support.commands import read_json, refusal, run
 from support.records import write_rows

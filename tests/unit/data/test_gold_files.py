@@ -11,13 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smartsearch._base import SmartSearchError
-from smartsearch._data.predictions import PREDICTION_COLUMNS, read_predictions
-from smartsearch._data.questions import read_questions
-from smartsearch._data.sources import Data
-from smartsearch._evaluation.gold import gold_passages
-from smartsearch._synthesis.pages import read_page_file
+from smartsearch.base import SmartSearchError
+from smartsearch.data._predictions import PREDICTION_COLUMNS, read_predictions
+from smartsearch.data._questions import read_questions
+from smartsearch.data._sources import Data
+from smartsearch.evaluation._gold import gold_passages
 from smartsearch.retrieval._corpus import PASSAGE_COLUMNS, Corpus
+from smartsearch.synthesis._pages import read_page_file
 from stages._cli.loading import load_config
 
 from support.records import write_rows

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from smartsearch._data.questions import read_questions
-from smartsearch._evaluation.gold import find_blame
+from smartsearch.data._questions import read_questions
+from smartsearch.evaluation._gold import find_blame
 from smartsearch.records._verdict import Blame
 from stages import evaluate
 from stages._cli.command import open_experiment

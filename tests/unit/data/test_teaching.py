@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smartsearch._data.reasoning import thought
-from smartsearch._lab.scripted_teacher import ScriptedTeacher
-from smartsearch._lab.world import generate_world
-from smartsearch.agent._harness.extracts import lead_and_extract
+from smartsearch.agent.harness._extracts import lead_and_extract
+from smartsearch.data._reasoning import thought
+from smartsearch.lab._scripted_teacher import ScriptedTeacher
+from smartsearch.lab._world import generate_world
 from smartsearch.records import Hop, Passage, Question
 
 from support.records import FILM, PILOT, QUESTION, rounds, searched, trajectory

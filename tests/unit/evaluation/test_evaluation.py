@@ -7,23 +7,23 @@ import pytest
 from msgspec.structs import replace
 
 from judge._statistics import measure
-from smartsearch._base import SmartSearchError
-from smartsearch._data.predictions import read_predictions
-from smartsearch._data.questions import read_questions
-from smartsearch._evaluation.gold import find_blame
-from smartsearch._evaluation.intervals import (
+from smartsearch.agent import TagRenderer
+from smartsearch.agent._tags import ProtocolSpec, read_turn
+from smartsearch.base import SmartSearchError
+from smartsearch.data._predictions import read_predictions
+from smartsearch.data._questions import read_questions
+from smartsearch.evaluation._gold import find_blame
+from smartsearch.evaluation._intervals import (
     mean_interval,
     mean_over_seeds,
     paired_difference,
     ratio_interval,
 )
-from smartsearch._evaluation.outcomes import answer_outcome, search_outcome
-from smartsearch._evaluation.scoreboard import Scoreboard
-from smartsearch._evaluation.summary import Conditions, compare, summarise
-from smartsearch.agent import TagRenderer
-from smartsearch.agent._tags import ProtocolSpec, read_turn
+from smartsearch.evaluation._outcomes import answer_outcome, search_outcome
+from smartsearch.evaluation._scoreboard import Scoreboard
+from smartsearch.evaluation._summary import Conditions, compare, summarise
 from smartsearch.records import Observation, Question
-from smartsearch.records._verdict import Blame, Examined
+from smartsearch.records._verdict import Blame, EvaluationResult
 
 from support import endpoints
 from support.commands import built_and_model, read_json, refusal, run
@@ -47,7 +47,9 @@ TITLED = replace(QUESTION, gold_titles=(FILM.title, POET.title), fields=(("level
 def examined(answer, *rounds, **usage):
     steps = (searched("q", passage) for passage, _ in rounds)
     verdicts = tuple(verdict for _, verdict in rounds)
-    return Examined(trajectory(*steps, answer=answer), answer == "Elmford", verdicts, **usage)
+    return EvaluationResult(
+        trajectory(*steps, answer=answer), answer == "Elmford", verdicts, **usage
+    )
 
 
 def test_a_stage_that_was_trained_again_still_faces_the_one_before_it(tmp_path):

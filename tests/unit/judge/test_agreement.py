@@ -6,7 +6,7 @@ import pytest
 
 from judge import NoveltyRule, _raters, _statistics
 from judge._sheets import blind, read_sheet
-from smartsearch._base import SmartSearchError
+from smartsearch.base import SmartSearchError
 from smartsearch.logs import Trace
 from smartsearch.records import Observation, ToolCall, Turn
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from judge import RewardRule
-from judge._aims import freshness, trust
-from smartsearch._base import SmartSearchError
+from judge._penalties import freshness, trust
+from smartsearch.base import SmartSearchError
 from smartsearch.records import Graded, Passage, Tokens, ToolCall
 from stages._cli.loading import load_config
 

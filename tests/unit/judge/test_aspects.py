@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from judge import Assessment, EvidenceJudge, Grader, NoveltyRule
 from judge._audit import audit
 from judge._grader import namesakes
-from smartsearch._base import digest
-from smartsearch._base.text import sentences
+from smartsearch.base import digest
+from smartsearch.base._text import sentences
 from smartsearch.records import Aspect, Passage, Verdict
 from stages._distillation.cases import Case
 from stages._distillation.negatives import _without_answers

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from judge import EvidenceJudge, Grader, NoveltyRule, RewardRule
 from judge._screening import screening_fault
-from smartsearch._base import OutageError, SmartSearchError
-from smartsearch._base.answers import exact_match, token_f1
-from smartsearch._evaluation.answer_judge import F1Threshold
-from smartsearch._runs.outages import OutageMeter
+from smartsearch.base import OutageError, SmartSearchError
+from smartsearch.base._answers import exact_match, token_f1
+from smartsearch.evaluation._answer_judge import F1Threshold
 from smartsearch.records import Verdict
+from smartsearch.runs._outages import OutageMeter
 
 from support.records import (
     FILM,

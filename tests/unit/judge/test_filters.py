@@ -7,9 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 from judge._screening import CoarseFilter, has_loop
-from smartsearch._lab.world import generate_world
-from smartsearch._runs.funnel import Funnel
+from smartsearch.lab._world import generate_world
 from smartsearch.records import Graded, Passage
+from smartsearch.runs._funnel import Funnel
 from smartsearch.train._trl import SftExample
 from stages._cli.command import open_experiment
 from stages._cli.loading import load_config

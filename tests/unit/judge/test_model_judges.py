@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from judge._model import JudgePrompt
 from rewriter._rewriters import read_query
-from smartsearch._base import UnreadableError
+from smartsearch.base import UnreadableError
 from smartsearch.llm._chat import Reply
 from smartsearch.records import Passage, Question, Trajectory
 from stages._cli.loading import load_config

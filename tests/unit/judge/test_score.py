@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import judge
-from smartsearch._base import SmartSearchError
+from smartsearch.base import SmartSearchError
 from smartsearch.llm import endpoint
 from smartsearch.records import Group
 

@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from smartsearch._base import OutageError, SmartSearchError, UnreadableError
+from smartsearch.base import OutageError, SmartSearchError, UnreadableError
 from smartsearch.llm._chat import ChatRequest
 from smartsearch.records import Stop, Trajectory
 from stages._cli.loading import load_config

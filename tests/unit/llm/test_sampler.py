@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-from smartsearch._base.batching import Batcher
-from smartsearch._lab.small_model import save_small_model
 from smartsearch.agent import _tags as tags
 from smartsearch.agent._policy import TokenPolicy
+from smartsearch.base._batching import Batcher
+from smartsearch.lab._small_model import save_small_model
 from smartsearch.llm import SamplingRequest, Tokenizer
 from smartsearch.llm._local import device
 from smartsearch.llm._local.decoder import Decoder

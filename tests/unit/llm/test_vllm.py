@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from smartsearch._base import SmartSearchError
+from smartsearch.base import SmartSearchError
 from smartsearch.llm import SamplingRequest, Tokenizer
 from smartsearch.llm._vllm import VllmSampler, VllmServer
 from stages._cli.loading import load_config

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smartsearch._runs.record_file import RecordFile
 from smartsearch.logs import _transcripts as transcripts
 from smartsearch.logs import read_logs
 from smartsearch.records import Graded
+from smartsearch.runs._record_file import RecordFile
 
 from support import logs, riddles
 from support.commands import read_json, read_json_lines, refusal, run

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smartsearch._base import SmartSearchError
+from smartsearch.base import SmartSearchError
 from smartsearch.records import Passage
 from smartsearch.retrieval._corpus import Corpus
 from smartsearch.retrieval._documents import _pack_sentences

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smartsearch._base.errors import ToolError
-from smartsearch.agent._harness.extracts import best_extract, places_of, words_of
-from smartsearch.agent._harness.limits import Guards
-from smartsearch.agent._harness.reading import Reader
-from smartsearch.agent._harness.settings import GuardSettings
+from smartsearch.agent.harness._extracts import best_extract, places_of, words_of
+from smartsearch.agent.harness._limits import Guards
+from smartsearch.agent.harness._reading import Reader
+from smartsearch.agent.harness._settings import GuardSettings
+from smartsearch.base._errors import ToolError
 from smartsearch.llm import endpoint
 from smartsearch.llm._usage import Usage
 from smartsearch.records import Passage, Stop

@@ -12,11 +12,11 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
 from smartsearch import SmartSearchError
-from smartsearch._synthesis.folders import read_page_folder
 from smartsearch.retrieval import open_index
 from smartsearch.retrieval._corpus import Corpus
 from smartsearch.retrieval._documents import cut_document
 from smartsearch.retrieval._encoder import Encoder
+from smartsearch.synthesis._folders import read_page_folder
 from stages._cli.loading import load_config
 
 from support.commands import Built

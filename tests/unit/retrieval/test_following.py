@@ -5,14 +5,14 @@ import shutil
 
 import pytest
 
-from smartsearch._runs.cache import DiskStore
 from smartsearch.retrieval import open_index
 from smartsearch.retrieval._blocking import BlockList
 from smartsearch.retrieval._encoder import Encoder
+from smartsearch.runs._cache import DiskStore
 from stages import _build as build
 from stages._cli import run_info
 from stages._cli.loading import load_config
-from stages._pool import Pool
+from stages._loaded import Loaded
 
 from support.searching import ENCODER
 
@@ -36,7 +36,7 @@ def built(docs, run=None, kind="bm25"):
     config = config_of(docs, run, f"retriever.kind={kind}")
     if run:
         (docs.parent / "runs" / run).mkdir(parents=True, exist_ok=True)
-    index = build.index(config, Pool.of(config) if run else Pool())
+    index = build.index(config, Loaded.of(config) if run else Loaded())
     index.check()
     index.build()
     return index

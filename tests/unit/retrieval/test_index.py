@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from transformers import BertConfig
 
-from smartsearch._base import SmartSearchError
+from smartsearch.base import SmartSearchError
 from smartsearch.records import Passage
 from smartsearch.retrieval import _encoder as vectors
 from smartsearch.retrieval import _prebuilt as prebuilt

@@ -6,14 +6,14 @@ import subprocess
 import pytest
 
 from smartsearch import SmartSearchError
-from smartsearch._base import digest
-from smartsearch._base.hashing import file_digest
-from smartsearch._synthesis.folders import read_page_folder
+from smartsearch.base import digest
+from smartsearch.base._hashing import file_digest
 from smartsearch.records import Passage
 from smartsearch.retrieval import open_index
 from smartsearch.retrieval._corpus import Corpus
 from smartsearch.retrieval._index import Index
 from smartsearch.retrieval._retriever import IndexSettings
+from smartsearch.synthesis._folders import read_page_folder
 
 from support.records import write_rows
 

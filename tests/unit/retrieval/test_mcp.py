@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from smartsearch import OutageError, SmartSearchError
-from smartsearch._base.errors import RefusedQueryError
+from smartsearch.base._errors import RefusedQueryError
 from smartsearch.retrieval._blocking import Blocked, BlockList
 from smartsearch.retrieval._http import HttpApi
 from smartsearch.retrieval._mcp import McpRetriever

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import ndcg_score
 
-from smartsearch._evaluation.gold import ndcg, score_retrieval
+from smartsearch.evaluation._gold import ndcg, score_retrieval
 from smartsearch.records import Passage
 from smartsearch.retrieval import Hit
 from smartsearch.retrieval import _bm25 as bm25

@@ -8,10 +8,10 @@ import httpx
 import pytest
 from cachetools import LRUCache
 
-from smartsearch._base import SmartSearchError
-from smartsearch._base.batching import Batcher
-from smartsearch._lab.scripted_teacher import ScriptedTeacher
 from smartsearch.agent import Agent, Tool
+from smartsearch.base import SmartSearchError
+from smartsearch.base._batching import Batcher
+from smartsearch.lab._scripted_teacher import ScriptedTeacher
 from smartsearch.records import ToolCall, Trajectory
 from smartsearch.retrieval import Hit
 from smartsearch.retrieval._guards import Cached

@@ -4,11 +4,11 @@ from statistics import fmean
 
 import pytest
 
-from smartsearch._base import OutageError, SmartSearchError
-from smartsearch._runs.record_file import RecordFile
+from smartsearch.base import OutageError, SmartSearchError
 from smartsearch.records import Group, Passage
 from smartsearch.retrieval import Hit
 from smartsearch.retrieval._blocking import Blocked, BlockList
+from smartsearch.runs._record_file import RecordFile
 
 from support import riddles
 from support.commands import read_json, run

@@ -15,7 +15,7 @@ from smartsearch.agent import SearchTool
 from smartsearch.records import Aspect, Author, Discard, Graded, Hop, Passage, Question, Stop, Turn
 from smartsearch.retrieval import Hit
 from stages import _build as build
-from stages._pool import Pool
+from stages._loaded import Loaded
 
 from support.commands import built_and_model
 from support.records import (
@@ -55,9 +55,9 @@ def replayer(careless_model, riddle_settings, tmp_path_factory):
 def replayer_in(folder, careless_model, riddle_settings):
     settings = (*riddle_settings, "agent.temperature=0.05", "teacher.reasons=false")
     built, model = built_and_model(careless_model, *settings, f"run_dir={folder}")
-    config, pool = built.config, Pool()
-    agent = build.agent(config, pool, model.policy(config.agent))
-    return build.replayer(config, pool, agent, QUESTIONS)
+    config, loaded = built.config, Loaded()
+    agent = build.agent(config, loaded, model.policy(config.agent))
+    return build.replayer(config, loaded, agent, QUESTIONS)
 
 
 def forked(replayer, bad_round, *steps, answer, rewriter=None):

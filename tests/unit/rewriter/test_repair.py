@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from judge import EvidenceJudge, Grader
 from rewriter import BestRewrite, EvidenceRewriter, rank
 from rewriter._rewriters import reason_to_discard
-from smartsearch._base import OutageError
 from smartsearch.agent import SearchTool
+from smartsearch.base import OutageError
 from smartsearch.records import Discard, Observation, Stop, Trajectory
 
 from support.commands import built_and_model

@@ -7,11 +7,11 @@ from contextlib import closing
 import psutil
 import pytest
 
-from smartsearch._base import OutageError, SmartSearchError
-from smartsearch._runs.children import child_process
-from smartsearch._runs.record_file import RecordFile
-from smartsearch._runs.run import Run
-from smartsearch._runs.step import read_manifest
+from smartsearch.base import OutageError, SmartSearchError
+from smartsearch.runs._children import child_process
+from smartsearch.runs._record_file import RecordFile
+from smartsearch.runs._run import Run
+from smartsearch.runs._step import read_manifest
 
 ITEMS = {"a": 1, "b": 2, "c": 3}
 
@@ -85,7 +85,7 @@ def test_a_newer_format_is_refused(tmp_path):
 
 PARENT = """
 import pathlib, sys, time
-from smartsearch._runs.children import child_process
+from smartsearch.runs._children import child_process
 child = "import subprocess as s; s.run(['sleep', '600'], start_new_session=True)"
 with child_process([sys.executable, "-c", child], pathlib.Path(sys.argv[1])):
     time.sleep(600)

@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from smartsearch._base import digest
 from smartsearch.agent import Limits
+from smartsearch.base import digest
 from smartsearch.llm import Hardware
 from smartsearch.llm._endpoint import LlmSettings
 from smartsearch.retrieval._retriever import IndexSettings
 from smartsearch.train import GrpoSettings, TrainSettings
-from smartsearch.train._jobs import Watch
+from smartsearch.train._jobs import MonitoringSettings
 from stages._cli.loading import load_config
 from stages._cli.overrides import CONF
 
@@ -120,7 +120,11 @@ def test_predictions_are_scored_and_a_missing_one_is_wrong(riddle_settings, tmp_
 
 def test_pythons_defaults_are_the_configs():
     config = load_config("pipeline", ["hardware=cpu", "method=paper"])
-    assert (config.hardware, config.agent, config.watch) == (Hardware(), Limits(), Watch())
+    assert (config.hardware, config.agent, config.watch) == (
+        Hardware(),
+        Limits(),
+        MonitoringSettings(),
+    )
     assert config.sft.train == TrainSettings()
     sections = {
         "rl": GrpoSettings(),

@@ -3,9 +3,9 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from smartsearch._runs.record_file import RecordFile
-from smartsearch._runs.step import Step
 from smartsearch.records import ContextReset, Graded, Note, Repair, Repaired
+from smartsearch.runs._record_file import RecordFile
+from smartsearch.runs._step import CachedStep
 from stages._cli.loading import load_config
 from stages._exporting.datasets import _openai_sft, _trl_sft, export_data
 from stages._selection import Decisions
@@ -17,7 +17,7 @@ START = searched("tide", FILM)
 
 
 def store(path, **records):
-    Step(path, None).mark(path)
+    CachedStep(path, None).mark(path)
     for key, record in records.items():
         RecordFile(path / "records.jsonl", object).append(key, record)
 

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from smartsearch._base import SmartSearchError, console
+from smartsearch.base import SmartSearchError
+from smartsearch.base import _console as console
 from stages._cli.catalog import COMMANDS
 from stages._cli.loading import load_config
 from stages._cli.overrides import CONF, quote_text, require_known

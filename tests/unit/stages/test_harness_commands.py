@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from smartsearch._base import SmartSearchError
-from smartsearch._data.browsecomp import with_qrels
+from smartsearch.base import SmartSearchError
+from smartsearch.data._browsecomp import with_qrels
 from stages.agent import SearchAgent
 
 from support.commands import read_json, run

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from smartsearch._base import SmartSearchError
-from smartsearch._runs.cache import DiskStore
+from smartsearch.base import SmartSearchError
 from smartsearch.records import Passage
+from smartsearch.runs._cache import DiskStore
 
 from support import riddles
 from support.commands import read_json, refusal, run

@@ -2,13 +2,13 @@ import pytest
 from msgspec.structs import replace
 
 from judge import RewardRule
-from smartsearch._evaluation.outcomes import search_outcome
-from smartsearch._evaluation.scoreboard import Scoreboard
-from smartsearch._evaluation.summary import summarise
-from smartsearch._runs.record_file import RecordFile
-from smartsearch._runs.step import Step
+from smartsearch.evaluation._outcomes import search_outcome
+from smartsearch.evaluation._scoreboard import Scoreboard
+from smartsearch.evaluation._summary import summarise
 from smartsearch.records import Group, Passage, Question
-from smartsearch.records._verdict import Examined
+from smartsearch.records._verdict import EvaluationResult
+from smartsearch.runs._record_file import RecordFile
+from smartsearch.runs._step import CachedStep
 from smartsearch.train import _jobs as jobs
 
 from support import endpoints, logs
@@ -21,15 +21,15 @@ MARKUP = "</script><!--<img src=x onerror=alert(1)><b>$\\frac$ &amp;"
 
 def write_scores(folder, name, right):
     """Forty questions, of which the first `right` are answered, and the others repeat a query."""
-    (step := Step(folder / "eval" / name, "inputs")).mark(step.folder)
-    records, outcomes = RecordFile(folder / "eval" / name / "records.jsonl", Examined), []
+    (step := CachedStep(folder / "eval" / name, "inputs")).mark(step.folder)
+    records, outcomes = RecordFile(folder / "eval" / name / "records.jsonl", EvaluationResult), []
     for n in range(40):
         question = Question(f"q{n:02}", f"Question {n} {MARKUP}", ("so",), type=MARKUP)
         search = searched(f"query {MARKUP}", Passage("p", MARKUP, f"passage-{n}. {MARKUP}"))
         correct = n < right
         done = trajectory(search, answer="so" if correct else MARKUP, question=question)
         records.append(
-            question.id, result := Examined(done, correct, (GOOD if correct else REPEATED,))
+            question.id, result := EvaluationResult(done, correct, (GOOD if correct else REPEATED,))
         )
         outcomes.append(search_outcome(question, result))
     scores = replace(summarise(outcomes, ["type"]), questions="the same")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from smartsearch._base import SmartSearchError
-from smartsearch._runs.step import Step
-from smartsearch._runs.stored import write_json_lines
+from smartsearch.base import SmartSearchError
+from smartsearch.runs._step import CachedStep
+from smartsearch.runs._stored import write_json_lines
 
 from support import logs, riddles
 from support.commands import read_json, read_json_lines, run
@@ -58,7 +58,7 @@ def test_synthesis_keeps_them_and_replaces_its_own(tmp_path):
 def test_a_models_folder_is_never_made_over_theirs(tmp_path):
     are_kept = plant(tmp_path, "model/weights.bin")
     with pytest.raises(SmartSearchError, match="not made by SmartSearch"):
-        Step(tmp_path / "model", "inputs").open()
+        CachedStep(tmp_path / "model", "inputs").open()
     assert are_kept()
 
 

@@ -2,10 +2,10 @@ import html
 
 import pytest
 
-from smartsearch._base import SmartSearchError
-from smartsearch._synthesis.folders import read_page_folder
-from smartsearch._synthesis.graph import Graph, paths
-from smartsearch._synthesis.pages import Page, read_page_file
+from smartsearch.base import SmartSearchError
+from smartsearch.synthesis._folders import read_page_folder
+from smartsearch.synthesis._graph import Graph, paths
+from smartsearch.synthesis._pages import Page, read_page_file
 
 from support.records import write_rows
 

@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from judge._screening import screening_fault
-from smartsearch._base import SmartSearchError
-from smartsearch._base.text import bare_title
-from smartsearch._data.questions import read_questions
-from smartsearch._lab.world import generate_world
-from smartsearch._synthesis.chains import Chain, Draft, RejectedError, require_sound
-from smartsearch._synthesis.fact_writer import FactWriter
-from smartsearch._synthesis.graph import Graph
-from smartsearch._synthesis.pages import Page
+from smartsearch.base import SmartSearchError
+from smartsearch.base._text import bare_title
+from smartsearch.data._questions import read_questions
+from smartsearch.lab._world import generate_world
 from smartsearch.records import Trajectory
+from smartsearch.synthesis._chains import Chain, Draft, RejectedError, require_sound
+from smartsearch.synthesis._fact_writer import FactWriter
+from smartsearch.synthesis._graph import Graph
+from smartsearch.synthesis._pages import Page
 from stages import synthesize
 from stages._cli.command import open_experiment
 from stages._cli.loading import load_config

@@ -7,10 +7,10 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
 from smartsearch import SmartSearchError, train
-from smartsearch._runs.record_file import RecordFile
 from smartsearch.agent import Model, TokenSequence
 from smartsearch.llm import Hardware
 from smartsearch.records import Group
+from smartsearch.runs._record_file import RecordFile
 from smartsearch.train._adapters import merge
 from smartsearch.train._trl_settings import lora
 

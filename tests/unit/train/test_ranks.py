@@ -8,9 +8,9 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from smartsearch._base import SmartSearchError
-from smartsearch._runs.stored import write_json
 from smartsearch.agent import TokenSequence
+from smartsearch.base import SmartSearchError
+from smartsearch.runs._stored import write_json
 from smartsearch.train import _jobs as jobs
 from smartsearch.train import _trl_settings as ranks
 from smartsearch.train import _trl_trainers as trl_trainers

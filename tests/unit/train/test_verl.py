@@ -7,9 +7,9 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from transformers import AutoModelForCausalLM
 
-from smartsearch._base import SmartSearchError
-from smartsearch._runs.record_file import RecordFile
+from smartsearch.base import SmartSearchError
 from smartsearch.records import Group
+from smartsearch.runs._record_file import RecordFile
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._checkpoints import Checkpoints
 from smartsearch.train._jobs import Schedule

@@ -5,13 +5,13 @@ import pytest
 from msgspec.structs import replace
 
 from judge import RewardRule
-from smartsearch._base import SmartSearchError
-from smartsearch._runs.record_file import RecordFile
-from smartsearch._runs.run import Run
+from smartsearch.base import SmartSearchError
 from smartsearch.records import Group
+from smartsearch.runs._record_file import RecordFile
+from smartsearch.runs._run import Run
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._checkpoints import Checkpoints, group_key
-from smartsearch.train._launch import Output, supervise, train_model
+from smartsearch.train._launch import Destination, supervise, train_model
 from smartsearch.train._rl_metrics import describe_groups, find_collapse
 
 from support.records import GOOD, UNJUDGED, USELESS, graded
@@ -125,12 +125,12 @@ def test_new_settings_delete_neither_a_model_nor_a_checkpoint(tmp_path):
         raise KeyboardInterrupt
 
     with closing(Run(tmp_path)) as run:
-        train_model(Output(run, "sft", later=("dpo", "rl")), "first", export("first"))
+        train_model(Destination(run, "sft", later=("dpo", "rl")), "first", export("first"))
         with pytest.raises(KeyboardInterrupt):
-            train_model(Output(run, "sft", later=("dpo", "rl")), "second", crash)
+            train_model(Destination(run, "sft", later=("dpo", "rl")), "second", crash)
         assert (tmp_path / "sft/model/weights").read_text() == "first"
         assert (
-            train_model(Output(run, "sft", later=("dpo", "rl")), "third", export("third"))
+            train_model(Destination(run, "sft", later=("dpo", "rl")), "third", export("third"))
             / "weights"
         ).read_text() == "third"
     assert [path.read_text() for path in tmp_path.glob("sft/model-*/weights")] == ["first"]

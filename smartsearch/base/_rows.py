@@ -1,0 +1,151 @@
+"""The one reader of rows: JSON Lines, JSON, CSV, TSV, xlsx and parquet."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TextIO
+
+from smartsearch.base import _files as files
+from smartsearch.base._columns import Columns, Row, column_name
+from smartsearch.base._errors import SmartSearchError
+from smartsearch.base._files import reading
+from smartsearch.base._tables import delimited_rows, workbook_rows
+from smartsearch.base._text import drop_half_characters
+
+MAX_DEPTH = 100
+_MAX_JSON_BYTES = 2**30
+_INDENTED = re.compile(r"\s*[\[{] *\n")
+_OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+Placed = Iterator[tuple[str, Any]]
+
+
+def _refuse(message: str) -> None:
+    raise SmartSearchError(message)
+
+
+def read_rows(
+    path: Path,
+    columns: Columns,
+    on_bad_row: Callable[[str], None] = _refuse,
+    parse_float: Callable[[str], object] = str,
+    errors: str = "surrogateescape",
+) -> Iterator[tuple[str, Row]]:
+    """Each row after its place, such as `a.jsonl:7`. By default 1.50 stays as it was typed."""
+    if path.is_dir():
+        raise SmartSearchError(f"{path} is a folder, and a file is needed")
+    names: dict[str, None] = {}
+    with reading(path):
+        for where, row in _values(path, columns, json.JSONDecoder(parse_float=parse_float), errors):
+            try:
+                if not isinstance(row, dict):
+                    fault = f"expected an object, found {row!r:.60}"
+                    raise row if isinstance(row, ValueError) else ValueError(fault)
+                renamed = columns.rename(row)
+            except ValueError as error:
+                on_bad_row(f"{where}: {error}")
+                continue
+            if columns.own and not row.keys() <= names.keys():
+                names |= dict.fromkeys(row)
+                columns.require_own(names, columns.needed)
+            yield where, renamed
+        if names:  # In JSON any row may be the first to have a title.
+            columns.require_own(names, columns.usual)
+
+
+def column_names(path: Path, columns: Columns) -> list[str]:
+    """Those of the first row."""
+    with reading(path):
+        _, row = next(_values(path, columns, json.JSONDecoder(), "surrogateescape"), ("", None))
+    return list(row) if isinstance(row, dict) else []
+
+
+def _values(path: Path, columns: Columns, decoder: json.JSONDecoder, errors: str) -> Placed:
+    suffix = files.inner_suffix(path)
+    if suffix in _OTHER_WORKBOOKS:
+        raise ValueError(f"{suffix} files cannot be read. Save it as .xlsx, or as CSV in UTF-8")
+    if suffix == ".parquet":
+        yield from _parquet(path)
+    elif suffix in (".xlsx", ".xlsm"):
+        yield from workbook_rows(path, columns)
+    else:
+        for name, file in files.text_files(path, errors):
+            start = file.read(4096)
+            file.seek(0)
+            if suffix in (".csv", ".tsv", ".tab") or (suffix == ".txt" and "{" not in start[:9]):
+                yield from delimited_rows(name, files.checked_lines(name, file), columns)
+            elif _INDENTED.match(start) or (suffix != ".jsonl" and start.lstrip()[:1] == "["):
+                yield from _unwrapped(name, _whole_json(name, file, decoder), columns)
+            else:
+                yield from _json_lines(name, file, decoder, columns)
+
+
+def _json_lines(name: str, file: TextIO, decoder: json.JSONDecoder, columns: Columns) -> Placed:
+    lines = enumerate(files.checked_lines(name, file), start=1)
+    values = ((f"{name}:{n}", _decode(line, decoder)) for n, line in lines if line.strip())
+    first = list(islice(values, 2))
+    yield from _unwrapped(*first[0], columns) if len(first) == 1 else chain(first, values)
+
+
+def _whole_json(name: str, file: TextIO, decoder: json.JSONDecoder) -> object:
+    file.buffer.seek(_MAX_JSON_BYTES)  # Unlike the size on disk, this sees into an archive.
+    if file.buffer.read(1):
+        raise ValueError("it is larger than 1 GiB. Save it as JSON Lines, which are streamed")
+    file.seek(0)
+    files.require_decoded(name, 1, text := file.read())
+    if isinstance(value := _decode(text, decoder), ValueError):
+        raise SmartSearchError(f"{name}:{getattr(value.__cause__, 'lineno', 1)}: {value}")
+    return value
+
+
+def _decode(text: str, decoder: json.JSONDecoder) -> object:
+    """The value, or a `ValueError` that says what is wrong with it."""
+    too_deep = ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
+    try:
+        value = decoder.decode(drop_half_characters(text))
+    except json.JSONDecodeError as error:
+        fault = ValueError(f"not valid JSON ({error.msg}, column {error.colno})")
+        fault.__cause__ = error
+        return fault
+    except RecursionError:
+        return too_deep
+    except ValueError as error:  # A number of thousands of digits.
+        return error
+    could_be_deep = text.count("[") + text.count("{") > MAX_DEPTH
+    return too_deep if could_be_deep and _depth(value) > MAX_DEPTH else value
+
+
+def _depth(value: object) -> int:
+    depth, level = 0, [value]
+    while level := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = [x for item in level for x in (item.values() if isinstance(item, dict) else item)]
+    return depth
+
+
+def _unwrapped(where: str, value: object, columns: Columns) -> Placed:
+    """The rows of an array, which may stand inside an object, as in {"data": [...]}."""
+
+    def is_row(item: object) -> bool:
+        return isinstance(item, dict) and not columns.missing(set(map(column_name, item)))
+
+    if isinstance(value, dict) and not is_row(value):
+        arrays = [item for item in value.values() if isinstance(item, list) and item]
+        tables = [array for array in arrays if is_row(array[0])]
+        value = tables[0] if len(tables) == 1 else value
+    if isinstance(value, list):
+        yield from ((f"{where}, row {n}", row) for n, row in enumerate(value, start=1))
+    else:
+        yield where, value
+
+
+def _parquet(path: Path) -> Placed:
+    from pyarrow.parquet import ParquetFile
+
+    file = ParquetFile(path)
+    for group in map(file.metadata.row_group, range(file.num_row_groups)):
+        if group.total_byte_size > max(1, group.num_rows) * files.MAX_ROW_CHARACTERS:
+            raise ValueError(f"it has rows of more than {files.MAX_ROW_CHARACTERS:,} bytes")
+    rows = (row for batch in file.iter_batches(batch_size=256) for row in batch.to_pylist())
+    yield from ((f"{path}, row {number}", row) for number, row in enumerate(rows, start=1))

@@ -1,0 +1,307 @@
+"""Reads question files: a user's own, and FlashRAG's and the public data sets' layouts."""
+
+import ast
+import json
+import math
+import re
+from collections.abc import Iterator
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from smartsearch.base import SmartSearchError, digest
+from smartsearch.base._columns import Columns, Row, column_name, filled
+from smartsearch.base._files import reading
+from smartsearch.base._rows import read_rows
+from smartsearch.base._tables import DateCell, date_spellings
+from smartsearch.base._text import drop_half_characters
+from smartsearch.data import _benchmarks as benchmarks
+from smartsearch.data._hops import hops_from_decomposition, hops_from_triples
+from smartsearch.records import Hop, Passage, Question
+from smartsearch.retrieval._markup import is_document
+
+# A file that has one of these may hold a system's own reply under `answer`.
+_GOLD = (
+    *("golden_answers", "gold_answers", "gold_answer", "correct_answer", "expected_answer"),
+    *("reference_answer", "ground_truth", "ground_truths", "groundtruth", "ground_truth_answer"),
+    *("ground_truth_answers", "gt_answer", "gt_answers", "golden_answer", "true_answer"),
+    *("correct_answers", "expected_answers", "reference_answers", "expected_output"),
+    *("标准答案", "参考答案", "正确答案"),
+)
+_VERL = ("reward_model.ground_truth.target", "reward_model.ground_truth")
+_ANSWER = (*_GOLD, *_VERL, "answers", "answer.value", "answer", "final_answer", "答案")
+QUESTION_COLUMNS = Columns(
+    {
+        "id": ("id", "_id", "qid", "question_id", "task_id", "query_id", "questionid", "编号"),
+        "question": (
+            "question",
+            "query",
+            "question_text",
+            "questions",
+            "问题",
+            "extra_info.question",
+            "problem",
+        ),
+        "answer": _ANSWER,
+        "aliases": ("answer_aliases", "aug_answer", "aliases", "answer.aliases"),
+        "document": (
+            *("source_document", "source_documents", "source_doc", "source_file"),
+            "gold_document",
+        ),
+        "type": ("type",),
+    },
+    needed=("question", "answer"),
+)
+# A retriever's score needs no answers. BEIR calls its queries `text`.
+QUERY_COLUMNS = Columns(
+    {**QUESTION_COLUMNS.usual, "question": (*QUESTION_COLUMNS.usual["question"], "text")},
+    needed=("question",),
+)
+MAX_QUESTION_CHARACTERS = 100_000
+_LONGEST_FIELD = 100
+# A list as Python, JSON or NumPy writes it into a cell.
+_QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
+_NUMBER = r"[-+]?\d++(?:\.\d*+)?(?:e[-+]?\d++)?"
+_ITEM = re.compile(rf"(?:np\.\w+\()?({_QUOTED.pattern}|{_NUMBER}|nan|None|null|\.\.\.)\)?")
+_ITEMS = rf"\[\s*+(?:{_ITEM.pattern}(?:[,\s]++|(?=[]'\"])))*+\]"
+_LIST = re.compile(rf"(?:array\()?(?P<items>{_ITEMS})(?:,\s*dtype=[^)]+)?\)?")
+_SQUAD = re.compile(rf"""\{{.*?['"]text['"]: *{_LIST.pattern}.*\}}""", re.DOTALL)
+_WITH_LISTS = {".json", ".jsonl", ".parquet"}
+
+
+def read_questions(path: Path, columns: Columns = QUESTION_COLUMNS) -> list[Question]:
+    """A row with no id gets the file's name and its number. Unanswerable rows are left out."""
+    questions: list[Question] = []
+    first_seen: dict[str, str] = {}
+    has_lists = not _WITH_LISTS.isdisjoint(map(str.lower, path.suffixes))
+    for number, (where, row) in enumerate(read_rows(path, columns), start=1):
+        with reading(where):
+            fields = _flatten(row)
+            if _is_unanswerable(fields) or benchmarks.needs_an_image(fields):
+                continue
+            fields, marks = benchmarks.opened(fields)
+            fields["answer"] = _gold(row, fields, columns, has_lists)
+            question = _question(fields, columns, default_id=f"{path.stem}-{number}")
+            question = msgspec.structs.replace(question, **marks)
+        if question.id in first_seen and {"qid", "source"} <= row.keys():
+            # ASearcher joins several sets, and does not promise that their ids differ.
+            question = msgspec.structs.replace(question, id=f"{question.id}-{number}")
+        if question.id in first_seen:
+            raise SmartSearchError(
+                f"{where}: the id {question.id!r} is doubled (first at {first_seen[question.id]})"
+            )
+        first_seen[question.id] = where
+        questions.append(question)
+    if not questions:
+        raise SmartSearchError(f"{path} holds no questions")
+    return questions
+
+
+def carried_passages(path: Path, columns: Columns = QUESTION_COLUMNS) -> Iterator[Passage]:
+    """The passages that a question file carries beside its questions, repeats included."""
+    for where, row in read_rows(path, columns):
+        with reading(where):
+            passages = _passages(_flatten(row))
+        yield from passages
+
+
+def as_row(question: Question) -> Row:
+    """In FlashRAG's layout, from which `read_questions` gives it back."""
+    gold = {"gold_hops": question.hops, "gold_passage_ids": question.gold_passage_ids}
+    return {
+        "id": question.id,
+        "question": question.text,
+        "golden_answers": question.answers,
+        "metadata": {"type": question.type, **gold},
+    }
+
+
+def _flatten(row: Row) -> dict[str, Any]:
+    """FlashRAG keeps a data set's own fields under `metadata`."""
+    metadata = row.get("metadata")
+    inner = dict(QUESTION_COLUMNS.rename(metadata)) if isinstance(metadata, dict) else {}
+    prompt = row.get("prompt")
+    if isinstance(prompt, list) and "reward_model" in row and not row.get("question"):  # verl's.
+        inner["question"] = prompt[-1]["content"].rpartition("Question:")[2]
+    return filled(inner) | filled(row)
+
+
+def _is_unanswerable(fields: Row) -> bool:
+    return fields.get("answerable") is False or fields.get("source") == "compose_chain_qa_invalid"
+
+
+def _gold(row: Row, fields: Row, columns: Columns, has_lists: bool) -> list[Any]:
+    """Ragas's `answer` is the system's reply, even in a row whose gold is blank."""
+    answer = fields.get("answer")
+    if "answer" in columns.own:
+        answer = row["answer"]
+    elif {"ground_truth", "ground_truths"} & row.keys() or (
+        "reference" in row and {"contexts", "retrieved_contexts"} & row.keys()
+    ):
+        answer = next((fields[n] for n in (*_GOLD, "reference") if fields.get(n, []) != []), None)
+    if has_lists and isinstance(answer, str) and not _QUOTED.search(answer):
+        # Where a list could have been written as one, "[0, 1]" is an interval.
+        plural = (name for name in columns.usual["answer"] if name.endswith("s"))
+        if answer not in map(fields.get, plural):
+            return [answer]
+    return [] if answer is None else _listed(answer)
+
+
+def _question(fields: Row, columns: Columns, default_id: str) -> Question:
+    if "question" not in fields:
+        raise ValueError(_lacking("question", fields))
+    if not isinstance(text := fields["question"], str) or not text.strip():
+        raise ValueError(f"the question must be text, and not blank, but is {text!r:.60}")
+    if len(text) > MAX_QUESTION_CHARACTERS:
+        raise ValueError(f"the question is longer than {MAX_QUESTION_CHARACTERS:,} characters")
+    passages, titles = _passages(fields), _supporting_titles(fields)
+    hops = _hops(fields, text, titles)
+    gold_ids = _listed(fields.get("gold_passage_ids", [])) or [
+        *(hop.passage_id for hop in hops if hop.passage_id),
+        *(document["docid"] for document in fields.get("gold_docs", ())),
+        *(passage.id for passage in passages if passage.title in titles),
+    ]
+    return Question(
+        id=str(fields.get("id", default_id)).strip(),
+        text=_tidy(text),
+        answers=_answers(fields) if "answer" in columns.needed else (),
+        hops=hops,
+        gold_passage_ids=tuple(dict.fromkeys(filter(None, map(as_text, gold_ids)))),
+        type=str(fields["type"]) if "type" in fields else None,
+        gold_titles=tuple(titles or filter(None, (hop.passage_title for hop in hops))),
+        fields=tuple(_short_fields(fields, columns)),
+        gold_documents=tuple(_documents(fields, columns)),
+    )
+
+
+def _documents(fields: Row, columns: Columns) -> Iterator[str]:
+    """A column with a vaguer name counts where it holds a document's file name."""
+    is_sure = any(name in fields for name in columns.usual["document"])
+    vague = (fields[name] for name in ("document", "source", "file") if name in fields)
+    for given in [fields.get("document", [])] if is_sure else vague:
+        names = (
+            as_text(name).strip()
+            for name in (_listed(given) if is_sure or len(str(given)) < 1000 else ())
+        )
+        yield from (name for name in names if name and (is_sure or is_document(name)))
+
+
+def _tidy(text: str) -> str:
+    """Text that is pasted from a page brings no-break spaces."""
+    return text.replace("\xa0", " ").strip()
+
+
+def _lacking(column: str, fields: Row) -> str:
+    return (
+        f"the row has no {column}. It has {list(fields)!s:.200}. If one of them holds it, set "
+        f"data.columns.{column}"
+    )
+
+
+def _short_fields(fields: Row, columns: Columns) -> Iterator[tuple[str, str]]:
+    """One level down, a field is named like `info.domain`."""
+    for name, value in fields.items():
+        if columns.reads(name) or name == "metadata":
+            continue
+        nested = (
+            {f".{column_name(k)}": v for k, v in value.items()}
+            if isinstance(value, dict)
+            else {"": value}
+        )
+        for suffix, item in nested.items():
+            if isinstance(item, str | int | float) and 0 < len(str(item)) <= _LONGEST_FIELD:
+                yield name + suffix, str(item)
+
+
+def _answers(fields: Row) -> tuple[str, ...]:
+    given = (*fields["answer"], *_listed(fields.get("aliases", [])))
+    answers = [_tidy(spelling) for answer in given for spelling in _spellings(answer)]
+    if not any(answers):
+        raise ValueError(_lacking("answer", {k: v for k, v in fields.items() if k != "answer"}))
+    return tuple(dict.fromkeys(filter(None, answers)))
+
+
+def _listed(value: Any) -> list[Any]:
+    if isinstance(value, dict) and "text" in value:  # SQuAD
+        return _listed(value["text"])
+    if isinstance(value, str) and (cell := _LIST.fullmatch(value) or _SQUAD.fullmatch(value)):
+        items = _ITEM.findall(cell["items"])
+        if "..." in items and len(items) > 1:
+            raise ValueError(f"the list {value:.60} was cut short when it was saved")
+        try:
+            return [_item(item) for item in items if item not in ("nan", "None", "null")]
+        except (SyntaxError, ValueError) as error:
+            raise ValueError(f"the list {value:.60} has a bad escape") from error
+    return value if isinstance(value, list) else [value]
+
+
+def _item(item: str) -> str:
+    if item[0] not in "'\"":
+        return re.sub(r"(?<=\d)\.0?$", "", item)  # A year among floats.
+    return str((json.loads if item[0] == '"' else ast.literal_eval)(drop_half_characters(item)))
+
+
+def _spellings(answer: object) -> tuple[str, ...]:
+    if isinstance(answer, DateCell):
+        return answer.spellings
+    if isinstance(answer, date):
+        return date_spellings(answer)
+    if isinstance(answer, bool):
+        return ("yes", "true") if answer else ("no", "false")
+    if not isinstance(answer, str | int | float | Decimal):
+        raise ValueError(f"an answer must be text or a number, but is {answer!r:.60}")
+    return (as_text(answer),)
+
+
+def as_text(value: object) -> str:
+    """One gap in a column of years or ids makes pandas store floats, and NaN for the gap."""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(value).removesuffix(".0")
+    return "" if value is None else str(value)
+
+
+def _hops(fields: Row, text: str, titles: list[str]) -> tuple[Hop, ...]:
+    if "gold_hops" in fields:
+        hops = msgspec.convert(fields["gold_hops"], tuple[Hop, ...])
+        if any(not 0 <= n < place for place, hop in enumerate(hops) for n in hop.depends_on):
+            raise ValueError("a hop can depend on earlier hops alone")
+        return hops
+    if steps := fields.get("question_decomposition"):
+        by_index = {p["idx"]: _paragraph(p) for p in _paragraphs(fields)}
+        return hops_from_decomposition(steps, by_index)
+    if (triples := fields.get("evidences")) and titles:
+        return hops_from_triples(triples, titles, text)
+    return ()
+
+
+def _supporting_titles(fields: Row) -> list[str]:
+    facts = fields.get("supporting_facts", [])
+    titles = facts["title"] if isinstance(facts, dict) else [title for title, _ in facts]
+    return list(dict.fromkeys(titles))
+
+
+def _passages(fields: Row) -> list[Passage]:
+    context = fields.get("context")
+    if isinstance(context, dict):  # FlashRAG and the hub store it by column.
+        texts = context["sentences"] if "sentences" in context else context["content"]
+        context = list(zip(context["title"], texts, strict=True))
+    if isinstance(context, list) and not any(isinstance(page, str) for page in context):
+        return [_passage(title, " ".join(map(str.strip, lines))) for title, lines in context]
+    return [_paragraph(paragraph) for paragraph in _paragraphs(fields)]
+
+
+def _paragraphs(fields: Row) -> list[Row]:
+    steps = fields.get("question_decomposition", [])
+    supports = [step["support_paragraph"] for step in steps if step.get("support_paragraph")]
+    return [*fields.get("paragraphs", []), *supports]
+
+
+def _paragraph(paragraph: Row) -> Passage:
+    return _passage(paragraph["title"], paragraph["paragraph_text"])
+
+
+def _passage(title: str, text: str) -> Passage:
+    return Passage(digest(title, text), title, text)

@@ -1,0 +1,69 @@
+"""The training, validation and evaluation questions of a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from smartsearch.base import SmartSearchError, seeded_sample
+from smartsearch.base._text import normalize_words
+from smartsearch.records import Question
+
+
+def part_overlap(
+    questions: Sequence[Question], held_out: Sequence[Question]
+) -> tuple[list[Question], list[Question]]:
+    """The questions whose words are not among `held_out`, and those whose words are."""
+    known = {normalize_words(question.text) for question in held_out}
+    parts: tuple[list[Question], list[Question]] = ([], [])
+    for question in questions:
+        parts[normalize_words(question.text) in known].append(question)
+    return parts
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: list[Question]
+    valid: list[Question]
+    eval: list[Question]
+
+    @classmethod
+    def cut(
+        cls,
+        train: Sequence[Question],
+        valid: Sequence[Question] | None,
+        held_out: Sequence[Question],
+        valid_share: float,
+        limit: int | None,
+        seed: int,
+    ) -> "Splits":
+        """Without `valid`, a seeded slice leaves `train`. `limit` takes seeded samples, because
+        files are often sorted by question type. Evaluation's sample is the same for every seed.
+        """
+        if valid is None:
+            shuffled = seeded_sample(train, None, seed, "valid")
+            size = int(len(train) * valid_share)
+            valid, train = shuffled[:size], shuffled[size:]
+        return cls(
+            seeded_sample(train, limit, seed, "train"),
+            seeded_sample(valid, limit, seed, "valid"),
+            seeded_sample(held_out, limit, "eval"),
+        )
+
+    def require(self, split: str) -> list[Question]:
+        questions: list[Question] = getattr(self, split)
+        if not questions:
+            raise SmartSearchError(f"There are no {split} questions. Set data.{split}.")
+        return questions
+
+    @cached_property
+    def train_by_id(self) -> dict[str, Question]:
+        return {question.id: question for question in self.train}
+
+    @cached_property
+    def by_text(self) -> dict[str, Question]:
+        return {question.text: question for question in (*self.eval, *self.valid, *self.train)}
+
+    def holds_out(self, question: Question) -> bool:
+        """Whether a question from elsewhere, such as a log, is one that must not be trained on."""
+        known = self.by_text.get(question.text)
+        return known is not None and self.train_by_id.get(known.id) != known

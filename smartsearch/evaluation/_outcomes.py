@@ -1,0 +1,157 @@
+"""How one question went for one model. Every score is a summary of these."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from smartsearch.agent import Model
+from smartsearch.agent._loop import Solver
+from smartsearch.base._answers import exact_match, token_f1
+from smartsearch.base._text import one_line
+from smartsearch.evaluation._gold import Gold, gold_passages, ndcg, recall
+from smartsearch.llm import CachedChat
+from smartsearch.records import Question, Trajectory, Turn
+from smartsearch.records._trajectory import SEARCH
+from smartsearch.records._verdict import Blame, EvaluationResult
+
+_LEAST_VALID = 0.5
+_LEAST_SEARCHING = 0.1
+
+
+class Outcome(Struct, frozen=True, omit_defaults=True):
+    """A figure is None where it cannot be known, as coverage cannot without gold passages."""
+
+    id: str
+    gold: tuple[str, ...]
+    fields: dict[str, str]
+    em: float
+    f1: float
+    accuracy: float | None = None
+    valid_format: float | None = None
+    searches: int | None = None
+    judged: int = 0
+    good: int = 0
+    repeated: int = 0
+    efficiency: float | None = None
+    perfect_rate: float | None = None
+    partial_rate: float | None = None
+    coverage: float | None = None
+    ndcg: float | None = None
+    tokens: int | None = None
+    seconds: float | None = None
+    cost: float | None = None
+    stop: str | None = None
+    blame: Blame | None = None
+    calls: int | None = None
+    retrieved: float | None = None
+    opened: float | None = None
+    pass_at_k: float | None = None
+    picker: float | None = None
+    first_gold: int | None = None
+    laps: tuple[float, ...] = ()
+    set_f1: float | None = None
+
+
+def answer_outcome(question: Question, answer: str | None, correct: bool | None = None) -> Outcome:
+    fields = {**dict(question.fields), **({"type": question.type} if question.type else {})}
+    scores = exact_match(answer, question.answers), token_f1(answer, question.answers)
+    accuracy = None if correct is None else float(correct)
+    return Outcome(question.id, question.answers, fields, *scores, accuracy)
+
+
+def search_outcome(question: Question, result: EvaluationResult, can_open: bool = False) -> Outcome:
+    trajectory, verdicts, correct = result.trajectory, result.verdicts, result.correct
+    outcome = answer_outcome(question, trajectory.answer, correct)
+    if result.fully_judged:
+        perfect, partial = correct and not result.bad_rounds, not correct and result.good_rounds > 0
+        outcome = replace(outcome, perfect_rate=float(perfect), partial_rate=float(partial))
+    if gold := gold_passages(question):
+        outcome = replace(outcome, **_gold_funnel(gold, trajectory))
+    return replace(
+        outcome,
+        opened=outcome.opened if can_open else None,
+        valid_format=float(trajectory.valid_format),
+        searches=len(verdicts),
+        judged=sum(not verdict.unjudged for verdict in verdicts),
+        good=result.good_rounds,
+        repeated=sum(not verdict.novel for verdict in verdicts),
+        efficiency=outcome.f1 / max(1, len(verdicts)),
+        tokens=result.tokens,
+        seconds=result.seconds,
+        cost=result.cost,
+        stop=str(trajectory.stop),
+        blame=result.blame,
+        calls=sum(len(each.exchanges) for each in (trajectory, *trajectory.others)),
+        pass_at_k=None if result.any_correct is None else float(result.any_correct),
+        picker=float(correct) if result.any_correct else None,
+        laps=result.laps,
+        set_f1=result.set_f1,
+    )
+
+
+def _gold_funnel(gold: Gold, trajectory: Trajectory) -> dict[str, float | None]:
+    """The shares of the gold passages that were retrieved, shown and opened, and from when."""
+    exchanges = trajectory.exchanges
+    shown = list(dict.fromkeys(map(gold.name_of, trajectory.shown)))
+    retrieved = [gold.name_of(p) for _, reply in exchanges for p in reply.retrieved]
+    read = (reply for call, reply in exchanges if call.name != SEARCH)
+    rounds = enumerate(trajectory.rounds, start=1)
+    with_gold = (n for n, r in rounds if any(gold.name_of(p) in gold.names for p in r.passages))
+    return {
+        "first_gold": next(with_gold, None),
+        "retrieved": recall(gold.names, [*shown, *retrieved]),
+        "coverage": recall(gold.names, shown),
+        "opened": recall(gold.names, [gold.name_of(p) for reply in read for p in reply.passages]),
+        "ndcg": ndcg(gold.names, shown, max(len(shown), len(gold.names))),
+    }
+
+
+def doubt_protocol(trajectories: Iterable[Trajectory], protocol: str | None) -> str | None:
+    """A warning where most trajectories break the format, or hardly any calls a tool.
+
+    An endpoint has no protocol.
+    """
+    total = 0
+    broken: list[str] = []
+    idle: list[str] = []
+    for trajectory in trajectories:
+        total += 1
+        turns = trajectory.turns
+        broken += [_quote(turn) for turn in turns if not turn.well_formed][:1]
+        if trajectory.tools and turns and not any(turn.calls for turn in turns):
+            idle.append(_quote(turns[0]))
+    if len(broken) > _LEAST_VALID * total:
+        form = f"the {protocol} protocol's format" if protocol else "the format"
+        fault, said = f"{len(broken)} of {total} trajectories break {form}", broken[0]
+    elif len(idle) > (1 - _LEAST_SEARCHING) * total:
+        fault, said = f"The agent never searched in {len(idle)} of {total} trajectories", idle[0]
+    else:
+        return None
+    advice = "Check that the server parses its tool calls, or try policy.native_tools=false."
+    if protocol:
+        others = (name for name in ("search_r1", "smartsearch", "native") if name != protocol)
+        advice = (
+            f"If it was trained with other tags, try model.protocol={' or '.join(others)}, and "
+            "give its own prompt in model.prompt=FILE."
+        )
+    return f"{fault}, so this score may say little about the model. {advice} It said: {said}"
+
+
+def _quote(turn: Turn) -> str:
+    """Return the end of what the model said, where a call would stand."""
+    return one_line(f"{turn.thought} {turn.answer or ''}")[-300:] or "(no text)"
+
+
+@dataclass(frozen=True)
+class AgentUnderTest:
+    """`agent` is built on first need. One with a `chat` and no local `model` is an endpoint."""
+
+    cache_key: object
+    agent: Callable[[], Solver]
+    model: Model | None = None
+    chat: CachedChat | None = None
+    samples: int = 1
+    name: str = ""
+    can_open: bool = False

@@ -1,0 +1,57 @@
+"""How many items went into a filter, and why each of the others did not come out."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+
+from smartsearch.base import say
+from smartsearch.base._errors import NothingToTrainOnError
+from smartsearch.runs._run import Run
+from smartsearch.runs._stored import our_json_path, read_json, set_entry
+
+_FILE = "funnels.json"
+
+
+class Counts(Struct):
+    total: int = field(name="in")
+    kept: int
+    dropped: dict[str, int]
+
+
+def read_funnels(stage: Path) -> dict[str, Any]:
+    return dict(read_json(our_json_path(stage / _FILE, dict[str, Counts])))
+
+
+class Funnel:
+    def __init__(self, stage: str, name: str) -> None:
+        self._stage = stage
+        self._name = name
+        self.kept = 0
+        self.dropped: Counter[str] = Counter()
+
+    def passes(self, fault: str | None) -> bool:
+        """Counts one item, as kept where it has no fault."""
+        if fault is None:
+            self.kept += 1
+        else:
+            self.dropped[fault] += 1
+        return fault is None
+
+    def report(self, run: Run) -> None:
+        """Prints the funnel, and stores it in the stage's `funnels.json`."""
+        total = self.kept + self.dropped.total()
+        say(f"{self._name}: {total} in, {self.kept} kept")
+        for fault, count in self.dropped.most_common():
+            say(f"  - {count} {fault}")
+        counts = Counts(total, self.kept, dict(self.dropped))
+        set_entry(run.folder / self._stage / _FILE, self._name, counts)
+
+    def require_any(self, advice: str) -> None:
+        if not self.kept:
+            causes = ", ".join(f"{count} {fault}" for fault, count in self.dropped.most_common())
+            raise NothingToTrainOnError(
+                f"{self._stage} has nothing to train on: no {self._name} remain "
+                f"({causes or 'none were made'}). {advice}"
+            )

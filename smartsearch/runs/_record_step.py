@@ -1,0 +1,106 @@
+"""A step that makes one record for each item, and never makes the same one twice."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Generic
+
+from smartsearch.base import digest
+from smartsearch.runs._record_file import Record, RecordFile
+from smartsearch.runs._step import MANIFEST, CachedStep, our_folder, read_manifest
+
+RECORDS = "records.jsonl"
+_EARLIER = "earlier"
+
+
+def stored_files(place: Path) -> Iterator[tuple[str, Path]]:
+    """Each file of records that the step of this name has, newest first, with its step's key."""
+    folder = our_folder(place)
+    for home in (our_folder(folder.with_name(f"{folder.name}.partial")), folder):
+        if manifest := read_manifest(home):
+            yield manifest.key, home / RECORDS
+    yield from ((path.stem, path) for path in sorted(folder.glob(f"{_EARLIER}/{'?' * 20}.jsonl")))
+
+
+class RecordStep(Generic[Record]):
+    """Each record names what it was made from, so a step on other items can take it over.
+
+    Records that give way to others move to the step's `earlier/`. One that fails `is_whole`, as
+    after an outage, is made again.
+    """
+
+    def __init__(
+        self,
+        place: Path,
+        inputs: object,
+        kind: type[Record],
+        items: Mapping[str, object],
+        is_whole: Callable[[Record], bool] | None = None,
+    ) -> None:
+        self._step = CachedStep(our_folder(place), (inputs, items))
+        self.key = self._step.key
+        settings = digest(inputs)
+        self.origins = {key: digest(settings, key, item) for key, item in items.items()}
+        self._kind = kind
+        self._is_whole = is_whole
+
+    def finished(self) -> RecordFile[Record] | None:
+        if not self._step.finished:
+            return None
+        records = RecordFile(self._step.folder / RECORDS, self._kind)
+        usable = self._usable(self.key, records, list(self.origins))
+        return records if len(usable) == len(self.origins) else None
+
+    def open(self, places: Sequence[Path]) -> RecordFile[Record]:
+        """The working file, with all that the steps at `places` have for these items."""
+        step = self._step
+        self._keep(step.partial)
+        step.mark(step.partial)
+        records = RecordFile(step.partial / RECORDS, self._kind)
+        for key, path in (found for place in places for found in stored_files(place)):
+            if path != records.path and (due := [k for k in self.origins if k not in records]):
+                usable = self._usable(key, source := RecordFile(path, self._kind), due)
+                for name, record in zip(usable, source.read(usable), strict=True):
+                    records.append(name, record, self.origins[name])
+        return records
+
+    def missing(self, records: RecordFile[Record]) -> list[str]:
+        usable = set(self._usable(self.key, records, list(self.origins)))
+        return [key for key in self.origins if key not in usable]
+
+    def publish(self, **result: object) -> RecordFile[Record]:
+        """It moves its own two files alone, since a user may have added others."""
+        step = self._step
+        self._keep(step.folder)
+        step.mark(step.folder, **result)
+        (step.partial / RECORDS).touch()
+        (step.partial / RECORDS).replace(step.folder / RECORDS)
+        (step.partial / MANIFEST).unlink()
+        with suppress(OSError):
+            step.partial.rmdir()
+        return RecordFile(step.folder / RECORDS, self._kind)
+
+    def _usable(self, step_key: str, records: RecordFile[Record], keys: Sequence[str]) -> list[str]:
+        """A record that names no origin has that of its whole step."""
+        same = [
+            key
+            for key in keys
+            if key in records and (records.origin(key) or step_key) in (self.origins[key], self.key)
+        ]
+        if self._is_whole is None:
+            return same
+        return [k for k, r in zip(same, records.read(same), strict=True) if self._is_whole(r)]
+
+    def _keep(self, folder: Path) -> None:
+        """Moves records of other inputs out of the way."""
+        manifest, home = read_manifest(folder), self._step.folder
+        if manifest and manifest.key != self.key and (folder / RECORDS).exists():
+            if read_manifest(home) is None:
+                CachedStep(home, None).mark(home)
+            (home / _EARLIER).mkdir(exist_ok=True)
+            (folder / RECORDS).replace(home / _EARLIER / f"{manifest.key}.jsonl")
+
+
+def stored_records(place: Path, kind: type[Record]) -> RecordFile[Record]:
+    """Those of the finished step of this name. There are none if it has not run."""
+    return RecordFile(our_folder(place) / RECORDS, kind)

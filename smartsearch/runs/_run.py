@@ -1,0 +1,122 @@
+"""The run folder: it records what was run, and skips or resumes each step."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock
+
+from smartsearch.base import digest, progress, say
+from smartsearch.runs._outages import OutageMeter
+from smartsearch.runs._record_file import Record, RecordFile
+from smartsearch.runs._record_step import RecordStep, stored_files
+from smartsearch.runs._step import CachedStep, read_manifest
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Run:
+    """Finished steps on equal inputs are copied from `earlier`, and from the jobs in `sweep`."""
+
+    def __init__(
+        self,
+        folder: Path,
+        earlier: Path | None = None,
+        in_flight: int = 64,
+        max_outage_rate: float = 0.1,
+        sweep: Path | None = None,
+    ) -> None:
+        self.folder = folder
+        self.earlier = earlier
+        self._sweep = sweep
+        self._in_flight = in_flight
+        self._max_outage_rate = max_outage_rate
+        # One loop for the whole run, because HTTP clients stay tied to the first that they meet.
+        self._runner = asyncio.Runner()
+
+    def wait(self, work: Coroutine[Any, Any, Result]) -> Result:
+        return self._runner.run(work)
+
+    def close(self) -> None:
+        self._runner.close()
+
+    @contextmanager
+    def step(
+        self, name: str, inputs: object, make_room: Callable[[], None] = lambda: None
+    ) -> Iterator[CachedStep]:
+        """Of a sweep's jobs that need the same step, one does it while the others wait.
+
+        `make_room` is called before another run's result replaces this one's.
+        """
+        step = CachedStep(self.folder / name, inputs)
+        with self._alone_at(name, step.key):
+            sources = self._places(name)
+            if not step.finished and (source := next(filter(step.made, sources), None)):
+                step.fill_from(source)
+                make_room()
+                step.publish(**read_manifest(source).result)  # type: ignore[union-attr]
+            yield step
+
+    def _places(self, name: str) -> list[Path]:
+        jobs = sorted(self._sweep.glob("[!.]*/")) if self._sweep else []
+        return [run / name for run in dict.fromkeys((self.folder, self.earlier, *jobs)) if run]
+
+    def _alone_at(self, name: str, key: str) -> AbstractContextManager[object]:
+        if self._sweep is None:
+            return nullcontext()
+        return FileLock(self._sweep / ".locks" / f"{Path(name).name}-{key}")
+
+    def records(
+        self,
+        name: str,
+        inputs: object,
+        kind: type[Record],
+        items: Mapping[str, Item],
+        produce: Callable[[Item], Awaitable[Record]],
+        is_whole: Callable[[Record], bool] | None = None,
+    ) -> RecordFile[Record]:
+        """One record for each item, each made in its own coroutine and stored as it ends."""
+        step = RecordStep(self.folder / name, inputs, kind, items, is_whole)
+        label = name.lstrip(".")
+        with self._alone_at(name, step.key):
+            if (records := step.finished()) is not None:
+                say(f"{label}: already done")
+                return records
+            records = step.open(self._places(name))
+            if not (due := step.missing(records)):
+                say(f"{label}: already done")
+                return step.publish(records=len(records), outages=0)
+            outages = OutageMeter(label, self._max_outage_rate)
+            with progress(label, len(items), len(items) - len(due)) as advance:
+
+                async def make(key: str) -> None:
+                    record = await outages.retry(lambda: produce(items[key]))
+                    records.append(key, record, step.origins[key])
+                    advance(1)
+
+                self.wait(self._each(due, make))
+            if outages.failures:
+                say(f"{label}: {outages.failures} outages were retried")
+            return step.publish(records=len(records), outages=outages.failures)
+
+    def find(self, name: str, inputs: object, kind: type[Record]) -> RecordFile[Record] | None:
+        """The records of a step on exactly these inputs and items, if any run has them."""
+        wanted, files = digest(inputs), (f for p in self._places(name) for f in stored_files(p))
+        return next((RecordFile(path, kind) for key, path in files if key == wanted), None)
+
+    async def _each(self, keys: Iterable[str], make: Callable[[str], Awaitable[None]]) -> None:
+        queue = iter(keys)
+
+        async def work() -> None:
+            for key in queue:
+                await make(key)
+
+        workers = [asyncio.create_task(work()) for _ in range(self._in_flight)]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()

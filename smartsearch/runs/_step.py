@@ -1,0 +1,89 @@
+"""A step: a folder that is built beside its final place, and published by one rename."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from smartsearch.base import SmartSearchError, digest
+from smartsearch.runs._stored import has_shape, our_path, read_versioned, write_json
+
+FORMAT = 1
+MANIFEST = "step.json"
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    format: int
+    key: str
+    result: dict[str, Any] = {}
+
+
+def is_step(folder: Path) -> bool:
+    return has_shape(folder / MANIFEST, Manifest, FORMAT)
+
+
+def read_manifest(folder: Path) -> Manifest | None:
+    return read_versioned(folder / MANIFEST, Manifest, FORMAT) if is_step(folder) else None
+
+
+def our_folder(path: Path) -> Path:
+    """Where the step of this name is, or goes: never in a folder of the user's."""
+    return our_path(path, is_step)
+
+
+def set_aside(folder: Path) -> Path:
+    key = manifest.key if (manifest := read_manifest(folder)) else "unknown"
+    return folder.rename(folder.with_name(f"{folder.stem}-{key[:8]}-{folder.stat().st_mtime_ns}"))
+
+
+class CachedStep:
+    """Work whose output depends on `inputs` alone: its config, data, models and prompts."""
+
+    def __init__(self, folder: Path, inputs: object) -> None:
+        self.folder = folder
+        self.key = digest(inputs)
+        self.partial = our_folder(folder.with_name(f"{folder.name}.partial"))
+
+    @property
+    def finished(self) -> bool:
+        return self.made(self.folder)
+
+    def made(self, folder: Path) -> bool:
+        """Whether `folder` holds work on these very inputs."""
+        manifest = read_manifest(folder)
+        return manifest is not None and manifest.key == self.key
+
+    def require_free(self) -> None:
+        if self.folder.exists() and not is_step(self.folder) and any(self.folder.iterdir()):
+            raise SmartSearchError(
+                f"{self.folder} was not made by SmartSearch, which needs that name. Move it, or "
+                "choose another run_dir."
+            )
+
+    def open(self) -> Path:
+        """The working folder. What an interrupted attempt on the same inputs left is kept."""
+        self.require_free()
+        if not self.made(self.partial):
+            shutil.rmtree(self.partial, ignore_errors=True)
+            self.mark(self.partial)
+        return self.partial
+
+    def fill_from(self, source: Path, *left_out: str) -> Path:
+        """Opens the working folder, with a copy of all that `source` holds but its manifest."""
+
+        def ignore(folder: str, _: list[str]) -> list[str]:
+            return [MANIFEST, *left_out] if Path(folder) == source else []
+
+        shutil.copytree(source, self.open(), False, ignore, shutil.copyfile, dirs_exist_ok=True)
+        return self.partial
+
+    def mark(self, folder: Path, **result: object) -> None:
+        write_json(folder / MANIFEST, Manifest(FORMAT, self.key, result))
+
+    def publish(self, **result: object) -> None:
+        """What was there is set aside, since a user may have added to it."""
+        self.mark(self.partial, **result)
+        if is_step(self.folder):
+            set_aside(self.folder)
+        self.partial.rename(self.folder)
