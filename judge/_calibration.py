@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from judge._statistics import Floats
 from judge._usefulness import Assessment, UsefulnessJudge, reason_from
-from smartsearch.base._hashing import key_of
+from smartsearch.base._parts import key_of
 from smartsearch.records import Aspect, Question, Round, Verdict
 
 FORMAT = 1

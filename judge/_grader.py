@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import asdict, replace
 
-from judge._usefulness import UsefulnessJudge, wording
+from judge._usefulness import NoJudge, UsefulnessJudge, wording
 from smartsearch.base import OutageError, UnreadableError
-from smartsearch.base._hashing import key_of
+from smartsearch.base._parts import key_of
 from smartsearch.base._text import bare_title, mentions, normalize_words
 from smartsearch.evaluation._answer_judge import AnswerJudge, F1Threshold
 from smartsearch.records import Aspect, Graded, Question, Round, Trajectory, Verdict
@@ -94,6 +94,11 @@ class Grader:
     def cache_key(self) -> object:
         """All that shapes a verdict. Limits, prices and keys do not."""
         return key_of(self.usefulness), self.novelty.max_repeated, self.answers.cache_key
+
+    @property
+    def judges_rounds(self) -> bool:
+        """False where only answers are judged, so that unjudged rounds are no failure."""
+        return not isinstance(self.usefulness, NoJudge)
 
     async def grade(
         self, question: Question, trajectory: Trajectory, known: Sequence[Verdict] = ()

@@ -13,6 +13,7 @@ from cachetools import LRUCache
 
 from judge._usefulness import Assessment, reason_from
 from smartsearch.base._batching import Batcher
+from smartsearch.base._parts import PickledAfresh
 from smartsearch.base._text import first_words, one_line, sentences
 from smartsearch.llm._checkpoints import load_pretrained, model_key
 from smartsearch.records import Aspect, Passage, Question, Round
@@ -42,7 +43,7 @@ def _earlier_passages(rounds: Sequence[Round]) -> list[Passage]:
     return list(dict.fromkeys(p for past in rounds[:-1] for p in past.passages))[-_EARLIER:]
 
 
-class ReaderJudge:
+class ReaderJudge(PickledAfresh):
     """A round is answered if a sentence of it answers its query, and needed if no earlier one did.
 
     The question is not read, so a good answer to a pointless query passes.

@@ -1,5 +1,6 @@
 """Repair of bad queries: rewriting, replay, preference pairs and rollout groups."""
 
+from rewriter._method import Method
 from rewriter._pairs import pair_sequences, rank
 from rewriter._replay import GroupBuilder, Replayer
 from rewriter._rewriters import BestRewrite, EvidenceRewriter, ModelRewriter, Rewriter
@@ -8,6 +9,7 @@ __all__ = [
     "BestRewrite",
     "EvidenceRewriter",
     "GroupBuilder",
+    "Method",
     "ModelRewriter",
     "Replayer",
     "Rewriter",

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from judge import Grader
 from judge._model import Prompted
 from smartsearch.agent import Tool
 from smartsearch.base import UnreadableError
+from smartsearch.base._parts import Part
 from smartsearch.base._text import mentions, normalize_words
 from smartsearch.data._evidence import Evidence, is_source, shows
 from smartsearch.llm._chat import ChatRequest, Reply
@@ -67,20 +68,16 @@ def _names(text: str) -> set[str]:
 
 
 @dataclass(frozen=True)
-class EvidenceRewriter:
+class EvidenceRewriter(Part):
     """It asks for the first hop that was open before the bad round, by names already seen.
 
     Given the `search` tool, it tries more wordings than the teacher has, and keeps one that shows
     the evidence. `by_chain` finishes one chain of hops before it begins another.
     """
 
-    questions: Mapping[str, Question]
+    questions: Mapping[str, Question] = field(compare=False)
     search: Tool | None = None
     by_chain: bool = False
-
-    @property
-    def cache_key(self) -> object:
-        return (bool(self.search), self.by_chain) if self.search or self.by_chain else None
 
     async def rewrite(self, trajectory: Trajectory, bad_round: int, explanation: str) -> str:
         rounds, question = trajectory.rounds, self.questions[trajectory.question_id]

@@ -101,7 +101,8 @@ async def measure(overrides: list[str]) -> list[tuple[object, ...]]:
     rows: list[tuple[object, ...]] = []
     for name, sampler in (("lock step", theirs), ("ours", ours)):
         policy = dataclasses.replace(model.policy(config.agent, config.seed), sampler=sampler)
-        agent, began = build.agent(config, loaded, policy), time.perf_counter()
+        agent = build.method(config, loaded).agent(policy)
+        began = time.perf_counter()
         if sampler is theirs:
             done = await theirs.run_all(agent, starts)
         else:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Final, Literal
 from msgspec import Meta, field
 
 from judge import RewardRule
+from rewriter._method import RepairSettings
 from smartsearch.agent import Limits
 from smartsearch.agent._tags import ProtocolName
 from smartsearch.agent.harness._settings import HarnessSettings
@@ -77,14 +78,7 @@ class RewriterConfig(LlmSettings, frozen=True):
     candidates: Count
 
 
-class RepairConfig(Settings, frozen=True):
-    seen_names: bool
-    whole_turns: bool
-    tries_wordings: bool
-
-
 class RewardConfig(RewardRule, frozen=True):
-    KEYED = "process per_round correct_floor wrong_cap format allow_overlap continuous custom"
     custom: dict[str, Any] = field(default_factory=dict)
 
 
@@ -278,11 +272,6 @@ class DpoConfig(Settings, frozen=True):
 
 
 class RlConfig(GrpoSettings, frozen=True, forbid_unknown_fields=True):
-    KEYED = (
-        "questions attempts wave group_size branches train_rewrites learning_rate epochs "
-        "batch_size mini_batch_size clip kl save_every valid_questions oversample "
-        "importance_cap verl"
-    )
     questions: Count
     attempts: Natural
     wave: Count
@@ -345,7 +334,7 @@ class Config(Settings, frozen=True):
     teacher: TeacherConfig
     judge: JudgeConfig
     rewriter: RewriterConfig
-    repair: RepairConfig
+    repair: RepairSettings
     fresh_questions: bool
     writer: WriterConfig
     reference: ReferenceConfig

@@ -1,15 +1,17 @@
 """What a command works with: its config, its run folder, and the models that it finds there."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Sequence
 from pathlib import Path
 
+from rewriter import Method
 from smartsearch.agent import Model
-from smartsearch.base import SmartSearchError, seeded_sample
+from smartsearch.base import SmartSearchError, say, seeded_sample
 from smartsearch.base._downloads import keep_downloads_in
 from smartsearch.data._sources import Data
+from smartsearch.evaluation._scoreboard import Scoreboard
 from smartsearch.records import Question
 from smartsearch.runs._run import Run
+from smartsearch.runs._step import is_step, set_aside
 from smartsearch.train._launch import Destination
 from stages import _build as build
 from stages._cli import loading, run_info
@@ -44,15 +46,34 @@ class Experiment:
     def close(self) -> None:
         self.loaded.unload()
 
-    def output(self, stage: str, *cache_key: object) -> Destination:
-        """Where a stage trains. RL has a `cache_key`, and its trainer searches our index."""
+    def method(self) -> Method:
+        """Return the config's method, which samples and grades, and repairs nothing."""
+        return build.method(self.config, self.loaded)
 
-        def prepare() -> AbstractContextManager[Mapping[str, str]]:
-            self.loaded.unload()
-            return build.serve_index(self.config, self.loaded) if cache_key else nullcontext({})
+    def repairing_method(self, questions: Sequence[Question]) -> Method:
+        """Return the config's method with its rewriter, for these questions."""
+        is_scripted = self.config.teacher.kind == "scripted" and not self.config.traces
+        learned_from_script = is_scripted and self._trained("sft") is not None
+        return build.repairing_method(self.config, self.loaded, questions, learned_from_script)
 
-        later = STAGES[STAGES.index(stage) + 1 :] if stage in STAGES else ()
-        return Destination(self.run, stage, self.config.watch, prepare, later, cache_key)
+    def destination(self, stage: str) -> Destination:
+        """Return where a stage's trainer writes, and what must happen around it."""
+        return Destination(
+            self.run,
+            stage,
+            self.config.watch,
+            before_training=self.loaded.unload,
+            before_replacing=lambda: self._set_aside_models(stage),
+        )
+
+    def _set_aside_models(self, stage: str) -> None:
+        """Move a stage's model aside, with those that were trained from it. None is deleted."""
+        outdated = STAGES[STAGES.index(stage) :] if stage in STAGES else (stage,)
+        for name in outdated:
+            folder = self.run.folder / name / "model"
+            if is_step(folder):
+                say(f"The earlier model is kept in {set_aside(folder)}")
+                Scoreboard(self.run.folder).forget(name)
 
     def begin_training(self, *stages: str) -> Model:
         """Checks the input, records the run, and returns the model that the stages start from."""

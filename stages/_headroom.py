@@ -40,10 +40,10 @@ def show_headroom(experiment: Experiment, model: Model) -> None:
 def _scores(experiment: Experiment, model: Model, valid: list[Question]) -> list[list[float]]:
     config, loaded = experiment.config, experiment.loaded
     build.prepare_search(config, loaded)
+    method = experiment.repairing_method(valid)
     greedy = dataclasses.replace(model.policy(config.agent), temperature=0)
     # A rewriter's thought could do the reading for the policy, so it gives queries alone.
-    replayer = build.replayer(config, loaded, build.agent(config, loaded, greedy), valid)
-    replayer = dataclasses.replace(replayer, whole_turns=False)
+    replayer = dataclasses.replace(method.replayer(greedy), whole_turns=False)
 
     async def try_out(question: Question) -> list[Graded]:
         start = Trajectory.start(question, "headroom")
@@ -51,7 +51,7 @@ def _scores(experiment: Experiment, model: Model, valid: list[Question]) -> list
         return [plain, await replayer.mend(question, plain)]
 
     by_id = {question.id: question for question in valid}
-    inputs = (model.cache_key, build.rollout_key(config, loaded), build.repair_key(config, loaded))
+    inputs = (model, method)
     pairs = experiment.run.records("sft/headroom", inputs, list[Graded], by_id, try_out)
     sides = zip(*([graded.trajectory for graded in pair] for pair in pairs), strict=True)
     return [[answer_outcome(by_id[t.question_id], t.answer or "").em for t in s] for s in sides]

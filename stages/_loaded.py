@@ -31,10 +31,6 @@ class Loaded:
     def each(self, kind: type[Built]) -> list[Built]:
         return [built for built in self._built.values() if isinstance(built, kind)]
 
-    async def load(self) -> None:
-        for model in self.each(Model):
-            await model.load()
-
     def unload(self) -> None:
         """Frees every language model, and stops its server. Each loads again on its next use."""
         for model in (*self.each(Model), *self.policies):

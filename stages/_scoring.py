@@ -30,7 +30,6 @@ from stages import _build as build
 from stages._display import show_entries
 from stages._experiment import Experiment
 from stages._exporting.models import export_model
-from stages._one_pass import OnePassResults
 
 
 @dataclass(frozen=True)
@@ -52,17 +51,14 @@ class Benchmark:
         examiner = build.grader(config, loaded, lenient=True)
         search = build.search_tool(config, loaded)
         by_id = {question.id: question for question in self.questions}
-        earlier = OnePassResults(self.experiment, step, tested, by_id)
-        answers = self._answer(step, tested, by_id, earlier)
+        exam = build.exam(config, loaded)
+        answers = self._answer(step, tested, by_id)
 
         async def grade(item: tuple[Question, str]) -> EvaluationResult:
             question = item[0]
             (answered,) = answers.read([question.id])
-            trajectory, before = answered.trajectory, earlier.get(question)
-            is_known = before and before.trajectory == trajectory and before.fully_judged
-            graded = await examiner.grade(
-                question, trajectory, before.verdicts if before and is_known else ()
-            )
+            trajectory = answered.trajectory
+            graded = await examiner.grade(question, trajectory)
             blame = None if graded.correct else await find_blame(question, trajectory, search)
             others = [await examiner.is_correct(question, t) for t in trajectory.others]
             any_correct = any([graded.correct, *others]) if tested.samples > 1 else None
@@ -75,15 +71,22 @@ class Benchmark:
             )
 
         items = {k: (by_id[k], digest(a)) for k, a in zip(answers.keys(), answers, strict=True)}
-        inputs = (examiner.cache_key, RULE_VERSION, self._limits)
+        inputs = (examiner, RULE_VERSION, exam)
         is_whole = attrgetter("fully_judged") if config.judge.rounds else None
         results = run.records(step, inputs, EvaluationResult, items, grade, is_whole)
         outcomes = [
             search_outcome(by_id[r.trajectory.question_id], r, tested.can_open) for r in results
         ]
-        setting = digest(self._limits, config.harness.cache_key)
+        board = Scoreboard(run.folder)
+        if config.retriever.is_local:
+            corpus = digest(build.index(config, loaded).corpus)
+        else:
+            corpus = board.hash_condition("service", build.source(config, loaded))
         conditions = Conditions(
-            tested.name, digest(tested.cache_key), build.corpus_key(config, loaded), setting
+            tested.name,
+            tested=board.hash_condition("tested", tested),
+            corpus=corpus,
+            setting=board.hash_condition("setting", exam, config.harness),
         )
         self.save(name, outcomes, conditions)
         if config.eval.write_runs:
@@ -96,13 +99,10 @@ class Benchmark:
         step: str,
         tested: AgentUnderTest,
         by_id: Mapping[str, Question],
-        earlier: OnePassResults,
     ) -> RecordFile[Answered]:
         load_once = cache(lambda model: asyncio.ensure_future(model.load()))
 
         async def answer(question: Question) -> Answered:
-            if (old := earlier.get(question)) and await earlier.still_holds(old.trajectory):
-                return Answered(old.trajectory, old.tokens, old.seconds, old.cost)
             agent = tested.agent()
             # Loading is no part of the first answers' latency.
             if self.experiment.config.retriever.is_local:
@@ -119,7 +119,8 @@ class Benchmark:
             laps = tuple(end - start for start, end in pairwise([0, *ends[trajectory.id].values()]))
             return Answered(trajectory, usage.tokens, usage.seconds, usage.cost, laps)
 
-        inputs = (tested.cache_key, self._limits, self.experiment.config.seed)
+        config = self.experiment.config
+        inputs = (tested, build.exam(config, self.experiment.loaded), config.seed)
         return self.experiment.run.records(f".answers/{step}", inputs, Answered, by_id, answer)
 
     def save(
@@ -147,12 +148,6 @@ class Benchmark:
             show_entries(board, entries, self.experiment.config.correctness == "judge")
         if board.path.name != "metrics.json":
             say(f"metrics.json is not SmartSearch's, so the scores are in {board.path}")
-
-    @property
-    def _limits(self) -> object:
-        config = self.experiment.config
-        limits = (config.eval.max_searches, config.eval.response_tokens, config.agent.turn_tokens)
-        return build.results_key(config, self.experiment.loaded), limits
 
     @property
     def _digest(self) -> str:
@@ -194,7 +189,9 @@ def score_baselines(experiment: Experiment) -> None:
         teacher = ScriptedTeacher({question.id: question for question in questions})
         tools = build.tools(experiment.config, experiment.loaded)
         limit = experiment.config.eval.max_searches
-        benchmark.evaluate("teacher", AgentUnderTest(None, partial(Agent, teacher, tools, limit)))
+        benchmark.evaluate(
+            "teacher", AgentUnderTest(teacher, partial(Agent, teacher, tools, limit))
+        )
 
 
 def show_scores(experiment: Experiment) -> None:

@@ -52,7 +52,7 @@ def climb(experiment: Experiment, model: Model) -> Model:
             if not (questions := _harder(experiment, questions, reason, number < settings.rounds)):
                 break
         elif number < settings.rounds:
-            output, seed = experiment.output(f"{folder}/sft"), experiment.config.seed
+            output, seed = experiment.destination(f"{folder}/sft"), experiment.config.seed
             trained = train.sft(
                 summit, examples, output, settings.train, seed, experiment.config.sft.lora_rank
             )

@@ -4,83 +4,108 @@ Beyond the paper: the loss starts at the fork, and a rewrite that leaks the answ
 """
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from rewriter import pair_sequences, rank
+from rewriter import Method, pair_sequences, rank
 from rewriter._pairs import candidates
 from smartsearch import train
-from smartsearch.agent import Model
+from smartsearch.agent import Model, TokenSequence
 from smartsearch.base import heading
 from smartsearch.records import Question, Repaired, Trajectory
 from smartsearch.runs._funnel import Funnel
 from smartsearch.runs._record_file import RecordFile
-from stages import _build as build
+from smartsearch.runs._run import Run
 from stages._cli.command import run_command
+from stages._config import DpoConfig
 from stages._experiment import Experiment
 from stages._scoring import score_and_export, show_scores
 
 
 def train_dpo(experiment: Experiment, model: Model) -> Model:
     heading("Stage 2: DPO on rewritten queries")
-    config, settings = experiment.config, experiment.config.dpo
-    rollouts = _roll_out(experiment, model)
-
-    funnel, pairs = Funnel("dpo", "pairs"), []
+    run, settings = experiment.run, experiment.config.dpo
+    questions = experiment.training_questions("dpo", settings.questions)
     if settings.rewrite:
-        _count_repairs(experiment, rollouts)
+        method = experiment.repairing_method(questions)
+        rollouts = roll_out(run, model, method, questions, settings.samples)
+        count_repairs(run, rollouts)
+    else:  # A question's samples are paired with each other, so it needs two.
+        method = experiment.method()
+        rollouts = roll_out(run, model, method, questions, max(2, settings.samples))
+
+    trained = train.dpo(
+        model,
+        make_pairs(run, model, rollouts, settings),
+        experiment.destination("dpo"),
+        settings.train,
+        beta=settings.beta,
+        lora_rank=settings.lora_rank,
+        seed=method.seed,
+        likelihood=settings.likelihood,
+    )
+    return score_and_export(experiment, "dpo", experiment.model(trained.path))
+
+
+def roll_out(
+    run: Run, model: Model, method: Method, questions: Sequence[Question], samples: int
+) -> RecordFile[list[Repaired]]:
+    """Sample trajectories for each question. The method rewrites and replays their bad rounds."""
+    replayer = method.replayer(method.policy(model))
+
+    async def sample(question: Question) -> list[Repaired]:
+        starts = [Trajectory.start(question, "dpo", number) for number in range(samples)]
+        return await asyncio.gather(*(replayer.roll_out(question, start) for start in starts))
+
+    by_id = {question.id: question for question in questions}
+    return run.records("dpo/rollouts", (model, method, samples), list[Repaired], by_id, sample)
+
+
+def make_pairs(
+    run: Run, model: Model, rollouts: Iterable[list[Repaired]], settings: DpoConfig
+) -> list[tuple[TokenSequence, TokenSequence]]:
+    """Rank the trajectories two by two, and return the tokens of each chosen and rejected one."""
+    funnel = Funnel("dpo", "pairs")
+    pairs = []
     for first, second in candidates(rollouts, settings.rewrite):
-        if (pair := rank(first, second, settings.rank_by_queries, settings.at_fork)) is None:
+        pair = rank(first, second, by_queries=settings.rank_by_queries, at_fork=settings.at_fork)
+        if pair is None:
             judged = first.fully_judged and second.fully_judged
-            funnel.passes("with neither side better" if judged else "with an unjudged query")
+            funnel.drop("with neither side better" if judged else "with an unjudged query")
             continue
         chosen, rejected = pair_sequences(pair, model.renderer)
-        too_long = max(len(chosen.ids), len(rejected.ids)) > settings.train.max_tokens
-        if funnel.passes("longer than dpo.train.max_tokens" if too_long else None):
-            pairs.append((chosen, rejected))
-    funnel.report(experiment.run)
+        if max(len(chosen.ids), len(rejected.ids)) > settings.train.max_tokens:
+            funnel.drop("longer than dpo.train.max_tokens")
+            continue
+        funnel.keep()
+        pairs.append((chosen, rejected))
+    funnel.report(run)
     funnel.require_any(
         "Pairs need a model that searches and still makes bad queries. If it does not search, "
         "train stage 1 for longer. Otherwise raise dpo.questions or dpo.samples, or keep "
         f"{model.path}, which can be served as it is."
     )
-
-    method = (settings.train, settings.beta, settings.lora_rank, config.seed, settings.likelihood)
-    trained = train.dpo(model, pairs, experiment.output("dpo"), *method)
-    return score_and_export(experiment, "dpo", experiment.model(trained.path))
+    return pairs
 
 
-def _roll_out(experiment: Experiment, model: Model) -> RecordFile[list[Repaired]]:
-    """Samples from the model. Each bad round is rewritten and replayed."""
-    config, loaded, settings = experiment.config, experiment.loaded, experiment.config.dpo
-    questions = {q.id: q for q in experiment.training_questions("dpo", settings.questions)}
-    samples = settings.samples if settings.rewrite else max(2, settings.samples)
-    agent = build.agent(config, loaded, model.policy(config.agent, config.seed))
-    replayer = build.replayer(
-        config, loaded, agent, questions.values() if settings.rewrite else None
-    )
-
-    async def roll_out(question: Question) -> list[Repaired]:
-        starts = (Trajectory.start(question, "dpo", n) for n in range(samples))
-        return await asyncio.gather(*(replayer.roll_out(question, start) for start in starts))
-
-    rewriting = settings.rewrite and build.repair_key(config, loaded)
-    inputs = (model.cache_key, build.rollout_key(config, loaded), samples, rewriting)
-    return experiment.run.records("dpo/rollouts", inputs, list[Repaired], questions, roll_out)
-
-
-def _count_repairs(experiment: Experiment, rollouts: Iterable[list[Repaired]]) -> None:
-    sampled, rewritten = Funnel("dpo", "rollouts"), Funnel("dpo", "bad queries")
-    for sample in (sample for samples in rollouts for sample in samples):
-        searched = "with no bad query" if sample.original.verdicts else "with no search"
-        sampled.passes(None if sample.repairs else searched)
-        for repair in sample.repairs:
-            rewritten.passes(repair.discarded and f"whose {repair.discarded}")
-    sampled.report(experiment.run)
-    rewritten.report(experiment.run)
+def count_repairs(run: Run, rollouts: Iterable[list[Repaired]]) -> None:
+    """Report how many rollouts had a bad query, and how many of the rewrites were replayed."""
+    sampled = Funnel("dpo", "rollouts")
+    rewritten = Funnel("dpo", "bad queries")
+    for samples in rollouts:
+        for sample in samples:
+            if sample.repairs:
+                sampled.keep()
+            else:
+                sampled.drop("with no bad query" if sample.original.verdicts else "with no search")
+            for repair in sample.repairs:
+                rewritten.passes(f"whose {repair.discarded}" if repair.discarded else None)
+    sampled.report(run)
+    rewritten.report(run)
 
 
 def main(experiment: Experiment) -> None:
-    train_dpo(experiment, experiment.begin_training("dpo"))
+    model = experiment.begin_training("dpo")
+    train_dpo(experiment, model)
     show_scores(experiment)
 
 

@@ -141,7 +141,7 @@ def _score_retriever(experiment: Experiment, questions: Sequence[Question]) -> N
         return _Search(gold.names, tuple(map(gold.name_of, found.passages)))
 
     name = settings.kind + "+reranker" * bool(settings.reranker)
-    inputs = (build.results_key(config, loaded), "by title or id")
+    inputs = build.search_tool(config, loaded)
     searches = experiment.run.records(f"retrieval/{name}", inputs, _Search, known, ask)
     scores = score_retrieval(list(searches), settings.top_k)
     set_entry(experiment.run.folder / "retrieval.json", name, scores)

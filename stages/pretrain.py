@@ -39,7 +39,7 @@ def pretrain(experiment: Experiment, *later_stages: str) -> None:
         tokenizer = untrained.tokenizer
         texts = islice(readings(settings.seed, settings.hops), settings.readings)
         examples = [TokenSequence.completing((), tokenizer.encode(text)) for text in texts]
-        output = experiment.output("base/reader")
+        output = experiment.destination("base/reader")
         trained = train.sft(untrained, examples, output, settings.train, settings.seed)
         step.fill_from(Path(trained.path))
         step.publish()

@@ -3,111 +3,180 @@
 Beyond the paper: a question is no longer sampled once it has been answered correctly.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
-from rewriter import GroupBuilder
+from judge import Advantage, GroupAdvantage, InformationGain, RewardRule, VerdictAdvantage
+from rewriter import GroupBuilder, Method
 from smartsearch import train
 from smartsearch.agent import Model
 from smartsearch.agent._policy import TokenPolicy
 from smartsearch.base import heading, seeded_sample
-from smartsearch.base._hashing import key_of
-from smartsearch.records import Graded, Question, Trajectory
+from smartsearch.base._parts import Part
+from smartsearch.evaluation._answer_judge import F1Threshold
+from smartsearch.records import Graded, Question, Reward, Trajectory
 from smartsearch.runs._funnel import Funnel
 from smartsearch.runs._outages import OutageMeter
+from smartsearch.runs._run import Run
 from stages import _build as build
 from stages._cli.command import run_command
-from stages._config import Config
+from stages._config import Config, EvalConfig, RlConfig
 from stages._experiment import Experiment
-from stages._loaded import Loaded
 from stages._scoring import score_and_export, show_scores
 
 
-def rollouts(config: Config, questions: Sequence[Question], policy: TokenPolicy) -> train.Rollouts:
-    """Runs in the trainer's process, on the weights that are being trained."""
-    loaded, outages = Loaded.of(config), OutageMeter("RL's rollouts", config.max_outage_rate)
-    agent, grader = build.agent(config, loaded, policy), build.grader(config, loaded)
-    replayer = build.replayer(config, loaded, agent, questions if config.rl.branches else None)
-    groups = GroupBuilder(
-        replayer, build.reward(config), config.rl.group_size, config.rl.branches, outages
-    )
+@dataclass(frozen=True)
+class RlRecipe(Part):
+    """All that stage 3 is made of. It is the stage's cache key, and all that the trainer receives.
 
-    greedy = replace(policy, temperature=0, response_tokens=config.eval.response_tokens)
-    examined = replace(build.agent(config, loaded, greedy), max_searches=config.eval.max_searches)
+    The fields with `compare=False` are no part of that key.
+    """
 
-    async def validate(question: Question) -> Graded:
-        return await grader.grade(question, await examined.run(Trajectory.start(question, "valid")))
+    method: Method
+    settings: RlConfig
+    reward_rule: RewardRule
+    questions: Sequence[Question] = field(compare=False)
+    validation: EvalConfig = field(compare=False)
+    outages: OutageMeter = field(compare=False)
+    custom_reward: Callable[[Graded], Reward] | None = None
+    custom_advantage: Advantage | None = None
 
-    return train.Rollouts(
-        groups.build,
-        build.advantage(config, policy, questions),
-        validate=lambda question: outages.retry(partial(validate, question)),
-        best_by="f1" if config.correctness == "f1" else "accuracy",
-        load=loaded.load,
-        curriculum=train.PassRateCurriculum() if config.rl.draws == "pass_rate" else None,
-    )
+    def rollouts(self, policy: TokenPolicy) -> train.Rollouts:
+        """Build the groups and their advantages, in the trainer's process and on its weights."""
+        groups = GroupBuilder(
+            self.method.replayer(policy),
+            reward=self.custom_reward or self.reward_rule,
+            size=self.settings.group_size,
+            branches=self.settings.branches,
+            outages=self.outages,
+        )
+        scores_by_f1 = isinstance(self.method.grader.answers, F1Threshold)
+        return train.Rollouts(
+            groups.build,
+            advantage=self.advantage(policy),
+            validate=lambda question: self.outages.retry(lambda: self.validate(policy, question)),
+            best_by="f1" if scores_by_f1 else "accuracy",
+            load=self.method.load,
+            curriculum=train.PassRateCurriculum() if self.settings.draws == "pass_rate" else None,
+        )
+
+    def advantage(self, policy: TokenPolicy) -> Advantage | None:
+        """Choose how a group's rewards become advantages. None leaves that to verl."""
+        if self.custom_advantage:
+            return self.custom_advantage
+        if self.settings.uses_verls_advantage:
+            return None
+        credit = self.settings.credit
+        if credit == "information_gain":
+            return InformationGain(policy, {question.id: question for question in self.questions})
+        has_process_reward = self.reward_rule.process and self.method.grader.judges_rounds
+        if credit == "auto" and has_process_reward and not self.custom_reward:
+            credit = "verdict"
+        if credit == "verdict":
+            likelihood = self.settings.likelihood
+            return VerdictAdvantage(likelihood=likelihood, credit=self.reward_rule.credit)
+        return GroupAdvantage()
+
+    async def validate(self, policy: TokenPolicy, question: Question) -> Graded:
+        """Answer a validation question greedily, within the limits of an evaluation."""
+        greedy = replace(policy, temperature=0, response_tokens=self.validation.response_tokens)
+        agent = replace(self.method.agent(greedy), max_searches=self.validation.max_searches)
+        trajectory = await agent.run(Trajectory.start(question, "valid"))
+        return await self.method.grader.grade(question, trajectory)
 
 
 def train_rl(experiment: Experiment, model: Model) -> Model:
     heading("Stage 3: query-aware GRPO")
-    return score_and_export(experiment, "rl", reinforce(experiment, model, "rl"))
+    trained = reinforce(experiment, model, "rl")
+    return score_and_export(experiment, "rl", trained)
 
 
 def reinforce(
     experiment: Experiment, model: Model, stage: str, questions: Sequence[Question] = ()
 ) -> Model:
-    """Runs GRPO in the folder `stage`, on the hard ones of the run's questions or of these."""
-    config, loaded, settings = experiment.config, experiment.loaded, experiment.config.rl
-    hard = _unsolved(
-        experiment, model, stage, questions or experiment.training_questions(stage, None)
+    """Run GRPO in the folder `stage`, on the hard ones among these questions or the run's."""
+    config, settings = experiment.config, experiment.config.rl
+    method = experiment.method()
+    candidates = questions or experiment.training_questions(stage, count=None)
+    hard = find_hard_questions(experiment.run, stage, model, method, candidates, settings)
+    if settings.branches:
+        method = experiment.repairing_method(hard)
+    recipe = make_recipe(config, method, hard)
+    trained = train.grpo(
+        model,
+        hard,
+        recipe.rollouts,
+        experiment.destination(stage),
+        settings,
+        limits=method.limits,
+        valid=seeded_sample(experiment.data.splits.valid, settings.valid_questions, config.seed),
+        seed=config.seed,
+        cache_key=recipe.cache_key,
     )
-    valid = seeded_sample(experiment.data.splits.valid, settings.valid_questions, config.seed)
-    rewriter = settings.branches and build.repair_key(config, loaded)
-    advantage = [key_of(build.own_advantage(config))] if settings.advantage else []
-    method = (settings.cache_key, key_of(build.reward(config)), rewriter, *advantage)
-    output = experiment.output(stage, build.rollout_key(config, loaded), method)
-    recipe = partial(rollouts, config, hard)
-    trained = train.grpo(model, hard, recipe, output, settings, config.agent, valid, config.seed)
     return experiment.model(trained.path)
 
 
-def _unsolved(
-    experiment: Experiment, model: Model, stage: str, candidates: Sequence[Question]
+def make_recipe(config: Config, method: Method, questions: Sequence[Question]) -> RlRecipe:
+    return RlRecipe(
+        method,
+        config.rl,
+        reward_rule=config.reward,
+        questions=questions,
+        validation=config.eval,
+        outages=OutageMeter("RL's rollouts", config.max_outage_rate),
+        custom_reward=build.optional_plugin("reward.custom", config.reward.custom),
+        custom_advantage=build.optional_plugin("rl.advantage", config.rl.advantage),
+    )
+
+
+def find_hard_questions(
+    run: Run,
+    stage: str,
+    model: Model,
+    method: Method,
+    candidates: Sequence[Question],
+    settings: RlConfig,
 ) -> list[Question]:
-    """The questions that the model fails in each of `rl.attempts` samples."""
-    config, loaded, settings = experiment.config, experiment.loaded, experiment.config.rl
+    """Return up to `rl.questions` that the model fails in each of `rl.attempts` samples."""
     if not settings.attempts:
         return list(candidates[: settings.questions])
-    agent = build.agent(config, loaded, model.policy(config.agent, config.seed))
-    grader = build.grader(config, loaded)
+    agent = method.agent(method.policy(model))
 
     async def attempt(question: Question) -> list[Graded]:
         attempts: list[Graded] = []
-        while len(attempts) < settings.attempts and not any(a.correct for a in attempts):
-            trajectory = await agent.run(Trajectory.start(question, "attempt", len(attempts)))
-            attempts.append(Graded(trajectory, await grader.is_correct(question, trajectory), ()))
+        for number in range(settings.attempts):
+            trajectory = await agent.run(Trajectory.start(question, "attempt", number))
+            correct = await method.grader.is_correct(question, trajectory)
+            attempts.append(Graded(trajectory, correct, verdicts=()))
+            if correct:
+                break
         return attempts
 
-    inputs = (model.cache_key, build.rollout_key(config, loaded), settings.attempts)
-    funnel, hard = Funnel(stage, "hard questions"), list[Question]()
+    inputs = (model, method, settings.attempts)
+    funnel = Funnel(stage, "hard questions")
+    hard: list[Question] = []
+    # The candidates are tried in waves, so that sampling stops once enough are hard.
     for number, first in enumerate(range(0, len(candidates), settings.wave)):
         wave = {question.id: question for question in candidates[first : first + settings.wave]}
-        name = f"{stage}/attempts/{number}"
-        for attempts in experiment.run.records(name, inputs, list[Graded], wave, attempt):
+        tried = run.records(f"{stage}/attempts/{number}", inputs, list[Graded], wave, attempt)
+        for attempts in tried:
             if attempts[-1].correct:
-                funnel.passes("answered correctly")
-            elif funnel.passes("beyond rl.questions" if len(hard) == settings.questions else None):
+                funnel.drop("answered correctly")
+            elif len(hard) == settings.questions:
+                funnel.drop("beyond rl.questions")
+            else:
+                funnel.keep()
                 hard.append(wave[attempts[-1].trajectory.question_id])
         if len(hard) == settings.questions:
             break
-    funnel.report(experiment.run)
+    funnel.report(run)
     funnel.require_any("Give it more or harder questions, or lower rl.attempts.")
     return hard
 
 
 def main(experiment: Experiment) -> None:
-    train_rl(experiment, experiment.begin_training("rl"))
+    model = experiment.begin_training("rl")
+    train_rl(experiment, model)
     show_scores(experiment)
 
 

@@ -28,10 +28,12 @@ from stages.pretrain import pretrain
 def train_sft(experiment: Experiment, base: Model) -> Model:
     heading("Stage 1: screened SFT")
     config, funnel = experiment.config, Funnel("sft", "teacher trajectories")
-    demonstrations = _logged(experiment, funnel) if config.traces else _demonstrated(experiment)
+    demonstrations = (
+        _logged(experiment, funnel) if config.traces else _demonstrated(experiment, base)
+    )
     sequences = screen(experiment, demonstrations, base.renderer, funnel)
     method = (config.sft.train, config.seed, config.sft.lora_rank)
-    trained = train.sft(base, sequences, experiment.output("sft"), *method)
+    trained = train.sft(base, sequences, experiment.destination("sft"), *method)
     model = score_and_export(experiment, "sft", experiment.model(trained.path))
     show_headroom(experiment, model)
     return model
@@ -79,19 +81,19 @@ def screen(
     ]
 
 
-def _demonstrated(experiment: Experiment) -> RecordFile[Graded]:
-    config, loaded, settings = experiment.config, experiment.loaded, experiment.config.sft
-    teacher = build.teacher(config, loaded, experiment.data.splits.train_by_id)
-    grader = build.grader(config, loaded)
+def _demonstrated(experiment: Experiment, student: Model) -> RecordFile[Graded]:
+    config, settings, method = experiment.config, experiment.config.sft, experiment.method()
+    teacher = build.teacher(config, experiment.loaded, experiment.data.splits.train_by_id)
+    agent = method.agent(teacher.policy(method.limits, method.seed), student)
 
     async def demonstrate(item: tuple[Question, int]) -> Graded:
         question, sample = item
-        trajectory = await teacher.run(Trajectory.start(question, "sft", sample))
-        return await grader.grade(question, trajectory)
+        trajectory = await agent.run(Trajectory.start(question, "sft", sample))
+        return await method.grader.grade(question, trajectory)
 
     questions = experiment.training_questions("sft", settings.questions)
     items = {f"{q.id}/{n}": (q, n) for q in questions for n in range(settings.samples)}
-    inputs = (build.rollout_key(config, loaded), build.teacher_key(config, loaded))
+    inputs = (method, teacher)
     return experiment.run.records("sft/demonstrations", inputs, Graded, items, demonstrate)
 
 

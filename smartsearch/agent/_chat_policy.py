@@ -1,7 +1,7 @@
 """Policies that are asked through chat messages, as an endpoint's model is."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from smartsearch.agent import _tags as tags
 from smartsearch.agent._messages import replies, said
 from smartsearch.base import derive_seed
+from smartsearch.base._parts import Part
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt
 from smartsearch.llm._chat_wire import write_tool
@@ -32,11 +33,12 @@ class Harnessed:
 
 
 @dataclass(frozen=True)
-class ChatPolicy:
+class ChatPolicy(Part):
     """It searches by native tool calls, or by writing tags where the server has no tools."""
 
     chat: CachedChat
-    instructions: str = tags.TOOL_INSTRUCTIONS
+    # A factory, so that the prompt counts in the cache key even at its default.
+    instructions: str = field(default_factory=lambda: tags.TOOL_INSTRUCTIONS)
     native_tools: bool = True
     turn_tokens: int = 2048
     temperature: float = 0.0
@@ -143,13 +145,13 @@ def _tidied(call: ToolCall, spec: ToolSpec) -> ToolCall:
 
 
 @dataclass(frozen=True)
-class DirectPolicy:
+class DirectPolicy(Part):
     """The baselines with no agent: one answer from memory, or from one search."""
 
     chat: CachedChat
     retrieves: bool
     turn_tokens: int
-    instructions: str = DIRECT_INSTRUCTIONS
+    instructions: str = field(default_factory=lambda: DIRECT_INSTRUCTIONS)
 
     async def next_turn(self, trajectory: Trajectory) -> Turn | None:
         if self.retrieves and not trajectory.steps:

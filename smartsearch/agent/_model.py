@@ -12,6 +12,7 @@ from smartsearch.agent._policy import Limits, TokenPolicy
 from smartsearch.agent._renderer import ProtocolRenderer, Renderer, TagRenderer
 from smartsearch.agent._tags import INSTRUCTIONS, ProtocolName, ProtocolSpec
 from smartsearch.base import SmartSearchError
+from smartsearch.base._parts import PickledAfresh
 from smartsearch.llm import CachedChat, Hardware, Sample, Sampler, SamplingRequest, Tokenizer
 from smartsearch.llm._chat import LocalChat
 from smartsearch.llm._checkpoints import model_key, model_shape
@@ -36,7 +37,7 @@ def renderer_of(tokenizer: Tokenizer, spec: ProtocolSpec) -> ProtocolRenderer:
     return (NativeRenderer if spec.name == "native" else TagRenderer)(tokenizer, spec)
 
 
-class Model:
+class Model(PickledAfresh):
     """A Hugging Face model, by its name or folder. One that SmartSearch trained has its own `spec`.
 
     `protocol` chooses another of our renderers. `renderer` makes your own from the tokenizer.

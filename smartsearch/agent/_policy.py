@@ -22,7 +22,6 @@ _ANY_ANSWERS = ("a", "1")
 class Limits(Settings, frozen=True):
     """Of a rollout in training. `conf/common.yaml` has them under `agent`."""
 
-    KEYED = "max_searches response_tokens turn_tokens temperature"
     max_searches: Count = 5
     response_tokens: Count = 8192
     turn_tokens: Count = 2048

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from smartsearch.agent.harness._extracts import lead_and_extract
 from smartsearch.base import say
 from smartsearch.base._errors import RefusedQueryError, ToolError
+from smartsearch.base._parts import Part
 from smartsearch.base._text import first_words, normalize_words, one_line
 from smartsearch.records import Observation, Passage, ToolCall, ToolSpec, Trajectory
 from smartsearch.records._trajectory import SEARCH, SEARCH_SPEC
@@ -31,10 +32,14 @@ class Tool:
 
     The model is told the function's name, docstring and arguments, which are text, numbers or
     booleans. It returns an `Observation` or something to print, or raises `ToolError`.
+    Stored work that used it is reused only if `cache_key` names all that it depends on.
     """
 
-    def __init__(self, function: Callable[..., Any], spec: ToolSpec | None = None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], spec: ToolSpec | None = None, cache_key: object = None
+    ) -> None:
         self.function = function
+        self._cache_key = cache_key or function
         parameters = inspect.signature(function, eval_str=True).parameters.values()
         self._types = {p.name: str if p.annotation is p.empty else p.annotation for p in parameters}
         if not set(self._types.values()) <= _JSON_TYPES.keys():
@@ -47,6 +52,10 @@ class Tool:
         )
         if not _NAME.fullmatch(self.spec.name):
             raise ValueError(f"A tool cannot be named {self.spec.name!r}")
+
+    @property
+    def cache_key(self) -> object:
+        return self._cache_key
 
     async def __call__(self, call: ToolCall, context: Trajectory | None = None) -> Observation:
         """`context` is what the policy saw, up to the turn of this call."""
@@ -80,7 +89,7 @@ def is_repeat(call: ToolCall, context: Trajectory) -> bool:
 
 
 @dataclass
-class SearchTool(Tool):
+class SearchTool(Part, Tool):
     """Asks a retriever, and decides how much of each passage is shown.
 
     A passage is cut after `passage_words`. With `extracts`, half of them are where the query fits.
@@ -90,7 +99,9 @@ class SearchTool(Tool):
     retriever: Retriever
     top_k: int = 5
     passage_words: int | None = None
-    refusals: OutageMeter = dataclasses.field(default_factory=lambda: OutageMeter("the retriever"))
+    refusals: OutageMeter = dataclasses.field(
+        default_factory=lambda: OutageMeter("the retriever"), compare=False
+    )
     extracts: bool = False
     shows: Sequence[str] = ()
     spec = SEARCH_SPEC

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import msgspec
 
@@ -35,8 +35,3 @@ def derive_seed(*parts: object) -> int:
 def seeded_sample(items: Iterable[_Item], count: int | None, *salt: object) -> list[_Item]:
     """Up to `count` items in a shuffled order. A smaller count gives a prefix of a larger one."""
     return sorted(items, key=lambda item: digest(item.id, *salt))[:count]
-
-
-def key_of(part: Any) -> object:
-    """Ours state a `cache_key`, and a config's own parts are given one. The protocols ask none."""
-    return part.cache_key

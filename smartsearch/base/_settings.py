@@ -1,9 +1,11 @@
 """What settings are made of."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
+
+from smartsearch.base._parts import describe
 
 Count = Annotated[int, Meta(ge=1)]
 Natural = Annotated[int, Meta(ge=0)]
@@ -13,17 +15,14 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
-    """`KEYED` names the fields that stored keys hold whatever their values, in their order."""
-
-    KEYED: ClassVar[str] = ""
+    """A base for frozen, validated settings, which are keyed by their fields."""
 
     @property
     def cache_key(self) -> object:
-        """Any other field counts only away from its default, so a new one redoes nothing."""
-        names = self.KEYED.split()
-        for field in msgspec.structs.fields(self):
-            default = field.default_factory() if callable(field.default_factory) else field.default
-            if field.name not in names and getattr(self, field.name) != default:
-                names.append(field.name)
-        values = (getattr(self, name) for name in names)
-        return msgspec.defstruct("Key", names)(*(getattr(v, "cache_key", v) for v in values))
+        defaults = {
+            field.name: field.default_factory()
+            if callable(field.default_factory)
+            else field.default
+            for field in msgspec.structs.fields(self)
+        }
+        return describe(self, defaults)

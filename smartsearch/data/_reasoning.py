@@ -1,11 +1,13 @@
 """What the scripted teacher thinks before it acts. It states only what has been shown."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
+from smartsearch.base._parts import Part
 from smartsearch.base._text import bare_title, normalize_words
 from smartsearch.data._evidence import Evidence
-from smartsearch.records import Hop, Question, Round
+from smartsearch.records import Hop, Question, Round, Trajectory
 
 _YEAR = re.compile(r"\b\d{3,4}\b")
 
@@ -22,6 +24,17 @@ def thought(question: Question, rounds: Sequence[Round], reasons: bool) -> str:
     )
     facts = [f"The {fact.relation or 'fact'} is {fact.answer}." for fact in read]
     return " ".join([*facts, (hop is None and _comparison(question)) or intent])
+
+
+@dataclass(frozen=True)
+class ScriptedThoughts(Part):
+    """Writes the scripted teacher's thought for the turn that follows a trajectory."""
+
+    questions: Mapping[str, Question] = field(compare=False)
+    reasons: bool
+
+    def __call__(self, before: Trajectory) -> str:
+        return thought(self.questions[before.question_id], before.rounds, self.reasons)
 
 
 def note_of(question: Question, rounds: Sequence[Round]) -> str:

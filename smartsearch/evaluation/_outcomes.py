@@ -1,14 +1,16 @@
 """How one question went for one model. Every score is a summary of these."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from smartsearch.agent import Model
+from smartsearch.agent import Model, Policy, Tool
 from smartsearch.agent._loop import Solver
+from smartsearch.agent.harness._settings import HarnessSettings
 from smartsearch.base._answers import exact_match, token_f1
+from smartsearch.base._parts import Part
 from smartsearch.base._text import one_line
 from smartsearch.evaluation._gold import Gold, gold_passages, ndcg, recall
 from smartsearch.llm import CachedChat
@@ -145,13 +147,31 @@ def _quote(turn: Turn) -> str:
 
 
 @dataclass(frozen=True)
-class AgentUnderTest:
-    """`agent` is built on first need. One with a `chat` and no local `model` is an endpoint."""
+class Exam(Part):
+    """The tools and limits that all the agents in one table of scores share."""
 
-    cache_key: object
-    agent: Callable[[], Solver]
-    model: Model | None = None
-    chat: CachedChat | None = None
-    samples: int = 1
-    name: str = ""
-    can_open: bool = False
+    tools: Sequence[Tool]
+    max_searches: int
+    response_tokens: int
+    turn_tokens: int
+
+
+@dataclass(frozen=True)
+class AgentUnderTest(Part):
+    """An agent to be scored: a `policy`, inside a `harness` if it has one.
+
+    `agent` builds it on first need. One with a `chat` and no local `model` is an endpoint.
+    """
+
+    policy: Model | Policy
+    agent: Callable[[], Solver] = field(compare=False)
+    harness: HarnessSettings | None = None
+    context_tokens: int | None = None
+    model: Model | None = field(default=None, compare=False)
+    chat: CachedChat | None = field(default=None, compare=False)
+    name: str = field(default="", compare=False)
+    can_open: bool = field(default=False, compare=False)
+
+    @property
+    def samples(self) -> int:
+        return self.harness.samples if self.harness else 1

@@ -10,9 +10,11 @@ from typing import TypeVar
 import msgspec
 
 from smartsearch.base import digest
+from smartsearch.base._parts import key_of
 from smartsearch.evaluation._intervals import Difference
 from smartsearch.evaluation._outcomes import Outcome
 from smartsearch.evaluation._summary import Conditions, Scores, compare
+from smartsearch.runs._migration import released_key
 from smartsearch.runs._stored import our_json_path, our_path, read_json, read_versioned, write_json
 
 FORMAT = 1
@@ -81,6 +83,24 @@ class Scoreboard:
         stored.pop(f"{name}@{_tag(scores)}", None)
         write_json(self._outcomes_file(name), _Outcomes(FORMAT, outcomes))
         write_json(self.path, {**stored, name: scores})
+
+    def hash_condition(self, name: str, *parts: object) -> str:
+        """Return the parts' hash for `Conditions`. Scores with their old hash are restamped."""
+        keys = [key_of(part) for part in parts]
+        current, old_keys = digest(*keys), released_key(name, keys)
+        released = digest(*old_keys) if isinstance(old_keys, list) else None
+        stored = read_json(self.path)
+        outdated = [
+            (conditions, field)
+            for conditions in (scores.get("conditions", {}) for scores in stored.values())
+            for field in conditions
+            if conditions[field] == released
+        ]
+        for conditions, field in outdated:
+            conditions[field] = current
+        if outdated:
+            write_json(self.path, stored)
+        return current
 
     def forget(self, model: str) -> None:
         stored = read_json(path := self.path)

@@ -1,13 +1,16 @@
 """A teacher that follows a data set's gold hops, in place of a large teacher model."""
 
+import dataclasses
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from smartsearch.agent import Limits
 from smartsearch.agent.harness._context import WRITE_NOTE, note
 from smartsearch.base import derive_seed
+from smartsearch.base._parts import Part
 from smartsearch.base._text import normalize_words
 from smartsearch.data._evidence import Evidence, is_source
 from smartsearch.data._reasoning import note_of, thought
@@ -16,7 +19,7 @@ from smartsearch.records._trajectory import SEARCH
 
 
 @dataclass(frozen=True)
-class ScriptedTeacher:
+class ScriptedTeacher(Part):
     """It answers only once it has seen every hop, so its EM is the ceiling for its retriever.
 
     At `careless_rate` it leaves out the qualifier, which works unless the subject has namesakes.
@@ -27,12 +30,15 @@ class ScriptedTeacher:
     Given the tools, it reads a page whose extract falls short, and writes a note when it is asked.
     """
 
-    questions: Mapping[str, Question]
+    questions: Mapping[str, Question] = dataclasses.field(compare=False)
     careless_rate: float = 0.0
     fault_rate: float = 0.0
     seed: int = 0
     reasons: bool = False
     unskilled_rate: float = 0.0
+
+    def policy(self, limits: Limits, seed: int) -> "ScriptedTeacher":
+        return dataclasses.replace(self, seed=seed)
 
     async def next_turn(self, trajectory: Trajectory) -> Turn:
         question, rounds = self.questions[trajectory.question_id], trajectory.remembered().rounds

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from smartsearch.base import UnreadableError, digest
+from smartsearch.base._parts import PickledAfresh
 from smartsearch.base._text import one_line
 from smartsearch.llm._sampler import Sampler, SamplingRequest
 from smartsearch.llm._tokenizer import Tokenizer
@@ -87,7 +88,7 @@ def split_thought(text: str) -> tuple[str | None, str]:
     return thought.strip().removeprefix(THINK).strip(), rest
 
 
-class CachedChat:
+class CachedChat(PickledAfresh):
     """A chat that is asked nothing twice. A reply is kept once it has proved readable."""
 
     def __init__(

@@ -18,6 +18,7 @@ from aiolimiter import AsyncLimiter
 from smartsearch.base import OutageError, SmartSearchError, say
 from smartsearch.base._api_keys import VariableName, check_url, hide_key, read_key
 from smartsearch.base._errors import FilteredError, TooLongError
+from smartsearch.base._parts import PickledAfresh
 from smartsearch.base._settings import Count, Natural, NonNegative, Positive, Settings
 from smartsearch.base._text import drop_half_characters
 from smartsearch.llm._chat import CachedChat, ChatRequest, Messages, Reply
@@ -86,7 +87,7 @@ def endpoint(
     return CachedChat(chat, cache, settings.thinking_tokens)
 
 
-class EndpointChat:
+class EndpointChat(PickledAfresh):
     """`role` is the config section that the settings came from, which messages point to."""
 
     gives_probabilities = False

@@ -13,6 +13,7 @@ import msgspec
 from filelock import FileLock
 
 from smartsearch.base import SmartSearchError
+from smartsearch.base._parts import PickledAfresh
 from smartsearch.runs._stored import read_versioned, report_path, write_json
 
 FORMAT = 1
@@ -56,7 +57,7 @@ class _Ledger(msgspec.Struct):
     spent: dict[str, float] = {}
 
 
-class Budget:
+class Budget(PickledAfresh):
     """The total is kept in a file, so it holds across reruns and in RL's workers."""
 
     def __init__(self, ledger: Path, account: str, cap: float | None) -> None:

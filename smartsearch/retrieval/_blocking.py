@@ -3,9 +3,10 @@
 import fnmatch
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from smartsearch.base import digest, say
+from smartsearch.base._parts import Part
 from smartsearch.base._text import mentions
 from smartsearch.records import Passage
 from smartsearch.retrieval._retriever import Hit, Retriever
@@ -15,6 +16,7 @@ _ADDRESS = re.compile(r"""(?<![\w-])[\w-]+(?:\.[\w-]+)+(?::\d+)?(?:/[^\s<>"'`|\\
 
 class BlockList:
     def __init__(self, patterns: Sequence[str]) -> None:
+        self.cache_key = tuple(patterns)
         self._names = {_without_scheme(pattern.casefold()) for pattern in patterns}
         # Only `*` is special, because titles and addresses hold brackets and question marks.
         self._globs = [
@@ -51,13 +53,13 @@ class BlockList:
 
 
 @dataclass
-class Blocked:
+class Blocked(Part):
     """Leaves out the hits that are on the list. `spare` more are fetched to take their place."""
 
     inner: Retriever
     block_list: BlockList
-    spare: int
-    _has_warned: bool = False
+    spare: int = field(compare=False)
+    _has_warned: bool = field(default=False, compare=False)
 
     async def search(self, query: str, k: int) -> list[Hit]:
         hits = await self.inner.search(query, k + self.spare)

@@ -1,8 +1,7 @@
 """Whole documents by their names, put together from an index's passages."""
 
 import struct
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 from typing import Protocol
@@ -27,14 +26,6 @@ UNKNOWN = "There is no such document. Use a name that stands in brackets before 
 class DocumentStore(Protocol):
     async def read(self, name: str) -> Passage:
         """The whole document, or `ToolError`."""
-
-
-class LazyDocuments:
-    def __init__(self, open_store: Callable[[], DocumentStore]) -> None:
-        self._store = cache(open_store)
-
-    async def read(self, name: str) -> Passage:
-        return await self._store().read(name)
 
 
 def write_names(folder: Path, store: PassageStore) -> None:

@@ -7,33 +7,67 @@ import asyncio
 import math
 import time
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 from smartsearch.base import OutageError, digest, say
+from smartsearch.base._parts import Part, PickledAfresh, key_of
 from smartsearch.llm._usage import Budget
 from smartsearch.retrieval._retriever import Hit, Retriever
 from smartsearch.runs._cache import DiskStore, Memo, Store
+from smartsearch.runs._migration import released_key
 from smartsearch.runs._outages import retry
 
 FORMAT = 1
 
 
-class Cached:
-    def __init__(self, inner: Retriever, store: Store, cache_key: object = None) -> None:
-        self._inner = inner
-        self._memo = Memo(store, list[Hit])
-        self._cache_key = cache_key
+@dataclass(frozen=True)
+class Revised(Part):
+    """A service under the user's name for the state of its index, which we cannot see."""
+
+    inner: Retriever
+    revision: str | int
 
     async def search(self, query: str, k: int) -> list[Hit]:
-        key = digest(FORMAT, self._cache_key, query, k)
-        return await self._memo.fetch(key, lambda: self._inner.search(query, k), list)
+        return await self.inner.search(query, k)
 
 
 @dataclass(frozen=True)
-class RateLimited:
-    """Starts are evenly spaced. `clock` holds, under `service`, the time of the latest."""
+class _Transparent(PickledAfresh):
+    """A wrapper that changes no result, and so has the key of what it wraps."""
 
     inner: Retriever
+
+    @property
+    def cache_key(self) -> object:
+        return self.inner
+
+
+@dataclass(frozen=True)
+class Cached(_Transparent):
+    """Keeps searches in `store`. With `needs_sources`, hits stored without them do not count."""
+
+    store: Store
+    needs_sources: bool = False
+
+    @cached_property
+    def _memo(self) -> Memo[list[Hit]]:
+        return Memo(self.store, list[Hit])
+
+    @cached_property
+    def _retriever_keys(self) -> tuple[object, object]:
+        key = key_of(self.inner)
+        return key, released_key("cached searches", [key, self.needs_sources])
+
+    async def search(self, query: str, k: int) -> list[Hit]:
+        current, released = (digest(FORMAT, key, query, k) for key in self._retriever_keys)
+        key = current if self.store.get(released) is None else released
+        return await self._memo.fetch(key, lambda: self.inner.search(query, k), list)
+
+
+@dataclass(frozen=True)
+class RateLimited(_Transparent):
+    """Starts are evenly spaced. `clock` holds, under `service`, the time of the latest."""
+
     per_minute: float
     clock: DiskStore
     service: str
@@ -50,10 +84,9 @@ class RateLimited:
 
 
 @dataclass(frozen=True)
-class Retrying:
+class Retrying(_Transparent):
     """Repeats a search through an outage of up to `seconds`, so a restart costs no trajectory."""
 
-    inner: Retriever
     seconds: float
     _waiting: set[object] = field(default_factory=set)
 
@@ -74,10 +107,9 @@ class Retrying:
 
 
 @dataclass(frozen=True)
-class Budgeted:
+class Budgeted(_Transparent):
     """A search is paid for before it is sent, so the cap is never passed."""
 
-    inner: Retriever
     budget: Budget
     price: float
 

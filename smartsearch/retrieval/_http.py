@@ -14,6 +14,7 @@ from msgspec import Struct, field
 from smartsearch.base import OutageError, SmartSearchError, digest
 from smartsearch.base._api_keys import hide_key
 from smartsearch.base._errors import RefusedQueryError
+from smartsearch.base._parts import Description, PickledAfresh
 from smartsearch.records import Passage
 from smartsearch.retrieval._documents import with_provenance
 from smartsearch.retrieval._retriever import Hit
@@ -106,13 +107,13 @@ def _drop_query(record: logging.LogRecord) -> bool:
     return True
 
 
-class HttpRetriever:
+class HttpRetriever(PickledAfresh):
     def __init__(
         self, api: HttpApi, url: str, key: str = "", timeout: float = 60, concurrency: int = 64
     ) -> None:
         if key:
             logging.getLogger("httpx").addFilter(_drop_query)
-        self.cache_key = (url, api)
+        self.cache_key = Description("HttpRetriever", {"url": url, "api": api})
         address = urlsplit(url)
         self._url = url if address.path.strip("/") else url.rstrip("/") + api.route
         self._api = api

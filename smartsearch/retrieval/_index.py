@@ -11,6 +11,7 @@ import msgspec
 
 from smartsearch.base import SmartSearchError, digest, say
 from smartsearch.base._files import is_on_hub, locate
+from smartsearch.base._parts import Description
 from smartsearch.base._text import WORDS_VERSION
 from smartsearch.llm._checkpoints import model_key
 from smartsearch.retrieval import _markup as markup
@@ -195,10 +196,19 @@ class Index:
     @property
     def cache_key(self) -> object:
         settings = self._settings
-        if settings.kind == "bm25":
-            return self.corpus
-        search = self._compresses and (settings.probe_share, settings.candidates)
-        return self._vectors_origin, search
+        source: object = self.corpus
+        if settings.kind != "bm25":
+            approximation = self._compresses and (settings.probe_share, settings.candidates)
+            source = (self._vectors_origin, approximation)
+        words = None if settings.kind == "e5" else WORDS_VERSION
+        depth = settings.depth if settings.kind == "hybrid" else None
+        fields = {"kind": settings.kind, "source": source, "words": words, "depth": depth}
+        return Description("Index", fields)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle it as its folder, which another process opens without the corpus."""
+        settings = msgspec.structs.replace(self._settings, index=str(self.folder.path))
+        return Index, (settings, self._cache, None, False, self._device)
 
     def keywords(self) -> Retriever:
         from smartsearch.retrieval._bm25 import Bm25Retriever

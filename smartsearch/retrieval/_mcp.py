@@ -16,6 +16,7 @@ from mcp.types import INVALID_PARAMS, CallToolResult, TextContent, Tool
 from smartsearch.base import OutageError, SmartSearchError
 from smartsearch.base._api_keys import hide_key
 from smartsearch.base._errors import RefusedQueryError
+from smartsearch.base._parts import Description, PickledAfresh
 from smartsearch.retrieval._http import LOOPBACK, HttpApi
 from smartsearch.retrieval._listings import split_listing
 from smartsearch.retrieval._retriever import Hit
@@ -24,7 +25,7 @@ _COUNTS = ("k", "top_k", "topk", "top_n", "limit", "count", "max_results", "num_
 _Session = tuple[Client, HttpApi]
 
 
-class McpRetriever:
+class McpRetriever(PickledAfresh):
     """`server` is an address or a command. With no `api`, the tool's schema tells its arguments.
 
     An address is sent the key as a bearer token, and a command finds it in `key_variable`.
@@ -40,7 +41,7 @@ class McpRetriever:
         timeout: float = 60,
         concurrency: int = 64,
     ) -> None:
-        self.cache_key = (server, tool, api)
+        self.cache_key = Description("McpRetriever", {"server": server, "tool": tool, "api": api})
         self._server, self._tool, self._api = server, tool, api
         self._key, self._key_variable = key, key_variable
         self._timeout = timeout

@@ -9,7 +9,8 @@ from itertools import islice
 from typing import Any
 
 from smartsearch.base._batching import Batcher
-from smartsearch.llm._checkpoints import load_pretrained
+from smartsearch.base._parts import Part, PickledAfresh
+from smartsearch.llm._checkpoints import load_pretrained, model_key
 from smartsearch.records import Passage
 from smartsearch.retrieval._retriever import Hit, Retriever
 
@@ -21,11 +22,15 @@ def pair_text(passage: Passage) -> str:
     return f"{passage.title} {passage.text}"
 
 
-class CrossEncoder:
+class CrossEncoder(PickledAfresh):
     def __init__(self, model: str, device: str = "cpu") -> None:
         self._model = model
         self._device = device
         self._batcher = Batcher(self._score_batch, _REQUESTS)
+
+    @property
+    def cache_key(self) -> object:
+        return model_key(self._model)
 
     async def score(self, query: str, passages: Sequence[Passage]) -> list[float]:
         """For each passage, the probability that it answers the query."""
@@ -68,7 +73,7 @@ class Hybrid:
 
 
 @dataclass(frozen=True)
-class Reranked:
+class Reranked(Part):
     inner: Retriever
     model: CrossEncoder
     depth: int

@@ -31,13 +31,19 @@ class Funnel:
         self.kept = 0
         self.dropped: Counter[str] = Counter()
 
-    def passes(self, fault: str | None) -> bool:
-        """Counts one item, as kept where it has no fault."""
-        if fault is None:
-            self.kept += 1
+    def keep(self) -> None:
+        self.kept += 1
+
+    def drop(self, reason: str) -> None:
+        self.dropped[reason] += 1
+
+    def passes(self, reason_to_drop: str | None) -> bool:
+        """Count one item as dropped for that reason, or else as kept. Return whether it is kept."""
+        if reason_to_drop is None:
+            self.keep()
         else:
-            self.dropped[fault] += 1
-        return fault is None
+            self.drop(reason_to_drop)
+        return reason_to_drop is None
 
     def report(self, run: Run) -> None:
         """Prints the funnel, and stores it in the stage's `funnels.json`."""

@@ -9,6 +9,7 @@ import tenacity
 
 from smartsearch.base import OutageError, SmartSearchError, UnreadableError
 from smartsearch.base._errors import FilteredError
+from smartsearch.base._parts import PickledAfresh
 
 Result = TypeVar("Result")
 _log = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ async def retry(
     return result
 
 
-class OutageMeter:
+class OutageMeter(PickledAfresh):
     def __init__(self, service: str, max_rate: float = 0.1) -> None:
         self._service = service
         self._max_rate = max_rate

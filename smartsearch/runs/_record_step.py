@@ -36,8 +36,12 @@ class RecordStep(Generic[Record]):
         kind: type[Record],
         items: Mapping[str, object],
         is_whole: Callable[[Record], bool] | None = None,
+        released: object = None,
     ) -> None:
-        self._step = CachedStep(our_folder(place), (inputs, items))
+        released_whole = None if released is None else (released, items)
+        self._step = CachedStep(our_folder(place), (inputs, items), released_whole)
+        self._items = items
+        self._released = digest(released) if released is not None else None
         self.key = self._step.key
         settings = digest(inputs)
         self.origins = {key: digest(settings, key, item) for key, item in items.items()}
@@ -81,15 +85,20 @@ class RecordStep(Generic[Record]):
         return RecordFile(step.folder / RECORDS, self._kind)
 
     def _usable(self, step_key: str, records: RecordFile[Record], keys: Sequence[str]) -> list[str]:
-        """A record that names no origin has that of its whole step."""
-        same = [
-            key
-            for key in keys
-            if key in records and (records.origin(key) or step_key) in (self.origins[key], self.key)
-        ]
+        """Return those of `keys` whose records were made from this step's inputs, and are whole."""
+        # A record that names no origin has that of its whole step.
+        origins = {key: records.origin(key) or step_key for key in keys if key in records}
+        same = [key for key, origin in origins.items() if self._is_origin_of(key, origin)]
         if self._is_whole is None:
             return same
         return [k for k, r in zip(same, records.read(same), strict=True) if self._is_whole(r)]
+
+    def _is_origin_of(self, key: str, origin: str) -> bool:
+        if origin in (self.origins[key], self.key):
+            return True
+        if self._released is None:
+            return False
+        return origin in (digest(self._released, key, self._items[key]), self._step.released_key)
 
     def _keep(self, folder: Path) -> None:
         """Moves records of other inputs out of the way."""

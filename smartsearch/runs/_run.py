@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 
 from filelock import FileLock
 
-from smartsearch.base import digest, progress, say
+from smartsearch.base import progress, say
+from smartsearch.base._parts import key_of
+from smartsearch.runs._migration import released_key
 from smartsearch.runs._outages import OutageMeter
 from smartsearch.runs._record_file import Record, RecordFile
-from smartsearch.runs._record_step import RecordStep, stored_files
+from smartsearch.runs._record_step import RecordStep
 from smartsearch.runs._step import CachedStep, read_manifest
 
 Item = TypeVar("Item")
@@ -51,13 +53,16 @@ class Run:
 
         `make_room` is called before another run's result replaces this one's.
         """
-        step = CachedStep(self.folder / name, inputs)
+        key = key_of(inputs)
+        step = CachedStep(self.folder / name, key, released_key(name, key))
         with self._alone_at(name, step.key):
-            sources = self._places(name)
-            if not step.finished and (source := next(filter(step.made, sources), None)):
+            source = None if step.finished else next(filter(step.made, self._places(name)), None)
+            manifest = read_manifest(source) if source else None
+            if source and manifest:
+                step.key = manifest.key  # A model's own key covers its manifest.
                 step.fill_from(source)
                 make_room()
-                step.publish(**read_manifest(source).result)  # type: ignore[union-attr]
+                step.publish(**manifest.result)
             yield step
 
     def _places(self, name: str) -> list[Path]:
@@ -79,7 +84,9 @@ class Run:
         is_whole: Callable[[Record], bool] | None = None,
     ) -> RecordFile[Record]:
         """One record for each item, each made in its own coroutine and stored as it ends."""
-        step = RecordStep(self.folder / name, inputs, kind, items, is_whole)
+        inputs = key_of(inputs)
+        released = released_key(name, inputs)
+        step = RecordStep(self.folder / name, inputs, kind, items, is_whole, released)
         label = name.lstrip(".")
         with self._alone_at(name, step.key):
             if (records := step.finished()) is not None:
@@ -101,11 +108,6 @@ class Run:
             if outages.failures:
                 say(f"{label}: {outages.failures} outages were retried")
             return step.publish(records=len(records), outages=outages.failures)
-
-    def find(self, name: str, inputs: object, kind: type[Record]) -> RecordFile[Record] | None:
-        """The records of a step on exactly these inputs and items, if any run has them."""
-        wanted, files = digest(inputs), (f for p in self._places(name) for f in stored_files(p))
-        return next((RecordFile(path, kind) for key, path in files if key == wanted), None)
 
     async def _each(self, keys: Iterable[str], make: Callable[[str], Awaitable[None]]) -> None:
         queue = iter(keys)

@@ -1,6 +1,7 @@
 """A step: a folder that is built beside its final place, and published by one rename."""
 
 import shutil
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -38,21 +39,31 @@ def set_aside(folder: Path) -> Path:
 
 
 class CachedStep:
-    """Work whose output depends on `inputs` alone: its config, data, models and prompts."""
+    """Stored work, under a hash of its `inputs`: its settings, data, models and prompts.
 
-    def __init__(self, folder: Path, inputs: object) -> None:
+    `released` are the same inputs as earlier releases described them.
+    """
+
+    def __init__(self, folder: Path, inputs: object, released: object = None) -> None:
         self.folder = folder
         self.key = digest(inputs)
         self.partial = our_folder(folder.with_name(f"{folder.name}.partial"))
+        self._released = released
+
+    @cached_property
+    def released_key(self) -> str | None:
+        return None if self._released is None else digest(self._released)
 
     @property
     def finished(self) -> bool:
         return self.made(self.folder)
 
     def made(self, folder: Path) -> bool:
-        """Whether `folder` holds work on these very inputs."""
+        """Return whether `folder` holds work on these very inputs."""
         manifest = read_manifest(folder)
-        return manifest is not None and manifest.key == self.key
+        if manifest is None:
+            return False
+        return manifest.key == self.key or manifest.key == self.released_key
 
     def require_free(self) -> None:
         if self.folder.exists() and not is_step(self.folder) and any(self.folder.iterdir()):

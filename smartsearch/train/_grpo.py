@@ -14,6 +14,7 @@ import cloudpickle
 from smartsearch.agent import Limits, Model
 from smartsearch.agent._policy import TokenPolicy
 from smartsearch.base import say
+from smartsearch.base._parts import Description, key_of
 from smartsearch.records import Graded, Group, Question
 from smartsearch.records._verdict import Advantages
 from smartsearch.runs._funnel import Funnel
@@ -83,8 +84,16 @@ def grpo(
             if (folder / name).exists():
                 model.renderer.save(folder / name)
 
-    method = output.cache_key or (cache_key or uuid4(), settings.cache_key, limits.cache_key, seed)
-    trained = train_model(output, (model.cache_key, *method, questions, valid), train)
+    inputs = {
+        "model": key_of(model),
+        "rollouts": cache_key or uuid4().hex,
+        "settings": settings.cache_key,
+        "limits": limits.cache_key,
+        "seed": seed,
+        "questions": questions,
+        "valid": valid,
+    }
+    trained = train_model(output, Description("GrpoTraining", inputs), train)
     if (kept := Checkpoints(output.training).kept).best != kept.last:
         last = output.training / jobs.LAST
         say(f"Step {kept.best} validated best, and is the model. The last step's is in {last}")
@@ -110,11 +119,11 @@ def _run_verl(
         nullcontext[dict[str, str]]({}) if job.hardware.ray_address else private_ray_environment()
     )
     # Not in the run folder, since a user's function may hold a key.
-    with NamedTemporaryFile() as file, guard as guarded, output.prepare() as given:
+    with NamedTemporaryFile() as file, guard as guarded:
         file.write(cloudpickle.dumps((sys.path, cloudpickle.dumps(code))))
         file.flush()
         environment = {**verl_settings.environment(job, folder), **watching(output, folder)}
-        environment |= {**guarded, **given, jobs.ROLLOUTS_VARIABLE: file.name}
+        environment |= {**guarded, jobs.ROLLOUTS_VARIABLE: file.name}
         supervise(f"{output.stage}/training", command, folder, job.schedule.steps, environment)
 
 

@@ -26,7 +26,6 @@ CPU_ROLLOUT = "smartsearch_cpu"
 class TrainSettings(Settings, frozen=True):
     """Of SFT and DPO, by default the paper's for SFT. It is the caller that drops long examples."""
 
-    KEYED = "learning_rate epochs batch_size warmup max_tokens"
     learning_rate: Positive = 7e-6
     epochs: Count = 3
     batch_size: Count = 64
@@ -53,6 +52,13 @@ class GrpoSettings(Settings, frozen=True, kw_only=True, forbid_unknown_fields=Fa
     lora_rank: Natural = 0
 
     @property
+    def uses_verls_advantage(self) -> bool:
+        """Whether the `verl` overrides choose or tune one of verl's own advantage estimators."""
+        keys = ("adv_estimator", "norm_adv_by_std", "use_kl_in_reward")
+        prefixes = tuple(f"algorithm.{key}" for key in keys)
+        return any(override.lstrip("+~ ").startswith(prefixes) for override in self.verl)
+
+    @property
     def partial_rollouts(self) -> bool:
         return self.oversample > 1
 
@@ -65,10 +71,12 @@ class MonitoringSettings(Settings, frozen=True):
     collapse_ratio: Share = 0.5
 
 
-class Preference(msgspec.Struct, frozen=True, omit_defaults=True):
+class Preference(Settings, frozen=True):
+    """DPO's settings. `likelihood` weighs SFT's loss on the chosen side."""
+
     beta: float
     lora_rank: int
-    likelihood: float | None = None  # A 0.0 would be written, and change the keys of stored steps.
+    likelihood: float = 0.0
 
 
 class TrlJob(msgspec.Struct, frozen=True):

@@ -4,15 +4,14 @@ import dataclasses
 import shutil
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from smartsearch.base import SmartSearchError, digest, progress, say
-from smartsearch.evaluation._scoreboard import Scoreboard
 from smartsearch.runs._children import child_process, describe_exit
 from smartsearch.runs._run import Run
-from smartsearch.runs._step import is_step, read_manifest, set_aside
+from smartsearch.runs._step import read_manifest, set_aside
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._checkpoints import Checkpoints
 
@@ -28,16 +27,15 @@ _NO_REPORTING = {
 class Destination:
     """Where a training's `model/` and `training/` go: into the folder `stage` of a run.
 
-    `prepare` surrounds the trainer, and yields its variables. The `later` stages' models come from
-    this one's. `cache_key` stands for all that shapes GRPO's groups and updates.
+    `before_training` may free memory for the trainer. `before_replacing` is called when a new model
+    is about to take the place of one that was trained on other inputs.
     """
 
     run: Run
     stage: str = "."
     watch: jobs.MonitoringSettings = dataclasses.field(default_factory=jobs.MonitoringSettings)
-    prepare: Callable[[], AbstractContextManager[Mapping[str, str]]] = lambda: nullcontext({})
-    later: Sequence[str] = ()
-    cache_key: tuple[object, ...] = ()
+    before_training: Callable[[], None] = lambda: None
+    before_replacing: Callable[[], None] = lambda: None
 
     @classmethod
     def of(cls, place: "str | Path | Destination") -> "Destination":
@@ -101,7 +99,7 @@ def train_model(output: Destination, inputs: object, train: Callable[[Path], Non
     """The stage's model. Unless it is there already, `train` fills a folder's `jobs.EXPORT`."""
     run, stage = output.run, output.stage
     with (
-        run.step(f"{stage}/model", inputs, lambda: _set_aside_outdated(output)) as model,
+        run.step(f"{stage}/model", inputs, output.before_replacing) as model,
         run.step(f"{stage}/training", inputs) as training,
     ):
         if model.finished:
@@ -111,19 +109,12 @@ def train_model(output: Destination, inputs: object, train: Callable[[Path], Non
         if not (training.finished and (training.folder / jobs.EXPORT).exists()):
             if not training.made(training.partial) and Checkpoints(training.partial).kept.last:
                 say(f"An unfinished training is kept in {set_aside(training.partial)}")
+            output.before_training()
             train(training.open().resolve())
             training.publish()
         shutil.rmtree(training.folder / jobs.CHECKPOINTS, ignore_errors=True)
-        _set_aside_outdated(output)
+        output.before_replacing()
         model.fill_from(training.folder / jobs.EXPORT)
         model.publish()
         shutil.rmtree(training.folder / jobs.EXPORT)
         return model.folder
-
-
-def _set_aside_outdated(output: Destination) -> None:
-    """New settings never delete a model. Those that were trained from it move aside with it."""
-    for name in (output.stage, *output.later):
-        if is_step(folder := output.run.folder / name / "model"):
-            say(f"The earlier model is kept in {set_aside(folder)}")
-            Scoreboard(output.run.folder).forget(name)

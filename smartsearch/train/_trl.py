@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from msgspec import Struct
 from smartsearch.agent import Model, TokenSequence
 from smartsearch.base import say
 from smartsearch.base._errors import NothingToTrainOnError
+from smartsearch.base._parts import Part
 from smartsearch.llm import Hardware
 from smartsearch.llm._checkpoints import model_key
 from smartsearch.runs._stored import write_json, write_json_lines
@@ -51,6 +53,18 @@ class EncoderExample(Struct, frozen=True):
     useful: bool
 
 
+@dataclass(frozen=True)
+class TrlTraining(Part):
+    """All that shapes the weights of SFT, or of DPO if there is a `preference`."""
+
+    model: Model
+    examples: Sequence[Struct]
+    settings: jobs.TrainSettings
+    seed: int
+    lora_rank: int
+    preference: jobs.Preference | None
+
+
 def sft(
     model: Model,
     sequences: Iterable[TokenSequence],
@@ -90,7 +104,7 @@ def dpo(
     `likelihood` weighs SFT's loss on the first, which DPO alone may make less likely.
     """
     examples = [DpoExample.of(*pair) for pair in pairs]
-    preference = jobs.Preference(beta, lora_rank, likelihood or None)
+    preference = jobs.Preference(beta, lora_rank, likelihood)
     settings = settings or jobs.TrainSettings(batch_size=32, max_tokens=10_000)
     return _train(model, examples, Destination.of(folder), settings, preference, seed)
 
@@ -121,9 +135,8 @@ def _run(job: jobs.TrlJob, examples: Sequence[Struct], output: Destination, fold
     write_json(folder / jobs.JOB, job)
     write_json_lines(folder / jobs.EXAMPLES, examples)
     command, environment = trl_settings.launch(folder, job.hardware)
-    with output.prepare() as given:
-        environment |= {**given, **watching(output, folder)}
-        supervise(f"{output.stage}/training", command, folder, job.steps, environment)
+    environment |= watching(output, folder)
+    supervise(f"{output.stage}/training", command, folder, job.steps, environment)
 
 
 def _train(
@@ -155,10 +168,8 @@ def _train(
         _run(job, examples, output, folder)
         model.renderer.save(folder / jobs.EXPORT)
 
-    method = preference or lora_rank or None
-    trained = train_model(
-        output, (model.cache_key, examples, settings.cache_key, method, seed), train
-    )
+    inputs = TrlTraining(model, examples, settings, seed, lora_rank, preference)
+    trained = train_model(output, inputs, train)
     metric = ("rewards/margins", "Reward margin") if preference else ("loss", "Loss")
     say(jobs.describe_change(output.training, *metric))
     return model.at(trained)

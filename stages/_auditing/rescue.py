@@ -12,7 +12,6 @@ from judge._grader import each_in_context
 from rewriter import Rewriter
 from rewriter._rewriters import reason_to_discard
 from smartsearch.base import say, seeded_sample
-from smartsearch.base._hashing import key_of
 from smartsearch.logs import Trace
 from smartsearch.records import ToolCall, Verdict
 from smartsearch.records._verdict import all_judged
@@ -90,7 +89,7 @@ def try_better_queries(
         m.id: (m, traces[m.place])
         for m in seeded_sample(misses, config.audit.rewrites, config.seed)
     }
-    inputs = (grader.cache_key, build.results_key(config, loaded), writer and key_of(writer))
+    inputs = (grader, search, writer)
     records = experiment.run.records("rescues", inputs, Rescue, items, rescue, lambda r: r.judged)
     diagnosed = {(record.place, record.round): record for record in records if record.judged}
     if len(diagnosed) < len(items):

@@ -28,7 +28,6 @@ from smartsearch.runs._outages import OutageMeter
 from smartsearch.runs._stored import read_versioned
 from stages._build.models import cached, chat, greet_endpoints, role_model
 from stages._build.plugins import build_plugin
-from stages._build.toolbox import sampling_key
 from stages._config import Config, JudgeKind
 from stages._loaded import Loaded, shared
 
@@ -161,8 +160,3 @@ async def prepare_to_judge(
     lenient = grader(config, loaded, kind, lenient=True)
     await greet_endpoints(loaded)
     return lenient
-
-
-def rollout_key(config: Config, loaded: Loaded) -> object:
-    """All that shapes a graded rollout, besides its model and its question."""
-    return sampling_key(config, loaded), grader(config, loaded).cache_key

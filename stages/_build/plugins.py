@@ -16,10 +16,23 @@ from smartsearch.base._hashing import file_digest
 
 @dataclass(frozen=True)
 class Plugin:
-    """Stands for what was built. Its key holds the source file, so an edit redoes what used it."""
+    """A user's part, as `build_plugin` made it.
+
+    Its key covers its source file, so an edit redoes the steps that used it. It is pickled as its
+    config, so a trainer's process builds its own, and the user's class need not be picklable.
+    """
 
     built: Any
-    cache_key: object
+    setting: str
+    given: Mapping[str, Any]
+    source_hash: str | None
+
+    @property
+    def cache_key(self) -> object:
+        return self.given, self.source_hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return build_plugin, (self.setting, self.given)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.built, name)
@@ -39,4 +52,9 @@ def build_plugin(setting: str, given: Mapping[str, Any] | None, *attributes: str
         source = inspect.getsourcefile(target.function if isinstance(target, Tool) else target)
     except (ImportError, ValueError, TypeError, InstantiationException) as error:
         raise SmartSearchError(f"{setting}: {error}") from error
-    return Plugin(built, (given, source and file_digest(Path(source))))
+    return Plugin(built, setting, given, source and file_digest(Path(source)))
+
+
+def optional_plugin(setting: str, given: Mapping[str, Any]) -> Any:
+    """Build the user's own reward or advantage, or return None if the config names none."""
+    return build_plugin(setting, given, "__call__") if given else None

@@ -1,20 +1,14 @@
 """Builds the retriever, and the wrappers around it."""
 
-import os
-import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import msgspec
 
-from smartsearch.base import SmartSearchError, digest
+from smartsearch.base import SmartSearchError
 from smartsearch.base._api_keys import check_url, read_key
 from smartsearch.base._files import locate, reading
-from smartsearch.base._hashing import key_of
-from smartsearch.base._text import WORDS_VERSION
-from smartsearch.llm._checkpoints import model_key
 from smartsearch.llm._usage import Budget
 from smartsearch.retrieval import Retriever
 from smartsearch.retrieval import _guards as guards
@@ -23,7 +17,6 @@ from smartsearch.retrieval._cached_indexes import Runs
 from smartsearch.retrieval._http import HttpApi, HttpRetriever
 from smartsearch.retrieval._index import Index
 from smartsearch.retrieval._ranking import CrossEncoder, Reranked
-from smartsearch.retrieval._retriever import ServerLimits
 from smartsearch.runs._cache import DiskStore
 from stages._build.plugins import build_plugin
 from stages._build.sources import data
@@ -31,10 +24,7 @@ from stages._cli import run_info
 from stages._config import Config
 from stages._loaded import Loaded, shared
 
-_SHARED_URL, _SHARED_TOKEN = "SMARTSEARCH_SHARED_URL", "SMARTSEARCH_SHARED_TOKEN"
-_SHARED_API = HttpApi({"query": "{query}", "top_n": "{k}"}, "@", route="/search")
 _SERVICE_SECONDS = 24 * 3600
-_SHARED_TIMEOUT = 3600  # It is our own parent, which may be slow and cannot be gone.
 
 
 @shared
@@ -66,8 +56,7 @@ def retriever(config: Config, loaded: Loaded) -> Retriever:
     folder = Path(config.cache_dir) if is_known else loaded.run_cache
     if settings.cache and folder:
         store = DiskStore(folder / "searches", None if is_known else _SERVICE_SECONDS)
-        words = (WORDS_VERSION,) * settings.matches_words + ("sources",) * config.needs_provenance
-        found = guards.Cached(found, store, (*ranking_key(config, loaded), *words))
+        found = guards.Cached(found, store, config.needs_provenance)
     return Blocked(found, BlockList(settings.block), settings.top_k) if settings.block else found
 
 
@@ -76,11 +65,10 @@ def live_retriever(config: Config, loaded: Loaded) -> Retriever:
     settings = config.retriever
     service = _api(config)[0] if settings.kind == "http" else settings.url
     service = service or " ".join(settings.command) or "the index"
-    found: Retriever
-    if url := os.environ.get(_SHARED_URL):
-        found = HttpRetriever(_SHARED_API, url, os.environ[_SHARED_TOKEN], _SHARED_TIMEOUT)
-    else:
-        found = _ranker(config, loaded)
+    found = source(config, loaded)
+    if settings.reranker:
+        reranker = CrossEncoder(settings.reranker, config.hardware.device)
+        found = Reranked(found, reranker, settings.depth)
     if rate := settings.requests_per_minute:
         found = guards.RateLimited(found, rate, DiskStore(Path(config.cache_dir, "pace")), service)
     found = guards.Retrying(found, settings.patience)
@@ -91,30 +79,14 @@ def live_retriever(config: Config, loaded: Loaded) -> Retriever:
     return found
 
 
-@contextmanager
-def serve_index(config: Config, loaded: Loaded) -> Iterator[dict[str, str]]:
-    """Serves the index to child processes that have the yielded variables."""
-    if not config.retriever.is_local:
-        yield {}
-        return
-    from smartsearch.retrieval._server import make_app, serving
-
-    k, token = config.retriever.top_k, secrets.token_urlsafe()
-    limits = ServerLimits(max_body_kb=64, max_queries=1, max_k=2 * k)
-    with serving(make_app(_ranker(config, loaded), limits, k, token=token)) as url:
-        yield {_SHARED_URL: url, _SHARED_TOKEN: token}
-
-
 @shared
-def _ranker(config: Config, loaded: Loaded) -> Retriever:
-    found, settings = _source(config, loaded), config.retriever
-    if not settings.reranker:
-        return found
-    return Reranked(found, CrossEncoder(settings.reranker, config.hardware.device), settings.depth)
+def source(config: Config, loaded: Loaded) -> Retriever:
+    """Build the index or the service itself, under the `revision` that the user gave it."""
+    found = _index_or_service(config, loaded)
+    return guards.Revised(found, config.retriever.revision) if config.retriever.revision else found
 
 
-@shared
-def _source(config: Config, loaded: Loaded) -> Retriever:
+def _index_or_service(config: Config, loaded: Loaded) -> Retriever:
     if (settings := config.retriever).is_local:
         return index(config, loaded)
     if settings.kind == "custom":
@@ -147,21 +119,3 @@ def _api(config: Config) -> tuple[str, HttpApi]:
     with reading("retriever.api"):
         check_url(url, "url")
     return url, api
-
-
-def ranking_key(config: Config, loaded: Loaded) -> tuple[object, ...]:
-    settings, source = config.retriever, key_of(_source(config, loaded))
-    reranker = settings.reranker and model_key(settings.reranker)
-    depth = (reranker or settings.kind == "hybrid") and settings.depth
-    return (
-        settings.kind,
-        (source, settings.revision) if settings.revision else source,
-        reranker,
-        depth,
-    )
-
-
-def corpus_key(config: Config, loaded: Loaded) -> str:
-    """A service is known by its address and its revision."""
-    is_local = config.retriever.is_local
-    return digest(index(config, loaded).corpus if is_local else ranking_key(config, loaded)[1])

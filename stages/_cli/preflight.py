@@ -135,7 +135,9 @@ class Preflight:
         config, stages = self._config, self._stages
         build.grader(config, self._loaded, self._kind)
         self._rewriter()
-        _ = "rl" in stages and (build.reward(config), build.own_advantage(config))
+        if "rl" in stages:
+            build.optional_plugin("reward.custom", config.reward.custom)
+            build.optional_plugin("rl.advantage", config.rl.advantage)
         if "sft" in stages and config.sft.fine_filter.enabled:
             build.large_chat(config, self._loaded, "sft.fine_filter")
         needs_verdicts = {
@@ -148,7 +150,7 @@ class Preflight:
 
     def _teacher(self) -> None:
         if self._teaches:
-            build.teacher_key(self._config, self._loaded)
+            build.teacher(self._config, self._loaded, {})
             if self._config.teacher.kind == "local":
                 model_shape(str(self._config.teacher.model))
 

@@ -1,5 +1,6 @@
 """Collects rounds, has the teacher judge them, and balances the verdicts."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,9 @@ from itertools import cycle, islice
 
 from judge import Grader
 from smartsearch.agent import Model
+from smartsearch.agent.harness._assembly import training_agent
 from smartsearch.base import SmartSearchError, digest, seeded_sample
+from smartsearch.lab._scripted_teacher import ScriptedTeacher
 from smartsearch.records import Graded, Question, Round, Trajectory, Verdict
 from smartsearch.runs._funnel import Funnel
 from stages import _build as build
@@ -105,19 +108,22 @@ def _roll_out(
             t.trajectory for t in build.logs(config, loaded).traces if t.question.id in questions
         ]
     settings = config.distill
+    tools, limits = build.tools(config, loaded), config.agent
     source: object
     if (settings.train_on if split == "train" else settings.test_on) == "policy":
-        source = policy().cache_key
-        agent = build.agent(config, loaded, policy().policy(config.agent, config.seed))
+        source = policy()
+        agent = training_agent(policy().policy(limits, config.seed), tools, limits)
     else:
-        source = (build.teacher_key(config, loaded), settings.fault_rate)
-        agent = build.teacher(config, loaded, questions, settings.fault_rate)
+        teacher = build.teacher(config, loaded, questions)
+        source = (teacher, settings.fault_rate)
+        if isinstance(teacher, ScriptedTeacher):
+            teacher = dataclasses.replace(teacher, fault_rate=settings.fault_rate)
+        student = None if limits.context == "keep" else experiment.model(config.model.path)
+        agent = training_agent(teacher.policy(limits, config.seed), tools, limits, student)
     samples = range(settings.samples if split == "train" else settings.test_samples)
     starts = (Trajectory.start(q, "distill", n) for q in questions.values() for n in samples)
-    inputs, items = (
-        (questions, source, build.sampling_key(config, loaded)),
-        {s.id: s for s in starts},
-    )
+    inputs = (questions, source, tools, limits, config.seed)
+    items = {start.id: start for start in starts}
     return experiment.run.records(f"judge/rollouts/{split}", inputs, Trajectory, items, agent.run)
 
 

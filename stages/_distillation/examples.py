@@ -15,7 +15,7 @@ from rewriter._rewriters import reason_to_discard
 from smartsearch.agent import TokenSequence
 from smartsearch.base import UnreadableError, seeded_sample
 from smartsearch.base._errors import NothingToTrainOnError
-from smartsearch.base._hashing import key_of
+from smartsearch.base._parts import key_of
 from smartsearch.llm import Tokenizer
 from smartsearch.llm._chat import Messages
 from smartsearch.retrieval._ranking import pair_text

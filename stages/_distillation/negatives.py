@@ -46,7 +46,7 @@ def hard_negatives(experiment: Experiment, teacher: Grader, cases: Sequence[Case
         return item[0].id, await spoil(item)
 
     items = {c.id: (c, _anothers(c, chosen[n - 1])) for n, c in enumerate(chosen)}
-    inputs = (teacher.cache_key, search and build.search_key(config, loaded))
+    inputs = (teacher, search)
     records = experiment.run.records("judge/negatives", inputs, tuple[str, _Labelled], items, label)
     funnel, negatives = Funnel("judge", "hard negatives"), []
     for name, labelled in records:

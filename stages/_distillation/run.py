@@ -58,10 +58,10 @@ def distil(experiment: Experiment) -> None:
     encoder = None
     if settings.encoder:
         readings = write_readings(experiment, [*taught, *negatives])
-        place, how = experiment.output("judge/encoder"), settings.encoder_train
+        place, how = experiment.destination("judge/encoder"), settings.encoder_train
         encoder = fit_encoder(settings.encoder, readings, place, how, config.hardware, config.seed)
     trained = train.sft(
-        base, examples, experiment.output("judge/student"), settings.train, config.seed
+        base, examples, experiment.destination("judge/student"), settings.train, config.seed
     )
 
     student = _as_judge(experiment, trained, spec, encoder, questions["test"])
@@ -106,7 +106,7 @@ def _as_judge(
 def _export(
     experiment: Experiment, trained: Model, spec: StudentSpec, encoder: Path | None
 ) -> None:
-    inputs = (trained.cache_key, spec, *([model_key(str(encoder))] if encoder else []))
+    inputs = (trained.cache_key, spec, model_key(str(encoder)) if encoder else None)
     with experiment.run.step("judge/model", inputs) as step:
         if step.finished:
             return

@@ -132,7 +132,7 @@ def score_rewrites(
     async def both(case: Case) -> tuple[bool, bool]:
         return await mends(case, by_student[case.id]), await mends(case, by_teacher[case.id])
 
-    inputs = (build.search_key(config, loaded), teacher.grader.cache_key, by_student, by_teacher)
+    inputs = (build.search_tool(config, loaded), teacher.grader.cache_key, by_student, by_teacher)
     records = run.records("judge/mended", inputs, tuple[bool, bool], items, both)
     ours, theirs = (sum(column) / len(items) for column in zip(*records, strict=True))
     say(

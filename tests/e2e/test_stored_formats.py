@@ -94,18 +94,25 @@ def test_the_run_is_scored_and_reported_and_its_model_answers(stored, browser):
 
 @pytest.mark.slow
 def test_the_run_trains_nothing_again(stored):
-    """A changed step key would: the keys are those that the fixture's manifests hold."""
-
     def trained():
         files = (f for s in ("sft", "dpo", "rl") for f in stored.glob(f"run/{s}/*/**/*.*"))
-        return {file: file.stat().st_mtime_ns for file in files}
+        for_servers = ("README.md", "generation_config.json", "as_trained.hashes")
+        return {file: file.stat().st_mtime_ns for file in files if file.name not in for_servers}
 
     before, scores = trained(), read_json(stored / "run/metrics.json")
     overrides = read_json(stored / "run/run.json")["overrides"]
     run("stages.pipeline", *overrides)
     assert trained() == before
     after = read_json(stored / "run/metrics.json")
+    assert after.keys() == scores.keys()
     assert {name: after[name]["em"] for name in scores} == {n: s["em"] for n, s in scores.items()}
+
+
+@pytest.mark.slow
+def test_a_new_run_takes_over_its_models(stored):
+    overrides = read_json(stored / "run/run.json")["overrides"]
+    printed = run("stages.pipeline", *overrides, "run_dir=new", "from_run=run")
+    assert all(f"{stage}/model: already trained" in printed for stage in ("sft", "dpo", "rl"))
 
 
 @pytest.mark.slow

@@ -7,7 +7,10 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import cloudpickle
+
 from rewriter import Replayer
+from smartsearch.agent.harness._assembly import training_agent
 from stages import _build as build
 from stages import rl
 from stages._cli.loading import load_config
@@ -63,12 +66,33 @@ class Built:
     def policy(self, model):
         return model.policy(self.config.agent, self.config.seed)
 
+    def agent(self, policy):
+        return self.method().agent(policy)
+
+    def teacher(self, questions):
+        """The teacher as an agent."""
+        config = self.config
+        policy = build.teacher(config, self.loaded, questions).policy(config.agent, config.seed)
+        student = None if config.agent.context == "keep" else self.model(config.model.path)
+        return training_agent(policy, self.tools(), config.agent, student)
+
     def replayer(self, model):
         rewriter = self.rewriter(self.data().splits.train)
         return Replayer(self.agent(self.policy(model)), self.grader(), rewriter)
 
+    def recipe(self):
+        questions = self.data().splits.train
+        repairs = self.config.rl.branches
+        method = self.repairing_method(questions, False) if repairs else self.method()
+        return rl.make_recipe(self.config, method, questions)
+
     def rollouts(self, model):
-        return rl.rollouts(self.config, self.data().splits.train, self.policy(model))
+        """As the trainer's process builds them, from a pickled recipe."""
+        return pickled(self.recipe()).rollouts(self.policy(model))
+
+
+def pickled(value):
+    return cloudpickle.loads(cloudpickle.dumps(value))
 
 
 def built_and_model(model_folder, *overrides):

@@ -1,17 +1,19 @@
 """Puts the harness's rules and wrappers around an agent."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from smartsearch.agent._chat_policy import DIRECT_INSTRUCTIONS, ChatPolicy, DirectPolicy, Harnessed
 from smartsearch.agent._loop import Agent, Rule, Solver, Watcher, unwatched
-from smartsearch.agent._policy import TokenPolicy
+from smartsearch.agent._model import Model
+from smartsearch.agent._policy import Limits, Policy, TokenPolicy
+from smartsearch.agent._tools import Tool
 from smartsearch.agent.harness import _context as context
 from smartsearch.agent.harness import _endings as endings
-from smartsearch.agent.harness import _limits as limits
+from smartsearch.agent.harness import _limits as guards
 from smartsearch.agent.harness._best_of_n import BestOfN
 from smartsearch.agent.harness._endings import is_evasive
 from smartsearch.agent.harness._settings import GuardSettings, HarnessSettings
@@ -42,6 +44,24 @@ class FirstPass:
         return await self.loop.run(replace(quick, steps=quick.steps[:1], stop=None), watch)
 
 
+def training_agent(
+    policy: Policy, tools: Sequence[Tool], limits: Limits, student: Model | None = None
+) -> Agent:
+    """Return the agent of training, with no harness but the rule for a context that fills up.
+
+    A teacher with no tokens of its own has its context measured as its `student` will see it.
+    """
+    if limits.context == "keep":
+        return Agent(policy, tools, limits.max_searches)
+    if isinstance(policy, TokenPolicy):
+        meter = policy
+    else:
+        assert student is not None
+        meter = student.policy(limits)
+    rule = context.CarryNote if limits.context == "notes" else context.DiscardAll
+    return Agent(policy, tools, limits.max_searches, [rule(meter.room, meter.response_tokens)])
+
+
 def harnessed(plain: Agent, settings: HarnessSettings, chat: CachedChat, window: int) -> Solver:
     """`chat` is the policy's own model, which also picks an answer and makes the first pass."""
     policy, searches = plain.policy, plain.max_searches
@@ -62,7 +82,7 @@ def harnessed(plain: Agent, settings: HarnessSettings, chat: CachedChat, window:
         )
 
     parallel = settings.parallel_calls if settings.termination or settings.evidence else searches
-    limit = limits.CallLimit(searches, settings.guards.calls, parallel, settings.termination)
+    limit = guards.CallLimit(searches, settings.guards.calls, parallel, settings.termination)
     rules = tuple(_rules(settings, limit, policy.room, window, answer_tokens, turn_tokens))
     agent = Agent(policy, plain.tools, None, rules, limit.refusals)
     solver: Solver = BestOfN(agent, settings.samples, chat) if settings.samples > 1 else agent
@@ -71,7 +91,7 @@ def harnessed(plain: Agent, settings: HarnessSettings, chat: CachedChat, window:
 
 def _rules(
     settings: HarnessSettings,
-    limit: limits.CallLimit,
+    limit: guards.CallLimit,
     room: context.Room,
     window: int,
     *reserved: int,
@@ -81,9 +101,9 @@ def _rules(
     yield endings.conclude
     yield limit
     if is_guarded:
-        yield limits.Guards(settings.guards)
+        yield guards.Guards(settings.guards)
     if settings.termination:
-        yield limits.stop_repeating
+        yield guards.stop_repeating
     if settings.notes or settings.discard_all:
         yield (context.CarryNote if settings.notes else context.DiscardAll)(room, window)
     if settings.termination or is_guarded:

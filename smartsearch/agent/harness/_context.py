@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from smartsearch.agent._tags import escape_tags
+from smartsearch.agent._tools import Tool
 from smartsearch.agent.harness._endings import is_evasive
 from smartsearch.agent.harness._limits import GUARD_STOPS, has_fresh_results
 from smartsearch.base._errors import ToolError
@@ -68,6 +69,9 @@ class DiscardAll:
 def note(text: str) -> str:
     """When you are asked for a note, write down all that you will need to go on."""
     raise ToolError("No note was asked for.")
+
+
+NOTE_TOOL = Tool(note, cache_key="note")
 
 
 class CarryNote(DiscardAll):

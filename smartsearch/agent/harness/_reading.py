@@ -1,16 +1,23 @@
 """The tools that read a whole document: `open`, `find` and `scrape`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from msgspec.structs import replace
 
+from smartsearch.agent._tools import Tool
 from smartsearch.agent.harness._extracts import best_extract, places_of, window, words_of
+from smartsearch.agent.harness._settings import ScrapeSettings
 from smartsearch.base import UnreadableError
 from smartsearch.base._errors import ToolError
+from smartsearch.base._parts import Description, Part, PickledAfresh
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import ChatRequest, labelled_prompt
-from smartsearch.records import Observation
+from smartsearch.records import Observation, Passage
+from smartsearch.retrieval._blocking import BlockList
 from smartsearch.retrieval._document_store import DocumentStore
+from smartsearch.retrieval._index import Index
+from smartsearch.retrieval._scraping import WebDocuments
 
 _PLACES = 5
 _SUMMARISED_WINDOWS, _SUMMARY_TOKENS = 6, 512
@@ -21,12 +28,39 @@ _SUMMARISE = (
 
 
 @dataclass(frozen=True)
-class Reader:
-    """Each method is a tool, so its docstring is for the model."""
+class Documents(Part, PickledAfresh):
+    """The documents of an `index` and, if `scraping` is enabled, the pages of the web."""
+
+    scraping: ScrapeSettings
+    # The search tool's key covers these two.
+    index: Index | None = field(compare=False)
+    block_list: BlockList = field(compare=False)
+
+    @cached_property
+    def _store(self) -> DocumentStore:
+        indexed = self.index.documents(self.block_list) if self.index else None
+        if self.scraping.enabled:
+            max_bytes = int(self.scraping.max_mb * 2**20)
+            return WebDocuments(self.block_list, max_bytes, self.scraping.seconds, indexed)
+        assert indexed is not None
+        return indexed
+
+    async def read(self, name: str) -> Passage:
+        return await self._store.read(name)
+
+
+@dataclass(frozen=True)
+class Reader(Part):
+    """The functions behind the reading tools. Their docstrings are shown to the model."""
 
     documents: DocumentStore
     window_words: int
     summariser: CachedChat | None = None
+
+    def tool(self, name: str) -> Tool:
+        """Return the tool `open`, `find` or `scrape`."""
+        key = Description("ReadingTool", {"name": name, "reader": self.cache_key})
+        return Tool(getattr(self, name), cache_key=key)
 
     async def open(self, document: str, start: int = 0) -> Observation:
         """Reads a document from word number `start` on.

@@ -110,7 +110,7 @@ def test_the_harnesss_notes_leave_training_as_it_is(riddle_settings, server):
     plain = Built(load_config("pipeline", settings))
     noting = Built(load_config("pipeline", [*settings, "harness.notes=true"]))
     assert [tool.spec.name for tool in noting.tools()] == ["search"]
-    assert digest(noting.rollout_key()) == digest(plain.rollout_key())
+    assert digest(noting.method().cache_key) == digest(plain.method().cache_key)
     evaluated = noting.agent_under_test(None).agent()
     assert [tool.spec.name for tool in evaluated.tools] == ["search", "note"]
 

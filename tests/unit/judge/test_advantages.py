@@ -12,9 +12,9 @@ from judge import GroupAdvantage, InformationGain, RewardRule, VerdictAdvantage
 from smartsearch.agent import Model
 from smartsearch.llm import Hardware
 from smartsearch.records import Graded, Group, Trajectory
-from stages import _build as build
 from stages._cli.loading import load_config
 
+from support.commands import Built
 from support.records import GOOD, REPEATED, UNJUDGED, USELESS, graded, searched, trajectory
 from support.riddles import QUESTIONS, RIGHT, WRONG
 
@@ -106,16 +106,20 @@ def test_a_guess_earns_less_than_a_recovery_and_more_than_any_wrong_answer():
     ("overrides", "kind"),
     [
         ([], VerdictAdvantage),
+        (["rl.verl=['algorithm.adv_estimator=rloo']"], type(None)),
         (["method=paper"], GroupAdvantage),
         (["reward.process=false"], GroupAdvantage),
         (["judge.rounds=false"], GroupAdvantage),
-        (["+reward.custom._target_=mine"], GroupAdvantage),
-        (["+reward.custom._target_=mine", "rl.credit=verdict"], VerdictAdvantage),
+        (["+reward.custom._target_=judge.RewardRule"], GroupAdvantage),
+        (["+reward.custom._target_=judge.RewardRule", "rl.credit=verdict"], VerdictAdvantage),
         (["judge.rounds=false", "rl.credit=information_gain"], InformationGain),
     ],
 )
-def test_verdicts_give_credit_only_where_they_are_part_of_the_reward(overrides, kind):
-    assert type(build.advantage(load_config("rl", overrides), None, ())) is kind
+def test_verdicts_give_credit_only_where_they_are_part_of_the_reward(
+    overrides, kind, riddle_settings
+):
+    recipe = Built(load_config("rl", [*riddle_settings, *overrides])).recipe()
+    assert type(recipe.advantage(None)) is kind
 
 
 @pytest.fixture(scope="module")

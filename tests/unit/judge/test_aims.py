@@ -12,7 +12,7 @@ from smartsearch.base import SmartSearchError
 from smartsearch.records import Graded, Passage, Tokens, ToolCall
 from stages._cli.loading import load_config
 
-from support.commands import Built
+from support.commands import Built, pickled
 from support.records import GOOD, POET, USELESS, graded, searched, trajectory, write_rows
 
 TODAY = date(2026, 1, 1)
@@ -99,15 +99,13 @@ def shown(*overrides):
     return asyncio.run(built.search_tool()(ToolCall.search("tea"))).texts
 
 
-def test_the_agent_is_shown_what_the_corpus_knows_of_a_passage(corpus, monkeypatch):
+def test_the_agent_is_shown_what_the_corpus_knows_of_a_passage(corpus):
     labelled = ["[source: https://a.org/t | date: 2020 | author: A, B] Tea is hot."]
     assert shown(*corpus) == ["Tea is hot."]
     assert shown(*corpus, "retriever.shows=[source,date,author]") == labelled
-    built = Built(load_config("rl", corpus))
-    with built.serve_index() as variables:  # As RL's driver searches.
-        for name, value in variables.items():
-            monkeypatch.setenv(name, value)
-        assert shown(*corpus, "retriever.shows=[source,date,author]") == labelled
+    built = Built(load_config("rl", [*corpus, "retriever.shows=[source,date,author]"]))
+    in_the_trainer = pickled(built.search_tool())
+    assert asyncio.run(in_the_trainer(ToolCall.search("tea"))).texts == labelled
 
 
 def test_an_index_from_before_passages_had_sources_is_given_them(corpus, monkeypatch):

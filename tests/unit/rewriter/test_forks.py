@@ -14,8 +14,6 @@ from rewriter._rewriters import reason_to_discard
 from smartsearch.agent import SearchTool
 from smartsearch.records import Aspect, Author, Discard, Graded, Hop, Passage, Question, Stop, Turn
 from smartsearch.retrieval import Hit
-from stages import _build as build
-from stages._loaded import Loaded
 
 from support.commands import built_and_model
 from support.records import (
@@ -47,17 +45,15 @@ class Says:
 
 
 @pytest.fixture(scope="module")
-def replayer(careless_model, riddle_settings, tmp_path_factory):
-    (folder := tmp_path_factory.mktemp("taught")).joinpath("sft/model").mkdir(parents=True)
-    return replayer_in(folder, careless_model, riddle_settings)
+def replayer(careless_model, riddle_settings):
+    return replayer_of(careless_model, riddle_settings, learned_from_script=True)
 
 
-def replayer_in(folder, careless_model, riddle_settings):
+def replayer_of(careless_model, riddle_settings, learned_from_script):
     settings = (*riddle_settings, "agent.temperature=0.05", "teacher.reasons=false")
-    built, model = built_and_model(careless_model, *settings, f"run_dir={folder}")
-    config, loaded = built.config, Loaded()
-    agent = build.agent(config, loaded, model.policy(config.agent))
-    return build.replayer(config, loaded, agent, QUESTIONS)
+    built, model = built_and_model(careless_model, *settings)
+    method = built.repairing_method(QUESTIONS, learned_from_script)
+    return method.replayer(method.policy(model))
 
 
 def forked(replayer, bad_round, *steps, answer, rewriter=None):
@@ -127,9 +123,9 @@ def test_a_misread_answer_is_not_a_rewriters_to_mend(replayer):
 
 
 def test_a_model_that_the_script_never_taught_keeps_its_own_thought_and_its_tokens(
-    careless_model, riddle_settings, tmp_path
+    careless_model, riddle_settings
 ):
-    plain = replayer_in(tmp_path, careless_model, riddle_settings)
+    plain = replayer_of(careless_model, riddle_settings, learned_from_script=False)
     start = replace(trajectory(question=RIDDLE), id="fresh")
     parent, branch = asyncio.run(plain.roll_out(RIDDLE, start, branches=1)).members
     assert branch.trajectory.turns[0].thought == parent.trajectory.turns[0].thought

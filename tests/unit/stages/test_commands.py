@@ -5,7 +5,6 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from smartsearch.agent import Limits
-from smartsearch.base import digest
 from smartsearch.llm import Hardware
 from smartsearch.llm._endpoint import LlmSettings
 from smartsearch.retrieval._retriever import IndexSettings
@@ -134,14 +133,3 @@ def test_pythons_defaults_are_the_configs():
     for name, defaults in sections.items():
         for field, value in msgspec.structs.asdict(defaults).items():
             assert getattr(getattr(config, name), field) == value, (name, field)
-
-
-def test_a_new_setting_changes_a_key_only_away_from_its_default():
-    class Later(TrainSettings, frozen=True):
-        decay: float = 0.0
-
-    released = digest(
-        msgspec.defstruct("Released", TrainSettings.KEYED.split())(7e-6, 3, 64, 0.1, 16384)
-    )
-    assert digest(Later().cache_key) == digest(TrainSettings().cache_key) == released
-    assert digest(Later(decay=0.1).cache_key) != released

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from smartsearch.base import digest
 from stages.agent import SearchAgent
 
 from support import harnessing
@@ -101,7 +102,7 @@ def test_a_config_names_a_users_tool_rewriter_and_advantage(project, careless_mo
 
     armed, _ = built_and_model(careless_model, *settings, "+tools.a._target_=own_tool.subtract")
     assert [tool.spec.name for tool in armed.agent(None).tools] == ["search", "subtract"]
-    assert armed.search_key() != built.search_key()
+    assert digest(armed.method().cache_key) != digest(built.method().cache_key)
 
 
 @pytest.mark.parametrize("harness", ["harness=plain", "harness.termination=true"])

@@ -125,13 +125,12 @@ def test_new_settings_delete_neither_a_model_nor_a_checkpoint(tmp_path):
         raise KeyboardInterrupt
 
     with closing(Run(tmp_path)) as run:
-        train_model(Destination(run, "sft", later=("dpo", "rl")), "first", export("first"))
+        train_model(Destination(run, "sft"), "first", export("first"))
         with pytest.raises(KeyboardInterrupt):
-            train_model(Destination(run, "sft", later=("dpo", "rl")), "second", crash)
+            train_model(Destination(run, "sft"), "second", crash)
         assert (tmp_path / "sft/model/weights").read_text() == "first"
         assert (
-            train_model(Destination(run, "sft", later=("dpo", "rl")), "third", export("third"))
-            / "weights"
+            train_model(Destination(run, "sft"), "third", export("third")) / "weights"
         ).read_text() == "third"
     assert [path.read_text() for path in tmp_path.glob("sft/model-*/weights")] == ["first"]
     assert len(list(tmp_path.glob("sft/training-*/checkpoints/global_step_1"))) == 1

@@ -1,0 +1,65 @@
+"""A stage's parts as one value, which is also the cache key of the stage's work."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from judge import Grader
+from rewriter._replay import Replayer
+from rewriter._rewriters import Rewriter
+from smartsearch.agent import Agent, Limits, Model, Policy, Tool
+from smartsearch.agent._policy import TokenPolicy
+from smartsearch.agent.harness._assembly import training_agent
+from smartsearch.base._parts import Part, held_by
+from smartsearch.base._settings import Settings
+from smartsearch.records import Trajectory
+from smartsearch.retrieval._index import Index
+
+
+class RepairSettings(Settings, frozen=True):
+    """How bad rounds are repaired. `conf/common.yaml` explains each key, under `repair`."""
+
+    seen_names: bool
+    whole_turns: bool
+    tries_wordings: bool
+
+
+@dataclass(frozen=True)
+class Method(Part):
+    """The parts with which a stage samples trajectories, grades them and repairs them.
+
+    With no `rewriter` it repairs nothing. `think` writes the thought of a forked turn.
+    It can be pickled, so a trainer's process gets the very parts that the stage's key describes.
+    """
+
+    tools: Sequence[Tool]
+    limits: Limits
+    grader: Grader
+    seed: int = 0
+    rewriter: Rewriter | None = None
+    repair: RepairSettings | None = None
+    think: Callable[[Trajectory], str] | None = None
+
+    def policy(self, model: Model) -> TokenPolicy:
+        """Return the model as it samples in training."""
+        return model.policy(self.limits, self.seed)
+
+    def agent(self, policy: Policy, student: Model | None = None) -> Agent:
+        """Return the policy with its tools. A teacher's context is measured by its `student`."""
+        return training_agent(policy, self.tools, self.limits, student)
+
+    def replayer(self, policy: Policy) -> Replayer:
+        return Replayer(
+            self.agent(policy),
+            self.grader,
+            self.rewriter,
+            seen_names=bool(self.repair and self.repair.seen_names),
+            whole_turns=bool(self.repair and self.repair.whole_turns),
+            think=self.think,
+        )
+
+    async def load(self) -> None:
+        """Load the local models and the index, before a sampler takes the free GPU memory."""
+        for model in held_by(self, Model):
+            await model.load()
+        for index in held_by(self, Index):
+            await index.search("Loads the encoder", 1)

@@ -1,0 +1,44 @@
+"""A language model as the teacher whose trajectories stage 1 imitates."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from smartsearch.agent._chat_policy import ChatPolicy
+from smartsearch.agent._model import Model, renderer_of
+from smartsearch.agent._policy import Limits, Policy
+from smartsearch.agent._tags import ProtocolSpec
+from smartsearch.base._parts import Part
+from smartsearch.llm import CachedChat
+
+
+@dataclass(frozen=True)
+class ModelTeacher(Part):
+    """A teacher behind an endpoint, or the `local` model behind `chat`.
+
+    With no `temperature`, it samples at that of the agent's limits.
+    """
+
+    chat: CachedChat
+    instructions: str
+    native_tools: bool
+    temperature: float | None = None
+    top_p: float = 1.0
+    local: Model | None = field(default=None, compare=False)
+
+    def policy(self, limits: Limits, seed: int) -> Policy:
+        temperature = limits.temperature if self.temperature is None else self.temperature
+        if self.local is None:
+            return ChatPolicy(
+                self.chat,
+                self.instructions,
+                self.native_tools,
+                limits.turn_tokens,
+                temperature,
+                seed,
+                top_p=self.top_p,
+            )
+        # A model that SmartSearch trained keeps its own instructions.
+        spec = ProtocolSpec.saved_with(Path(self.local.path)) or ProtocolSpec(self.instructions)
+        renderer = renderer_of(self.local.tokenizer, spec)
+        policy = self.local.policy(limits, seed)
+        return replace(policy, renderer=renderer, temperature=temperature, top_p=self.top_p)

@@ -1,0 +1,84 @@
+"""Builds a stage's method, and the rewriter in it."""
+
+import dataclasses
+from collections.abc import Iterable
+
+from judge import Grader, ModelJudge
+from judge._model import INSTRUCTIONS
+from rewriter import BestRewrite, EvidenceRewriter, Method, ModelRewriter, Rewriter
+from smartsearch.base import SmartSearchError
+from smartsearch.data._reasoning import ScriptedThoughts
+from smartsearch.records import Question
+from stages._build.judges import grader, uncalibrated_judge
+from stages._build.models import chat
+from stages._build.plugins import build_plugin
+from stages._build.toolbox import search_tool, tools
+from stages._config import Config, JudgeKind
+from stages._loaded import Loaded
+
+
+def method(config: Config, loaded: Loaded) -> Method:
+    """Build the method that samples and grades, and repairs nothing."""
+    return Method(tools(config, loaded), config.agent, grader(config, loaded), config.seed)
+
+
+def repairing_method(
+    config: Config, loaded: Loaded, questions: Iterable[Question], learned_from_script: bool
+) -> Method:
+    """Build the method that also repairs the bad rounds of these questions.
+
+    A model that `learned_from_script` thinks as the scripted teacher does, so its forks may too.
+    """
+    by_id = {question.id: question for question in questions}
+    writer = rewriter(config, loaded, by_id.values())
+    think = None
+    if isinstance(writer, ModelRewriter):
+        writer = best_rewrite(config, loaded, writer, grader(config, loaded), by_id.values())
+    elif isinstance(writer, EvidenceRewriter):
+        search = search_tool(config, loaded) if config.repair.tries_wordings else None
+        writer = dataclasses.replace(writer, search=search, by_chain=config.teacher.reasons)
+        if learned_from_script:
+            think = ScriptedThoughts(by_id, config.teacher.reasons)
+    plain = method(config, loaded)
+    return dataclasses.replace(plain, rewriter=writer, repair=config.repair, think=think)
+
+
+def rewriter(
+    config: Config, loaded: Loaded, questions: Iterable[Question], beside: JudgeKind | None = None
+) -> Rewriter:
+    """Build the rewriter that works `beside` a judge. The evidence rewriter reads `questions`."""
+    kind, settings = config.rewriter.kind, config.judge
+    beside = beside or settings.kind
+    if kind == "custom":
+        custom: Rewriter = build_plugin("rewriter.custom", config.rewriter.custom, "rewrite")
+        return custom
+    if kind == "evidence" or (kind == "judge" and beside == "evidence"):
+        return EvidenceRewriter({question.id: question for question in questions})
+    if kind == "judge":
+        judge = uncalibrated_judge(config, loaded, beside)
+        if not isinstance(judge, ModelJudge):
+            raise SmartSearchError(
+                f"judge={beside} cannot rewrite queries. Choose rewriter=evidence, teacher, local, "
+                "endpoint or custom."
+            )
+        model, instructions = judge.chat, judge.instructions
+    else:
+        model = chat(config, loaded, "rewriter", kind)
+        instructions = settings.instructions or INSTRUCTIONS
+    return ModelRewriter(model, instructions, settings.max_tokens, settings.reply_tokens)
+
+
+def best_rewrite(
+    config: Config,
+    loaded: Loaded,
+    writer: ModelRewriter,
+    judge: Grader,
+    questions: Iterable[Question],
+) -> Rewriter:
+    """Wrap the writer so that it proposes `rewriter.candidates` queries, and keeps the best."""
+    count = config.rewriter.candidates
+    if count == 1:
+        return writer
+    by_id = {question.id: question for question in questions}
+    search = search_tool(config, loaded)
+    return BestRewrite(writer, search, judge, by_id, count, config.repair.seen_names)
