@@ -23,13 +23,15 @@ from smartsearch.base import say
 from smartsearch.base._console import use_terminal
 from smartsearch.llm import Sample, SamplingRequest
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # For its tokenizer alone.
-QUESTIONS, SEARCHES, WORDS = 64, 5, 100
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # Only its tokenizer is used.
+QUESTIONS = 64
+SEARCHES = 5
+WORDS = 100
 
 
 @dataclass
 class Canned:
-    """The sampler, the retriever, the judge and the rewriter."""
+    """A stand-in for the sampler, the retriever, the judge and the rewriter, with fixed replies."""
 
     passages: Sequence[Passage]
     searches: Sequence[tuple[int, ...]]
@@ -74,9 +76,8 @@ async def main(rows: Sequence[str]) -> None:
     members = [member.trajectory for group in built for member in group.members]
     tokens = sum(len(s.ids) for t in members for s in model.renderer.training_sequences(t))
     seconds = time.process_time() - began
-    say(
-        f"{len(members)} trajectories of {tokens // len(members)} tokens: {seconds:.1f} CPU seconds"
-    )
+    mean_tokens = tokens // len(members)
+    say(f"{len(members)} trajectories of {mean_tokens} tokens: {seconds:.1f} CPU seconds")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ from stages import _build as build
 from stages._cli.loading import load_config
 from stages._loaded import Loaded
 
-_GROUP = 8
+_GROUP_SIZE = 8
 
 
 class LockStep:
@@ -64,7 +64,8 @@ class LockStep:
                 reply.set_result(Sample(tuple(ids), (0.0,) * len(ids)))
 
     def _generate(self, requests: Sequence[SamplingRequest]) -> list[list[int]]:
-        tokenizer, temperature = self._tokenizer.pretrained, requests[0].temperature
+        tokenizer = self._tokenizer.pretrained
+        temperature = requests[0].temperature
         prompts = {"input_ids": [list(request.prompt) for request in requests]}
         inputs = tokenizer.pad(prompts, padding_side="left", return_tensors="pt")
         self.prefilled_tokens += sum(len(request.prompt) for request in requests)
@@ -89,22 +90,23 @@ class LockStep:
 
 async def measure(overrides: list[str]) -> list[tuple[object, ...]]:
     config = load_config("evaluate", overrides)
-    model = build.model(config, loaded := Loaded(), config.model.path)
+    loaded = Loaded()
+    model = build.model(config, loaded, config.model.path)
     questions = build.data(config, loaded).splits.require("train")
-    starts = [Trajectory.start(q, "benchmark", n) for q in questions for n in range(_GROUP)]
+    starts = [Trajectory.start(q, "benchmark", n) for q in questions for n in range(_GROUP_SIZE)]
     await build.retriever(config, loaded).search("Loads the encoder", 1)
-    ours = model.load_sampler()
-    network = load_pretrained("AutoModelForCausalLM", model.path, dtype=ours.dtype)
-    theirs = LockStep(network.to(config.hardware.device), model.tokenizer)
+    continuous = model.load_sampler()
+    network = load_pretrained("AutoModelForCausalLM", model.path, dtype=continuous.dtype)
+    lock_step = LockStep(network.to(config.hardware.device), model.tokenizer)
     torch.manual_seed(config.seed)
 
     rows: list[tuple[object, ...]] = []
-    for name, sampler in (("lock step", theirs), ("ours", ours)):
+    for name, sampler in (("lock step", lock_step), ("ours", continuous)):
         policy = dataclasses.replace(model.policy(config.agent, config.seed), sampler=sampler)
         agent = build.method(config, loaded).agent(policy)
         began = time.perf_counter()
-        if sampler is theirs:
-            done = await theirs.run_all(agent, starts)
+        if sampler is lock_step:
+            done = await lock_step.run_all(agent, starts)
         else:
             done = await asyncio.gather(*map(agent.run, starts))
         rate = len(done) / (time.perf_counter() - began)

@@ -7,7 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from smartsearch.agent import _tags as tags
-from smartsearch.agent._messages import replies, said
+from smartsearch.agent._boxes import unbox
+from smartsearch.agent._messages import Message, assistant_message, tool_messages
 from smartsearch.base import derive_seed
 from smartsearch.base._parts import Part
 from smartsearch.llm import CachedChat
@@ -23,18 +24,20 @@ DIRECT_INSTRUCTIONS = (
 
 
 @dataclass(frozen=True)
-class Harnessed:
-    """What a policy needs to know under the harness, which also replies to its broken calls."""
+class HarnessTerms:
+    """What a `ChatPolicy` must keep to under the harness.
+
+    With `requires_tag`, prose is no answer unless it stands in <answer> tags.
+    """
 
     context_tokens: int
     answer_tokens: int
     requires_tag: bool
-    top_p: float
 
 
 @dataclass(frozen=True)
 class ChatPolicy(Part):
-    """It searches by native tool calls, or by writing tags where the server has no tools."""
+    """A policy that asks a chat model. It calls tools natively, or else by writing tags."""
 
     chat: CachedChat
     # A factory, so that the prompt counts in the cache key even at its default.
@@ -43,26 +46,28 @@ class ChatPolicy(Part):
     turn_tokens: int = 2048
     temperature: float = 0.0
     seed: int = 0
-    harness: Harnessed | None = None
+    harness: HarnessTerms | None = None
     top_p: float = 1.0
 
     def room(self, trajectory: Trajectory) -> int:
-        """The tokens that the context can still take."""
+        """Return how many more tokens the context can take."""
         assert self.harness is not None
         used = self.chat.count_tokens((*self._messages(trajectory), *self._tools(trajectory)))
         return self.harness.context_tokens - used
 
     async def next_turn(self, trajectory: Trajectory) -> Turn | None:
-        tokens, harness = self.turn_tokens, self.harness
-        if harness:
-            wanted = max(tokens, harness.answer_tokens) if trajectory.closing else tokens
-            if (tokens := min(wanted, self.room(trajectory))) <= 0:
+        max_tokens = self.turn_tokens
+        if self.harness:
+            if trajectory.closing:
+                max_tokens = max(max_tokens, self.harness.answer_tokens)
+            max_tokens = min(max_tokens, self.room(trajectory))
+            if max_tokens <= 0:
                 return None
         request = ChatRequest(
             tuple(self._messages(trajectory)),
-            tokens,
+            max_tokens,
             temperature=self.temperature,
-            top_p=harness.top_p if harness else self.top_p,
+            top_p=self.top_p,
             seed=derive_seed(self.seed, trajectory.id, len(trajectory.steps)),
             stop=() if self.native_tools else tags.stops(trajectory.tools),
             tools=() if trajectory.closing else self._tools(trajectory),
@@ -70,74 +75,88 @@ class ChatPolicy(Part):
         reply = await self.chat.ask(request, lambda reply: reply)
         turn = self._read(reply, trajectory.tools)
         if self.native_tools and turn.calls and not reply.calls:
-            # It writes tags although it was offered tools, and must find them in its history.
+            # The model wrote tags although it was offered tools, so its history must show tags.
             return replace(turn, echo={"content": tags.write_turn(turn, tools=trajectory.tools)})
         return replace(turn, echo=reply.echo if self.native_tools else {})
 
     def _tools(self, trajectory: Trajectory) -> tuple[dict[str, Any], ...]:
         return tuple(map(write_tool, trajectory.tools)) if self.native_tools else ()
 
-    def _messages(self, trajectory: Trajectory) -> Iterator[dict[str, Any]]:
-        tagged = () if self.native_tools else trajectory.tools
-        yield {"role": "system", "content": self.instructions + tags.describe_tools(tagged)}
+    def _messages(self, trajectory: Trajectory) -> Iterator[Message]:
+        tagged_tools = () if self.native_tools else trajectory.tools
+        yield {"role": "system", "content": self.instructions + tags.describe_tools(tagged_tools)}
         yield {"role": "user", "content": tags.escape_tags(trajectory.question)}
         for position, step in enumerate(trajectory.context.steps):
             if isinstance(step, Note):
                 yield {"role": "user", "content": step.text}
             elif isinstance(step, Turn) and self.native_tools and _called_natively(step):
-                yield from self._tool_messages(step, position)
+                yield _message_with_echoes(step, position)
+                yield from tool_messages(step, position)
             elif isinstance(step, Turn):
-                text = step.answer or step.thought or "..."  # Servers refuse an empty message.
-                content = text if self.native_tools else tags.write_turn(step, tools=tagged)
-                yield {"role": "assistant", "content": content, **step.echo}
-                if results := "".join(
-                    tags.write_results(o, tools=tagged) for o in step.observations
-                ):
-                    yield {"role": "user", "content": results}
+                yield from self._text_messages(step, tagged_tools)
 
-    def _tool_messages(self, turn: Turn, position: int) -> Iterator[dict[str, Any]]:
-        message = said(turn, position)
-        for written, call in zip(message["tool_calls"], turn.calls, strict=True):
-            written |= call.echo
-        thought = "" if turn.thought in turn.echo.values() else turn.thought
-        yield message | {"content": thought} | turn.echo
-        yield from replies(turn, position)
+    def _text_messages(self, turn: Turn, tools: tags.Tools) -> Iterator[Message]:
+        """Yield a turn that made no native call, and then any results as a user's message."""
+        if self.native_tools:
+            content = turn.answer or turn.thought or "..."  # Servers refuse an empty message.
+        else:
+            content = tags.write_turn(turn, tools=tools)
+        yield {"role": "assistant", "content": content, **turn.echo}
+        if turn.observations:
+            results = (tags.write_results(reply, tools=tools) for reply in turn.observations)
+            yield {"role": "user", "content": "".join(results)}
 
     def _read(self, reply: Reply, tools: tags.Tools) -> Turn:
-        """Any readable action is well formed, because it is written anew for the student."""
+        """Read a reply as a turn. Any readable action is well formed: a student sees it tidied."""
         text = reply.text.strip()
+        thought = reply.thought or ""
+        if reply.calls and self.harness and self.native_tools:
+            return Turn(text or thought, reply.calls)  # The harness replies to broken calls.
         if reply.calls:
-            thought = text or reply.thought or ""
-            if self.harness and self.native_tools:
-                return Turn(thought, reply.calls)
-            calls = tuple(
-                _tidied(c, spec) for c in reply.calls for spec in tools if spec.accepts(c)
-            )
-            return Turn(thought, calls, well_formed=len(calls) == len(reply.calls))
-        if not (text or reply.truncated) and (thought := reply.thought or ""):
-            # A server's parser takes it all for reasoning where the model never closed its thought.
-            if (turn := tags.read_turn(thought, tools=tools)).calls or turn.answer:
-                return replace(turn, thought=thought, well_formed=True)
-            if (boxed := tags.unbox(thought)) != thought.strip():
-                return Turn(thought, answer=boxed or None)
-        # Most servers leave the stop string out.
+            calls = [_tidied(c, spec) for c in reply.calls for spec in tools if spec.accepts(c)]
+            return Turn(text or thought, tuple(calls), well_formed=len(calls) == len(reply.calls))
+        if thought and not text and not reply.truncated:
+            unclosed = _read_unclosed_thought(thought, tools)
+            if unclosed:
+                return unclosed
+        # Most servers leave the stop string out, so each is tried as the text's ending.
         endings = ("",) if reply.truncated else tags.stops(tools)
         turns = [tags.read_turn(text + ending, tools=tools) for ending in endings]
         turn = next((turn for turn in turns if turn.calls), turns[0])
         if turn.calls or turn.answer:
-            return replace(turn, thought=turn.thought or reply.thought or "", well_formed=True)
+            return replace(turn, thought=turn.thought or thought, well_formed=True)
         takes_prose = self.native_tools and not (self.harness and self.harness.requires_tag)
         is_prose = text and not reply.truncated and turn.answer is None
         if takes_prose and is_prose and not CALL_MARK.search(text):
-            return Turn(reply.thought or "", answer=tags.unbox(text) or None)
+            return Turn(thought, answer=unbox(text) or None)
         return Turn(text, well_formed=False, truncated=reply.truncated)
+
+
+def _read_unclosed_thought(thought: str, tools: tags.Tools) -> Turn | None:
+    """Find the action in a thought that was never closed, which a server takes for reasoning."""
+    turn = tags.read_turn(thought, tools=tools)
+    if turn.calls or turn.answer:
+        return replace(turn, thought=thought, well_formed=True)
+    boxed = unbox(thought)
+    return Turn(thought, answer=boxed or None) if boxed != thought.strip() else None
 
 
 def _called_natively(turn: Turn) -> bool:
     return bool(turn.calls) and "content" not in turn.echo
 
 
+def _message_with_echoes(turn: Turn, position: int) -> Message:
+    """Return a turn's message, with the fields that its server wants sent back."""
+    message = assistant_message(turn, position)
+    for written, call in zip(message["tool_calls"], turn.calls, strict=True):
+        written.update(call.echo)
+    if turn.thought in turn.echo.values():  # The thought would be sent twice.
+        message["content"] = ""
+    return message | turn.echo
+
+
 def _tidied(call: ToolCall, spec: ToolSpec) -> ToolCall:
+    """Drop a call's unknown arguments, and its id unless the server wants the call echoed."""
     arguments = {
         name: text.strip() for name, text in call.arguments.items() if name in spec.arguments
     }
@@ -146,7 +165,7 @@ def _tidied(call: ToolCall, spec: ToolSpec) -> ToolCall:
 
 @dataclass(frozen=True)
 class DirectPolicy(Part):
-    """The baselines with no agent: one answer from memory, or from one search."""
+    """A baseline with no agent, which answers from memory or from one search for the question."""
 
     chat: CachedChat
     retrieves: bool
@@ -163,7 +182,9 @@ class DirectPolicy(Part):
 
 
 def _read_direct(reply: Reply) -> Turn:
-    """A model that was trained on tags may use them unasked."""
+    """Read a baseline's answer. A model that was trained on tags may use them unasked."""
     tagged = tags.read_turn(reply.text)
-    answer = tagged.answer or ("" if tagged.calls else tags.unbox(reply.text).partition("\n")[0])
+    answer = tagged.answer
+    if not answer and not tagged.calls:
+        answer = unbox(reply.text).partition("\n")[0]
     return Turn(reply.thought or "", answer=answer or None, truncated=reply.truncated)

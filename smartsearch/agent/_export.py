@@ -25,11 +25,14 @@ def write_template(
     before: str,
     after: str = "",
 ) -> None:
-    """The model's own template, between code that gives it the messages as training did."""
-    asks = tags.QUESTION in instructions
+    """Write an export's chat template: the model's own, between the code `before` and `after`.
+
+    That code arranges the messages as training did. It reads the values in `trained`.
+    """
+    holds_question = tags.QUESTION in instructions
     facts = {
-        "system": "" if asks else instructions,
-        "user": instructions if asks else tags.QUESTION,
+        "system": "" if holds_question else instructions,
+        "user": instructions if holds_question else tags.QUESTION,
         **trained,
     }
     head = f"{{%- set trained = {json.dumps(facts, ensure_ascii=False, indent=2)} %}}\n"
@@ -37,16 +40,14 @@ def write_template(
     rewrite_for_servers(folder / "chat_template.jinja", whole.encode())
 
 
-def stock_instructions(*own: str) -> Sequence[str]:
-    """What our policies send to any endpoint. The longest is first, since one may hold another."""
-    return sorted(
-        filter(None, {*own, tags.TOOL_INSTRUCTIONS, *tags.INSTRUCTIONS.values()}),
-        key=lambda t: (-len(t), t),
-    )
+def stock_instructions(*extra: str) -> Sequence[str]:
+    """Return all instructions that our policies send, longest first since one may hold another."""
+    instructions = {*extra, tags.TOOL_INSTRUCTIONS, *tags.INSTRUCTIONS.values()} - {""}
+    return sorted(instructions, key=lambda text: (-len(text), text))
 
 
 def write_stops(folder: Path, tokenizer: Tokenizer, stops: Sequence[str]) -> None:
-    """Makes transformers end the turn after each of these closing tags.
+    """Make transformers end the turn after each of these closing tags.
 
     With stop strings in its config, `generate` would raise unless it were given the tokenizer.
     """
@@ -58,7 +59,7 @@ def write_stops(folder: Path, tokenizer: Tokenizer, stops: Sequence[str]) -> Non
 
 
 def _spellings(tokenizer: Tokenizer, tag: str) -> Iterator[tuple[int, ...]]:
-    """The ids of a closing tag, whose first token may also hold the punctuation before it."""
+    """Yield each way to tokenize a closing tag, whose first token may also hold punctuation."""
     vocabulary = tokenizer.pretrained.get_vocab()
     openers = [tokenizer.decode([n]) for token, n in vocabulary.items() if token.endswith("</")]
     for opener in ("</", *openers):
@@ -69,8 +70,8 @@ def _spellings(tokenizer: Tokenizer, tag: str) -> Iterator[tuple[int, ...]]:
 
 
 def set_fields(path: Path, **fields: object) -> None:
-    """In one of transformers' configs. None removes a field."""
-    known = read_json(path)
-    wanted = {name: value for name, value in (known | fields).items() if value is not None}
-    if any(known.get(name) != value for name, value in fields.items()):
-        rewrite_for_servers(path, json.dumps(wanted, ensure_ascii=False, indent=2).encode() + b"\n")
+    """Set fields in one of transformers' config files. A value of None removes the field."""
+    config = read_json(path)
+    if any(config.get(name) != value for name, value in fields.items()):
+        kept = {name: value for name, value in (config | fields).items() if value is not None}
+        rewrite_for_servers(path, json.dumps(kept, ensure_ascii=False, indent=2).encode() + b"\n")

@@ -17,7 +17,7 @@ from smartsearch.records import Observation, Stop, ToolCall, Trajectory, Turn
 # After each step, a rule may stop the trajectory, or add a note or a reset and let it go on.
 Rule = Callable[[Trajectory, Usage], Trajectory]
 Watcher = Callable[[Trajectory], None]
-# For each call of the last turn: why it does not run, or None.
+# For each call of the last turn, a gate gives the reason to refuse it, or None to let it run.
 Gate = Callable[[Trajectory], Iterable[str | None]]
 
 
@@ -28,22 +28,37 @@ class Solver(Protocol):
 
 
 def unwatched(_: Trajectory) -> None:
-    pass
+    """The watcher that does nothing."""
+
+
+def final_turn(trajectory: Trajectory) -> Turn | None:
+    """Return the trajectory's last step, if that is a turn."""
+    last = trajectory.steps[-1] if trajectory.steps else None
+    return last if isinstance(last, Turn) else None
+
+
+def awaits_tools(trajectory: Trajectory) -> bool:
+    """Return whether the last step is a turn whose calls have no replies yet."""
+    turn = final_turn(trajectory)
+    return turn is not None and turn.awaits_tools
 
 
 def refuse_broken_calls(trajectory: Trajectory) -> Iterator[str | None]:
+    """The default gate, which refuses a call to an unknown tool or with a missing argument."""
     specs = {spec.name: spec for spec in trajectory.tools}
     for call in trajectory.turns[-1].calls:
-        if (spec := specs.get(call.name)) is None:
+        spec = specs.get(call.name)
+        if spec is None:
             yield f"There is no such tool. There are: {', '.join(specs)}."
+        elif not spec.accepts(call):
+            yield f"{spec.name} needs a JSON object with text in: {', '.join(spec.required)}."
         else:
-            fault = f"{spec.name} needs a JSON object with text in: {', '.join(spec.required)}."
-            yield None if spec.accepts(call) else fault
+            yield None
 
 
 @dataclass(frozen=True)
 class Agent:
-    """A policy and its tools. `max_searches` bounds all calls: if None, the `rules` must."""
+    """A policy and its tools. `max_searches` limits all calls. If it is None, a rule must."""
 
     policy: Policy
     tools: Sequence[Tool]
@@ -52,12 +67,13 @@ class Agent:
     gate: Gate = refuse_broken_calls
 
     def __post_init__(self) -> None:
-        if len(set(names := [tool.spec.name for tool in self.tools])) < len(names):
-            raise SmartSearchError(f"Two of the tools {names} have one name.")
+        names = [tool.spec.name for tool in self.tools]
+        if len(set(names)) < len(names):
+            raise SmartSearchError(f"Two of the tools {names} have one name. Rename one of them.")
 
     async def run(self, trajectory: Trajectory, watch: Watcher = unwatched) -> Trajectory:
-        if (specs := tuple(tool.spec for tool in self.tools)) != trajectory.tools:
-            trajectory = replace(trajectory, tools=specs)
+        """Continue the trajectory until it stops. `watch` is shown it after each step."""
+        trajectory = replace(trajectory, tools=tuple(tool.spec for tool in self.tools))
         with counting_usage() as usage:
             while trajectory.stop is None:
                 try:
@@ -70,9 +86,8 @@ class Agent:
         return trajectory
 
     async def _advance(self, trajectory: Trajectory) -> Trajectory:
-        last = trajectory.steps[-1] if trajectory.steps else None
-        if isinstance(last, Turn) and last.awaits_tools:
-            return await self._run_tools(trajectory, last)
+        if awaits_tools(trajectory):
+            return await self._run_tools(trajectory)
         try:
             turn = await self.policy.next_turn(trajectory)
         except TooLongError:
@@ -81,9 +96,9 @@ class Agent:
             return replace(trajectory, stop=Stop.TOKEN_LIMIT)
         return replace(trajectory.then(turn), stop=stop_after(turn))
 
-    async def _run_tools(self, trajectory: Trajectory, turn: Turn) -> Trajectory:
-        calls = sum(len(past.calls) for past in trajectory.turns)
-        if self.max_searches is not None and calls > self.max_searches:
+    async def _run_tools(self, trajectory: Trajectory) -> Trajectory:
+        call_count = sum(len(turn.calls) for turn in trajectory.turns)
+        if self.max_searches is not None and call_count > self.max_searches:
             return replace(trajectory, stop=Stop.SEARCH_LIMIT)
         tools = {tool.spec.name: tool for tool in self.tools}
 
@@ -92,11 +107,13 @@ class Agent:
                 return Observation(message=refusal, refused=True)
             return await tools[call.name](call, trajectory.context)
 
-        replies = await asyncio.gather(*map(reply, turn.calls, self.gate(trajectory)))
+        calls = trajectory.turns[-1].calls
+        replies = await asyncio.gather(*map(reply, calls, self.gate(trajectory)))
         return trajectory.observing(replies)
 
 
 def stop_after(turn: Turn) -> Stop | None:
+    """Return why a trajectory ends with this turn, or None if it goes on."""
     if turn.calls:
         return None
     if turn.answer is not None:

@@ -9,10 +9,10 @@ from smartsearch.records import Note, Trajectory, Turn
 Message = dict[str, Any]
 
 
-def said(turn: Turn, position: int, as_objects: bool = False) -> Message:
-    """Chat templates want a call's arguments `as_objects`, and servers want them as JSON."""
+def assistant_message(turn: Turn, position: int = 0, as_objects: bool = False) -> Message:
+    """Return a turn's message. Templates want arguments `as_objects`, and servers as JSON text."""
     if not turn.calls:
-        answer = f"<answer>{turn.answer}</answer>" * (turn.answer is not None)
+        answer = "" if turn.answer is None else f"<answer>{turn.answer}</answer>"
         return {"role": "assistant", "content": f"{turn.thought}\n{answer}".strip()}
     calls = [
         {
@@ -28,7 +28,8 @@ def said(turn: Turn, position: int, as_objects: bool = False) -> Message:
     return {"role": "assistant", "content": turn.thought, "tool_calls": calls}
 
 
-def replies(turn: Turn, position: int) -> list[Message]:
+def tool_messages(turn: Turn, position: int = 0) -> list[Message]:
+    """Return a message for each reply to the turn's calls."""
     messages = []
     for call_id, observation in zip(_call_ids(turn, position), turn.observations, strict=False):
         parts = filter(None, [*observation.texts, observation.message])
@@ -38,6 +39,7 @@ def replies(turn: Turn, position: int) -> list[Message]:
 
 
 def _call_ids(turn: Turn, position: int) -> list[str]:
+    """Return the server's ids for a turn's calls, or new ones if any is missing or repeated."""
     ids = [call.id for call in turn.calls]
     if all(ids) and len(set(ids)) == len(ids):
         return ids
@@ -45,17 +47,19 @@ def _call_ids(turn: Turn, position: int) -> list[str]:
 
 
 def opening(instructions: str, question: str) -> list[Message]:
+    """Return a conversation's first messages. Instructions may have a place for the question."""
     if tags.QUESTION in instructions:
         return [{"role": "user", "content": instructions.replace(tags.QUESTION, question)}]
     return [{"role": "system", "content": instructions}, {"role": "user", "content": question}]
 
 
 def by_context(trajectory: Trajectory, as_objects: bool = False) -> list[dict[int, list[Message]]]:
-    """For each context, the messages of each of its steps, by the step's position."""
+    """Return, for each context, the messages of each of its steps, by the step's position."""
     contexts: list[dict[int, list[Message]]] = [{}]
     for position, step in enumerate(trajectory.steps):
         if isinstance(step, Turn):
-            contexts[-1][position] = [said(step, position, as_objects), *replies(step, position)]
+            message = assistant_message(step, position, as_objects)
+            contexts[-1][position] = [message, *tool_messages(step, position)]
         elif isinstance(step, Note):
             contexts[-1][position] = [{"role": "user", "content": step.text}]
         else:

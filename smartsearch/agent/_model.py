@@ -26,7 +26,7 @@ Use = Literal["policy", "judge", "teacher", "labeller"]
 
 @dataclass(frozen=True)
 class Serving:
-    """For `hardware.sampler=vllm`. `use` names the share of `hardware.memory` that it takes."""
+    """How vLLM serves a model. `use` names the share of `hardware.memory` that the server takes."""
 
     use: Use = "policy"
     longest_context: int = 32768
@@ -34,13 +34,16 @@ class Serving:
 
 
 def renderer_of(tokenizer: Tokenizer, spec: ProtocolSpec) -> ProtocolRenderer:
-    return (NativeRenderer if spec.name == "native" else TagRenderer)(tokenizer, spec)
+    if spec.name == "native":
+        return NativeRenderer(tokenizer, spec)
+    return TagRenderer(tokenizer, spec)
 
 
 class Model(PickledAfresh):
-    """A Hugging Face model, by its name or folder. One that SmartSearch trained has its own `spec`.
+    """A Hugging Face model, given by its name or its folder.
 
-    `protocol` chooses another of our renderers. `renderer` makes your own from the tokenizer.
+    A model that SmartSearch trained brings its protocol with it, as `spec`. `protocol` chooses
+    another of our renderers, and `renderer` makes your own from the tokenizer.
     """
 
     def __init__(
@@ -52,17 +55,19 @@ class Model(PickledAfresh):
         serving: Serving | None = None,
         protocol: ProtocolName | None = None,
     ) -> None:
-        self.path, self.hardware = str(path), hardware or Hardware()
-        self._make_renderer, self._serving = renderer, serving or Serving()
+        self.path = str(path)
+        self.hardware = hardware or Hardware()
+        self._make_renderer = renderer
+        self._serving = serving or Serving()
         self._servers = ExitStack()
-        usual = ProtocolSpec(INSTRUCTIONS["smartsearch"])
-        self.spec = spec or ProtocolSpec.saved_with(Path(path)) or usual
+        default_spec = ProtocolSpec(INSTRUCTIONS["smartsearch"])
+        self.spec = spec or ProtocolSpec.saved_with(Path(path)) or default_spec
         if protocol and protocol != self.spec.name:
             self.spec = ProtocolSpec(INSTRUCTIONS[protocol], protocol)
         self.cache_key = (model_key(self.path), self.spec)
 
     def at(self, path: str | Path) -> "Model":
-        """Other weights, used in the same way."""
+        """Return the model at another path, with this one's hardware and protocol."""
         return Model(path, self.hardware, self._make_renderer, self.spec, self._serving)
 
     @cached_property
@@ -75,14 +80,20 @@ class Model(PickledAfresh):
         return make(self.tokenizer) if make else renderer_of(self.tokenizer, self.spec)
 
     def policy(self, limits: Limits | None = None, seed: int = 0) -> TokenPolicy:
-        """The model as it samples in training, or greedily where no `limits` are given."""
+        """Return a policy that samples as in training, or a greedy one if there are no `limits`."""
         if limits is None:
-            return TokenPolicy(self, self.renderer, 16384, 2048)
-        budget = (limits.response_tokens, limits.turn_tokens)
-        return TokenPolicy(self, self.renderer, *budget, limits.temperature, seed=seed)
+            return TokenPolicy(self, self.renderer, response_tokens=16384, turn_tokens=2048)
+        return TokenPolicy(
+            self,
+            self.renderer,
+            limits.response_tokens,
+            limits.turn_tokens,
+            limits.temperature,
+            seed=seed,
+        )
 
     def chat(self) -> CachedChat:
-        """The model as a judge or a rewriter asks it."""
+        """Return the model as a chat, which is how a judge or a rewriter asks it."""
         return CachedChat(LocalChat(self, self.cache_key))
 
     async def sample(self, request: SamplingRequest) -> Sample:
@@ -91,10 +102,11 @@ class Model(PickledAfresh):
         return sample
 
     async def load(self) -> None:
+        """Load the weights or start the server now, by sampling one token."""
         await self.sample(SamplingRequest((0,), max_tokens=1))
 
     def unload(self) -> None:
-        """Frees the weights and their caches, before a trainer needs the memory."""
+        """Free the weights and their caches, before a trainer needs the memory."""
         self._servers.close()
         if vars(self).pop("_sampler", None) is not None:
             from smartsearch.llm._local.device import release_memory
@@ -108,8 +120,10 @@ class Model(PickledAfresh):
     def _serve(self) -> Sampler:
         from smartsearch.llm._vllm import VllmSampler, VllmServer
 
-        hardware, shape = self.hardware, model_shape(self.path)
-        use, longest = self._serving.use, self._serving.longest_context
+        hardware = self.hardware
+        use = self._serving.use
+        shape = model_shape(self.path)
+        longest = self._serving.longest_context
         window = min(longest, shape.max_position_embeddings or longest)
         split = hardware.split_of(use)
         options = {
@@ -125,7 +139,8 @@ class Model(PickledAfresh):
         return VllmSampler(server.complete, self.tokenizer, window, shape.vocab_size)
 
     def load_sampler(self) -> "LocalSampler":
-        tokenizer = self.tokenizer  # First, because it imports transformers the quick way.
+        """Load the weights into a new sampler in this process."""
+        tokenizer = self.tokenizer  # This comes first, as it imports transformers the quick way.
         import torch
 
         from smartsearch.llm._local.device import choose_dtype

@@ -15,12 +15,12 @@ from smartsearch.llm._sampler import Scorer
 from smartsearch.records import Author, Trajectory, Turn
 
 ANSWER_LEAD = "I have the answer."
-# What two answers' tokens have in common is the renderer's wrapping, whichever renderer it is.
-_ANY_ANSWERS = ("a", "1")
+# The tokens that these two answers share are those that a renderer puts around any answer.
+_PROBE_ANSWERS = ("a", "1")
 
 
 class Limits(Settings, frozen=True):
-    """Of a rollout in training. `conf/common.yaml` has them under `agent`."""
+    """The limits of a rollout in training. `conf/common.yaml` explains them, under `agent`."""
 
     max_searches: Count = 5
     response_tokens: Count = 8192
@@ -32,7 +32,7 @@ class Limits(Settings, frozen=True):
 
 class Policy(Protocol):
     async def next_turn(self, trajectory: Trajectory) -> Turn | None:
-        """The next turn, or None when the context has no room for one."""
+        """Return the next turn, or None if the context has no room for one."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class TokenPolicy:
     seed: int = 0
 
     def room(self, trajectory: Trajectory) -> int:
-        """The tokens that the context can still take."""
+        """Return how many more tokens the context can take."""
         return self._room(self.renderer.context(trajectory))
 
     def _room(self, context: TokenSequence) -> int:
@@ -59,26 +59,29 @@ class TokenPolicy:
         return self.renderer.read(trajectory, sample) if sample else None
 
     def dictate(self, before: Trajectory, turn: Turn) -> Turn:
-        """A rewriter's whole turn, in the policy's own tokens."""
+        """Return a turn that a rewriter wrote whole, in the policy's tokens."""
         return self._as_rewritten(before, self._ids(before, turn))
 
     async def answer_after(self, before: Trajectory, thought: str) -> Turn | None:
-        """A rewriter's turn that has this thought, and then the policy's own answer."""
-        lead = _shared_start(*(self._ids(before, Turn(thought, answer=a)) for a in _ANY_ANSWERS))
+        """Return a rewritten turn that has this thought, and then an answer sampled after it."""
+        probes = [self._ids(before, Turn(thought, answer=probe)) for probe in _PROBE_ANSWERS]
+        lead = _common_prefix(probes)
         sample = await self._sample(before, lead)
         return self._as_rewritten(before, (*lead, *sample.ids)) if sample else None
 
     async def answer_logprob(self, before: Trajectory, answer: str) -> float:
-        """The mean log-prob of the answer's own tokens, if the policy had to answer now."""
+        """Return the mean log-prob of the answer's tokens, if the policy had to answer now."""
         assert isinstance(self.sampler, Scorer)
-        written = [self._ids(before, Turn(ANSWER_LEAD, answer=a)) for a in (answer, *_ANY_ANSWERS)]
-        start = len(_shared_start(*written))
-        end = len(written[0]) - len(_shared_start(*(ids[::-1] for ids in written)))
-        own = max(1, end - start)
-        ids = (*self.renderer.context(before).ids, *written[0][: start + own])
-        return fmean((await self.sampler.prompt_logprobs(ids))[-own:])
+        turns = [self._ids(before, Turn(ANSWER_LEAD, answer=a)) for a in (answer, *_PROBE_ANSWERS)]
+        prefix = _common_prefix(turns)
+        suffix = _common_prefix([ids[::-1] for ids in turns])
+        answer_length = max(1, len(turns[0]) - len(prefix) - len(suffix))
+        ids = (*self.renderer.context(before).ids, *turns[0][: len(prefix) + answer_length])
+        logprobs = await self.sampler.prompt_logprobs(ids)
+        return fmean(logprobs[-answer_length:])
 
     def _ids(self, before: Trajectory, turn: Turn) -> tuple[int, ...]:
+        """Return the ids that a turn adds to the context."""
         known = len(self.renderer.context(before).ids)
         return tuple(self.renderer.context(before.then(turn)).ids[known:])
 
@@ -87,7 +90,8 @@ class TokenPolicy:
 
     async def _sample(self, trajectory: Trajectory, lead: tuple[int, ...] = ()) -> Sample | None:
         context = self.renderer.context(trajectory)
-        if (room := self._room(context) - len(lead)) <= 0:
+        room = self._room(context) - len(lead)
+        if room <= 0:
             return None
         request = SamplingRequest(
             prompt=(*context.ids, *lead),
@@ -101,6 +105,6 @@ class TokenPolicy:
         return await self.sampler.sample(request)
 
 
-def _shared_start(*sequences: tuple[int, ...]) -> tuple[int, ...]:
+def _common_prefix(sequences: list[tuple[int, ...]]) -> tuple[int, ...]:
     columns = takewhile(lambda ids: len(set(ids)) == 1, zip(*sequences, strict=False))
     return tuple(column[0] for column in columns)

@@ -13,9 +13,9 @@ from smartsearch.llm import CachedChat
 
 @dataclass(frozen=True)
 class ModelTeacher(Part):
-    """A teacher behind an endpoint, or the `local` model behind `chat`.
+    """A teacher that is asked through `chat`, or sampled directly if it is a `local` model.
 
-    With no `temperature`, it samples at that of the agent's limits.
+    With no `temperature`, it samples at the temperature of the agent's limits.
     """
 
     chat: CachedChat

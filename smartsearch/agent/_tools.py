@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from smartsearch.agent.harness._extracts import lead_and_extract
+from smartsearch.agent._extracts import lead_and_extract
 from smartsearch.base import say
 from smartsearch.base._errors import RefusedQueryError, ToolError
 from smartsearch.base._parts import Part
@@ -23,7 +23,8 @@ from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS
 from smartsearch.runs._outages import OutageMeter
 
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
-_LABEL = 200  # Characters of a source or an author.
+_LABEL_CHARACTERS = 200  # A source or an author is cut to this length.
+# A tool's name becomes a tag, so it cannot be the name of one of our other tags.
 _NAME = re.compile(r"(?!(?:think|result|information|answer)$)[a-zA-Z_][a-zA-Z0-9_-]*")
 
 
@@ -51,21 +52,24 @@ class Tool:
             tuple(p.name for p in parameters if p.default is p.empty),
         )
         if not _NAME.fullmatch(self.spec.name):
-            raise ValueError(f"A tool cannot be named {self.spec.name!r}")
+            raise ValueError(f"A tool cannot be named {self.spec.name!r}. Rename the function.")
 
     @property
     def cache_key(self) -> object:
         return self._cache_key
 
     async def __call__(self, call: ToolCall, context: Trajectory | None = None) -> Observation:
-        """`context` is what the policy saw, up to the turn of this call."""
+        """Run a call. `context` is what the policy saw, up to and with the turn of this call."""
         try:
-            known = (name for name in call.arguments if name in self._types)
-            given = {name: self._convert(name, call.arguments[name].strip()) for name in known}
+            arguments = {
+                name: self._convert(name, text.strip())
+                for name, text in call.arguments.items()
+                if name in self._types
+            }
             if inspect.iscoroutinefunction(self.function):
-                reply = await self.function(**given)
+                reply = await self.function(**arguments)
             else:
-                reply = await asyncio.to_thread(self.function, **given)
+                reply = await asyncio.to_thread(self.function, **arguments)
         except ToolError as error:
             return Observation(message=str(error), refused=True)
         reply = reply if isinstance(reply, Observation) else Observation(message=str(reply))
@@ -79,9 +83,10 @@ class Tool:
 
 
 def call_identity(call: ToolCall) -> object:
-    """Two searches are the same call whatever their case and punctuation."""
-    is_search = call.name == SEARCH
-    return call.name, normalize_words(call.arguments["query"]) if is_search else call.arguments
+    """Return a value that is equal for equal calls. A query's case and punctuation do not count."""
+    if call.name == SEARCH:
+        return call.name, normalize_words(call.arguments["query"])
+    return call.name, call.arguments
 
 
 def is_repeat(call: ToolCall, context: Trajectory) -> bool:
@@ -90,10 +95,10 @@ def is_repeat(call: ToolCall, context: Trajectory) -> bool:
 
 @dataclass
 class SearchTool(Part, Tool):
-    """Asks a retriever, and decides how much of each passage is shown.
+    """The search tool, which asks a retriever and decides how much of each passage is shown.
 
-    A passage is cut after `passage_words`. With `extracts`, half of them are where the query fits.
-    Its label `shows` any of its document's name, its source, its date and its author.
+    A passage is cut to `passage_words`. With `extracts`, half of those are taken from where the
+    query fits best. `shows` names the fields in its label: document, source, date or author.
     """
 
     retriever: Retriever
@@ -107,17 +112,23 @@ class SearchTool(Part, Tool):
     spec = SEARCH_SPEC
 
     async def __call__(self, call: ToolCall, context: Trajectory | None = None) -> Observation:
-        hits = await self.hits(query := call.arguments["query"], self.top_k)
+        query = call.arguments["query"]
+        hits = await self.hits(query, self.top_k)
         passages = tuple(self.cut(hit.passage, query) for hit in hits)
         return Observation(passages, labels=self.labels(passages))
 
     def labels(self, passages: Sequence[Passage]) -> tuple[str, ...]:
-        def label(passage: Passage) -> str:
-            known = ((name, one_line(getattr(passage, name))) for name in self.shows)
-            parts = (v if n == "document" else f"{n}: {v[:_LABEL]}" for n, v in known if v)
-            return " | ".join(parts)
+        return tuple(map(self._label, passages)) if self.shows else ()
 
-        return tuple(map(label, passages)) if self.shows else ()
+    def _label(self, passage: Passage) -> str:
+        parts = []
+        for name in self.shows:
+            value = one_line(getattr(passage, name))
+            if value:
+                parts.append(
+                    value if name == "document" else f"{name}: {value[:_LABEL_CHARACTERS]}"
+                )
+        return " | ".join(parts)
 
     def cut(self, passage: Passage, query: str) -> Passage:
         if self.extracts and self.passage_words:
@@ -125,7 +136,7 @@ class SearchTool(Part, Tool):
         return replace(passage, text=first_words(passage.text, self.passage_words))
 
     async def hits(self, query: str, k: int) -> list[Hit]:
-        """A blank or refused query finds nothing. Unlike an outage, that is the query's doing."""
+        """Search. A blank or refused query finds nothing, since the query itself is at fault."""
         query = query.strip()[:MAX_QUERY_CHARACTERS]
         try:
             hits = await self.retriever.search(query, k) if query else []

@@ -25,12 +25,15 @@ Answer = TypeVar("Answer")
 _VERDICT = re.compile(r"\W*(?:(?:verdict|answer|useful)\W+)?(yes|no)\b", re.IGNORECASE)
 _VERDICT_TOKENS = 16
 _ALTERNATIVES = 10
-# With less than this on "yes" and "no" together, the model was about to say something else.
-_LEAST_MASS = 0.25
+# If "yes" and "no" together are less likely than this, the model was about to say something else.
+_MIN_VERDICT_PROBABILITY = 0.25
 
 
 class ChatRequest(Struct, frozen=True, omit_defaults=True):
-    """The reply goes on from `opening`. `alternatives` asks for the likeliest first tokens."""
+    """A request to a chat, whose reply continues from `opening`.
+
+    `alternatives` asks for that many of the likeliest first tokens.
+    """
 
     messages: Messages
     max_tokens: int
@@ -44,10 +47,10 @@ class ChatRequest(Struct, frozen=True, omit_defaults=True):
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
-    """`thought` is None unless the model began by thinking, and is never part of `text`.
+    """A chat's reply. `thought` is None unless the model began by thinking, and is not in `text`.
 
-    `alternatives` holds first tokens and their log-probs, where the model gives them. `echo` is as
-    in a `Turn`.
+    `alternatives` holds the likeliest first tokens with their log-probs, if the model gives them.
+    `echo` holds the fields that the server wants sent back with this reply.
     """
 
     text: str
@@ -59,6 +62,8 @@ class Reply(Struct, frozen=True, omit_defaults=True):
 
 
 class Chat(Protocol):
+    """A model that is asked in words."""
+
     @property
     def cache_key(self) -> object:
         """All that shapes a reply, besides the request."""
@@ -73,7 +78,7 @@ class Chat(Protocol):
 
 
 def labelled_prompt(instructions: str, lines: Iterable[str]) -> Messages:
-    """Each is kept to one line, so that no text in it can pose as another."""
+    """Return a prompt in which each of `lines` is one line, so that none can pose as another."""
     return (
         {"role": "system", "content": instructions},
         {"role": "user", "content": "\n".join(map(one_line, lines))},
@@ -81,7 +86,7 @@ def labelled_prompt(instructions: str, lines: Iterable[str]) -> Messages:
 
 
 def split_thought(text: str) -> tuple[str | None, str]:
-    """The thought, if there is one, and what follows it. A chat template may have opened it."""
+    """Return the thought, or None, and the text after it. A chat template may have opened it."""
     if END_THINK not in text and not text.lstrip().startswith(THINK):
         return None, text
     thought, _, rest = text.partition(END_THINK)
@@ -95,20 +100,21 @@ class CachedChat(PickledAfresh):
         self, inner: Chat, cache: Store | None = None, thinking_tokens: int = 2048
     ) -> None:
         self.inner = inner
-        self.cache_key, self.count_tokens = inner.cache_key, inner.count_tokens
+        self.cache_key = inner.cache_key
+        self.count_tokens = inner.count_tokens
         self._memo = None if cache is None else Memo(cache, Reply)
         self._thinking_tokens = thinking_tokens
         self._thinks = False
 
     async def ask(self, request: ChatRequest, read: Callable[[Reply], Answer]) -> Answer:
-        """`read` raises `UnreadableError` at a reply that is of no use."""
+        """Return what `read` makes of the reply. If it raises `UnreadableError`, none is kept."""
         if self._memo is None:
             return read(await self._reply(request))
         key = digest(FORMAT, self.cache_key, request)
         return await self._memo.fetch(key, lambda: self._reply(request), read)
 
     async def probability_of_yes(self, messages: Messages) -> float:
-        """From the first token's odds where they are given. From the text, it is 0 or 1."""
+        """Return the probability of "yes" as the first token, or 0 or 1 if only text is given."""
         request = ChatRequest(messages, _VERDICT_TOKENS, alternatives=_ALTERNATIVES)
         if self.inner.gives_probabilities:
             with suppress(UnreadableError):
@@ -116,7 +122,7 @@ class CachedChat(PickledAfresh):
         return await self.ask(request, read_verdict)
 
     async def _reply(self, request: ChatRequest) -> Reply:
-        """A model that is seen to think is given room for it from then on."""
+        """Ask the model. Once it has been seen to think, every request gets room for a thought."""
         if not self._thinks:
             reply = await self.inner.reply(request)
             if not (_was_thinking(reply) and self._thinking_tokens):
@@ -127,17 +133,19 @@ class CachedChat(PickledAfresh):
 
 
 def _was_thinking(reply: Reply) -> bool:
-    """Some servers hide a thought, which then shows as a reply that ran out before it began."""
+    """Return whether the reply was cut off in a thought. A hidden thought leaves it empty."""
     return reply.truncated and (reply.thought is not None or not (reply.text or reply.calls))
 
 
 def read_verdict(reply: Reply) -> float:
+    """Return the probability that the reply means "yes"."""
+
+    def probability_of(word: str) -> float:
+        return sum(math.exp(p) for token, p in reply.alternatives if token.strip().lower() == word)
+
     if reply.thought is None:
-        yes, no = (
-            sum(math.exp(p) for token, p in reply.alternatives if token.strip().lower() == word)
-            for word in ("yes", "no")
-        )
-        if yes + no >= _LEAST_MASS:
+        yes, no = probability_of("yes"), probability_of("no")
+        if yes + no >= _MIN_VERDICT_PROBABILITY:
             return yes / (yes + no)
     if match := _VERDICT.match(reply.text):
         return float(match[1].lower() == "yes")
@@ -147,7 +155,7 @@ def read_verdict(reply: Reply) -> float:
 
 
 def _first_line(messages: Messages) -> str:
-    """Of the user's. For a judge it is the question."""
+    """Return the first line of the user's message. In a judge's prompt, that is the question."""
     return next((m["content"] for m in messages if m["role"] == "user"), "").partition("\n")[0]
 
 
@@ -158,6 +166,8 @@ class LocalModel(Sampler, Protocol):
 
 @dataclass(frozen=True)
 class LocalChat:
+    """A chat with a local model, through its chat template."""
+
     model: LocalModel
     cache_key: object
     template_options: Mapping[str, Any] = field(default_factory=dict)
@@ -171,7 +181,8 @@ class LocalChat:
         prompt = tokenizer.chat(request.messages, **self.template_options)
         in_thought = tokenizer.decode(prompt[-len(THINK) :]).rstrip().endswith(THINK)
         if request.opening:
-            prompt += tokenizer.encode(f"{END_THINK}\n\n" * in_thought + request.opening)
+            closing = f"{END_THINK}\n\n" if in_thought else ""
+            prompt += tokenizer.encode(closing + request.opening)
             in_thought = False
         sample = await self.model.sample(
             SamplingRequest(
@@ -186,7 +197,7 @@ class LocalChat:
             )
         )
         written, ended = tokenizer.decode_turn(sample.ids)
-        thought, text = split_thought(THINK * in_thought + written)
+        thought, text = split_thought(THINK + written if in_thought else written)
         return Reply(
             text,
             thought,

@@ -20,7 +20,7 @@ _CONTENT = (".safetensors", ".bin", ".json", ".jinja")
 
 
 def load_pretrained(auto_class: str, model: str, **options: object) -> Any:
-    """`auto_class` is a name in transformers, such as "AutoTokenizer"."""
+    """Load a model or a tokenizer through one of transformers' classes, such as "AutoTokenizer"."""
     with tuned_imports(), _loading(model):
         import transformers
 
@@ -28,7 +28,7 @@ def load_pretrained(auto_class: str, model: str, **options: object) -> Any:
 
 
 class Shape(msgspec.Struct, frozen=True):
-    """What a model's config says of its size. Architectures with other names leave it at 0."""
+    """A model's size, from its config. A field that the config calls by another name stays 0."""
 
     vocab_size: int = 0
     hidden_size: int = 0
@@ -46,48 +46,47 @@ class Shape(msgspec.Struct, frozen=True):
     reads_images: bool = False
 
     @property
-    def _widths(self) -> tuple[int, int]:
-        """Of a layer's queries, and of its keys."""
-        head = self.head_dim or self.hidden_size // self.num_attention_heads
-        return head * self.num_attention_heads, head * (
-            self.num_key_value_heads or self.num_attention_heads
-        )
+    def _head_size(self) -> int:
+        return self.head_dim or self.hidden_size // self.num_attention_heads
+
+    @property
+    def _key_width(self) -> int:
+        return self._head_size * (self.num_key_value_heads or self.num_attention_heads)
 
     @property
     def parameters(self) -> int:
-        """An estimate."""
+        """An estimate of the number of parameters."""
+        attention = 2 * (self._head_size * self.num_attention_heads + self._key_width)
         experts = self.num_experts or self.num_local_experts or 1
-        layer = 2 * sum(self._widths) + 3 * experts * (
-            self.moe_intermediate_size or self.intermediate_size
-        )
-        words = self.vocab_size * (2 - self.tie_word_embeddings)
-        return self.hidden_size * (words + self.num_hidden_layers * layer)
+        feed_forward = 3 * experts * (self.moe_intermediate_size or self.intermediate_size)
+        embeddings = self.vocab_size if self.tie_word_embeddings else 2 * self.vocab_size
+        return self.hidden_size * (embeddings + self.num_hidden_layers * (attention + feed_forward))
 
     @property
     def cached_values(self) -> int:
-        """The keys and values that a sampler keeps of one token."""
-        return 2 * self._widths[1] * self.num_hidden_layers // self.full_attention_interval
+        """How many numbers a sampler keeps for one token, as keys and values."""
+        return 2 * self._key_width * self.num_hidden_layers // self.full_attention_interval
 
 
 def model_shape(model: str) -> Shape:
-    """It fetches the config alone, and imports neither torch nor transformers."""
+    """Return a model's shape. Only its config is fetched, and PyTorch is not imported."""
     from huggingface_hub import hf_hub_download
 
     with _loading(model):
         name = "config.json"
         path = Path(model, name) if _is_folder(model) else Path(hf_hub_download(model, name))
         settings = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
-    settings |= (settings.get("text_config") or {}) | {"reads_images": "vision_config" in settings}
-    return msgspec.convert(
-        {k: v for k, v in settings.items() if isinstance(v, int)}, Shape, strict=False
-    )
+    settings |= settings.get("text_config") or {}
+    settings["reads_images"] = "vision_config" in settings
+    numbers = {name: value for name, value in settings.items() if isinstance(value, int)}
+    return msgspec.convert(numbers, Shape, strict=False)
 
 
 def trained_class(model: str) -> str:
-    """A model that also reads images is kept whole, since vLLM cannot serve its text part alone."""
-    return (
-        "AutoModelForImageTextToText" if model_shape(model).reads_images else "AutoModelForCausalLM"
-    )
+    """Return the name of the transformers class that loads a model for training."""
+    if model_shape(model).reads_images:  # vLLM cannot serve its text part alone, so it stays whole.
+        return "AutoModelForImageTextToText"
+    return "AutoModelForCausalLM"
 
 
 @contextmanager
@@ -99,12 +98,12 @@ def _loading(model: str) -> Iterator[None]:
 
 
 def model_key(model: str) -> str:
-    """A hub model's name, or a hash of a folder's content. It loads nothing."""
+    """Return a hub model's name, or a hash of a folder's content as trained. Nothing is loaded."""
     if not _is_folder(model):
         return model
     files = sorted(path for path in Path(model).iterdir() if path.suffix in _CONTENT)
-    hashes, earlier = map(_digest, files), _as_trained(Path(model))
-    return digest([earlier.get(found, found) for found in hashes])
+    as_trained = _as_trained(Path(model))
+    return digest([as_trained.get(file_hash, file_hash) for file_hash in map(_digest, files)])
 
 
 class _AsTrained(msgspec.Struct):
@@ -113,11 +112,10 @@ class _AsTrained(msgspec.Struct):
 
 
 def _as_trained(folder: Path) -> dict[str, str]:
-    return (
-        read_versioned(folder / _AS_TRAINED, _AsTrained, FORMAT).hashes
-        if is_exported(folder)
-        else {}
-    )
+    """Map the hash of each file that an export rewrote to the hash that the file had before."""
+    if not is_exported(folder):
+        return {}
+    return read_versioned(folder / _AS_TRAINED, _AsTrained, FORMAT).hashes
 
 
 def is_exported(folder: Path) -> bool:
@@ -125,32 +123,34 @@ def is_exported(folder: Path) -> bool:
 
 
 def rewrite_for_servers(path: Path, content: bytes) -> None:
-    """The model keeps its key, so nothing is trained or scored again for what we never read."""
+    """Rewrite a model's file for servers, and keep the model's key so that no work is redone."""
     if path.exists():
         if path.read_bytes() == content:
             return
-        hashes, old = _as_trained(path.parent), _digest(path)
+        hashes = _as_trained(path.parent)
+        old = _digest(path)
         hashes[xxhash.xxh3_128_hexdigest(content)] = hashes.get(old, old)
         write_json(path.with_name(_AS_TRAINED), _AsTrained(FORMAT, hashes))
     write_whole(path, [content])
 
 
 def _digest(path: Path) -> str:
-    about = path.stat()
-    return _digest_once(path, (about.st_mtime_ns, about.st_ino))
+    stat = path.stat()
+    return _digest_once(path, version=(stat.st_mtime_ns, stat.st_ino))
+
+
+@cache
+def _digest_once(path: Path, version: object) -> str:
+    """Hash a file once for each `version`. On large weights, SHA-256 takes ten times as long."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def _is_folder(model: str) -> bool:
+    """Return whether `model` is a folder and not a hub's name. Raise at a path with no model."""
     folder = Path(model)
     if (folder / "config.json").is_file():
         return True
     if folder.exists() or model.startswith(("/", ".")) or model.count("/") > 1:
         raise SmartSearchError(f"{model} is not a model: there is no {folder / 'config.json'}")
     return False
-
-
-@cache
-def _digest_once(path: Path, _version: object) -> str:
-    """Weights are large, and SHA-256 would take ten times as long."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()

@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 _BYTES_A_TOKEN = 3  # English has about four, so this errs toward too many tokens.
 # Hosted reasoning models refuse these fields, and a request makes sense without them.
 _DISPENSABLE = ("logprobs", "top_logprobs", "temperature", "top_p", "seed", "stop", *ECHOED)
-_STOOD_IN_FOR = {"max_tokens", "top_logprobs"}  # By another name, and by the word on logprobs.
+# No warning is shown for these: the first is sent by another name, and "logprobs" covers the other.
+_REFUSED_QUIETLY = {"max_tokens", "top_logprobs"}
 _TOO_LONG = re.compile(
     r"context[ _](?:length|size|window|limit)|maximum (?:model|prompt|input) length"
     r"|(?:prompt|input|conversation) (?:is )?too long|input token count|range of input length"
@@ -45,7 +46,7 @@ _FILTERED = re.compile(
     r"|inappropriate content|prohibited_content|was flagged",
     re.IGNORECASE,
 )
-_FEWEST_COUNTED = 128  # No window is so small, so a lower count is a stand-in.
+_FEWEST_COUNTED = 128  # No context window is this small, so a lower count is not a real one.
 _PADDING_WORDS = 100
 _GREETING = ChatRequest(({"role": "user", "content": "Say OK."},), max_tokens=16)
 # The SDK would fill these in from the environment, for any host.
@@ -80,7 +81,7 @@ class LlmSettings(Settings, frozen=True, kw_only=True):
 def endpoint(
     base_url: str, model: str, folder: str | Path | None = None, **keys: Any
 ) -> CachedChat:
-    """A chat with a server, by the `keys` of `conf/llm.yaml`. Replies are kept in any `folder`."""
+    """Return a chat with a server. `keys` are as in `conf/llm.yaml`. A `folder` keeps replies."""
     settings = msgspec.convert({"base_url": base_url, "model": model, **keys}, LlmSettings)
     chat = EndpointChat("model", settings, Path(folder or ".", "spending.json"))
     cache = DiskStore(Path(folder, "replies")) if folder and settings.cache else None
@@ -88,7 +89,7 @@ def endpoint(
 
 
 class EndpointChat(PickledAfresh):
-    """`role` is the config section that the settings came from, which messages point to."""
+    """A chat with a server. `role` names the config's section for it, which messages point to."""
 
     gives_probabilities = False
 
@@ -106,11 +107,7 @@ class EndpointChat(PickledAfresh):
             timeout=settings.timeout,
             max_retries=0,
         )
-        custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
-        unsent = (*_OPENAI_HEADERS, *(line.partition(":")[0].strip() for line in custom))
-        is_openai = urlsplit(settings.base_url or "").hostname == "api.openai.com"
-        self._headers: dict[str, Any] = {} if is_openai else dict.fromkeys(unsent, openai.omit)
-        self._headers["Authorization"] = f"Bearer {self._key}" if self._key else openai.omit
+        self._headers = _headers(settings.base_url, self._key)
         self._budget = Budget(ledger, f"{settings.model} at {settings.base_url}", settings.max_cost)
         self._places = asyncio.Semaphore(settings.concurrency)
         rate = settings.requests_per_minute
@@ -146,14 +143,14 @@ class EndpointChat(PickledAfresh):
         padded = ChatRequest(tuple(messages), max_tokens=16, tools=request.tools)
         try:
             _, recounted = await self._complete(padded)
-        except TooLongError:  # It refuses what does not fit.
+        except TooLongError:  # A server that refuses what does not fit does not cut it.
             return
         words = len(re.findall(r"\w\S*", _contents(request)))
         # A word is at least a token, with a margin for the few tokenizers that join words.
         if recounted >= max(counted + _PADDING_WORDS / 3, 0.7 * words):
             return
         _, for_greeting = await self._complete(_GREETING)
-        if for_greeting >= counted:  # Its counts have nothing to do with the prompt.
+        if for_greeting >= counted:  # The server's counts have nothing to do with the prompt.
             return
         cut = self._describe(
             f"cut a prompt of {words} words, and read only {counted} tokens of it."
@@ -166,30 +163,36 @@ class EndpointChat(PickledAfresh):
     async def _complete(self, request: ChatRequest) -> tuple[Reply, int]:
         """Return the reply, and the server's count of the prompt's tokens, or 0 if it has none."""
         body = write_body(request)
-        most = (self.count_tokens((*body["messages"], *request.tools)), request.max_tokens)
-        async with self._places, self._budget.reserve(self._cost(*most)):
+        estimate = self.count_tokens((*body["messages"], *request.tools))
+        async with self._places, self._budget.reserve(self._cost(estimate, request.max_tokens)):
             text = await retry(partial(self._post, body), 1 + self._settings.retries)
             try:
                 completion = json.loads(drop_half_characters(text))
                 usage = completion.get("usage") or {}
-                tokens_in = usage.get("prompt_tokens") or most[0]
-                written = usage.get("completion_tokens")
-                # Gemini counts its thinking in the total alone.
-                thought_too = (usage.get("total_tokens") or 0) - tokens_in
-                used = tokens_in, max(most[1] if written is None else written, thought_too)
-                self._budget.charge(self._cost(*used))
-                add_usage(tokens=used[1], prompt_tokens=used[0])
+                self._charge(usage, estimate, request.max_tokens)
                 return read_completion(completion, request), _prompt_tokens(usage)
             except FilteredError:
                 raise FilteredError(self._describe(f"filtered a request: {text}")) from None
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 raise OutageError(self._describe(f"sent no chat completion: {text}")) from None
 
+    def _charge(self, usage: dict[str, Any], prompt_estimate: int, max_tokens: int) -> None:
+        """Charge for a request by the server's counts, or by our upper bounds where it has none."""
+        tokens_in = usage.get("prompt_tokens") or prompt_estimate
+        tokens_out = usage.get("completion_tokens")
+        if tokens_out is None:
+            tokens_out = max_tokens
+        # Gemini counts its thinking in the total alone.
+        tokens_out = max(tokens_out, (usage.get("total_tokens") or 0) - tokens_in)
+        self._budget.charge(self._cost(tokens_in, tokens_out))
+        add_usage(tokens=tokens_out, prompt_tokens=tokens_in)
+
     def _cost(self, tokens_in: int, tokens_out: int) -> float:
         prices = self._settings
         return (tokens_in * prices.input_price + tokens_out * prices.output_price) / 1e6
 
     async def _post(self, body: dict[str, Any]) -> str:
+        """Post a request, and post it again without any optional field that the server refuses."""
         import openai
 
         while True:
@@ -210,9 +213,10 @@ class EndpointChat(PickledAfresh):
                 raise OutageError(self._describe(f"did not answer: {error}")) from None
             except openai.APIStatusError as error:
                 sent = set(fields).union(*fields["messages"])
-                if not (refused := _refused_fields(error) & sent):
+                refused = _refused_fields(error) & sent
+                if not refused:
                     raise self._failure(error) from None  # The original may quote the key.
-                for name in sorted(refused - self._refused - _STOOD_IN_FOR):
+                for name in sorted(refused - self._refused - _REFUSED_QUIETLY):
                     say(self._describe(f"refuses `{name}`, which is left out."), "yellow")
                 self._refused |= refused
 
@@ -220,7 +224,9 @@ class EndpointChat(PickledAfresh):
         return {name: value for name, value in fields.items() if name not in self._refused}
 
     def _failure(self, error: "APIStatusError") -> SmartSearchError:
-        status, role = error.status_code, self._role
+        """Return our error for a server's refusal, with the remedy in its message."""
+        status = error.status_code
+        role = self._role
         message = self._describe(f"answered {status}: {error.response.text}")
         if status in (400, 403, 422, 451) and _FILTERED.search(error.response.text):
             return FilteredError(message)
@@ -244,6 +250,19 @@ class EndpointChat(PickledAfresh):
         return f"The {self._role}'s endpoint {self._settings.base_url} {event:.400}"
 
 
+def _headers(base_url: str | None, key: str | None) -> dict[str, Any]:
+    """Return the headers that send our key, and keep OpenAI's own settings from other hosts."""
+    import openai
+
+    headers: dict[str, Any] = {}
+    if urlsplit(base_url or "").hostname != "api.openai.com":
+        custom_lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+        custom_names = [line.partition(":")[0].strip() for line in custom_lines]
+        headers = dict.fromkeys([*_OPENAI_HEADERS, *custom_names], openai.omit)
+    headers["Authorization"] = f"Bearer {key}" if key else openai.omit
+    return headers
+
+
 def _contents(request: ChatRequest) -> str:
     return "\n".join(message["content"] for message in request.messages)
 
@@ -257,12 +276,13 @@ def _prompt_tokens(usage: dict[str, Any]) -> int:
 
 
 def _may_be_cut(tokens: int, size: int) -> bool:
-    """Whether a count is low for a prompt of `size` bytes, or just what a usual window holds."""
-    is_round = tokens > 1000 and abs(tokens - 2 ** round(math.log2(tokens))) <= 4
-    return tokens >= _FEWEST_COUNTED and (is_round or size > 5 * tokens)
+    """Return whether a count is low for a prompt of `size` bytes, or is a usual window's size."""
+    is_power_of_two = tokens > 1000 and abs(tokens - 2 ** round(math.log2(tokens))) <= 4
+    return tokens >= _FEWEST_COUNTED and (is_power_of_two or size > 5 * tokens)
 
 
 def _refused_fields(error: "APIStatusError") -> set[str]:
+    """Return the optional fields of a request that the server's error names."""
     is_about_the_text = _TOO_LONG.search(error.message) or _FILTERED.search(error.message)
     if error.status_code not in (400, 403, 422) or is_about_the_text:
         return set()

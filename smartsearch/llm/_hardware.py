@@ -8,6 +8,8 @@ from smartsearch.base._settings import Count, Natural, Positive, Settings, Share
 
 
 class MemoryShares(Settings, frozen=True):
+    """The share of a GPU's memory that vLLM takes, for each use of a model."""
+
     policy: Share = 0.6
     judge: Share = 0.15
     teacher: Share = 0.7
@@ -15,7 +17,7 @@ class MemoryShares(Settings, frozen=True):
 
 
 class Hardware(Settings, frozen=True):
-    """`conf/common.yaml` says what each key means."""
+    """The devices that models run on, and how. `conf/common.yaml` says what each key means."""
 
     device: Literal["cpu", "cuda"] = "cpu"
     ranks: Count = 1
@@ -39,10 +41,10 @@ class Hardware(Settings, frozen=True):
     gpu_gib: Positive | None = None
 
     def split_of(self, use: str) -> int:
-        """Over how many GPUs one copy of a served model lies."""
-        return {"policy": math.gcd(self.tensor_parallel, self.ranks), "judge": 1}.get(
-            use, self.ranks
-        )
+        """Return the number of GPUs over which one copy of a served model is split."""
+        if use == "policy":
+            return math.gcd(self.tensor_parallel, self.ranks)
+        return 1 if use == "judge" else self.ranks
 
     @property
     def world_size(self) -> int:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class SamplingRequest(Struct, frozen=True):
-    """Sampling ends at an end-of-turn token, or with the token that completes a `stop` string.
+    """A request for tokens, up to an end-of-turn token or the one that completes a `stop` string.
 
     `alternatives` asks for that many of the likeliest first tokens. Temperature 0 is greedy.
     Requests of one `session` begin alike, so they go to the replica that has their prefix.
@@ -23,9 +23,9 @@ class SamplingRequest(Struct, frozen=True):
 
 
 class Sample(Struct, frozen=True):
-    """`alternatives` maps each of the likeliest first tokens to its log-prob.
+    """Sampled ids and their log-probs. An `interrupted` sample ends early, and may be empty.
 
-    One that was `interrupted` is what had been sampled by then, and may be empty.
+    `alternatives` maps each of the likeliest first tokens to its log-prob.
     """
 
     ids: tuple[int, ...]
@@ -41,4 +41,4 @@ class Sampler(Protocol):
 @runtime_checkable
 class Scorer(Protocol):
     async def prompt_logprobs(self, ids: tuple[int, ...]) -> list[float]:
-        """Of each token but the first, given those before it."""
+        """Return the log-prob of each token but the first, given the tokens before it."""

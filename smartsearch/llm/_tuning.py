@@ -9,17 +9,18 @@ _is_ours = False
 
 
 def own_this_process() -> None:
+    """Allow the speed-ups. A command calls this, and a program that imports us does not."""
     global _is_ours
     _is_ours = True
 
 
 @contextmanager
 def tuned_imports() -> Iterator[None]:
-    """Imports make no garbage, yet the collector would go through all they make, many times."""
+    """Speed up the imports made inside this block, and tune the CPU, if the process is ours."""
     if not _is_ours:
         yield
         return
-    gc.disable()
+    gc.disable()  # Imports make no garbage, yet the collector would scan their objects many times.
     try:
         hide_unused_packages()
         from smartsearch.llm._local.device import tune_cpu
@@ -31,9 +32,10 @@ def tuned_imports() -> Iterator[None]:
 
 
 def hide_unused_packages() -> None:
-    """transformers would import them for functions that we never call. It asks only once."""
+    """Keep transformers from importing scikit-learn and SciPy, which we never need it to use."""
     from transformers import utils
 
+    # transformers looks for a package only once, so it need be hidden only during that look.
     for package in {"sklearn", "scipy"} - sys.modules.keys():
         sys.modules[package] = None  # type: ignore[assignment]
         getattr(utils, f"is_{package}_available")()

@@ -21,6 +21,8 @@ FORMAT = 1
 
 @dataclass
 class Usage:
+    """The tokens, money and time that some work has taken. `tokens` are those that models wrote."""
+
     tokens: int = 0
     cost: float = 0.0
     prompt_tokens: int = 0
@@ -31,22 +33,22 @@ class Usage:
         return time.perf_counter() - self.began
 
 
-_OPEN: ContextVar[tuple[Usage, ...]] = ContextVar("usage", default=())
+_COUNTERS: ContextVar[tuple[Usage, ...]] = ContextVar("usage", default=())
 
 
 @contextmanager
 def counting_usage() -> Iterator[Usage]:
-    """What is counted here also counts in each that encloses it."""
+    """Count the usage inside this block. It also counts in every enclosing block."""
     usage = Usage()
-    token = _OPEN.set((*_OPEN.get(), usage))
+    token = _COUNTERS.set((*_COUNTERS.get(), usage))
     try:
         yield usage
     finally:
-        _OPEN.reset(token)
+        _COUNTERS.reset(token)
 
 
 def add_usage(tokens: int = 0, cost: float = 0.0, prompt_tokens: int = 0) -> None:
-    for usage in _OPEN.get():
+    for usage in _COUNTERS.get():
         usage.tokens += tokens
         usage.cost += cost
         usage.prompt_tokens += prompt_tokens
@@ -58,7 +60,7 @@ class _Ledger(msgspec.Struct):
 
 
 class Budget(PickledAfresh):
-    """The total is kept in a file, so it holds across reruns and in RL's workers."""
+    """An account's spending and its cap. A file keeps the total across reruns and processes."""
 
     def __init__(self, ledger: Path, account: str, cap: float | None) -> None:
         self._path = report_path(ledger)
@@ -73,16 +75,16 @@ class Budget(PickledAfresh):
         return self._read().spent.get(self._account, 0.0)
 
     @asynccontextmanager
-    async def reserve(self, most: float) -> AsyncIterator[None]:
-        """Holds back the most that a request can cost, for as long as it runs."""
+    async def reserve(self, worst_cost: float) -> AsyncIterator[None]:
+        """Hold back the most that a request can cost, for as long as it runs."""
         async with self._released:
-            await self._released.wait_for(lambda: not self._reserved or self._allows(most))
-            self._require(most)
-            self._reserved.append(most)
+            await self._released.wait_for(lambda: not self._reserved or self._allows(worst_cost))
+            self._require(worst_cost)
+            self._reserved.append(worst_cost)
         try:
             yield
         finally:
-            self._reserved.remove(most)
+            self._reserved.remove(worst_cost)
             async with self._released:
                 self._released.notify_all()
 
@@ -95,7 +97,7 @@ class Budget(PickledAfresh):
                 write_json(self._path, ledger)
 
     def prepay(self, cost: float) -> None:
-        """For a price that is known beforehand. No other process can spend in between."""
+        """Check and charge a price that is known beforehand, with no other process in between."""
         with self._lock:
             self._require(cost)
             self.charge(cost)

@@ -31,15 +31,16 @@ _MOST_FILES = 65536
 
 
 def environment() -> dict[str, str]:
-    """FlashInfer's sampler would be compiled at start-up, which needs nvcc and ninja."""
+    """Return vLLM's environment variables. FlashInfer's sampler is off, as it needs a compiler."""
     sampler = "VLLM_USE_FLASHINFER_SAMPLER"
     return {"VLLM_NO_USAGE_STATS": "1", sampler: os.environ.get(sampler, "0")}
 
 
 def stopping(tokenizer: Tokenizer, request: SamplingRequest) -> dict[str, object]:
+    """Return the parameters that make vLLM stop where the local sampler does."""
     return {
         "stop": list(request.stop),
-        # Only the end of a turn ends it, where a model may list other ends of text.
+        # A model may list other end-of-text tokens, but only the end of a turn should stop it.
         "ignore_eos": True,
         "stop_token_ids": [tokenizer.end_of_turn],
         # Stop strings are sought in the text, which would otherwise lack a tag that is special.
@@ -48,20 +49,20 @@ def stopping(tokenizer: Tokenizer, request: SamplingRequest) -> dict[str, object
     }
 
 
-def _most_connections() -> int:
-    """Each is an open file, here and in the server. Three servers may run, beside a retriever."""
-    soft, hard = (_MOST_FILES if n < 0 else n for n in resource.getrlimit(resource.RLIMIT_NOFILE))
-    if soft < (wanted := min(hard, _MOST_FILES)):
+def _max_connections() -> int:
+    """Raise the limit on open files, and return how many connections one server may take."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    allowed = _MOST_FILES if soft < 0 else soft  # A negative limit means that there is none.
+    wanted = _MOST_FILES if hard < 0 else min(hard, _MOST_FILES)
+    if allowed < wanted:
         with suppress(ValueError):  # macOS allows fewer than it says.
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (wanted, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
-            )
-            soft = wanted
-    return max(1, soft // 4)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            allowed = wanted
+    return max(1, allowed // 4)  # Three servers may run, beside a retriever.
 
 
 class VllmServer:
-    """`options` are flags of `vllm serve`, without their dashes."""
+    """A vLLM server in a child process. `options` are flags of `vllm serve`, without dashes."""
 
     def __init__(self, model: str, options: Mapping[str, object], log: Path) -> None:
         self._model = model
@@ -71,7 +72,7 @@ class VllmServer:
         self._key = secrets.token_urlsafe()
         self._process: subprocess.Popen[bytes] | None = None
         self._ready = False
-        self._places = asyncio.Semaphore(_most_connections())
+        self._places = asyncio.Semaphore(_max_connections())
         self._client = httpx.AsyncClient(
             headers={"Authorization": f"Bearer {self._key}"},
             timeout=_REPLY_SECONDS,
@@ -84,7 +85,8 @@ class VllmServer:
         if not self._ready:
             async with _STARTS.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
                 await self._wait_until_ready()
-        replicas, headers = int(str(self._options.get("data-parallel-size", 1))), {}
+        replicas = int(str(self._options.get("data-parallel-size", 1)))
+        headers = {}
         if session and replicas > 1:
             headers["X-data-parallel-rank"] = str(derive_seed(session) % replicas)
         try:
@@ -107,11 +109,12 @@ class VllmServer:
         self._client.base_url = httpx.URL(f"http://127.0.0.1:{port}")
         options = {**self._options, "host": "127.0.0.1", "port": port, "generation-config": "vllm"}
         command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", self._model]
-        command += [str(word) for name, value in options.items() for word in (f"--{name}", value)]
+        for name, value in options.items():
+            command += [f"--{name}", str(value)]
         command += ["--enable-prefix-caching", "--disable-uvicorn-access-log"]
-        given = {**environment(), "VLLM_HOST_IP": "127.0.0.1", "VLLM_API_KEY": self._key}
+        variables = {**environment(), "VLLM_HOST_IP": "127.0.0.1", "VLLM_API_KEY": self._key}
         self._log.parent.mkdir(parents=True, exist_ok=True)
-        self._process = self._stack.enter_context(child_process(command, self._log, given))
+        self._process = self._stack.enter_context(child_process(command, self._log, variables))
 
     async def _wait_until_ready(self) -> None:
         if self._process is None:
@@ -138,7 +141,10 @@ class VllmServer:
 
 @dataclass(frozen=True)
 class VllmSampler:
-    """`complete` posts a body. `window` is the server's context, and `logits` the model's count."""
+    """A sampler on a vLLM server, to which `complete` posts a request's body.
+
+    `window` is the length of the server's context, and `logits` is the model's number of logits.
+    """
 
     complete: Callable[[dict[str, Any], str], Awaitable[dict[str, Any]]]
     tokenizer: Tokenizer
@@ -147,16 +153,16 @@ class VllmSampler:
 
     async def sample(self, request: SamplingRequest) -> Sample:
         (choice,) = (await self.complete(self.body(request), request.session))["choices"]
-        odds = choice["logprobs"]
-        first = odds["top_logprobs"][0] if request.alternatives else {}
+        logprobs = choice["logprobs"]
+        first = logprobs["top_logprobs"][0] if request.alternatives else {}
         return Sample(
             tuple(choice["token_ids"]),
-            tuple(odds["token_logprobs"]),
+            tuple(logprobs["token_logprobs"]),
             {int(token.removeprefix("token_id:")): logprob for token, logprob in first.items()},
         )
 
     def body(self, request: SamplingRequest) -> dict[str, Any]:
-        """A sampling field that is left out would take the model's own default."""
+        """Return a request's body. It sets every sampling field, so no model's default applies."""
         if (room := self.window - len(request.prompt)) < 1:
             raise SmartSearchError(
                 f"A prompt of {len(request.prompt)} tokens fills the model's context of "

@@ -1,13 +1,14 @@
-"""Finds the tool calls that a server with no parser for its model has left in a reply's text."""
+"""Reads the tool calls that a model wrote, also those that its server left in a reply's text."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from smartsearch.base._text import drop_half_characters
+from smartsearch.records import ToolCall
 
-# What stands in a call, whole or broken, and in no answer.
+# This matches text that occurs in a call, whole or broken, and never in an answer.
 CALL_MARK = re.compile(
     r"""</?tool_call>|<function[= ]|<invoke |<parameter[= ]|\[TOOL_CALLS\]|<\|python_tag\|>"""
     r"""|["']name["']\s*:[^{}]{1,99}["'](?:arguments|parameters)["']\s*:"""
@@ -27,44 +28,63 @@ _WRAPPING = re.compile(
     r"</?(?:\w+:)?(?:tool|function)_calls?>|\[TOOL_CALLS\]|<\|python_tag\|>|```\w*"
 )
 _LIST_MARKS = re.compile(r"^[ \[\],;]+$", re.MULTILINE)
-Written = dict[str, Any]
 
 
-def find_calls(text: str) -> tuple[list[Written], str]:
-    """Return each call as its name and arguments, and the text without them."""
+def read_call(function: Mapping[str, Any]) -> ToolCall:
+    """Read a call from a JSON object with its name, and its "arguments" or "parameters"."""
+    arguments = function.get("arguments") or function.get("parameters")
+    return ToolCall(str(function["name"]), read_arguments(arguments))
+
+
+def read_arguments(arguments: object) -> dict[str, str]:
+    """Read a call's arguments from an object or from its JSON.
+
+    What cannot be read is left out. That is the model's fault, and so is no error of the server's.
+    """
+    if isinstance(arguments, str):
+        try:
+            arguments = json.loads(drop_half_characters(arguments))
+        except (ValueError, RecursionError):
+            return {}
+    if not isinstance(arguments, dict):
+        return {}
+    return {name: str(v) for name, v in arguments.items() if isinstance(v, str | int | float)}
+
+
+def find_calls(text: str) -> tuple[tuple[ToolCall, ...], str]:
+    """Return the calls that stand in a text, and the text without them."""
     tagged = [value for part in _TAGGED.findall(text) for value, _ in _json_objects(part)]
     if tagged and all("name" in value for value in tagged):
-        return tagged, _TAGGED.sub("", text)
-    found = _xml_calls(text)
+        return tuple(map(read_call, tagged)), _TAGGED.sub("", text)
+    found = list(_xml_calls(text))
     if not found and "<answer>" not in text:  # An answer may quote JSON.
-        found = _json_calls(text)
+        found = list(_json_calls(text))
     if not found:
-        return [], text
-    for _, written in found:
-        text = text.replace(written, "\n")
-    return [call for call, _ in found], _LIST_MARKS.sub("", _WRAPPING.sub("", text))
+        return (), text
+    for _, spelling in found:
+        text = text.replace(spelling, "\n")
+    return tuple(call for call, _ in found), _LIST_MARKS.sub("", _WRAPPING.sub("", text))
 
 
-def _xml_calls(text: str) -> list[tuple[Written, str]]:
-    found = []
-    for match in (match for form in _XML_CALLS for match in form.finditer(text)):
-        name, inside = match.groups()
-        pairs = (pair for form in _XML_ARGUMENTS for pair in form.findall(inside))
-        arguments = {key.strip(): value.strip() for key, value in pairs}
-        found.append(({"name": name, "arguments": arguments or inside}, match[0]))
-    return found
+def _xml_calls(text: str) -> Iterator[tuple[ToolCall, str]]:
+    """Yield each call that is written as XML, with its spelling in the text."""
+    for call_form in _XML_CALLS:
+        for match in call_form.finditer(text):
+            name, inside = match.groups()
+            pairs = [pair for form in _XML_ARGUMENTS for pair in form.findall(inside)]
+            arguments = {key.strip(): value.strip() for key, value in pairs}
+            yield ToolCall(name, arguments or read_arguments(inside)), match[0]
 
 
-def _json_calls(text: str) -> list[tuple[Written, str]]:
-    found = []
-    for value, written in _json_objects(text):
+def _json_calls(text: str) -> Iterator[tuple[ToolCall, str]]:
+    """Yield each call that is written as bare JSON, with its spelling in the text."""
+    for value, spelling in _json_objects(text):
         call = value["function"] if isinstance(value.get("function"), dict) else value
-        if "name" in call and call.keys() & {"arguments", "parameters"}:
-            found.append((call, written))
-    return found
+        if "name" in call and ("arguments" in call or "parameters" in call):
+            yield read_call(call), spelling
 
 
-def _json_objects(text: str) -> Iterator[tuple[Written, str]]:
+def _json_objects(text: str) -> Iterator[tuple[dict[str, Any], str]]:
     """Yield each outermost JSON object in a text, with its spelling there."""
     start = text.find("{")
     while start >= 0:

@@ -6,7 +6,12 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from smartsearch.agent._chat_policy import DIRECT_INSTRUCTIONS, ChatPolicy, DirectPolicy, Harnessed
+from smartsearch.agent._chat_policy import (
+    DIRECT_INSTRUCTIONS,
+    ChatPolicy,
+    DirectPolicy,
+    HarnessTerms,
+)
 from smartsearch.agent._loop import Agent, Rule, Solver, Watcher, unwatched
 from smartsearch.agent._model import Model
 from smartsearch.agent._policy import Limits, Policy, TokenPolicy
@@ -15,7 +20,6 @@ from smartsearch.agent.harness import _context as context
 from smartsearch.agent.harness import _endings as endings
 from smartsearch.agent.harness import _limits as guards
 from smartsearch.agent.harness._best_of_n import BestOfN
-from smartsearch.agent.harness._endings import is_evasive
 from smartsearch.agent.harness._settings import GuardSettings, HarnessSettings
 from smartsearch.base._text import mentions
 from smartsearch.llm import CachedChat
@@ -26,22 +30,19 @@ _FIRST_PASS = f"{DIRECT_INSTRUCTIONS} If the passages do not state the answer, r
 
 @dataclass(frozen=True)
 class FirstPass:
-    """Answers from one search, if a passage holds the answer. Otherwise the loop goes on."""
+    """A solver that answers from one search if a passage holds the answer, and else runs `loop`."""
 
     loop: Solver
-    chat: CachedChat
-    agent: Agent
-    turn_tokens: int
+    quick_agent: Agent
 
     async def run(self, trajectory: Trajectory, watch: Watcher = unwatched) -> Trajectory:
-        policy = DirectPolicy(self.chat, True, self.turn_tokens, _FIRST_PASS)
-        quick = await Agent(policy, self.agent.tools, 1, gate=self.agent.gate).run(
-            trajectory, watch
-        )
+        quick = await self.quick_agent.run(trajectory, watch)
         answer = quick.answer or ""
-        if not is_evasive(answer) and any(mentions(p.contents, answer) for p in quick.shown):
+        is_supported = any(mentions(passage.contents, answer) for passage in quick.shown)
+        if is_supported and not endings.is_evasive(answer):
             return quick
-        return await self.loop.run(replace(quick, steps=quick.steps[:1], stop=None), watch)
+        after_search = replace(quick, steps=quick.steps[:1], stop=None)
+        return await self.loop.run(after_search, watch)
 
 
 def training_agent(
@@ -63,55 +64,70 @@ def training_agent(
 
 
 def harnessed(plain: Agent, settings: HarnessSettings, chat: CachedChat, window: int) -> Solver:
-    """`chat` is the policy's own model, which also picks an answer and makes the first pass."""
-    policy, searches = plain.policy, plain.max_searches
-    assert isinstance(policy, ChatPolicy | TokenPolicy)
-    assert searches is not None
-    whole_turn = policy.turn_tokens
-    answer_tokens, turn_tokens = (min(n, window // 4) for n in (settings.answer_tokens, whole_turn))
-    temperature, top_p = (
-        (settings.temperature, settings.top_p) if settings.samples > 1 else (0.0, 1.0)
-    )
-    if isinstance(policy, TokenPolicy):
-        policy = dataclasses.replace(policy, temperature=temperature, top_p=top_p)
-    else:
-        requires_tag = settings.termination or settings.review  # A review is prose, and no answer.
-        told = Harnessed(window, answer_tokens, requires_tag, top_p)
-        policy = dataclasses.replace(
-            policy, temperature=temperature, turn_tokens=turn_tokens, harness=told
-        )
+    """Put the harness around an agent whose context holds `window` tokens.
 
-    parallel = settings.parallel_calls if settings.termination or settings.evidence else searches
-    limit = guards.CallLimit(searches, settings.guards.calls, parallel, settings.termination)
-    rules = tuple(_rules(settings, limit, policy.room, window, answer_tokens, turn_tokens))
-    agent = Agent(policy, plain.tools, None, rules, limit.refusals)
-    solver: Solver = BestOfN(agent, settings.samples, chat) if settings.samples > 1 else agent
-    return FirstPass(solver, chat, agent, whole_turn) if settings.first_pass else solver
+    `chat` is the policy's own model, which also picks an answer and makes the first pass.
+    """
+    assert isinstance(plain.policy, ChatPolicy | TokenPolicy)
+    assert plain.max_searches is not None
+    answer_tokens = min(settings.answer_tokens, window // 4)
+    turn_tokens = min(plain.policy.turn_tokens, window // 4)
+    is_greedy = settings.samples == 1
+    policy = dataclasses.replace(
+        plain.policy,
+        temperature=0.0 if is_greedy else settings.temperature,
+        top_p=1.0 if is_greedy else settings.top_p,
+    )
+    if isinstance(policy, ChatPolicy):
+        requires_tag = settings.termination or settings.review  # A review is prose, and no answer.
+        terms = HarnessTerms(window, answer_tokens, requires_tag)
+        policy = dataclasses.replace(policy, turn_tokens=turn_tokens, harness=terms)
+
+    limits_parallel_calls = settings.termination or settings.evidence
+    call_limit = guards.CallLimit(
+        per_attempt=plain.max_searches,
+        in_all=settings.guards.calls,
+        per_turn=settings.parallel_calls if limits_parallel_calls else plain.max_searches,
+        is_eager=settings.termination,
+    )
+    reserve = context.ReserveForAnswer(policy.room, answer_tokens, turn_tokens)
+    rules = tuple(_rules(settings, call_limit, reserve, window))
+    solver: Solver = Agent(policy, plain.tools, None, rules, gate=call_limit.refusals)
+    if not is_greedy:
+        solver = BestOfN(solver, settings.samples, chat)
+    if settings.first_pass:
+        direct = DirectPolicy(
+            chat, retrieves=True, turn_tokens=plain.policy.turn_tokens, instructions=_FIRST_PASS
+        )
+        quick_agent = Agent(direct, plain.tools, max_searches=1, gate=call_limit.refusals)
+        solver = FirstPass(solver, quick_agent)
+    return solver
 
 
 def _rules(
     settings: HarnessSettings,
-    limit: guards.CallLimit,
-    room: context.Room,
+    call_limit: guards.CallLimit,
+    reserve: context.ReserveForAnswer,
     window: int,
-    *reserved: int,
 ) -> Iterator[Rule]:
-    """First those that stop a trajectory, and then those that may reopen it."""
+    """Yield the rules that may stop a trajectory, and then the rules that may reopen it."""
     is_guarded = settings.guards != GuardSettings()
     yield endings.conclude
-    yield limit
+    yield call_limit
     if is_guarded:
         yield guards.Guards(settings.guards)
     if settings.termination:
         yield guards.stop_repeating
-    if settings.notes or settings.discard_all:
-        yield (context.CarryNote if settings.notes else context.DiscardAll)(room, window)
+    if settings.notes:
+        yield context.CarryNote(reserve.room, window)
+    elif settings.discard_all:
+        yield context.DiscardAll(reserve.room, window)
     if settings.termination or is_guarded:
-        yield context.Window(room, *reserved)
+        yield reserve
     if settings.review:
         yield endings.review
     yield endings.AskForAnswer(settings.termination)
     if settings.rescue:
-        yield endings.rescue
+        yield endings.ask_for_best_guess
     if settings.retries:
         yield context.Retry(settings.retries)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from smartsearch.agent._loop import awaits_tools, final_turn
 from smartsearch.agent.harness._limits import GUARD_STOPS, has_fresh_results, only_repeats
 from smartsearch.base._text import normalize_words
 from smartsearch.llm._usage import Usage
-from smartsearch.records import Note, Observation, Stop, Trajectory, Turn
+from smartsearch.records import Note, Observation, Stop, Trajectory
 
 ANSWER_NOW = (
     "Stop searching. From what you have read, give your final answer now, inside <answer></answer>."
@@ -33,62 +34,72 @@ _EVASIVE = re.compile(
 
 
 def is_evasive(answer: str | None) -> bool:
-    return not (answer or "").strip() or bool(_EVASIVE.fullmatch(normalize_words(answer or "")))
+    """Return whether an answer is missing, or only says that the model does not know."""
+    if answer is None or not answer.strip():
+        return True
+    return bool(_EVASIVE.fullmatch(normalize_words(answer)))
+
+
+def follows_note(trajectory: Trajectory, note: Note) -> bool:
+    """Return whether the last step came straight after this note."""
+    return len(trajectory.steps) > 1 and trajectory.steps[-2] == note
 
 
 def conclude(trajectory: Trajectory, _: Usage) -> Trajectory:
-    """The turn that follows a request for the answer ends the trajectory, for that reason."""
-    if (reason := trajectory.closing) is None:
+    """End a trajectory one turn after it was asked for its answer, for the reason it was asked."""
+    reason = trajectory.closing
+    if reason is None:
         return trajectory
-    last = trajectory.steps[-1]
-    if not trajectory.stop and isinstance(last, Turn) and last.awaits_tools:
-        return trajectory  # Its calls are still owed their refusals.
+    if not trajectory.stop and awaits_tools(trajectory):
+        return trajectory  # The turn's calls must first get their refusals.
     if reason in (Stop.MALFORMED, Stop.ANSWERED):
-        has_answer = isinstance(last, Turn) and last.answer
-        reason = Stop.ANSWERED if has_answer else Stop.MALFORMED
+        turn = final_turn(trajectory)
+        reason = Stop.ANSWERED if turn and turn.answer else Stop.MALFORMED
     return replace(trajectory, stop=reason)
 
 
 @dataclass(frozen=True)
 class AskForAnswer:
-    """Twice at most: at a guard's stop or a full context, and with `at_every_stop` at any."""
+    """A rule that asks for the answer, up to twice, when a trajectory stops without one.
+
+    It asks after a guard's stop or a full context, and with `at_every_stop` after any stop.
+    """
 
     at_every_stop: bool
 
     def __call__(self, trajectory: Trajectory, _: Usage) -> Trajectory:
-        is_owed = trajectory.stop and (self.at_every_stop or trajectory.stop in _ALWAYS_ASKED)
-        if is_owed and not trajectory.answer and _times_told(trajectory, ANSWER_NOW) < 2:
-            return _tell(trajectory, Note(ANSWER_NOW, trajectory.stop))
+        should_ask = trajectory.stop and (self.at_every_stop or trajectory.stop in _ALWAYS_ASKED)
+        if should_ask and not trajectory.answer and _count_notes(trajectory, ANSWER_NOW) < 2:
+            return _reopen_with(trajectory, Note(ANSWER_NOW, trajectory.stop))
         return trajectory
 
 
-def rescue(trajectory: Trajectory, _: Usage) -> Trajectory:
-    if (
-        trajectory.stop
-        and is_evasive(trajectory.answer)
-        and not _times_told(trajectory, BEST_GUESS)
-    ):
-        return _tell(trajectory, Note(BEST_GUESS, trajectory.stop))
+def ask_for_best_guess(trajectory: Trajectory, _: Usage) -> Trajectory:
+    """Ask once for the likeliest candidate after an evasive answer. This is `harness.rescue`."""
+    was_asked = _count_notes(trajectory, BEST_GUESS) > 0
+    if trajectory.stop and is_evasive(trajectory.answer) and not was_asked:
+        return _reopen_with(trajectory, Note(BEST_GUESS, trajectory.stop))
     return trajectory
 
 
 def review(trajectory: Trajectory, _: Usage) -> Trajectory:
-    """Once in a context. The tools stay open, also where the review is a turn of words alone."""
-    if trajectory.stop is Stop.MALFORMED and trajectory.steps[-2:-1] == (Note(REVIEW),):
-        return _tell(trajectory, Note(GO_ON))
+    """Ask a policy that repeats its calls to take stock, once in each context."""
+    # A review with no action is read as malformed, but the search must go on after it.
+    if trajectory.stop is Stop.MALFORMED and follows_note(trajectory, Note(REVIEW)):
+        return _reopen_with(trajectory, Note(GO_ON))
     is_stuck = has_fresh_results(trajectory) and only_repeats(trajectory.turns[-1])
-    if is_stuck and not _times_told(trajectory, REVIEW):
-        return _tell(trajectory, Note(REVIEW))
+    if is_stuck and not _count_notes(trajectory, REVIEW):
+        return _reopen_with(trajectory, Note(REVIEW))
     return trajectory
 
 
-def _times_told(trajectory: Trajectory, text: str) -> int:
+def _count_notes(trajectory: Trajectory, text: str) -> int:
     return sum(isinstance(step, Note) and step.text == text for step in trajectory.context.steps)
 
 
-def _tell(trajectory: Trajectory, note: Note) -> Trajectory:
-    last = trajectory.steps[-1] if trajectory.steps else None
-    if isinstance(last, Turn) and last.awaits_tools:  # A server wants a reply to every call.
+def _reopen_with(trajectory: Trajectory, note: Note) -> Trajectory:
+    """Add a note, and let the trajectory go on."""
+    if awaits_tools(trajectory):  # A server wants a reply to every call.
         refusal = Observation(message="No calls are left.", refused=True)
-        trajectory = trajectory.observing([refusal] * len(last.calls))
+        trajectory = trajectory.observing(refusal for _ in trajectory.turns[-1].calls)
     return replace(trajectory.then(note), stop=None)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from smartsearch.agent._extracts import best_extract
 from smartsearch.agent._tools import SearchTool, Tool, is_repeat
-from smartsearch.agent.harness._extracts import best_extract
 from smartsearch.agent.harness._settings import HarnessSettings
 from smartsearch.base._text import last_words
 from smartsearch.records import Observation, Passage, ToolCall, Trajectory
@@ -16,14 +16,17 @@ from smartsearch.retrieval import Hit
 from smartsearch.retrieval._ranking import CrossEncoder, fuse
 from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS
 
-_REASONING_WORDS = 250  # With a query, about what an encoder of 512 tokens can read.
+_REASONING_WORDS = 250  # With a query, this is about what an encoder of 512 tokens can read.
 _PAGING = " Search for the same query again to see further results."
 EXHAUSTED = "This query has no further results. Try another."
 
 
 @dataclass
 class Searcher(Tool):
-    """A model that was `trained` on this retriever is shown as much as it was then."""
+    """The search tool under the harness.
+
+    A model that was `trained` on `tool` is shown its results as in training, and not as extracts.
+    """
 
     settings: HarnessSettings
     tool: SearchTool
@@ -32,25 +35,26 @@ class Searcher(Tool):
     trained: bool = False
 
     def __post_init__(self) -> None:
-        self.spec = replace(
-            SEARCH_SPEC, description=SEARCH_SPEC.description + _PAGING * self.settings.paging
-        )
+        paging = _PAGING if self.settings.paging else ""
+        self.spec = replace(SEARCH_SPEC, description=SEARCH_SPEC.description + paging)
 
     async def __call__(self, call: ToolCall, context: Trajectory | None = None) -> Observation:
         assert context is not None
-        query, reasoning = call.arguments["query"], context.turns[-1].thought
-        is_again, seen = is_repeat(call, context), {passage.document for passage in context.shown}
-        settings = self.settings
-        pool = [hit.passage for hit in await self._retrieve(query, reasoning)]
-        left = _one_a_document(pool) if settings.evidence else pool
-        if turns_page := is_again and settings.paging:
-            left = [passage for passage in left if passage.document not in seen]
-        page = (await self._rerank(query, left))[: self._page_size]
+        query = call.arguments["query"]
+        hits = await self._retrieve(query, reasoning=context.turns[-1].thought)
+        retrieved = [hit.passage for hit in hits]
+        candidates = _best_of_each_document(retrieved) if self.settings.evidence else retrieved
+        repeated = is_repeat(call, context)
+        wants_next_page = repeated and self.settings.paging
+        if wants_next_page:
+            seen = {passage.document for passage in context.shown}
+            candidates = [passage for passage in candidates if passage.document not in seen]
+        page = (await self._rerank(query, candidates))[: self._page_size]
         return Observation(
             tuple(self._cut(passage, query, rank) for rank, passage in enumerate(page)),
-            EXHAUSTED if turns_page and not page else "",
-            repeated=is_again and not (turns_page and page),
-            retrieved=tuple(Passage(passage.id, passage.title, "") for passage in pool),
+            EXHAUSTED if wants_next_page and not page else "",
+            repeated=repeated and not (wants_next_page and page),
+            retrieved=tuple(Passage(passage.id, passage.title, "") for passage in retrieved),
             labels=self.tool.labels(page),
         )
 
@@ -64,8 +68,9 @@ class Searcher(Tool):
 
     async def _retrieve(self, query: str, reasoning: str) -> list[Hit]:
         settings = self.settings
-        is_deep = settings.evidence or settings.paging or settings.dual
-        depth = max(self._page_size, settings.depth * is_deep)
+        depth = self._page_size
+        if settings.evidence or settings.paging or settings.dual:
+            depth = max(depth, settings.depth)
         if not (settings.dual and reasoning.strip()):
             return await self.tool.hits(query, depth)
         plain, reasoned = await asyncio.gather(
@@ -75,7 +80,7 @@ class Searcher(Tool):
         return fuse([(plain, 1), (reasoned, settings.dual_weight)], depth)
 
     async def _rerank(self, query: str, passages: Sequence[Passage]) -> Sequence[Passage]:
-        """Only the top, since a reranker of the whole pool would undo the reasoning's part."""
+        """Rerank only the top passages. Reranking them all would undo what the reasoning added."""
         if self.reranker is None or not passages:
             return passages
         top = passages[: max(self.settings.shown, self._page_size)]
@@ -91,14 +96,14 @@ class Searcher(Tool):
 
 
 def with_reasoning(query: str, reasoning: str) -> str:
-    """The query comes first, where no encoder cuts it. A thought's end is what led to it."""
+    """Return the query, where no encoder cuts it, and then the end of the thought behind it."""
     room = MAX_QUERY_CHARACTERS - len(query) - 1
     kept = last_words(reasoning, _REASONING_WORDS)
     return f"{query}\n{kept[-room:]}" if room > 0 else query
 
 
-def _one_a_document(passages: Sequence[Passage]) -> list[Passage]:
-    """Each document's best passage, and of equal passages the first."""
+def _best_of_each_document(passages: Sequence[Passage]) -> list[Passage]:
+    """Return each document's best passage, leaving out copies of a passage already kept."""
     kept: dict[str, Passage] = {}
     for passage in passages:
         if all(passage.contents != other.contents for other in kept.values()):

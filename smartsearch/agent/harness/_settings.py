@@ -58,6 +58,8 @@ class HarnessSettings(Settings, frozen=True):
 
     @property
     def is_plain(self) -> bool:
-        steps = (self.termination, self.evidence, self.paging, self.rescue, self.review, self.dual)
-        extras = (self.manages_context, self.first_pass, self.scrape.enabled)
-        return not any((*steps, self.samples > 1, *extras, self.guards != GuardSettings()))
+        """Whether every switch is off, so that the agent runs as it was trained."""
+        switches = (self.termination, self.evidence, self.paging, self.rescue, self.review)
+        extras = (self.dual, self.manages_context, self.first_pass, self.scrape.enabled)
+        has_guards = self.guards != GuardSettings()
+        return not (any(switches) or any(extras) or has_guards or self.samples > 1)

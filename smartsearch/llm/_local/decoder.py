@@ -13,15 +13,18 @@ from smartsearch.llm._sampler import SamplingRequest
 from smartsearch.llm._tokenizer import Tokenizer
 
 _PREFILL_CHUNK = 512
-_WORTH_SHARING = 8
+_WORTH_SHARING = 8  # Prompts that share this many new tokens are not read in the same pass.
 # A pass of few tokens mostly waits for the weights, so guesses fill it up at little cost.
-_CHEAP_PASS, _MOST_A_ROW = 48, 4
-_MATCHES = (8, 4, 2, 1)
+_CHEAP_PASS_TOKENS = 48
+_MAX_ROW_WIDTH = 4
+_MATCH_LENGTHS = (8, 4, 2, 1)
 _REMEMBERED = 4096
 
 
 @dataclass(eq=False)
 class Generation:
+    """A request, and what has been sampled for it so far."""
+
     request: SamplingRequest
     ids: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
@@ -30,16 +33,16 @@ class Generation:
 
     @property
     def tokens_read(self) -> int:
-        """The newest token has been sampled, but the model has not yet read it."""
+        """How many tokens the model has read: all but the newest, which it has only sampled."""
         return len(self.request.prompt) + len(self.ids) - 1
 
     @property
     def most_tokens(self) -> int:
-        return len(self.request.prompt) + self.request.max_tokens + _MOST_A_ROW
+        return len(self.request.prompt) + self.request.max_tokens + _MAX_ROW_WIDTH
 
 
 class Decoder:
-    """Decodes many sequences at once. The attention of `model` must be `kv_cache.ATTENTION`."""
+    """A decoder of many sequences at once. The model's attention must be `kv_cache.ATTENTION`."""
 
     def __init__(
         self, model: Any, tokenizer: Tokenizer, cache_bytes: int, batch_bytes: int
@@ -51,16 +54,19 @@ class Decoder:
         self._tokenizer = tokenizer
         self._guesser = Guesser()
         config = model.config.get_text_config()
-        shape = (
-            config.num_hidden_layers,
-            getattr(config, "num_key_value_heads", None) or config.num_attention_heads,
-            getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads,
+        heads = config.num_attention_heads
+        self._slots = Slots(
+            layers=config.num_hidden_layers,
+            heads=getattr(config, "num_key_value_heads", None) or heads,
+            head_size=getattr(config, "head_dim", None) or config.hidden_size // heads,
+            like=next(model.parameters()),
+            max_bytes=batch_bytes,
         )
-        self._slots = Slots(shape, next(model.parameters()), batch_bytes)
 
     def admissible(self, waiting: Iterable[Generation]) -> int:
-        """How many can join and still run to their limits within memory. One always runs."""
-        rows, longest = len(self.running), max((g.most_tokens for g in self.running), default=0)
+        """Return how many can join and still reach their limits in memory. One can always run."""
+        rows = len(self.running)
+        longest = max((g.most_tokens for g in self.running), default=0)
         for generation in waiting:
             longest = max(longest, generation.most_tokens)
             if rows and not self._slots.fits(rows + 1, longest):
@@ -70,49 +76,48 @@ class Decoder:
 
     @torch.no_grad()
     def step(self, joining: Sequence[Generation]) -> list[Generation]:
-        """Gives every sequence one more token or several, and returns those that have ended."""
+        """Give every sequence one more token or several, and return the sequences that ended."""
         batch = [*self.running, *joining]
-        self._slots.reserve(len(batch), max(g.tokens_read for g in batch) + _MOST_A_ROW)
+        self._slots.reserve(len(batch), max(g.tokens_read for g in batch) + _MAX_ROW_WIDTH)
         if self.running:
             self._decode()
         while joining:
             joining = self._admit(joining)
-        rows = [
+        ended_rows = [
             row
             for row, generation in enumerate(self.running)
             if generation.is_abandoned or has_ended(generation, self._tokenizer)
         ]
-        return [self._retire(row) for row in reversed(rows)]
+        return [self._retire(row) for row in reversed(ended_rows)]
 
     @torch.no_grad()
     def score(self, ids: Sequence[int]) -> list[float]:
-        """The log-prob of each token but the first. It borrows the row after the running ones."""
-        row, logprobs = len(self.running), list[float]()
+        """Return the log-prob of each token but the first."""
+        row = len(self.running)  # The row after the running ones is free to borrow.
         self._slots.reserve(row + 1, max([len(ids), *(g.tokens_read for g in self.running)]))
+        logprobs: list[float] = []
         for start in range(0, len(ids) - 1, _PREFILL_CHUNK):
             chunk = range(start, min(start + _PREFILL_CHUNK, len(ids) - 1))
-            span = Span(row, self._tensor([chunk]))
-            logits = self._forward([[ids[n] for n in chunk]], [span], range(len(chunk)))
-            logprobs += logits.log_softmax(-1)[
-                range(len(chunk)), [ids[n + 1] for n in chunk]
-            ].tolist()
+            places = range(len(chunk))
+            logits = self._read_row(row, ids, chunk, wanted=places)
+            next_ids = [ids[n + 1] for n in chunk]
+            logprobs += logits.log_softmax(-1)[places, next_ids].tolist()
         return logprobs
 
     @torch.no_grad()
     def logits_read_backwards(self, ids: Sequence[int]) -> torch.Tensor:
-        """The logits after each token, from a pass that is given the last token first.
+        """Return the logits after each token, from a pass that is given the last token first.
 
         Our attention goes by positions alone, so the order shows only in a layer that bypasses it.
         """
         positions = range(len(ids))[::-1]
         self._slots.reserve(1, len(ids))
-        span = Span(0, self._tensor([positions]))
-        logits = self._forward([[ids[n] for n in positions]], [span], positions)
+        logits = self._read_row(0, ids, positions, wanted=positions)
         self._slots.clear()
         return logits
 
     def forget(self) -> None:
-        """Frees the caches. The running sequences' own states stay."""
+        """Free the caches. The running sequences' own states stay."""
         self.prefixes.clear()
         if not self.running:
             self._slots.clear()
@@ -121,27 +126,36 @@ class Decoder:
         return torch.tensor(values, device=self.model.device)
 
     def _decode(self) -> None:
-        """Each token is drawn as if alone. A right guess only means that its logits are ready."""
-        width = max(1, min(_MOST_A_ROW, _CHEAP_PASS // len(self.running)))
-        rows = [
-            [g.ids[-1], *self._guesser.after((*g.request.prompt, *g.ids), width - 1)]
-            for g in self.running
-        ]
-        positions = self._tensor(
-            [range(g.tokens_read, g.tokens_read + width) for g in self.running]
-        )
-        logits = self._forward(rows, [Span(0, positions)], range(width)).split(width)
-        for generation, read, scores in zip(self.running, rows, logits, strict=True):
-            for token, after_it in zip(read, scores, strict=True):
+        """Read each sequence's newest token and a few guessed ones, and draw what follows.
+
+        Each token is drawn as if alone. A right guess only means that the next logits are ready.
+        """
+        width = max(1, min(_MAX_ROW_WIDTH, _CHEAP_PASS_TOKENS // len(self.running)))
+        rows = []
+        positions = []
+        for generation in self.running:
+            guesses = self._guesser.after((*generation.request.prompt, *generation.ids), width - 1)
+            rows.append([generation.ids[-1], *guesses])
+            positions.append(range(generation.tokens_read, generation.tokens_read + width))
+        logits = self._forward(rows, [Span(0, self._tensor(positions))], range(width)).split(width)
+        for generation, row, row_logits in zip(self.running, rows, logits, strict=True):
+            for token, next_logits in zip(row, row_logits, strict=True):
                 if token != generation.ids[-1] or has_ended(generation, self._tokenizer):
                     break
-                choose_token(generation, after_it)
+                choose_token(generation, next_logits)
+
+    def _read_row(
+        self, row: int, ids: Sequence[int], positions: range, wanted: Sequence[int]
+    ) -> torch.Tensor:
+        """Read the `ids` at these positions into one row, in a forward pass of their own."""
+        span = Span(row, self._tensor([positions]))
+        return self._forward([[ids[n] for n in positions]], [span], wanted)
 
     def _forward(
         self, ids: list[list[int]], spans: Sequence[Span], wanted: Sequence[int]
     ) -> torch.Tensor:
-        """The logits after the tokens at the `wanted` places, row by row."""
-        self._slots.aim(spans)
+        """Run the model, and return the logits after the tokens at `wanted`, row by row."""
+        self._slots.spans = spans
         output = self.model(
             input_ids=self._tensor(ids),
             position_ids=torch.cat([span.positions for span in spans], dim=1),
@@ -154,7 +168,7 @@ class Decoder:
         return logits
 
     def _admit(self, joining: Sequence[Generation]) -> list[Generation]:
-        """Reads as many prompts as fit into one forward pass, and returns the others."""
+        """Read as many prompts as fit into one forward pass, and return the others."""
         admitted: list[Generation] = []
         later: list[Generation] = []
         ids: list[int] = []
@@ -166,7 +180,7 @@ class Decoder:
                 continue
             state = self.prefixes.longest_prefix(prompt[:-1])
             known = 0 if state is None else state.shape[3]
-            # It waits for a prompt that starts like it, and then finds that start in the cache.
+            # A prompt waits for another that starts like it, and then finds that start cached.
             start = prompt[: known + _WORTH_SHARING]
             if len(start) < len(prompt) and any(
                 other.request.prompt[: len(start)] == start for other in admitted
@@ -178,13 +192,14 @@ class Decoder:
                 self._slots.write(row, state)
             self.prefilled_tokens += len(prompt) - known
             while len(prompt) - known > _PREFILL_CHUNK:
-                chunk = range(known, known := known + _PREFILL_CHUNK)
-                self._forward([[prompt[n] for n in chunk]], [Span(row, self._tensor([chunk]))], [0])
+                self._read_row(row, prompt, range(known, known + _PREFILL_CHUNK), wanted=[0])
+                known += _PREFILL_CHUNK
             admitted.append(generation)
             ids += prompt[known:]
             spans.append(Span(row, self._tensor([range(known, len(prompt))])))
-        lasts = [end - 1 for end in accumulate(span.positions.shape[1] for span in spans)]
-        for generation, logits in zip(admitted, self._forward([ids], spans, lasts), strict=True):
+        last_places = [end - 1 for end in accumulate(span.positions.shape[1] for span in spans)]
+        first_logits = self._forward([ids], spans, last_places)
+        for generation, logits in zip(admitted, first_logits, strict=True):
             prompt = generation.request.prompt
             self.prefixes.add(prompt, self._slots.read(len(self.running), len(prompt)))
             choose_token(generation, logits)
@@ -192,10 +207,11 @@ class Decoder:
         return later
 
     def _retire(self, row: int) -> Generation:
+        """Cache an ended sequence's state, and move the last running sequence into its row."""
         ended = self.running[row]
         read = (*ended.request.prompt, *ended.ids[:-1])
         self.prefixes.add(read, self._slots.read(row, len(read)))
-        self._guesser.remember((*ended.request.prompt[-_MOST_A_ROW:], *ended.ids))
+        self._guesser.remember((*ended.request.prompt[-_MAX_ROW_WIDTH:], *ended.ids))
         last = self.running.pop()
         if last is not ended:
             self._slots.write(row, self._slots.read(len(self.running), last.tokens_read))
@@ -211,6 +227,7 @@ def has_ended(generation: Generation, tokenizer: Tokenizer) -> bool:
 
 
 def choose_token(generation: Generation, logits: torch.Tensor) -> None:
+    """Draw the next token from these logits, and add it to the generation."""
     request = generation.request
     logprobs = (logits / (request.temperature or 1.0)).log_softmax(-1)
     if request.alternatives and not generation.ids:
@@ -227,6 +244,7 @@ def choose_token(generation: Generation, logits: torch.Tensor) -> None:
 
 
 def _pick(probabilities: torch.Tensor, top_p: float, draw: float) -> int:
+    """Return the token on which a uniform `draw` falls, within the nucleus of `top_p`."""
     if top_p < 1:
         ranked, order = probabilities.sort(descending=True)
         nucleus = ranked[ranked.cumsum(0) - ranked < top_p]
@@ -236,7 +254,10 @@ def _pick(probabilities: torch.Tensor, top_p: float, draw: float) -> int:
 
 
 class Guesser:
-    """Tokens are held as characters, so that finding a run of them is a string search."""
+    """A guesser of the next tokens, from what followed the same tokens earlier.
+
+    Tokens are held as characters, so that finding a run of them is a string search.
+    """
 
     def __init__(self) -> None:
         self._recent = ""
@@ -245,14 +266,17 @@ class Guesser:
         self._recent = (self._recent + _as_text(ids[-_REMEMBERED:]))[-_REMEMBERED:]
 
     def after(self, ids: Sequence[int], count: int) -> list[int]:
-        """What last followed the longest end of `ids`, in them or in what is remembered."""
+        """Return the `count` tokens that last followed the longest known suffix of `ids`."""
         if not count:
             return []
-        own = _as_text(ids[-_REMEMBERED:])
-        text = self._recent + own
-        for end in (own[-length:] for length in _MATCHES):
-            if (place := text.rfind(end, 0, -1)) >= 0:
-                return list(map(ord, text[place + len(end) :][:count].ljust(count, "\0")))
+        sequence = _as_text(ids[-_REMEMBERED:])
+        text = self._recent + sequence
+        for length in _MATCH_LENGTHS:
+            suffix = sequence[-length:]
+            place = text.rfind(suffix, 0, -1)
+            if place >= 0:
+                start = place + len(suffix)
+                return list(map(ord, text[start : start + count].ljust(count, "\0")))
         return [0] * count
 
 

@@ -21,7 +21,7 @@ def tune_cpu() -> None:
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, and the next one faults in every page."""
+    """Keep glibc from returning large tensors to the kernel, after which every page would fault."""
     if _GLIBC:
         _GLIBC.mallopt(_M_MMAP_MAX, 0)
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
@@ -34,7 +34,7 @@ def return_freed_memory() -> None:
 
 
 def _by_onednn(a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
-    """MKL, PyTorch's choice, leaves AMD's AVX-512 unused, and runs at half of oneDNN's speed."""
+    """Multiply with oneDNN. PyTorch's usual MKL leaves AMD's AVX-512 unused, at half the speed."""
     # oneDNN is fast only on a dense weight, in either order.
     weight = b.t() if b.is_contiguous() else b.t().contiguous()
     product: torch.Tensor = torch.ops.mkldnn._linear_pointwise(a, weight, bias, "none", [], "")
@@ -42,29 +42,33 @@ def _by_onednn(a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None) -> t
 
 
 def _weight_first(a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
-    """Elsewhere, MKL multiplies a decoding step's few rows up to twice as fast this way round."""
+    """Multiply the transposes, which MKL does up to twice as fast when there are few rows."""
     product = torch.mm(b.t(), a.t(), out=a.new_empty(0)).t().contiguous()
     return product if bias is None else product.add_(bias)
 
 
 @functools.cache
 def _speed_up_products() -> torch.library.Library | None:
-    """Replaces this process's fp32 matrix products where another way is faster.
+    """Replace this process's fp32 matrix products where another way is faster.
 
     The override lasts as long as the returned library, which the cache keeps alive.
     """
-    name = str(getattr(torch.cpu, "get_capabilities", dict[str, str])().get("cpu_name"))
+    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    is_amd = "AMD" in str(capabilities.get("cpu_name"))
     has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    if "AMD" in name and has_avx512 and torch.backends.mkldnn.is_available():
-        linear, rows = _by_onednn, range(1, sys.maxsize)
+    if is_amd and has_avx512 and torch.backends.mkldnn.is_available():
+        linear = _by_onednn
+        row_counts = range(1, sys.maxsize)
     elif torch.backends.mkl.is_available():
-        linear, rows = _weight_first, range(2 if "AMD" in name else 8, 65)
+        linear = _weight_first
+        row_counts = range(2 if is_amd else 8, 65)
     else:
         return None
 
     def suits(a: torch.Tensor, b: torch.Tensor) -> bool:
-        return len(a) in rows and a.dtype == b.dtype == torch.float32 and b.numel() >= 2**14
+        return len(a) in row_counts and a.dtype == b.dtype == torch.float32 and b.numel() >= 2**14
 
+    # With `out=`, these call PyTorch's own product, and not the override again.
     def mm(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
         return linear(a, b, None) if suits(a, b) else torch.mm(a, b, out=a.new_empty(0))
 
@@ -81,7 +85,7 @@ def _speed_up_products() -> torch.library.Library | None:
 
 
 def choose_dtype(device: str, precision: Precision) -> torch.dtype:
-    """`auto` is bf16 on a GPU and on a CPU with bf16 instructions, else fp32."""
+    """Return a precision's dtype. `auto` is bf16 on a GPU or a CPU that has it, and else fp32."""
     if precision == "auto":
         has_bf16 = device != "cpu" or torch.cpu._is_avx512_bf16_supported()
         return torch.bfloat16 if has_bf16 else torch.float32

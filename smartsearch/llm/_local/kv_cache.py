@@ -21,7 +21,7 @@ _MOST_PREFIXES = 512  # Older ones are of trajectories that have long ended.
 
 
 class Span:
-    """New tokens for neighbouring rows. `positions` is (rows, new tokens)."""
+    """The new tokens of some neighbouring rows. `positions` has the shape (rows, new tokens)."""
 
     def __init__(self, first_row: int, positions: torch.Tensor) -> None:
         self.rows = slice(first_row, first_row + len(positions))
@@ -32,6 +32,7 @@ class Span:
         self._masks: dict[int | None, torch.Tensor] = {}
 
     def mask(self, window: int | None) -> torch.Tensor:
+        """Return which earlier tokens each new token attends to, within any sliding `window`."""
         if window not in self._masks:
             places = self.positions[:, None, :, None]
             distance = places - torch.arange(self.length, device=places.device)
@@ -40,29 +41,35 @@ class Span:
 
 
 def _in_blocks(tokens: int) -> int:
+    """Round a number of tokens up to whole blocks."""
     return tokens + -tokens % _TOKEN_BLOCK
 
 
 class Slots:
-    """One row for each running sequence, written in place, so rows can join and leave freely."""
+    """The running sequences' states, a row each, written in place so that rows can come and go."""
 
-    def __init__(self, shape: tuple[int, int, int], like: torch.Tensor, max_bytes: int) -> None:
-        layers, heads, head_size = shape
+    def __init__(
+        self, layers: int, heads: int, head_size: int, like: torch.Tensor, max_bytes: int
+    ) -> None:
         self._store = like.new_zeros(layers, 2, 0, heads, 0, head_size)
         self._most_tokens = max_bytes // (layers * 2 * heads * head_size * like.element_size())
-        self._spans: Sequence[Span] = ()
+        # These say where the tokens of the next forward pass belong. It holds them end to end.
+        self.spans: Sequence[Span] = ()
 
     def fits(self, rows: int, tokens: int) -> bool:
         return rows * _in_blocks(tokens) <= self._most_tokens
 
     def reserve(self, rows: int, tokens: int) -> None:
-        """Keeps what lies within `rows` and `tokens`. It takes spare room only where that fits."""
+        """Make room for `rows` of `tokens` each, and keep the states that lie within them."""
         layers, _, old_rows, heads, old_tokens, head_size = self._store.shape
         if rows <= old_rows and tokens <= old_tokens:
             return
         kept = self._store[:, :, :rows, :, :tokens]
-        roomy = max(old_rows, 1 << (rows - 1).bit_length()), max(old_tokens, tokens)
-        rows, tokens = roomy if self.fits(*roomy) else (rows, tokens)
+        # Spare room saves the next copy, so it is taken where it fits.
+        ample_rows = max(old_rows, 1 << (rows - 1).bit_length())  # That is the next power of two.
+        ample_tokens = max(old_tokens, tokens)
+        if self.fits(ample_rows, ample_tokens):
+            rows, tokens = ample_rows, ample_tokens
         self._store = kept.new_zeros(layers, 2, rows, heads, _in_blocks(tokens), head_size)
         self._store[:, :, : kept.shape[2], :, : kept.shape[4]] = kept
         del kept
@@ -77,27 +84,24 @@ class Slots:
     def write(self, row: int, state: torch.Tensor) -> None:
         self.read(row, state.shape[3]).copy_(state)
 
-    def aim(self, spans: Sequence[Span]) -> None:
-        """Says where the next forward pass belongs. It holds the spans' tokens end to end."""
-        self._spans = spans
-
     def attend(
         self,
         layer: int,
         query: torch.Tensor,
-        new: tuple[torch.Tensor, torch.Tensor],
+        key: torch.Tensor,
+        value: torch.Tensor,
         scale: float | None,
         window: int | None,
     ) -> torch.Tensor:
-        sizes = [span.positions.shape[1] for span in self._spans]
-        pieces = (tensor.split(sizes, dim=2) for tensor in (query, *new))
+        """Store a layer's new keys and values, and return its attention's output."""
+        sizes = [span.positions.shape[1] for span in self.spans]
+        pieces = zip(query.split(sizes, 2), key.split(sizes, 2), value.split(sizes, 2), strict=True)
         outputs = []
-        for span, queries, new_keys, new_values in zip(self._spans, *pieces, strict=True):
+        for span, (queries, new_keys, new_values) in zip(self.spans, pieces, strict=True):
             keys, values = self._store[layer, :, span.rows, :, : span.length]
             # In bf16 on a CPU, `scatter_` would take time in proportion to the whole cache.
-            keys[span.places], values[span.places] = (
-                tensor.transpose(1, 2) for tensor in (new_keys, new_values)
-            )
+            keys[span.places] = new_keys.transpose(1, 2)
+            values[span.places] = new_values.transpose(1, 2)
             shape = queries.shape
             if shape[2] == 1:  # Heads that share keys pose as tokens, so the keys are read once.
                 queries = queries.reshape(shape[0], keys.shape[1], -1, shape[3])
@@ -109,7 +113,7 @@ class Slots:
 
 
 def _has_window(module: Any) -> bool:
-    """Whether its model has a sliding window. An architecture with none ignores the setting."""
+    """Return whether a layer's model has a sliding window, and not just an ignored setting."""
     config: Any = getattr(module, "config", None)
     return hasattr(type(config), "sliding_window") and bool(config.sliding_window)
 
@@ -127,11 +131,11 @@ def _attend_in_slots(
 ) -> tuple[torch.Tensor, None]:
     if options.get("s_aux") is not None:
         raise NotImplementedError("Our attention has no sinks.")
-    # A few tokens would not show that a model keeps its window in its mask, which we never get.
+    # Some models put their window only in the mask, which we never get. A short probe misses that.
     if "sliding_window" not in options and _has_window(module):
         raise NotImplementedError("The model does not say which layers have a window.")
     window = options.get("sliding_window")
-    output = slots.attend(module.layer_idx, query, (key, value), scaling, window)
+    output = slots.attend(module.layer_idx, query, key, value, scaling, window)
     return output.transpose(1, 2).contiguous(), None
 
 
@@ -148,6 +152,7 @@ class PrefixCache:
         self._sorted: list[bytes] = []
 
     def _closest(self, ids: Sequence[int]) -> tuple[int, bytes]:
+        """Return the length of the longest cached prefix of `ids`, and the key of its state."""
         wanted = np.asarray(ids, dtype=np.int32)
 
         def shared(key: bytes) -> int:

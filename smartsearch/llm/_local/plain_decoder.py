@@ -10,7 +10,7 @@ from smartsearch.llm._tokenizer import Tokenizer
 
 
 class PlainDecoder:
-    """Does what `Decoder` does, but for one sequence at a time, and reads each prompt whole."""
+    """A stand-in for `Decoder` that runs one sequence at a time, and reads each prompt whole."""
 
     def __init__(self, model: Any, tokenizer: Tokenizer) -> None:
         self.model = model
@@ -24,7 +24,7 @@ class PlainDecoder:
 
     @torch.no_grad()
     def step(self, joining: Sequence[Generation]) -> list[Generation]:
-        """Gives the sequence one more token, and returns it if it has ended."""
+        """Give the sequence one more token, and return it if it has ended."""
         if joining:
             self.running = list(joining)
             self._cache = None
@@ -47,16 +47,16 @@ class PlainDecoder:
 
     @torch.no_grad()
     def logits(self, ids: Sequence[int]) -> torch.Tensor:
-        """The logits after each token, from one forward pass."""
-        given = torch.tensor([ids], device=self.model.device)
-        logits: torch.Tensor = self.model(input_ids=given, use_cache=False).logits
+        """Return the logits after each token, from one forward pass."""
+        input_ids = torch.tensor([ids], device=self.model.device)
+        logits: torch.Tensor = self.model(input_ids=input_ids, use_cache=False).logits
         return logits[0, :, : self._tokenizer.size].float()
 
     def score(self, ids: Sequence[int]) -> list[float]:
-        """The log-prob of each token but the first."""
+        """Return the log-prob of each token but the first."""
         rows = zip(self.logits(ids)[:-1], ids[1:], strict=True)
         return [float(logits.log_softmax(-1)[token]) for logits, token in rows]
 
     def forget(self) -> None:
-        """Frees the cache. A running sequence is then read again."""
+        """Free the cache. A running sequence is then read again."""
         self._cache = None

@@ -22,44 +22,46 @@ from smartsearch.llm._tokenizer import Tokenizer
 
 _ATTENTION_LAYERS = {"attention", "full_attention", "sliding_attention"}
 _PROBE = "The river that runs through the capital of France is called the Seine."
-# Of the logits' spread. Rounding alone stays well below these.
-_LARGEST_GAP, _LARGEST_GAP_IN_FP32 = 0.1, 0.001
+# The decoders may differ by this share of the logits' spread. Rounding alone stays well below it.
+_LARGEST_GAP = 0.1
+_LARGEST_GAP_IN_FP32 = 0.001
 
 
 def _batching_decoder(
     model: Any, tokenizer: Tokenizer, cache_bytes: int, batch_bytes: int
 ) -> Decoder | None:
-    """The fast decoder, or None if it would not give what the model's own forward pass does."""
+    """Return the fast decoder, or None if its logits differ from the model's own forward pass."""
     layers = getattr(model.config.get_text_config(), "layer_types", None) or ()
     if not _ATTENTION_LAYERS.issuperset(layers):
         return None
     ids = tokenizer.encode(_PROBE)
     expected = PlainDecoder(model, tokenizer).logits(ids)
-    own_attention = model.config._attn_implementation
+    original_attention = model.config._attn_implementation
     try:
         model.set_attn_implementation(ATTENTION)
         decoder = Decoder(model, tokenizer, cache_bytes, batch_bytes)
         gaps = (decoder.logits_read_backwards(ids) - expected).std(-1) / expected.std(-1)
         largest = _LARGEST_GAP_IN_FP32 if model.dtype == torch.float32 else _LARGEST_GAP
-        # The median, because rounding may send a single token to another expert.
+        # The median is used because rounding may send a single token to another expert.
         if gaps.median() < largest:
             return decoder
     except Exception:  # An architecture that does not fit our cache may raise anything.
         logging.getLogger(__name__).info("The batching decoder failed.", exc_info=True)
-    model.set_attn_implementation(own_attention)
+    model.set_attn_implementation(original_attention)
     return None
 
 
 def _add_low_rank(
-    down: torch.Tensor, up: torch.Tensor, _: object, given: tuple[torch.Tensor], made: torch.Tensor
+    down: torch.Tensor, up: torch.Tensor, _: object, inputs: tuple[torch.Tensor], out: torch.Tensor
 ) -> torch.Tensor:
-    return made + given[0] @ down.t() @ up.t()
+    """A forward hook that adds a LoRA's term to a layer's output."""
+    return out + inputs[0] @ down.t() @ up.t()
 
 
 class LocalSampler:
-    """Requests run together up to `batch_size`, or until their keys and values fill `batch_bytes`.
+    """A sampler that batches requests, up to `batch_size` or until their states fill `batch_bytes`.
 
-    A waiting one takes the first free place.
+    A waiting request takes the first free place.
     """
 
     def __init__(
@@ -83,7 +85,7 @@ class LocalSampler:
         self._replies: dict[Generation, asyncio.Future[Sample]] = {}
         self._driver: asyncio.Task[None] | None = None
         self._interrupting = False
-        self._adapted: list[torch.utils.hooks.RemovableHandle] = []
+        self._adapter_hooks: list[torch.utils.hooks.RemovableHandle] = []
 
     @property
     def prefilled_tokens(self) -> int:
@@ -109,14 +111,14 @@ class LocalSampler:
         return await on_model_thread(self._decoder.score, ids)
 
     async def interrupt(self) -> None:
-        """Ends every request after its current token."""
+        """End every request after its current token."""
         if self._driver is not None:
             self._interrupting = True
             await self._driver
             self._interrupting = False
 
     async def load_weights(self, weights: Mapping[str, torch.Tensor]) -> None:
-        """Replaces the named tensors, and keeps the others."""
+        """Replace the named tensors, and keep the others."""
 
         @torch.no_grad()
         def load() -> None:
@@ -127,18 +129,18 @@ class LocalSampler:
         await on_model_thread(load)
 
     async def load_adapter(self, adapter: Mapping[str, torch.Tensor], scale: float) -> None:
-        """A LoRA, by PEFT's names, in place of the last. Merged in bf16, much would be lost."""
+        """Replace the LoRA, given by PEFT's names. It is not merged: bf16 would lose much of it."""
 
         def load() -> None:
-            while self._adapted:
-                self._adapted.pop().remove()
+            while self._adapter_hooks:
+                self._adapter_hooks.pop().remove()
             for name, down in adapter.items():
-                path, found, _ = name.removeprefix("base_model.model.").partition(".lora_A")
-                if found:
+                if ".lora_A" in name:
+                    path = name.removeprefix("base_model.model.").partition(".lora_A")[0]
                     up = adapter[name.replace(".lora_A", ".lora_B")] * scale
                     layer = self._decoder.model.get_submodule(path)
                     add = partial(_add_low_rank, down.to(layer.weight), up.to(layer.weight))
-                    self._adapted.append(layer.register_forward_hook(add))
+                    self._adapter_hooks.append(layer.register_forward_hook(add))
             self._decoder.forget()
 
         await on_model_thread(load)
@@ -147,6 +149,7 @@ class LocalSampler:
         await on_model_thread(self._decoder.forget)
 
     async def _drive(self) -> None:
+        """Step the decoder until every request has its reply, or until an interruption."""
         try:
             while self._replies and not self._interrupting:
                 places = self._batch_size - len(self._decoder.running)
@@ -165,6 +168,7 @@ class LocalSampler:
         self._decoder.running.clear()
 
     def _reply(self, generation: Generation, interrupted: bool) -> None:
-        if not (reply := self._replies.pop(generation)).done():
+        reply = self._replies.pop(generation)
+        if not reply.done():
             ids, logprobs = tuple(generation.ids), tuple(generation.logprobs)
             reply.set_result(Sample(ids, logprobs, generation.alternatives, interrupted))

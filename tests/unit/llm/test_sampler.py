@@ -166,7 +166,7 @@ def test_guesses_save_passes_and_change_no_token(careless_model, protocol, monke
         return [sample.ids for sample in sample_all(sampler, requests)], len(passes)
 
     guessed, fewer = sample_and_count()
-    monkeypatch.setattr("smartsearch.llm._local.decoder._MOST_A_ROW", 1)
+    monkeypatch.setattr("smartsearch.llm._local.decoder._MAX_ROW_WIDTH", 1)
     plain, more = sample_and_count()
     assert guessed == plain
     assert fewer < 0.6 * more
