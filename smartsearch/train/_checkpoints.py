@@ -1,4 +1,4 @@
-"""Which of a trainer's checkpoints count. One that a kill cut short is never among them."""
+"""Keeps track of a trainer's checkpoints. One that a kill cut short never counts."""
 
 import os
 import re
@@ -20,7 +20,10 @@ _NAME = re.compile(r"(?:checkpoint-|global_step_)(\d+)")  # TRL's, and verl's.
 
 
 class Kept(msgspec.Struct):
-    """Steps, where 0 stands for the starting model. Training was seen to go on well from `good`."""
+    """The steps whose checkpoints are kept, where 0 stands for the starting model.
+
+    `good` is the latest one from which training was seen to go on well.
+    """
 
     last: int = 0
     good: int = 0
@@ -30,6 +33,8 @@ class Kept(msgspec.Struct):
 
 
 class Checkpoints:
+    """The checkpoints in a training's folder. All but the last, good and best are deleted."""
+
     def __init__(self, training: Path) -> None:
         self._training = training
         self._file = training / _FILE
@@ -39,12 +44,12 @@ class Checkpoints:
         return self._on_disk()[step]
 
     def weights(self, step: int) -> Path:
-        """What transformers loads, or for an adapter what PEFT does."""
-        verls = self.folder(step) / "actor/huggingface"
-        return verls if verls.exists() else self.folder(step)
+        """Return the folder that transformers loads, or PEFT for an adapter."""
+        verl_weights = self.folder(step) / "actor/huggingface"
+        return verl_weights if verl_weights.exists() else self.folder(step)
 
     def add(self, step: int, score: float | None = None) -> None:
-        """With no score, or an equal one, the later checkpoint is the better."""
+        """Note a whole checkpoint. With no score, or an equal one, the later one is the better."""
         kept = self.kept
         kept.last = step
         if score is None or kept.best_score is None or score >= kept.best_score:
@@ -52,12 +57,13 @@ class Checkpoints:
         self._save()
 
     def trust_last(self) -> None:
+        """Mark the last checkpoint as good."""
         if self.kept.good != self.kept.last:
             self.kept.good = self.kept.last
             self._save()
 
     def fall_back(self) -> None:
-        """A rerun resumes from the last good checkpoint."""
+        """Give up all after the last good checkpoint, so that a rerun resumes from there."""
         kept = self.kept
         kept.last = kept.good
         if kept.best > kept.good:
@@ -65,10 +71,12 @@ class Checkpoints:
         self._save()
 
     def rewind(self) -> None:
-        """Forgets the steps after the last checkpoint, which are about to be taken again."""
-        last, history = self.kept.last, self._training / jobs.HISTORY
+        """Forget the steps after the last checkpoint, which are about to be taken again."""
+        last = self.kept.last
+        history = self._training / jobs.HISTORY
         if history.exists():
-            os.truncate(history, sum(map(len, history.read_bytes().splitlines(True)[:last])))
+            lines = history.read_bytes().splitlines(keepends=True)
+            os.truncate(history, sum(len(line) for line in lines[:last]))
         RecordFile(self._training / jobs.GROUPS, Group).drop_from(group_key(last + 1, ""))
         self._save()
 
@@ -79,16 +87,22 @@ class Checkpoints:
                 shutil.rmtree(folder)
 
     def _on_disk(self) -> dict[int, Path]:
-        folders = (self._training / jobs.CHECKPOINTS).glob("*/")
-        return {int(name[1]): f for f in folders if (name := _NAME.fullmatch(f.name))}
+        by_step = {}
+        for folder in (self._training / jobs.CHECKPOINTS).glob("*/"):
+            if match := _NAME.fullmatch(folder.name):
+                by_step[int(match[1])] = folder
+        return by_step
 
 
 def group_key(step: int, name: str) -> str:
+    """Return a key for a stored group, which sorts by its step."""
     return f"{step:06}/{name}"
 
 
 def check_export(folder: Path, auto_class: str) -> None:
+    """Check that an exported model loads, with all its weights present and finite."""
     model, report = load_pretrained(auto_class, str(folder), output_loading_info=True)
     broken = [name for name, weight in model.named_parameters() if not weight.isfinite().all()]
-    if faults := [*report["missing_keys"], *broken]:
-        raise SmartSearchError(f"In {folder}, {faults[0]} is missing or not finite.")
+    faults = [*report["missing_keys"], *broken]
+    if faults:
+        raise SmartSearchError(f"In {folder}, the weight {faults[0]} is missing or not finite.")

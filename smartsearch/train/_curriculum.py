@@ -1,7 +1,5 @@
 """Which questions RL draws next."""
 
-import heapq
-import random
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,21 +9,25 @@ from typing import Protocol
 
 from smartsearch.records import Group, Question
 
+_PRIOR_WEIGHT = 0.25  # One fresh group outweighs the prior four to one.
+
 
 class Curriculum(Protocol):
+    """Decides how likely each question is to be drawn, from the groups that it has seen."""
+
     def add(self, group: Group) -> None:
-        """It is shown every group, in no certain order."""
+        """Take note of a group. Every group is added, in no certain order."""
 
     def weights(self, questions: Sequence[Question], step: int) -> Sequence[float]:
-        """How likely each is to be drawn for that step. All are above 0."""
+        """Return each question's weight in the draw for this step. All are above 0."""
 
 
 @dataclass
 class PassRateCurriculum:
     """Prefers questions that pass half of the time, since only those give a group a signal.
 
-    A group is worth 4p(1 - p) at a pass rate of p, and counts `memory` times as much with each
-    step. Until its own groups say otherwise, a question is worth what those of its `type` are.
+    A group is worth 4p(1 - p) at a pass rate of p. With each step, its weight is multiplied by
+    `memory`. A question with no groups yet is worth as much as the others of its `type`.
     """
 
     memory: float = 0.9
@@ -39,22 +41,17 @@ class PassRateCurriculum:
 
     def weights(self, questions: Sequence[Question], step: int) -> list[float]:
         types = {question.id: question.type for question in questions}
-        by_question, by_type = defaultdict(list), defaultdict(list)
-        for name, when, worth in self._seen:
-            by_question[name].append(seen := (self.memory ** (step - when), worth))
-            by_type[types[name]].append(seen)
-        usual = {kind: _mean(by_type[kind], 1) for kind in set(types.values())}
-        return [self.floor + _mean(by_question[q.id], usual[q.type]) for q in questions]
+        by_question = defaultdict(list)
+        by_type = defaultdict(list)
+        for question_id, seen_at, worth in self._seen:
+            weight = self.memory ** (step - seen_at)
+            by_question[question_id].append((weight, worth))
+            by_type[types[question_id]].append((weight, worth))
+        priors = {kind: _mean(by_type[kind], prior=1) for kind in set(types.values())}
+        return [self.floor + _mean(by_question[q.id], priors[q.type]) for q in questions]
 
 
-def _mean(seen: Sequence[tuple[float, float]], prior: float, strength: float = 0.25) -> float:
-    """One fresh group outweighs the prior four to one."""
+def _mean(seen: Sequence[tuple[float, float]], prior: float) -> float:
+    """Return the weighted mean of the prior and of these pairs of a weight and a worth."""
     total = fsum(weight * worth for weight, worth in seen)
-    return (strength * prior + total) / (strength + fsum(weight for weight, _ in seen))
-
-
-def draw(weights: Sequence[float], count: int, seed: int) -> list[int]:
-    """That many different places, each in proportion to its weight."""
-    chance = random.Random(seed)
-    waits = [chance.expovariate(weight) for weight in weights]
-    return heapq.nsmallest(count, range(len(weights)), key=waits.__getitem__)
+    return (_PRIOR_WEIGHT * prior + total) / (_PRIOR_WEIGHT + fsum(weight for weight, _ in seen))

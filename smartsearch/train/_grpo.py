@@ -1,12 +1,10 @@
 """GRPO: starts verl's driver, waits for it, and checks that its groups taught something."""
 
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Literal
 from uuid import uuid4
 
 import cloudpickle
@@ -15,8 +13,7 @@ from smartsearch.agent import Limits, Model
 from smartsearch.agent._policy import TokenPolicy
 from smartsearch.base import say
 from smartsearch.base._parts import Description, key_of
-from smartsearch.records import Graded, Group, Question
-from smartsearch.records._verdict import Advantages
+from smartsearch.records import Group, Question
 from smartsearch.runs._funnel import Funnel
 from smartsearch.runs._record_file import RecordFile
 from smartsearch.runs._run import Run
@@ -24,28 +21,9 @@ from smartsearch.runs._stored import write_json, write_json_lines
 from smartsearch.train import _jobs as jobs
 from smartsearch.train import _verl_settings as verl_settings
 from smartsearch.train._checkpoints import Checkpoints
-from smartsearch.train._curriculum import Curriculum
-from smartsearch.train._launch import Destination, supervise, train_model, watching
+from smartsearch.train._launch import Destination, supervise, train_model
 from smartsearch.train._ray_guard import private_ray_environment
-
-
-@dataclass(frozen=True)
-class Rollouts:
-    """What GRPO trains on.
-
-    `group` is given a question, the step, and how many groups that step has begun for it. With no
-    `advantage`, verl's estimator decides. `validate` answers a held-out question, and the best
-    checkpoint by `best_by` is the model. `load` runs before the sampler takes the free memory.
-    With no `curriculum`, each question comes once an epoch.
-    """
-
-    group: Callable[[Question, int, int], Awaitable[Group]]
-    advantage: Callable[[Group], Advantages | Awaitable[Advantages]] | None = None
-    validate: Callable[[Question], Awaitable[Graded]] | None = None
-    best_by: Literal["f1", "accuracy"] = "f1"
-    load: Callable[[], Awaitable[None]] | None = None
-    curriculum: Curriculum | None = None
-
+from smartsearch.train._rollouts import Rollouts
 
 Recipe = Callable[[TokenPolicy], Rollouts]
 
@@ -61,24 +39,28 @@ def grpo(
     seed: int = 0,
     cache_key: object = None,
 ) -> Model:
-    """Trains into `folder/model`. `rollouts` is called in the trainer's process, with its policy.
+    """Train with GRPO into `folder/model`.
 
-    We cannot see what it depends on. Name that in `cache_key`, and a rerun resumes or skips.
+    `rollouts` is called in the trainer's process, with the policy that is being trained. We cannot
+    see what it depends on: name that in `cache_key`, and a rerun resumes or skips the training.
     """
     output = Destination.of(folder)
-    settings, limits = settings or jobs.GrpoSettings(), limits or Limits()
+    settings = settings or jobs.GrpoSettings()
+    limits = limits or Limits()
     # Ray's workers have another working folder.
     path = str(Path(model.path).resolve()) if Path(model.path).exists() else model.path
-    name, hardware = str(output.run.folder / output.stage), model.hardware
-    job = jobs.RlJob(path, name, settings, limits, hardware, output.watch, seed, questions, valid)
-    if (batch := job.schedule.batch_size) < settings.batch_size:
+    job = jobs.RlJob(
+        path, output.name, settings, limits, model.hardware, output.watch, seed, questions, valid
+    )
+    batch = job.schedule.batch_size
+    if batch < settings.batch_size:
         say(f"Few questions are hard: the batch shrinks from {settings.batch_size} to {batch}.")
     if job.schedule.left_out:
-        say(f"Each epoch leaves out {job.schedule.left_out} of them, which do not fill a batch.")
+        say(f"Each epoch leaves out {job.schedule.left_out} questions, which do not fill a batch.")
 
     def train(folder: Path) -> None:
         model.unload()
-        _run_verl(job, (model.at(path), rollouts), output, folder)
+        _run_verl(job, model.at(path), rollouts, output, folder)
         _check_groups(output.run, output.stage, folder)
         for name in (jobs.EXPORT, jobs.LAST):
             if (folder / name).exists():
@@ -94,7 +76,8 @@ def grpo(
         "valid": valid,
     }
     trained = train_model(output, Description("GrpoTraining", inputs), train)
-    if (kept := Checkpoints(output.training).kept).best != kept.last:
+    kept = Checkpoints(output.training).kept
+    if kept.best != kept.last:
         last = output.training / jobs.LAST
         say(f"Step {kept.best} validated best, and is the model. The last step's is in {last}")
     say(jobs.describe_change(output.training, "reward/total", "Mean reward"))
@@ -102,39 +85,46 @@ def grpo(
 
 
 def _run_verl(
-    job: jobs.RlJob, code: tuple[Model, Recipe], output: Destination, folder: Path
+    job: jobs.RlJob, model: Model, rollouts: Recipe, output: Destination, folder: Path
 ) -> None:
     write_json(folder / jobs.JOB, job)
     rows = (  # verl wants a prompt, but our renderer writes its own.
         {
-            "prompt": [{"role": "user", "content": q.text}],
+            "prompt": [{"role": "user", "content": question.text}],
             "data_source": "smartsearch",
-            "extra_info": {"index": n},
+            "extra_info": {"index": index},
         }
-        for n, q in enumerate(job.questions)
+        for index, question in enumerate(job.questions)
     )
     write_json_lines(folder / jobs.EXAMPLES, rows)
     command = [sys.executable, "-m", "smartsearch.train._worker", "verl_trainer", str(folder)]
     guard = (
         nullcontext[dict[str, str]]({}) if job.hardware.ray_address else private_ray_environment()
     )
-    # Not in the run folder, since a user's function may hold a key.
-    with NamedTemporaryFile() as file, guard as guarded:
-        file.write(cloudpickle.dumps((sys.path, cloudpickle.dumps(code))))
+    # The pickle stays out of the run folder, since a user's function may hold an API key.
+    with NamedTemporaryFile() as file, guard as ray_environment:
+        # It has two layers, because the child needs our import path to load the inner one.
+        file.write(cloudpickle.dumps((sys.path, cloudpickle.dumps((model, rollouts)))))
         file.flush()
-        environment = {**verl_settings.environment(job, folder), **watching(output, folder)}
-        environment |= {**guarded, jobs.ROLLOUTS_VARIABLE: file.name}
+        environment = {
+            **verl_settings.environment(job, folder),
+            **output.logger_environment(folder),
+            **ray_environment,
+            jobs.ROLLOUTS_VARIABLE: file.name,
+        }
         supervise(f"{output.stage}/training", command, folder, job.schedule.steps, environment)
 
 
 def _check_groups(run: Run, stage: str, folder: Path) -> None:
-    useful, rewritten = Funnel(stage, "groups"), Funnel(stage, "bad queries")
+    """Report the funnels of the groups and their repairs. Fail if no group had a signal."""
+    useful = Funnel(stage, "groups")
+    rewritten = Funnel(stage, "bad queries")
     for group in RecordFile(folder / jobs.GROUPS, Group):
         for _ in group.passed_over:
-            useful.passes("replaced for having no signal")
+            useful.drop("replaced for having no signal")
         useful.passes(None if group.has_signal else "whose rewards were all equal")
         for repair in group.repairs:
-            rewritten.passes(repair.discarded and f"whose {repair.discarded}")
+            rewritten.passes(f"whose {repair.discarded}" if repair.discarded else None)
     rewritten.report(run)
     useful.report(run)
     useful.require_any(

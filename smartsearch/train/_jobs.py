@@ -16,15 +16,27 @@ from smartsearch.llm import Hardware
 from smartsearch.llm._checkpoints import trained_class
 from smartsearch.records import Question
 
-JOB, EXAMPLES, HISTORY, GROUPS = "job.json", "examples.jsonl", "history.jsonl", "groups.jsonl"
-EXPORT, CHECKPOINTS, LOG, FAILURE = "export", "checkpoints", "trainer.log", "failure.txt"
+# The names in a training's folder.
+JOB = "job.json"
+EXAMPLES = "examples.jsonl"
+HISTORY = "history.jsonl"
+GROUPS = "groups.jsonl"
+LOG = "trainer.log"
+FAILURE = "failure.txt"
+CHECKPOINTS = "checkpoints"
+EXPORT = "export"
 LAST = "last"  # RL's last weights, where an earlier checkpoint was the best.
-FOLDER_VARIABLE, ROLLOUTS_VARIABLE = "SMARTSEARCH_JOB", "SMARTSEARCH_ROLLOUTS"
-CPU_ROLLOUT = "smartsearch_cpu"
+
+FOLDER_VARIABLE = "SMARTSEARCH_JOB"
+ROLLOUTS_VARIABLE = "SMARTSEARCH_ROLLOUTS"
+CPU_ROLLOUT = "smartsearch_cpu"  # The name under which verl finds our local sampler.
 
 
 class TrainSettings(Settings, frozen=True):
-    """Of SFT and DPO, by default the paper's for SFT. It is the caller that drops long examples."""
+    """The settings of SFT and DPO. The defaults are the paper's for SFT.
+
+    It is up to the caller to drop examples that are longer than `max_tokens`.
+    """
 
     learning_rate: Positive = 7e-6
     epochs: Count = 3
@@ -34,7 +46,7 @@ class TrainSettings(Settings, frozen=True):
 
 
 class GrpoSettings(Settings, frozen=True, kw_only=True, forbid_unknown_fields=False):
-    """The defaults are the paper's. `conf/common.yaml` says what each key means, under `rl`."""
+    """GRPO's settings, by default the paper's. `conf/common.yaml` explains each, under `rl`."""
 
     group_size: Annotated[int, Meta(ge=2)] = 8
     train_rewrites: bool = True
@@ -64,6 +76,8 @@ class GrpoSettings(Settings, frozen=True, kw_only=True, forbid_unknown_fields=Fa
 
 
 class MonitoringSettings(Settings, frozen=True):
+    """Where a training logs, how often TRL saves, and when RL counts as collapsed."""
+
     tensorboard: bool = True
     wandb_project: str | None = None
     save_every: Count = 100
@@ -80,9 +94,9 @@ class Preference(Settings, frozen=True):
 
 
 class TrlJob(msgspec.Struct, frozen=True):
-    """DPO where it has a `preference`, and otherwise SFT. With a `lora_rank`, of an adapter.
+    """A job for TRL: DPO if it has a `preference`, and otherwise SFT.
 
-    That is of a cross-encoder where `useful_weight` says how much its positive class weighs.
+    With a `useful_weight`, which weighs the positive class, it trains a cross-encoder instead.
     """
 
     model: str
@@ -101,15 +115,13 @@ class TrlJob(msgspec.Struct, frozen=True):
 
     @property
     def auto_class(self) -> str:
-        return (
-            "AutoModelForSequenceClassification"
-            if self.useful_weight
-            else trained_class(self.model)
-        )
+        if self.useful_weight:
+            return "AutoModelForSequenceClassification"
+        return trained_class(self.model)
 
 
 class RlJob(msgspec.Struct, frozen=True):
-    """`name` is the run's, for the loggers."""
+    """A job for verl. `name` is what the loggers call the run."""
 
     model: str
     name: str
@@ -132,7 +144,7 @@ class RlJob(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Schedule:
-    """Batches count questions. verl leaves out each epoch's last, partial batch."""
+    """RL's batch sizes, in questions, and its steps. verl leaves out an epoch's partial batch."""
 
     batch_size: int
     mini_batch_size: int
@@ -141,10 +153,10 @@ class Schedule:
 
     @classmethod
     def plan(cls, settings: GrpoSettings, questions: int, ranks: int = 1) -> "Schedule":
-        """The largest batch, and then mini-batch, whose rollouts divide among the ranks."""
+        """Choose the largest batch, and then mini-batch, whose rollouts divide among the ranks."""
         for batch in range(min(settings.batch_size, questions), 0, -1):
             for mini in range(min(settings.mini_batch_size, batch), 0, -1):
-                if batch % mini == 0 == mini * settings.group_size % ranks:
+                if batch % mini == 0 and (mini * settings.group_size) % ranks == 0:
                     steps = settings.epochs * (questions // batch)
                     return cls(batch, mini, steps, questions % batch)
         raise SmartSearchError(
@@ -154,19 +166,20 @@ class Schedule:
 
 
 def loggers(watch: MonitoringSettings) -> list[str]:
-    """By the names that TRL and verl both use."""
-    return ["tensorboard"] * watch.tensorboard + ["wandb"] * bool(watch.wandb_project)
+    """Return the loggers that are switched on, by the names that both TRL and verl use."""
+    switches = {"tensorboard": watch.tensorboard, "wandb": watch.wandb_project}
+    return [name for name, is_on in switches.items() if is_on]
 
 
 def read_history(folder: Path) -> list[dict[str, Any]]:
-    """The trainer's metrics for each step so far. Its last line may still be in the writing."""
+    """Return the trainer's metrics for each step so far, without a line that is half written."""
     path = folder / HISTORY
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     return [msgspec.json.decode(line) for line in lines]
 
 
 def training_of(stage: Path) -> Path:
-    """The folder of a training that is under way, or else of the finished one."""
+    """Return the folder of a training that is under way, or else of the finished one."""
     return next(stage.glob("training.partial"), stage / "training")
 
 
@@ -176,10 +189,10 @@ def add_to_history(folder: Path, step: int, metrics: Mapping[str, float]) -> Non
 
 
 def describe_change(folder: Path, metric: str, label: str) -> str:
-    """A metric's mean over the first and the last third of training. Single steps are noisy."""
+    """Describe a metric by its means in the first and last third of training. Steps are noisy."""
     values = [row["data"][metric] for row in read_history(folder)]
     if len(values) < 2:
-        return "".join(f"{label}: {value:.3f} (1 step)" for value in values)
+        return f"{label}: {values[0]:.3f} (1 step)" if values else ""
     third = max(1, len(values) // 3)
     first, last = fmean(values[:third]), fmean(values[-third:])
     return f"{label}: {first:.3f} early, {last:.3f} late ({len(values)} steps)"

@@ -45,30 +45,34 @@ class Destination:
     def training(self) -> Path:
         return self.run.folder / self.stage / "training"
 
+    @property
+    def name(self) -> str:
+        return str(self.run.folder / self.stage)
 
-def watching(output: Destination, folder: Path) -> dict[str, str]:
-    """The variables by which TRL's and verl's loggers find their place, also after a resume."""
-    board = str(Path(output.run.folder, "tensorboard", output.stage).resolve())
-    return {
-        "TENSORBOARD_DIR": board,
-        "TENSORBOARD_LOGGING_DIR": board,
-        "WANDB_PROJECT": output.watch.wandb_project or "",
-        "WANDB_NAME": str(output.run.folder / output.stage),
-        "WANDB_DIR": str(folder),
-        "WANDB_RUN_ID": digest(board, read_manifest(folder)),
-        "WANDB_RESUME": "allow",
-    }
+    def logger_environment(self, folder: Path) -> dict[str, str]:
+        """Return the variables that tell TensorBoard and W&B where to log, also after a resume."""
+        board = str(Path(self.run.folder, "tensorboard", self.stage).resolve())
+        return {
+            "TENSORBOARD_DIR": board,
+            "TENSORBOARD_LOGGING_DIR": board,
+            "WANDB_PROJECT": self.watch.wandb_project or "",
+            "WANDB_NAME": self.name,
+            "WANDB_DIR": str(folder),
+            "WANDB_RUN_ID": digest(board, read_manifest(folder)),
+            "WANDB_RESUME": "allow",
+        }
 
 
 def supervise(
     label: str, command: Sequence[str], folder: Path, steps: int, env: Mapping[str, str]
 ) -> None:
-    """Runs the trainer from its last checkpoint, and holds it to its last step and its export."""
+    """Run the trainer from its last checkpoint. Fail unless it takes all `steps` and exports."""
     log, failure, export = folder / jobs.LOG, folder / jobs.FAILURE, folder / jobs.EXPORT
     failure.unlink(missing_ok=True)
     shutil.rmtree(export, ignore_errors=True)
     Checkpoints(folder).rewind()
-    if done := len(jobs.read_history(folder)):
+    done = len(jobs.read_history(folder))
+    if done:
         say(f"{label}: resuming after step {done}")
     with (
         progress(label, steps, done) as advance,
@@ -77,7 +81,9 @@ def supervise(
         while child.returncode is None:
             with suppress(subprocess.TimeoutExpired):
                 child.wait(timeout=0.5)
-            advance(-done + (done := len(jobs.read_history(folder))))
+            logged = len(jobs.read_history(folder))
+            advance(logged - done)
+            done = logged
     if failure.exists():
         problem = f"{label} stopped: {failure.read_text()}\nIts log is {log}."
     elif child.returncode:
@@ -90,13 +96,17 @@ def supervise(
 
 
 def _describe_last_good(checkpoints: Checkpoints) -> str:
-    if step := checkpoints.kept.good:
+    step = checkpoints.kept.good
+    if step:
         return f"The last good checkpoint is {checkpoints.weights(step)} (step {step})."
     return "The last good checkpoint is the model that this stage started from."
 
 
 def train_model(output: Destination, inputs: object, train: Callable[[Path], None]) -> Path:
-    """The stage's model. Unless it is there already, `train` fills a folder's `jobs.EXPORT`."""
+    """Return the folder of the stage's model, and train it unless it is already there.
+
+    `train` is given a working folder, and must leave the model in its `jobs.EXPORT`.
+    """
     run, stage = output.run, output.stage
     with (
         run.step(f"{stage}/model", inputs, output.before_replacing) as model,

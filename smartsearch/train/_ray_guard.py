@@ -14,7 +14,10 @@ LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 @contextmanager
 def private_ray_environment() -> Iterator[dict[str, str]]:
-    """Ray probes cloud metadata addresses at start-up, unless its home holds a cluster config."""
+    """Yield the variables that give Ray a temporary home, and bind it to this machine.
+
+    Ray probes cloud metadata addresses at start-up, unless its home holds a cluster config.
+    """
     # Ray keeps its sockets here, and a socket's path may not be much over 100 bytes.
     with TemporaryDirectory(prefix="ray", dir="/tmp", ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
@@ -31,7 +34,7 @@ def private_ray_environment() -> Iterator[dict[str, str]]:
 
 
 def _places_in_real_home() -> dict[str, str]:
-    """Hugging Face, vLLM and W&B find their files through these."""
+    """Return the variables by which Hugging Face, vLLM and W&B still find the user's files."""
     home = Path.home()
     defaults = {
         "XDG_CACHE_HOME": home / ".cache",
@@ -44,6 +47,7 @@ def _places_in_real_home() -> dict[str, str]:
 
 
 def prepare() -> None:
+    """Make one of Ray's workers start sooner. Ray calls this in each of them."""
     gc.set_threshold(100_000)  # Imports make no garbage, yet set off hundreds of collections.
     for package in ("sklearn", "scipy"):  # transformers would import them, and verl needs neither.
         sys.modules.setdefault(package, None)  # type: ignore[arg-type]

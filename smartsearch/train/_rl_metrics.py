@@ -1,18 +1,18 @@
-"""What an RL step's groups say about the run, and when they say that it has collapsed."""
+"""The metrics of an RL step and of a validation, and the test of whether RL has collapsed."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
-from smartsearch.records import Graded, Group
+from smartsearch.base._answers import exact_match, token_f1
+from smartsearch.records import Graded, Group, Question
 from smartsearch.records._verdict import all_judged
 
 _VITAL = {"rollouts/valid_format": "valid format", "rollouts/searching": "searching"}
-_LEAST_TO_FALL_FROM = 0.1  # Below it, a few steps with no such rollout come by chance.
-Metrics = Mapping[str, float]
+_LEAST_TO_FALL_FROM = 0.1  # Below this share, a few steps with no such rollout come by chance.
 
 
 def describe_groups(groups: Sequence[Group]) -> dict[str, float]:
-    """`rollouts/` metrics are of fresh rollouts alone: a branch's query is not the policy's own."""
+    """Return a step's metrics. `rollouts/` leaves out branches, whose queries are a rewriter's."""
     rewards = [reward for group in groups for reward in group.rewards]
     fresh = [m for group in groups for m in group.members if not m.trajectory.parent_id]
     wrong = [member for member in fresh if not member.correct]
@@ -26,34 +26,60 @@ def describe_groups(groups: Sequence[Group]) -> dict[str, float]:
         "rollouts/valid_format": (member.trajectory.valid_format for member in fresh),
         "rollouts/searching": (bool(member.verdicts) for member in fresh),
         "rollouts/searches": (len(member.verdicts) for member in fresh),
-        "rollouts/good_query_rate": _goodness(fresh),
-        "rollouts/good_query_rate_when_wrong": _goodness(wrong),
+        "rollouts/good_query_rate": _good_queries(fresh),
+        "rollouts/good_query_rate_when_wrong": _good_queries(wrong),
         "rollouts/unjudged_rate": (v.unjudged for member in fresh for v in member.verdicts),
         "groups/refills": (len(group.passed_over) for group in groups),
         "groups/no_signal": (not group.has_signal for group in groups),
         "groups/branch_win_rate": (won for group in groups for won in _branch_wins(group)),
     }
-    return {name: fmean(found) for name, each in values.items() if (found := list(each))}
+    return _means(values)
 
 
-def _goodness(members: Iterable[Graded]) -> list[bool]:
-    """Of the judged searches. Repeats alone are no sample of them, where others went unjudged."""
+def describe_validation(
+    questions: Sequence[Question], results: Sequence[Graded]
+) -> dict[str, float]:
+    """Return the metrics of the policy's answers to the validation questions."""
+    pairs = zip(questions, results, strict=True)
+    answers = [(result.trajectory.answer, question.answers) for question, result in pairs]
+    values: dict[str, Iterable[float]] = {
+        "valid/em": (exact_match(answer, accepted) for answer, accepted in answers),
+        "valid/f1": (token_f1(answer, accepted) for answer, accepted in answers),
+        "valid/accuracy": (result.correct for result in results),
+        "valid/searches": (len(result.verdicts) for result in results),
+        "valid/good_query_rate": _good_queries(results),
+        "valid/valid_format": (result.trajectory.valid_format for result in results),
+    }
+    return _means(values)
+
+
+def _means(values: Mapping[str, Iterable[float]]) -> dict[str, float]:
+    """Return the mean of each metric that has any values."""
+    lists = {name: list(numbers) for name, numbers in values.items()}
+    return {name: fmean(numbers) for name, numbers in lists.items() if numbers}
+
+
+def _good_queries(members: Iterable[Graded]) -> list[bool]:
+    """Return whether each judged search was good."""
     verdicts = [verdict for member in members for verdict in member.verdicts]
     if not all_judged(verdicts) and all(verdict.useful is None for verdict in verdicts):
-        return []
+        return []  # Only the repeats have a verdict, and they are no fair sample.
     return [verdict.good for verdict in verdicts if not verdict.unjudged]
 
 
 def _branch_wins(group: Group) -> Iterable[bool]:
+    """Return whether each branch earned more than its parent."""
     totals = {m.trajectory.id: r.total for m, r in zip(group.members, group.rewards, strict=True)}
     branches = (member.trajectory for member in group.members)
     return (totals[b.id] > totals[b.parent_id] for b in branches if b.parent_id)
 
 
-def find_collapse(history: Sequence[Metrics], steps: int, ratio: float) -> str | None:
-    """A vital metric that, in each of the last `steps`, was below `ratio` of its earlier mean."""
+def find_collapse(history: Sequence[Mapping[str, float]], steps: int, ratio: float) -> str | None:
+    """Describe a vital metric that was below `ratio` of its earlier mean in the last `steps`."""
     earlier, recent = history[:-steps], history[-steps:]
-    for metric, name in _VITAL.items() if earlier else ():
+    if not earlier:
+        return None
+    for metric, name in _VITAL.items():
         usual = fmean(row[metric] for row in earlier)
         if usual >= _LEAST_TO_FALL_FROM and all(row[metric] < ratio * usual for row in recent):
             now = recent[-1][metric]

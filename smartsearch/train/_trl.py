@@ -17,9 +17,9 @@ from smartsearch.llm._checkpoints import model_key
 from smartsearch.runs._stored import write_json, write_json_lines
 from smartsearch.train import _jobs as jobs
 from smartsearch.train import _trl_settings as trl_settings
-from smartsearch.train._launch import Destination, supervise, train_model, watching
+from smartsearch.train._launch import Destination, supervise, train_model
 
-_IGNORED = -100
+_IGNORED = -100  # transformers computes no loss at this label.
 
 
 class SftExample(Struct, frozen=True):
@@ -33,6 +33,8 @@ class SftExample(Struct, frozen=True):
 
 
 class DpoExample(Struct, frozen=True):
+    """A pair's token ids, with masks that start at the fork."""
+
     chosen_ids: list[int]
     chosen_mask: list[int]
     rejected_ids: list[int]
@@ -41,12 +43,14 @@ class DpoExample(Struct, frozen=True):
     @classmethod
     def of(cls, chosen: TokenSequence, rejected: TokenSequence) -> "DpoExample":
         fork = chosen.fork or rejected.fork or 0
-        ours, theirs = ([0] * fork + side.mask[fork:] for side in (chosen, rejected))
-        return cls(chosen.ids, ours, rejected.ids, theirs)
+        prefix = [0] * fork
+        return cls(
+            chosen.ids, prefix + chosen.mask[fork:], rejected.ids, prefix + rejected.mask[fork:]
+        )
 
 
 class EncoderExample(Struct, frozen=True):
-    """It is `useful` if any one of the passages is, in that context."""
+    """A round for a cross-encoder. It is `useful` if any one passage is, in that context."""
 
     context: str
     passages: list[str]
@@ -73,20 +77,14 @@ def sft(
     seed: int = 0,
     lora_rank: int = 0,
 ) -> Model:
-    """Fine-tunes on the tokens whose mask is 1, into `folder/model`. A rerun resumes.
+    """Fine-tune on the tokens whose mask is 1, into `folder/model`. A rerun resumes.
 
     With a `lora_rank` it trains an adapter, and merges it.
     """
-    examples = list(map(SftExample.of, sequences))
-    return _train(
-        model,
-        examples,
-        Destination.of(folder),
-        settings or jobs.TrainSettings(),
-        None,
-        seed,
-        lora_rank,
-    )
+    examples = [SftExample.of(sequence) for sequence in sequences]
+    settings = settings or jobs.TrainSettings()
+    training = TrlTraining(model, examples, settings, seed, lora_rank, preference=None)
+    return _train(training, Destination.of(folder))
 
 
 def dpo(
@@ -99,14 +97,15 @@ def dpo(
     seed: int = 0,
     likelihood: float = 0.0,
 ) -> Model:
-    """Trains a merged adapter to prefer the first of each pair. The loss starts at a fork.
+    """Train a merged adapter to prefer the first of each pair. The loss starts at the fork.
 
     `likelihood` weighs SFT's loss on the first, which DPO alone may make less likely.
     """
-    examples = [DpoExample.of(*pair) for pair in pairs]
+    examples = [DpoExample.of(chosen, rejected) for chosen, rejected in pairs]
     preference = jobs.Preference(beta, lora_rank, likelihood)
     settings = settings or jobs.TrainSettings(batch_size=32, max_tokens=10_000)
-    return _train(model, examples, Destination.of(folder), settings, preference, seed)
+    training = TrlTraining(model, examples, settings, seed, lora_rank=0, preference=preference)
+    return _train(training, Destination.of(folder))
 
 
 def fit_encoder(
@@ -117,9 +116,10 @@ def fit_encoder(
     hardware: Hardware,
     seed: int,
 ) -> Path:
-    """Both classes weigh the same, however rare one is."""
+    """Fine-tune a cross-encoder, and return its folder. Both classes weigh the same in all."""
     useful = sum(reading.useful for reading in readings)
-    steps, weight = _steps(settings, readings), (len(readings) - useful) / useful
+    weight = (len(readings) - useful) / useful
+    steps = _steps(settings, readings)
     job = jobs.TrlJob(model, settings, hardware, output.watch, seed, steps, useful_weight=weight)
     inputs = (model_key(model), readings, settings.cache_key, seed)
     trained = train_model(output, inputs, partial(_run, job, readings, output))
@@ -135,41 +135,33 @@ def _run(job: jobs.TrlJob, examples: Sequence[Struct], output: Destination, fold
     write_json(folder / jobs.JOB, job)
     write_json_lines(folder / jobs.EXAMPLES, examples)
     command, environment = trl_settings.launch(folder, job.hardware)
-    environment |= watching(output, folder)
+    environment |= output.logger_environment(folder)
     supervise(f"{output.stage}/training", command, folder, job.steps, environment)
 
 
-def _train(
-    model: Model,
-    examples: Sequence[Struct],
-    output: Destination,
-    settings: jobs.TrainSettings,
-    preference: jobs.Preference | None,
-    seed: int,
-    lora_rank: int = 0,
-) -> Model:
-    if not examples:
+def _train(training: TrlTraining, output: Destination) -> Model:
+    if not training.examples:
         raise NothingToTrainOnError("There are no examples to train on.")
+    model = training.model
 
     def train(folder: Path) -> None:
         model.unload()
-        steps = _steps(settings, examples)
         job = jobs.TrlJob(
             model.path,
-            settings,
+            training.settings,
             model.hardware,
             output.watch,
-            seed,
-            steps,
-            preference,
-            None,
-            lora_rank,
+            training.seed,
+            _steps(training.settings, training.examples),
+            preference=training.preference,
+            lora_rank=training.lora_rank,
         )
-        _run(job, examples, output, folder)
+        _run(job, training.examples, output, folder)
         model.renderer.save(folder / jobs.EXPORT)
 
-    inputs = TrlTraining(model, examples, settings, seed, lora_rank, preference)
-    trained = train_model(output, inputs, train)
-    metric = ("rewards/margins", "Reward margin") if preference else ("loss", "Loss")
-    say(jobs.describe_change(output.training, *metric))
+    trained = train_model(output, training, train)
+    if training.preference:
+        say(jobs.describe_change(output.training, "rewards/margins", "Reward margin"))
+    else:
+        say(jobs.describe_change(output.training, "loss", "Loss"))
     return model.at(trained)

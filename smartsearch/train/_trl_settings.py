@@ -35,15 +35,14 @@ _WITH_NODE_RANK = 'exec "$0" "$1" "$2" --machine_rank "${NODE_RANK:-$SLURM_NODEI
 
 
 def arguments(job: jobs.TrlJob, folder: Path) -> dict[str, Any]:
-    """The global batch is the config's, whatever the number of ranks."""
+    """Return the trainer's arguments. The global batch is the same for any number of ranks."""
     from smartsearch.llm._local.device import choose_dtype
 
     train, hardware = job.train, job.hardware
     per_rank = train.batch_size // hardware.world_size
     # An encoder is small, and what it reads is short.
-    micro_batch = math.gcd(
-        per_rank, _ENCODER_BATCH if job.useful_weight else hardware.micro_batch_size
-    )
+    largest_batch = _ENCODER_BATCH if job.useful_weight else hardware.micro_batch_size
+    micro_batch = math.gcd(per_rank, largest_batch)
     shared = {
         "output_dir": str(folder / jobs.CHECKPOINTS),
         "learning_rate": train.learning_rate,
@@ -69,12 +68,14 @@ def arguments(job: jobs.TrlJob, folder: Path) -> dict[str, Any]:
     shared["max_length"] = None
     if job.preference is None:
         return {**shared, "dataset_kwargs": {"skip_prepare_dataset": True}}
-    if weight := job.preference.likelihood:
-        shared |= {"loss_type": ["sigmoid", "sft"], "loss_weights": [1.0, weight]}
+    likelihood = job.preference.likelihood
+    if likelihood:
+        shared |= {"loss_type": ["sigmoid", "sft"], "loss_weights": [1.0, likelihood]}
     return {**shared, "beta": job.preference.beta, "remove_unused_columns": False}
 
 
 def lora(rank: int) -> dict[str, Any]:
+    """Return the arguments of PEFT's `LoraConfig` for an adapter of this rank."""
     return {
         "r": rank,
         "lora_alpha": 2 * rank,
@@ -84,12 +85,13 @@ def lora(rank: int) -> dict[str, Any]:
 
 
 def launch(folder: Path, hardware: Hardware) -> tuple[list[str], dict[str, str]]:
-    """The command that runs the job in `folder`, and its variables."""
+    """Return the command that runs the job in `folder`, and its environment variables."""
     worker = ["-m", "smartsearch.train._worker", "trl_trainers", str(folder)]
     if not hardware.uses_zero3:
         return [sys.executable, *worker], {}
     write_json(folder / ZERO3_FILE, ZERO3)
-    write_json(settings := folder / "accelerate.json", _accelerate_settings(hardware, folder))
+    settings = folder / "accelerate.json"
+    write_json(settings, _accelerate_settings(hardware, folder))
     command = [sys.executable, "-m", "accelerate.commands.launch", "--config_file", str(settings)]
     command += worker
     environment: dict[str, str] = {"DS_ACCELERATOR": hardware.device}
@@ -99,7 +101,7 @@ def launch(folder: Path, hardware: Hardware) -> tuple[list[str], dict[str, str]]
 
 
 def _accelerate_settings(hardware: Hardware, folder: Path) -> dict[str, object]:
-    """A file of our own, so that the user's default one has no say."""
+    """Return a whole config for accelerate, so that the user's default one has no say."""
     this_node = os.environ.get("MASTER_ADDR") or socket.gethostname()
     return {
         "compute_environment": "LOCAL_MACHINE",

@@ -1,4 +1,4 @@
-"""SFT and DPO on TRL's trainers, fed with our own ids and masks, and an encoder on their base."""
+"""The child process of SFT, DPO and a cross-encoder: TRL's trainers on our ids and masks."""
 
 import json
 import math
@@ -26,19 +26,19 @@ from smartsearch.train import _trl_settings as trl_settings
 from smartsearch.train._adapters import merge
 from smartsearch.train._checkpoints import Checkpoints, check_export
 
-# TRL computes logits at the trained positions alone only where it has Triton. That is all that this
-# name decides in that module, and on a CPU the masked positions' logits are much of a step's time.
+# TRL skips the logits of masked positions only if it believes that it has Triton, and on a CPU they
+# take much of a step's time. This function decides nothing else in that module.
 trl_utils._use_triton = lambda _: True
 
 
 class _MaskedDpoTrainer(DPOTrainer):
     def _prepare_dataset(self, dataset: Any, *_: object, **__: object) -> Any:
-        """The pairs are tokens already."""
+        """Skip tokenizing, because the pairs are tokens already."""
         return dataset
 
 
 def _collate_pairs(pairs: Sequence[Mapping[str, list[int]]]) -> dict[str, torch.Tensor]:
-    """TRL's own collator would score retrieved text. It wants the chosen rows first."""
+    """Pad the pairs, with the chosen rows first. TRL's own collator would score retrieved text."""
 
     def column(name: str) -> list[torch.Tensor]:
         return [torch.tensor(p[f"{side}_{name}"]) for side in ("chosen", "rejected") for p in pairs]
@@ -51,32 +51,37 @@ def _collate_pairs(pairs: Sequence[Mapping[str, list[int]]]) -> dict[str, torch.
     }
 
 
-def _collate_readings(tokenizer: Any, most: int, rows: Sequence[Mapping[str, Any]]) -> Any:
+def _collate_rounds(tokenizer: Any, max_length: int, rows: Sequence[Mapping[str, Any]]) -> Any:
+    """Tokenize each passage with its round's context. `sizes` counts each round's passages."""
     pairs = [(row["context"], passage) for row in rows for passage in row["passages"]]
-    batch = tokenizer(pairs, padding=True, truncation=True, max_length=most, return_tensors="pt")
-    sizes, useful = [len(row["passages"]) for row in rows], [float(row["useful"]) for row in rows]
-    return {**batch, "sizes": torch.tensor(sizes), "useful": torch.tensor(useful)}
+    batch = tokenizer(
+        pairs, padding=True, truncation=True, max_length=max_length, return_tensors="pt"
+    )
+    sizes = torch.tensor([len(row["passages"]) for row in rows])
+    useful = torch.tensor([float(row["useful"]) for row in rows])
+    return {**batch, "sizes": sizes, "useful": useful}
 
 
 class _EncoderTrainer(Trainer):
-    """A round's score is its best passage's, as it is when the judge runs."""
+    """Trains a cross-encoder. A round's score is its best passage's, as when the judge runs."""
 
     def __init__(self, job: jobs.TrlJob, **shared: Any) -> None:
         tokenizer = shared["processing_class"]
-        most = min(job.train.max_tokens, tokenizer.model_max_length)
-        super().__init__(**shared, data_collator=partial(_collate_readings, tokenizer, most))
+        max_length = min(job.train.max_tokens, tokenizer.model_max_length)
+        super().__init__(**shared, data_collator=partial(_collate_rounds, tokenizer, max_length))
         self.model_accepts_loss_kwargs = False  # So the loss is a mean over the micro-batches.
         self._weight = job.useful_weight
 
     def compute_loss(self, model: Any, inputs: Any, **_: object) -> torch.Tensor:
-        sizes, useful = inputs.pop("sizes").tolist(), inputs.pop("useful")
+        sizes = inputs.pop("sizes").tolist()
+        useful = inputs.pop("useful")
         scores = torch.stack([part.max() for part in model(**inputs).logits[:, 0].split(sizes)])
         return torch.nn.functional.binary_cross_entropy_with_logits(
             scores.float(), useful.float(), pos_weight=useful.new_tensor(self._weight)
         )
 
 
-class _Watcher(TrainerCallback):
+class _HistoryCallback(TrainerCallback):
     """Keeps the history and the checkpoints. A step is logged before it is saved."""
 
     def __init__(self, job: jobs.TrlJob, folder: Path) -> None:
@@ -105,7 +110,7 @@ class _Watcher(TrainerCallback):
 
 
 def _allow_zero3_on_cpus() -> None:
-    """accelerate finds no backend without a GPU, and DeepSpeed would compile one it can spare."""
+    """Give accelerate a backend for the CPU, and stop DeepSpeed compiling one that it can spare."""
     import deepspeed
 
     PartialState._prepare_backend = lambda *_: ("gloo", DistributedType.MULTI_CPU)
@@ -116,9 +121,10 @@ def build_trainer(job: jobs.TrlJob, folder: Path) -> Any:
     hardware = job.hardware
     if hardware.uses_zero3 and hardware.device == "cpu":
         _allow_zero3_on_cpus()
-    # Made before the model, which ZeRO-3 then loads in shards.
-    kind = TrainingArguments if job.useful_weight else DPOConfig if job.preference else SFTConfig
-    arguments = kind(**trl_settings.arguments(job, folder))
+    # The arguments are made before the model, so that ZeRO-3 loads it in shards.
+    trl_class = DPOConfig if job.preference else SFTConfig
+    arguments_class = TrainingArguments if job.useful_weight else trl_class
+    arguments = arguments_class(**trl_settings.arguments(job, folder))
     # bf16 would round small updates away, but DeepSpeed keeps a copy in fp32 by itself.
     dtype = torch.bfloat16 if arguments.bf16 and hardware.uses_zero3 else torch.float32
     options = {"dtype": dtype, "attn_implementation": hardware.attention}
@@ -132,7 +138,7 @@ def build_trainer(job: jobs.TrlJob, folder: Path) -> Any:
         "model": load_pretrained(job.auto_class, job.model, **options),
         "processing_class": load_pretrained("AutoTokenizer", job.model),
         "train_dataset": examples,
-        "callbacks": [_Watcher(job, folder)],
+        "callbacks": [_HistoryCallback(job, folder)],
     }
     set_seed(job.seed)
     if job.useful_weight:
@@ -144,7 +150,8 @@ def build_trainer(job: jobs.TrlJob, folder: Path) -> Any:
 
 
 def _train(job: jobs.TrlJob, folder: Path, into: Path) -> None:
-    trainer, checkpoints = build_trainer(job, folder), Checkpoints(folder)
+    trainer = build_trainer(job, folder)
+    checkpoints = Checkpoints(folder)
     if trainer.is_deepspeed_enabled != job.hardware.uses_zero3:
         raise SmartSearchError("accelerate did not start the engine that hardware= asks for.")
     last = checkpoints.kept.last
@@ -156,7 +163,8 @@ def _train(job: jobs.TrlJob, folder: Path, into: Path) -> None:
 
 def train_and_export(folder: Path) -> None:
     job = msgspec.json.decode((folder / jobs.JOB).read_bytes(), type=jobs.TrlJob)
-    export, adapter = folder / jobs.EXPORT, folder / jobs.CHECKPOINTS / "adapter"
+    export = folder / jobs.EXPORT
+    adapter = folder / jobs.CHECKPOINTS / "adapter"
     _train(job, folder, adapter if job.adapter_rank else export)
     if PartialState().is_main_process:
         unset_hf_deepspeed_config()  # From here on, a model loads whole.

@@ -1,13 +1,10 @@
-"""Stands in for verl's agent loop manager: builds each question's group, and hands it to verl."""
+"""Stands in for verl's agent loop manager: hands our finished groups to verl, as its rows."""
 
 import dataclasses
-import itertools
-import math
 import os
 import pickle
 import sys
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from functools import partial
@@ -23,32 +20,32 @@ from verl.experimental.agent_loop import AgentLoopOutput
 from verl.utils.tensordict_utils import get, list_of_dict_to_tensordict
 
 from smartsearch.agent import Renderer, TokenSequence
-from smartsearch.base import SmartSearchError, derive_seed
-from smartsearch.evaluation._outcomes import search_outcome
-from smartsearch.evaluation._summary import Scores, summarise
-from smartsearch.records import Group, Question
-from smartsearch.records._verdict import EvaluationResult
+from smartsearch.records import Group
 from smartsearch.runs._record_file import RecordFile
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._checkpoints import Checkpoints, group_key
-from smartsearch.train._curriculum import draw
-from smartsearch.train._grpo import Rollouts
+from smartsearch.train._rl_metrics import describe_validation
+from smartsearch.train._rollouts import GroupSource, Rollouts
 from smartsearch.train._verl_sampler import SESSION, VerlSampler
 
-_NOT_SAMPLED = 1.0  # No log-prob is positive.
+_NOT_SAMPLED = 1.0  # Marks a token that no policy sampled. No real log-prob is positive.
 Result = TypeVar("Result")
+_Row = tuple[str, dict[str, Any], dict[str, Any]]  # A key in verl's queue, its fields and its tags.
 
 
 @dataclass(frozen=True)
-class _Flight:
+class _PendingGroup:
+    """A group that verl has asked for. `versions` are the steps of the weights that sampled it."""
+
     uid: str
     versions: set[int]
     group: Future[Group]
 
 
 class RolloutManager:
-    """It runs in the driver, so there is one judge, and a group that fails stops the training.
+    """Starts a group for each of verl's prompts, and writes the finished ones to verl's queue.
 
+    It runs in the driver, so there is one judge, and a group that fails stops the training.
     Groups are built on the `portal`'s thread, so that unfinished ones live on through an update.
     """
 
@@ -65,45 +62,29 @@ class RolloutManager:
         self._portal = portal
         self._renderer: Renderer = model.renderer
         self._records = RecordFile(folder / jobs.GROUPS, Group)
-        self._flights: list[_Flight] = []
-        self._repeats = defaultdict[str, Iterator[int]](itertools.count)
+        self._pending: list[_PendingGroup] = []
         self._advantages: dict[str, torch.Tensor] = {}
-        self._weights: Sequence[float] | None = None
-        trained = Checkpoints(folder).kept.last
-        if curriculum := self.rollouts.curriculum:
-            for group in (group for group in self._records if group.step <= trained):
-                curriculum.add(group)
+        self._source = GroupSource(self.rollouts, job.questions, job.settings, job.seed)
+        last_step = Checkpoints(folder).kept.last
+        self._source.inform_curriculum(group for group in self._records if group.step <= last_step)
 
     def generate_sequences(self, prompts: Any) -> None:
+        """Start a group for each prompt. verl calls this, and does not wait for the groups."""
         step = int(get(prompts, "global_steps"))
-        places = [info["index"] for info in get(prompts, "extra_info")]
-        if curriculum := self.rollouts.curriculum:
-            self._weights = curriculum.weights(self._job.questions, step)
-            places = draw(self._weights, len(places), derive_seed(self._job.seed, step, places))
-        for uid, place in zip(get(prompts, "uid"), places, strict=True):
-            question, versions = self._job.questions[place], set[int]()
-            session = group_key(step, question.id)
-            build = partial(self._build, question, step, next(self._repeats[session]))
-            self._flights.append(_Flight(uid, versions, self._start(session, versions, build)))
-
-    async def _build(self, question: Question, step: int, repeat: int) -> Group:
-        """A group with no signal gives its place to another question's, `refills` times at most."""
-        questions, passed_over = self._job.questions, list[int]()
-        while True:
-            group = await self._credited(await self.rollouts.group(question, step, repeat))
-            if self.rollouts.curriculum:
-                self.rollouts.curriculum.add(group)
-            if group.has_signal or len(passed_over) == self._job.settings.refills:
-                return replace(group, passed_over=tuple(passed_over))
-            passed_over.append(group.sampled_tokens)
-            seed = derive_seed(self._job.seed, step, question.id, repeat)
-            place = draw(self._weights, 1, seed)[0] if self._weights else seed % len(questions)
-            question = questions[place]
-            repeat = next(self._repeats[group_key(step, question.id)])
+        batch = [info["index"] for info in get(prompts, "extra_info")]
+        questions = self._source.draw_questions(step, batch)
+        for uid, question in zip(get(prompts, "uid"), questions, strict=True):
+            repeat = self._source.next_repeat(question, step)
+            build = partial(self._source.build, question, step, repeat)
+            versions: set[int] = set()
+            group = self._start(group_key(step, question.id), versions, build)
+            self._pending.append(_PendingGroup(uid, versions, group))
 
     def _start(
         self, session: str, versions: set[int], work: Callable[[], Awaitable[Result]]
     ) -> Future[Result]:
+        """Start `work` on the portal's thread, with all its sampling in one session."""
+
         async def in_session() -> Result:
             SESSION.set((session, versions))
             return await work()
@@ -111,104 +92,90 @@ class RolloutManager:
         return self._portal.start_task_soon(in_session)
 
     def hand_over(self, count: int, step: int) -> list[Group]:
-        """Waits for that many groups, and queues them for this step. The oldest go first."""
-        unfinished = {flight.group for flight in self._flights}
-        while len(self._flights) - len(unfinished) < count:
-            ended, unfinished = wait(unfinished, return_when=FIRST_COMPLETED)
-            for future in ended:
-                future.result()  # Raises what stopped it.
-        due = [flight for flight in self._flights if flight.group not in unfinished][:count]
-        self._flights = [flight for flight in self._flights if flight not in due]
-        groups = [replace(flight.group.result(), step=step) for flight in due]
-        for group in groups:
+        """Wait for `count` groups, store them, and queue them for this step."""
+        finished = self._take_finished(count)
+        groups = [replace(pending.group.result(), step=step) for pending in finished]
+        rows: list[_Row] = []
+        for pending, group in zip(finished, groups, strict=True):
             self._records.append(group_key(step, group.members[0].trajectory.id), group)
+            rows += self._rows(pending, group)
 
-        rows = (row for pair in zip(due, groups, strict=True) for row in self._rows(*pair))
         keys, fields, tags = zip(*rows, strict=True)
-        tensors, uids = list_of_dict_to_tensordict(list(fields)), [flight.uid for flight in due]
+        tensors = list_of_dict_to_tensordict(list(fields))
         transfer_queue.kv_batch_put(list(keys), "train", fields=tensors, tags=list(tags))
+        uids = [pending.uid for pending in finished]
         transfer_queue.kv_batch_put(uids, "train", tags=[{"status": "finished"} for _ in uids])
         return groups
 
-    def abandon_the_rest(self) -> None:
-        for flight in self._flights:
-            flight.group.cancel()
+    def _take_finished(self, count: int) -> list[_PendingGroup]:
+        """Wait until `count` groups have finished, and take the oldest that have."""
+        unfinished = {pending.group for pending in self._pending}
+        while len(self._pending) - len(unfinished) < count:
+            ended, unfinished = wait(unfinished, return_when=FIRST_COMPLETED)
+            for future in ended:
+                future.result()  # Raises the error of a group that failed.
+        taken = [pending for pending in self._pending if pending.group not in unfinished][:count]
+        self._pending = [pending for pending in self._pending if pending not in taken]
+        return taken
 
-    def validate(self) -> Scores | None:
-        if not (self._job.valid and (answer := self.rollouts.validate)):
-            return None
-        running = [(q, self._start(q.id, set(), partial(answer, q))) for q in self._job.valid]
-        graded = ((question, future.result()) for question, future in running)
-        return summarise(
-            [
-                search_outcome(q, EvaluationResult(g.trajectory, g.correct, g.verdicts))
-                for q, g in graded
-            ]
-        )
+    def cancel_pending(self) -> None:
+        for pending in self._pending:
+            pending.group.cancel()
+
+    def validate(self) -> dict[str, float]:
+        """Answer the validation questions, if there are any, and return their metrics."""
+        questions = self._job.valid
+        answer = self.rollouts.validate
+        if not questions or answer is None:
+            return {}
+        running = [self._start(q.id, set(), partial(answer, q)) for q in questions]
+        return describe_validation(questions, [future.result() for future in running])
 
     def write_advantages(self, batch: Any) -> None:
-        """In place of verl's own. The rows that it pads a batch with get none."""
+        """Overwrite verl's advantages with ours, if we have any. Its padding rows get zeros."""
         if self.rollouts.advantage:
-            blanks = (torch.zeros(tag["response_len"]) for tag in batch.tags)
-            rows = list(map(self._advantages.pop, batch.keys, blanks))
+            rows = [
+                self._advantages.pop(key, torch.zeros(tag["response_len"]))
+                for key, tag in zip(batch.keys, batch.tags, strict=True)
+            ]
             nested = torch.nested.as_nested_tensor(rows, layout=torch.jagged)
             fields = TensorDict({"advantages": nested}, batch_size=len(rows))
             transfer_queue.kv_batch_put(batch.keys, batch.partition_id, fields=fields)
 
-    async def _credited(self, group: Group) -> Group:
-        if len(group.members) != (size := self._job.settings.group_size):
-            raise SmartSearchError(
-                f"A group has {len(group.members)} members, and group_size={size}."
-            )
-        if self.rollouts.advantage is None:
-            return group
-        made = self.rollouts.advantage(group)
-        rows = await made if isinstance(made, Awaitable) else made
-        given = tuple(tuple(a if a is None else float(a) for a in turns) for turns in rows)
-        wanted = [len(member.trajectory.turns) for member in group.members]
-        total = sum(a or 0 for turns in given for a in turns)
-        if list(map(len, given)) != wanted or not math.isfinite(total):
-            raise SmartSearchError(
-                f"An advantage must give a finite number for each turn. The members have {wanted} "
-                f"turns, and it gave {given!s:.300}."
-            )
-        return replace(group, advantages=given)
-
-    def _rows(
-        self, flight: _Flight, group: Group
-    ) -> Iterator[tuple[str, dict[str, Any], dict[str, Any]]]:
-        """Each context's key, fields and tags, as verl's own agent loop worker writes them."""
-        settings, began = self._job.settings, flight.group.result().step
+    def _rows(self, pending: _PendingGroup, group: Group) -> Iterator[_Row]:
+        """Yield a row for each context of each member, as verl's own agent loop worker would."""
+        first_step = pending.group.result().step
         for number, (member, reward) in enumerate(zip(group.members, group.rewards, strict=True)):
-            credit = group.advantages_by_step(number)
-            untrained = [step for step, value in credit.items() if value is None]
+            advantages = group.advantages_by_step(number)
+            untrained = [position for position, value in advantages.items() if value is None]
             contexts = self._renderer.training_sequences(
-                member.trajectory, settings.train_rewrites, untrained
+                member.trajectory, self._job.settings.train_rewrites, untrained
             )
-            for place, sequence in enumerate([c for c in contexts if 1 in c.mask] or contexts[:1]):
-                key, start = f"{flight.uid}_{number}_{place}", sequence.prompt_length
+            # verl expects every member, so one with nothing to train on still gets a row.
+            trained = [context for context in contexts if 1 in context.mask] or contexts[:1]
+            for context_number, sequence in enumerate(trained):
+                key = f"{pending.uid}_{number}_{context_number}"
+                start = sequence.prompt_length
                 end = min(len(sequence.ids), start + self._job.limits.response_tokens)
                 if group.advantages:
-                    by_token = torch.zeros(len(sequence.ids))
-                    for step, span in sequence.turns.items():
-                        by_token[span.start : span.stop] = credit[step] or 0
-                    self._advantages[key] = (by_token * torch.tensor(sequence.mask))[start:end]
+                    self._advantages[key] = _advantages_by_token(sequence, advantages)[start:end]
                 tags = {
                     "status": "success",
                     "prompt_len": start,
                     "response_len": end - start,
                     "seq_len": end,
-                    "global_steps": began,
-                    "min_global_steps": min(flight.versions, default=began - 1),
-                    "max_global_steps": max(flight.versions, default=began - 1),
+                    "global_steps": first_step,
+                    "min_global_steps": min(pending.versions, default=first_step - 1),
+                    "max_global_steps": max(pending.versions, default=first_step - 1),
                 }
                 fields = self._fields(sequence, end, reward.total, len(member.trajectory.turns))
-                yield key, fields | {"uid": flight.uid}, tags
+                yield key, fields | {"uid": pending.uid}, tags
 
     def _fields(
         self, sequence: TokenSequence, end: int, reward: float, turns: int
     ) -> dict[str, Any]:
-        start, ids = sequence.prompt_length, sequence.ids[:end]
+        start = sequence.prompt_length
+        ids = sequence.ids[:end]
         sampled = [sequence.logprobs.get(n, _NOT_SAMPLED) for n in range(start, end)]
         fields = AgentLoopOutput(
             prompt_ids=ids[:start],
@@ -228,8 +195,16 @@ class RolloutManager:
         }
 
 
+def _advantages_by_token(sequence: TokenSequence, by_step: dict[int, float | None]) -> torch.Tensor:
+    """Give each trained token the advantage of its turn, and every other token 0."""
+    by_token = torch.zeros(len(sequence.ids))
+    for position, span in sequence.turns.items():
+        by_token[span.start : span.stop] = by_step[position] or 0
+    return by_token * torch.tensor(sequence.mask)
+
+
 def weigh_rewrites_as_one(batch: Any) -> None:
-    """A token that no policy sampled takes its old log-prob, so its importance weight is 1."""
+    """Give each token that no policy sampled its old log-prob, so its importance weight is 1."""
     where = {"keys": batch.keys, "partition_id": batch.partition_id}
     data = transfer_queue.kv_batch_get(
         **where, select_fields=["rollout_log_probs", "old_log_probs"]

@@ -7,17 +7,21 @@ from typing import Any
 from smartsearch.llm import Sample, SamplingRequest, Tokenizer
 from smartsearch.llm._vllm import stopping
 
-# A session stays on the server that has its prefixes. It gathers the steps of the weights it met.
+# The current group's session: a name that keeps its requests on the server with its prefixes, and a
+# set that collects the steps of the weights that sampled it.
 SESSION: ContextVar[tuple[str, set[int]]] = ContextVar("session")
 
 
 @dataclass
 class VerlSampler:
-    """Samples from the weights that verl is training. Its `client` may resume requests."""
+    """Samples from the weights that verl is training.
+
+    With `resumes`, a request that an update interrupts goes on under the new weights.
+    """
 
     tokenizer: Tokenizer
     resumes: bool
-    client: Any = None  # Once its servers are up.
+    client: Any = None  # It is set once verl's servers are up.
 
     async def sample(self, request: SamplingRequest) -> Sample:
         session, versions = SESSION.get()
@@ -35,11 +39,13 @@ class VerlSampler:
         reply = await self.client.generate(
             session, prompt_ids=list(request.prompt), sampling_params=parameters
         )
-        ids, end = tuple(reply.token_ids), None
+        ids = tuple(reply.token_ids)
+        end = None
         if self.resumes:
-            span = {reply.extra_fields[f"{edge}_global_steps"] for edge in ("min", "max")}
-            versions.update(span - {None})
-            end = self._end(ids, request.stop) if len(span) > 1 else None
+            steps = {reply.extra_fields["min_global_steps"], reply.extra_fields["max_global_steps"]}
+            versions.update(steps - {None})
+            if len(steps) > 1:  # A server misses a stop string that an interruption has cut in two.
+                end = self._first_stop(ids, request.stop)
         return Sample(ids[:end], tuple(reply.log_probs)[:end])
 
     async def prompt_logprobs(self, ids: tuple[int, ...]) -> list[float]:
@@ -49,8 +55,8 @@ class VerlSampler:
         )
         return [row[0] for row in reply.extra_fields["prompt_logprobs"][:-1]]
 
-    def _end(self, ids: tuple[int, ...], stops: tuple[str, ...]) -> int | None:
-        """A server cannot see a stop string that an interruption has cut in two."""
+    def _first_stop(self, ids: tuple[int, ...], stops: tuple[str, ...]) -> int | None:
+        """Return where the first stop string ends, if that is before the last token."""
         for end in range(1, len(ids)):
             if any(stop in self.tokenizer.decode(ids[:end][-len(stop) :]) for stop in stops):
                 return end

@@ -17,7 +17,7 @@ _OBJECT_STORE_BYTES = 2**31  # Only what is used takes memory: one tensor at a t
 
 
 def overrides(job: jobs.RlJob, folder: Path, resume: Path | None = None) -> list[str]:
-    """A key that starts with `+` is one that verl's config file lacks."""
+    """Return a job's overrides of verl's config. `+` marks a key that verl's file lacks."""
     layers = [
         _method(job),
         _partial_rollouts(job.settings),
@@ -29,18 +29,19 @@ def overrides(job: jobs.RlJob, folder: Path, resume: Path | None = None) -> list
 
 
 def ray_options(hardware: Hardware) -> dict[str, object]:
+    """Return the arguments of `ray.init`."""
     if hardware.ray_address:
         return {"address": hardware.ray_address}
     # Ray's CPUs are tickets, not cores: verl's actors need them, however few cores there are.
     tickets = 3 + 3 * hardware.ranks
-    own = {"address": "local", "include_dashboard": False, "num_gpus": hardware.ranks}
+    local = {"address": "local", "include_dashboard": False, "num_gpus": hardware.ranks}
     if hardware.device == "cpu":
-        return {**own, "num_cpus": tickets, "object_store_memory": _OBJECT_STORE_BYTES}
-    return {**own, "num_cpus": max(tickets, os.cpu_count() or 0)}
+        return {**local, "num_cpus": tickets, "object_store_memory": _OBJECT_STORE_BYTES}
+    return {**local, "num_cpus": max(tickets, os.cpu_count() or 0)}
 
 
 def environment(job: jobs.RlJob, folder: Path) -> dict[str, str]:
-    """For the driver and each of Ray's workers."""
+    """Return the environment variables of the driver, and of each of Ray's workers."""
     shared = {
         jobs.FOLDER_VARIABLE: str(folder),
         "TRANSFER_QUEUE_ENABLE": "1",
@@ -49,8 +50,10 @@ def environment(job: jobs.RlJob, folder: Path) -> dict[str, str]:
     }
     if job.hardware.device != "cpu":
         return shared
+    import torch
+
     # Sampling and training take turns, so each may use every core. Ray would give them one.
-    threads = max(1, _threads() // job.hardware.ranks)
+    threads = max(1, torch.get_num_threads() // job.hardware.ranks)
     return {
         **shared,
         "VERL_PLATFORM": "cpu",
@@ -58,12 +61,6 @@ def environment(job: jobs.RlJob, folder: Path) -> dict[str, str]:
         "TQ_NUM_THREADS": "1",
         "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(threads)),
     }
-
-
-def _threads() -> int:
-    import torch
-
-    return torch.get_num_threads()
 
 
 def _method(job: jobs.RlJob) -> dict[str, object]:
@@ -111,8 +108,9 @@ def _partial_rollouts(rl: GrpoSettings) -> dict[str, object]:
 
 
 def _adapter(job: jobs.RlJob) -> dict[str, object]:
-    """The sampler is sent the adapter alone. The model without it is the reference."""
-    if not (rank := job.settings.lora_rank):
+    """Return LoRA's overrides. The sampler is sent only the adapter. The base is the reference."""
+    rank = job.settings.lora_rank
+    if not rank:
         return {}
     adapter = {name: lora(rank)[name] for name in ("lora_alpha", "target_modules")}
     # Frozen weights need no copy in fp32.
@@ -141,7 +139,7 @@ def _files(job: jobs.RlJob, folder: Path, resume: Path | None) -> dict[str, obje
             "default_local_dir": str(folder / jobs.CHECKPOINTS),
             **dict.fromkeys(("save_freq", "test_freq"), job.settings.save_every),
             "resume_mode": "resume_path" if resume else "disable",
-            "resume_from_path": resume and str(resume),
+            "resume_from_path": str(resume) if resume else None,
             "logger": jobs.loggers(job.watch),
             "project_name": job.watch.wandb_project,
             "experiment_name": job.name,
@@ -166,6 +164,8 @@ def _machine(job: jobs.RlJob) -> dict[str, object]:
         },
     }
     plugins = ["without_trl", "cpu_backend"] if on_cpu else ["without_trl"]
+    # On a CPU, one sampler serves all ranks.
+    ranks_per_sampler = hardware.ranks if on_cpu else hardware.split_of("policy")
     return {
         "actor_rollout_ref": {
             "model": {
@@ -185,10 +185,7 @@ def _machine(job: jobs.RlJob) -> dict[str, object]:
             "ref": {**engine, "log_prob_micro_batch_size_per_gpu": micro_batch},
             "rollout": {
                 "name": jobs.CPU_ROLLOUT if on_cpu else "vllm",
-                # On a CPU, one sampler serves all ranks.
-                "tensor_model_parallel_size": hardware.ranks
-                if on_cpu
-                else hardware.split_of("policy"),
+                "tensor_model_parallel_size": ranks_per_sampler,
                 "dtype": "bfloat16" if in_bf16 else "float32",
                 "gpu_memory_utilization": hardware.memory.policy,
                 "max_num_seqs": hardware.sampler_batch_size,
@@ -207,6 +204,7 @@ def _machine(job: jobs.RlJob) -> dict[str, object]:
 
 
 def _lines(tree: Mapping[str, object], prefix: str = "") -> Iterator[str]:
+    """Flatten nested settings into Hydra's overrides, such as `data.seed=0`."""
     for name, value in tree.items():
         key = f"+{prefix}{name[1:]}" if name.startswith("+") else prefix + name
         if isinstance(value, Mapping):

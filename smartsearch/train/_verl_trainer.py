@@ -33,6 +33,8 @@ from smartsearch.train._verl_rollouts import RolloutManager, weigh_rewrites_as_o
 
 
 class _Trainer(PPOTrainer):
+    """What we change in both of verl's trainers. All methods but `_stop` override theirs."""
+
     def __init__(
         self, settings: Any, job: jobs.RlJob, folder: Path, manager: RolloutManager
     ) -> None:
@@ -48,19 +50,23 @@ class _Trainer(PPOTrainer):
         with marked_timer("rollouts", self.timing_raw):
             super().prepare_step()
             groups = self._manager.hand_over(self.config.data.train_batch_size, self.global_steps)
-        metrics, watch = describe_groups(groups), self._job.watch
-        self._history.append(metrics)
-        if not find_collapse(self._history, 1, watch.collapse_ratio):
+        self._history.append(describe_groups(groups))
+        ratio = self._job.watch.collapse_ratio
+        if not find_collapse(self._history, 1, ratio):
             self._checkpoints.trust_last()
-        steps = watch.collapse_steps
-        if steps and (fall := find_collapse(self._history, steps, watch.collapse_ratio)):
-            self._stop(f"{fall}, and watch.collapse_steps={steps}. Raise rl.kl or lower")
+        steps = self._job.watch.collapse_steps
+        collapse = find_collapse(self._history, steps, ratio) if steps else None
+        if collapse:
+            remedy = "Raise rl.kl or lower rl.learning_rate."
+            self._stop(f"{collapse}, and watch.collapse_steps={steps}. {remedy}")
         return {}
 
     def step(self, metrics: dict[str, Any], timing_raw: dict[str, float]) -> Any:
         batch = super().step(metrics, timing_raw)
         if not math.isfinite(metrics["actor/loss"] + metrics["actor/grad_norm"]):
-            self._stop(f"The loss of step {self.global_steps} is not finite. Lower")
+            self._stop(
+                f"The loss of step {self.global_steps} is not finite. Lower rl.learning_rate."
+            )
         metrics.update(self._history[-1])
         return batch
 
@@ -70,56 +76,60 @@ class _Trainer(PPOTrainer):
         return batch
 
     def _get_required_batch_multiple(self, dp_size: int) -> int:
-        """Rows that fill each of a step's updates alike, and each rank's passes in them."""
-        actor, batch = self.config.actor_rollout_ref.actor, self.config.data.train_batch_size
-        passes = dp_size * (actor.ppo_micro_batch_size_per_gpu or 1)
-        updates = max(1, int(batch // actor.ppo_mini_batch_size))
-        return updates * math.lcm(passes, self._job.settings.group_size)
+        """Return a number of rows that divides evenly among a step's updates and their passes."""
+        actor = self.config.actor_rollout_ref.actor
+        rows_per_pass = dp_size * (actor.ppo_micro_batch_size_per_gpu or 1)
+        updates = max(1, int(self.config.data.train_batch_size // actor.ppo_mini_batch_size))
+        return updates * math.lcm(rows_per_pass, self._job.settings.group_size)
 
     def _update_actor(self, batch: Any, metrics: dict[str, Any]) -> Any:
-        """More contexts make the updates larger. verl would add some, the last mostly padding."""
-        actor, rows = self.config.actor_rollout_ref.actor, len(batch.keys)
-        usual, size = actor.ppo_mini_batch_size, self._job.settings.group_size
-        actor.ppo_mini_batch_size = usual * rows // (self.config.data.train_batch_size * size)
+        """Keep a step's number of updates, even if some rollouts have a row for each context.
+
+        verl would add updates for the extra rows, and the last would be mostly padding.
+        """
+        actor = self.config.actor_rollout_ref.actor
+        configured = actor.ppo_mini_batch_size
+        rollouts = self.config.data.train_batch_size * self._job.settings.group_size
+        actor.ppo_mini_batch_size = configured * len(batch.keys) // rollouts
         try:
             return super()._update_actor(batch, metrics)
         finally:
-            actor.ppo_mini_batch_size = usual
+            actor.ppo_mini_batch_size = configured
 
-    def _stop(self, reason: str) -> None:
+    def _stop(self, message: str) -> None:
         self._checkpoints.fall_back()
-        raise SmartSearchError(f"{reason} rl.learning_rate.")
+        raise SmartSearchError(message)
 
     def _save_checkpoint(self) -> None:
         super()._save_checkpoint()
-        if rank := self._job.settings.lora_rank:
+        rank = self._job.settings.lora_rank
+        if rank:
             keep_adapter_alone(self._checkpoints.weights(self.global_steps), rank)
         self._saved_step = self.global_steps
 
     def _validate(self) -> dict[str, float]:
-        if self._saved_step != self.global_steps or not (scores := self._manager.validate()):
-            return {}
-        names = ("em", "f1", "accuracy", "searches", "good_query_rate", "valid_format")
-        return {f"valid/{n}": value for n in names if (value := getattr(scores, n)) is not None}
+        """Validate only at a step that was saved, since no other can become the model."""
+        return self._manager.validate() if self._saved_step == self.global_steps else {}
 
     def _compute_metrics(
         self, batch: Any, metrics: dict[str, Any], *more: Any, **named: Any
     ) -> None:
-        """The end of a step. Its checkpoint counts only now, so that a kill loses no metrics."""
+        """Log the step, and only then count its checkpoint, so that a kill loses no metrics."""
         super()._compute_metrics(batch, metrics, *more, **named)
         plain = {name: float(value) for name, value in metrics.items()}
         jobs.add_to_history(self._folder, self.global_steps, plain)
         if self._saved_step == self.global_steps:
-            self._checkpoints.add(
-                self.global_steps, plain.get(f"valid/{self._manager.rollouts.best_by}")
-            )
+            score = plain.get(f"valid/{self._manager.rollouts.best_by}")
+            self._checkpoints.add(self.global_steps, score)
 
 
 class _OnPolicyTrainer(_Trainer, PPOTrainerSync):
-    pass
+    """Waits for all of a step's groups before each update."""
 
 
 class _PartialRolloutTrainer(_Trainer, PPOTrainerColocateAsync):
+    """Starts more groups than a step needs, and lets the unfinished ones go on after it."""
+
     def _compute_old_log_prob(self, batch: Any, metrics: dict[str, Any]) -> Any:
         batch = super()._compute_old_log_prob(batch, metrics)
         weigh_rewrites_as_one(batch)
@@ -127,7 +137,7 @@ class _PartialRolloutTrainer(_Trainer, PPOTrainerColocateAsync):
 
 
 def verl_config(overrides: list[str]) -> Any:
-    """verl's config, once verl's own checks have passed it."""
+    """Return verl's config with these overrides, once verl's own checks have passed it."""
     folder = Path(verl.__file__).parent / "trainer/config"
     with hydra.initialize_config_dir(str(folder), version_base="1.3"):
         try:
@@ -141,7 +151,8 @@ def verl_config(overrides: list[str]) -> Any:
 
 def _train(job: jobs.RlJob, folder: Path, portal: BlockingPortal) -> None:
     checkpoints = Checkpoints(folder)
-    resume = checkpoints.folder(last) if (last := checkpoints.kept.last) else None
+    last = checkpoints.kept.last
+    resume = checkpoints.folder(last) if last else None
     settings = verl_config(verl_settings.overrides(job, folder, resume))
     manager = RolloutManager(job, folder, portal)
     runtime = get_ppo_ray_runtime_env(settings)
@@ -152,15 +163,16 @@ def _train(job: jobs.RlJob, folder: Path, portal: BlockingPortal) -> None:
     ray.init(**verl_settings.ray_options(job.hardware), runtime_env=runtime)
     kind = _PartialRolloutTrainer if job.settings.partial_rollouts else _OnPolicyTrainer
     trainer = kind(settings, job, folder, manager)
-    with ThreadPoolExecutor() as beside:  # Each starts processes that take long to import.
-        queue = beside.submit(transfer_queue.init, settings.transfer_queue)
+    # The queue and the trainer start side by side, since the processes of both are slow to import.
+    with ThreadPoolExecutor() as executor:
+        queue = executor.submit(transfer_queue.init, settings.transfer_queue)
         trainer.init()
         queue.result()
     manager.sampler.client = trainer.get_llm_client()
     try:
         trainer.fit(manager)
     finally:
-        manager.abandon_the_rest()
+        manager.cancel_pending()
         if hasattr(trainer, "logger"):
             trainer.logger.finish()
         transfer_queue.close()
@@ -174,7 +186,8 @@ def train_and_export(folder: Path) -> None:
             _train(job, folder, portal)
     checkpoints = Checkpoints(folder)
     best, last = checkpoints.kept.best, checkpoints.kept.last
-    for step, name in {last: jobs.LAST, best: jobs.EXPORT}.items():
+    exports = {jobs.EXPORT: best} if best == last else {jobs.LAST: last, jobs.EXPORT: best}
+    for name, step in exports.items():
         if job.settings.lora_rank:
             merge(job.model, checkpoints.weights(step), folder / name)
         else:

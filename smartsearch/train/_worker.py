@@ -14,11 +14,11 @@ def main(module: str, folder: Path) -> None:
     own_this_process()
     with tuned_imports():
         trainer = import_module(f"smartsearch.train._{module}")
-    gc.freeze()  # Or each collection, and the exit, would go through all that was imported.
+    gc.freeze()  # Otherwise each collection, and the exit, would go through all that was imported.
     try:
         trainer.train_and_export(folder)
     except SmartSearchError as error:
-        (folder / jobs.FAILURE).write_text(str(error))  # Shown in place of the log's end.
+        (folder / jobs.FAILURE).write_text(str(error))  # The parent shows this to the user.
         raise
 
 

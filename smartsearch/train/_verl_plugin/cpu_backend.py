@@ -24,6 +24,8 @@ from smartsearch.train import _jobs as jobs
 
 @EngineRegistry.register(model_type="language_model", backend="fsdp2", device="cpu")
 class CpuEngine(FSDPEngineWithLMHead):
+    """verl's FSDP2 engine, on a CPU."""
+
     engine_config: Any
 
     def _build_fsdp_module(self, module: torch.nn.Module) -> Any:
@@ -54,7 +56,8 @@ class SamplerServer:
     async def generate(
         self, prompt_ids: Sequence[int], sampling_params: Mapping[str, Any], **_: object
     ) -> Any:
-        if "prompt_logprobs" in sampling_params:  # As verl lays out vLLM's, with a last filler.
+        if "prompt_logprobs" in sampling_params:
+            # verl expects vLLM's layout: a row for each token, and a filler at the end.
             logprobs = [*await self._sampler.prompt_logprobs(tuple(prompt_ids)), 0.0]
             rows = [[logprob] for logprob in logprobs]
             return TokenOutput(token_ids=[], extra_fields={"prompt_logprobs": rows})
@@ -70,7 +73,7 @@ class SamplerServer:
         )
 
     async def abort_all_requests(self, **_: object) -> None:
-        """As with vLLM, requests that come after it wait for `resume_generation`."""
+        """Interrupt all requests. As with vLLM, later ones wait for `resume_generation`."""
         self._generating.clear()
         await self._sampler.interrupt()
 
@@ -87,7 +90,7 @@ class SamplerServer:
         self._weights_step = step
 
     async def sleep(self) -> None:
-        """Leaves the memory to the trainer, whose turn it is."""
+        """Free the sampler's memory for the trainer."""
         await self._sampler.free_caches()
         return_freed_memory()
 
@@ -100,6 +103,8 @@ def _server_name(rank: int) -> str:
 
 
 class SamplerReplica(RolloutReplica):
+    """Starts a `SamplerServer` where verl would start vLLM."""
+
     async def launch_servers(self) -> None:
         self._server_address = _server_name(self.replica_rank)
         actor = ray.remote(SamplerServer).options(name=self._server_address, num_cpus=0)
@@ -108,7 +113,7 @@ class SamplerReplica(RolloutReplica):
 
 
 class WeightSender(base.BaseRollout):
-    """The trainer's end of the sampler."""
+    """Sends the trainer's weights, or its adapter, to the sampler after each update."""
 
     async def update_weights(
         self, weights: Iterable[tuple[str, torch.Tensor]], **options: Any
@@ -118,14 +123,16 @@ class WeightSender(base.BaseRollout):
             torch.distributed.get_rank(), self.config.tensor_model_parallel_size
         )
         server = ray.get_actor(_server_name(node))
-        if settings := options.get("peft_config"):
-            adapter, weights = dict(weights), ()
+        # Every rank must go through `weights`, which gathers each tensor from all of them.
+        lora = options.get("peft_config")
+        if lora:
+            adapter = dict(weights)
             if local_rank == 0:
-                await server.adapt.remote(adapter, settings["lora_alpha"] / settings["r"])
-        # One tensor at a time, so that Ray's object store never has to hold a whole model.
-        for name, tensor in weights:  # Every rank takes part in gathering it.
-            if local_rank == 0:
-                await server.receive.remote({name: tensor.detach()})
+                await server.adapt.remote(adapter, lora["lora_alpha"] / lora["r"])
+        else:  # One tensor at a time, so that Ray's object store never holds a whole model.
+            for name, tensor in weights:
+                if local_rank == 0:
+                    await server.receive.remote({name: tensor.detach()})
         await server.mark_step.remote(options.get("global_steps"))
 
     async def resume(self, tags: list[str]) -> None:

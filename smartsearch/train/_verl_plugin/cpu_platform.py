@@ -34,11 +34,10 @@ _CUDA_CALLS = {
     "set_rng_state": torch.set_rng_state,
     "manual_seed": torch.manual_seed,
     "mem_get_info": _free_and_total_bytes,
-    **{
-        f"{peak}memory_{kind}": _resident_bytes
-        for peak in ("", "max_")
-        for kind in ("allocated", "reserved")
-    },
+    "memory_allocated": _resident_bytes,
+    "memory_reserved": _resident_bytes,
+    "max_memory_allocated": _resident_bytes,
+    "max_memory_reserved": _resident_bytes,
 }
 
 
@@ -59,7 +58,7 @@ class CpuPlatform(PlatformBase):
         return False
 
     def current_device(self) -> str:
-        """An index on other platforms, but verl only ever moves tensors to it."""
+        """Return "cpu". Other platforms give an index, but verl only ever moves tensors to it."""
         return self.device_name
 
     def device_count(self) -> int:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from smartsearch.records import Group, Question
 from smartsearch.train import PassRateCurriculum
-from smartsearch.train._curriculum import draw
+from smartsearch.train._rollouts import draw
 
 from support.records import graded
 

@@ -101,7 +101,7 @@ def test_a_diverged_run_keeps_its_checkpoint_and_resumes_to_the_same_model(
             next(model.parameters()).data.fill_(math.nan)
 
     with monkeypatch.context() as patch:
-        patch.setattr(trl_trainers._Watcher, "on_step_begin", diverge)
+        patch.setattr(trl_trainers._HistoryCallback, "on_step_begin", diverge)
         with pytest.raises(SmartSearchError, match="step 4 is not finite"):
             trl_trainers.train_and_export(broken)
     assert (Checkpoints(broken).kept.last, Checkpoints(broken).kept.good) == (2, 2)

@@ -12,9 +12,9 @@ from smartsearch.runs._run import Run
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._checkpoints import Checkpoints, group_key
 from smartsearch.train._launch import Destination, supervise, train_model
-from smartsearch.train._rl_metrics import describe_groups, find_collapse
+from smartsearch.train._rl_metrics import describe_groups, describe_validation, find_collapse
 
-from support.records import GOOD, UNJUDGED, USELESS, graded
+from support.records import GOOD, QUESTION, REPEATED, UNJUDGED, USELESS, graded
 
 
 def named(member, name, parent=None):
@@ -52,6 +52,21 @@ def test_the_figures_of_a_step():
             "groups/branch_win_rate": 0.5,
         }
     )
+
+
+def test_the_figures_of_a_validation():
+    questions = [replace(QUESTION, answers=(answer,)) for answer in ("x", "x y z")]
+    results = [graded(True, GOOD, REPEATED), graded(True, GOOD, GOOD, UNJUDGED)]
+    assert describe_validation(questions, results) == {
+        "valid/em": 0.5,
+        "valid/f1": 0.75,
+        "valid/accuracy": 1,
+        "valid/searches": 2.5,
+        "valid/good_query_rate": 0.75,
+        "valid/valid_format": 1,
+    }
+    unjudged = describe_validation([QUESTION], [graded(True, UNJUDGED, REPEATED)])
+    assert "valid/good_query_rate" not in unjudged
 
 
 @pytest.mark.parametrize(
