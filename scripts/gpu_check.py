@@ -26,7 +26,8 @@ from smartsearch.runs._stored import read_json, write_json
 from stages._cli.loading import load_config
 
 _SECONDS = float(os.environ.get("GPU_CHECK_SECONDS", "570"))
-_PLAIN = ("hardware.sampler=local", "hardware.flash_attention=false")
+_LOCAL_SAMPLER = "hardware.sampler=local"
+_PLAIN = (_LOCAL_SAMPLER, "hardware.flash_attention=false")
 _ONE_PROCESS = (*_PLAIN, "hardware.zero3=false", "hardware.ranks=1", "hardware.nodes=1")
 _BRIEF = ("sft.train.epochs=1", "data.world.eval=2")
 _PACKAGES = ("torch", "transformers", "trl", "deepspeed", "flash_attn", "vllm", "verl")
@@ -35,7 +36,10 @@ _LINES_KEPT = 12
 
 @dataclass(frozen=True)
 class Check:
-    """`command` is a module or a script of this folder. What a script prints is kept."""
+    """One part of the check, and the packages that it needs.
+
+    `command` is a module, or a script of this folder. What a script prints is kept.
+    """
 
     name: str
     packages: Sequence[str]
@@ -44,8 +48,10 @@ class Check:
 
 
 def checks(folder: Path) -> Iterator[Check]:
-    """The most telling come first, in case the time runs out."""
-    sft, student = folder / "1", folder / "8/judge/model"
+    """Yield the parts, the most telling first, in case the time runs out."""
+    # Each part runs in a folder named by its number, where later ones find its model.
+    sft = folder / "1"
+    student = folder / "8/judge/model"
     trained = f"model.path={sft / 'sft/model'}"
     rl = (trained, "rl.epochs=2", "rl.save_every=1", "rl.valid_questions=4", "rl.group_size=8")
     yield Check(
@@ -61,15 +67,17 @@ def checks(folder: Path) -> Iterator[Check]:
         "stages.rl",
         (*rl, "rl.lora_rank=8", "rl.learning_rate=1e-4"),
     )
-    flash = (_PLAIN[0], *_BRIEF)
+    flash = (_LOCAL_SAMPLER, *_BRIEF)
     yield Check(
         "SFT under ZeRO-3, with any FlashAttention", ("trl", "deepspeed"), "stages.sft", flash
     )
     yield Check(
         "DPO under ZeRO-3", ("trl", "deepspeed"), "stages.dpo", (*_PLAIN, f"from_run={sft}")
     )
-    taught = ("learning_rate=1e-2", "epochs=5", "batch_size=8")
-    distil = (*(f"distill.train.{key}" for key in taught), "judge=student", "distill.test_rounds=8")
+    training = [
+        f"distill.train.{key}" for key in ("learning_rate=1e-2", "epochs=5", "batch_size=8")
+    ]
+    distil = (*training, "judge=student", "distill.test_rounds=8")
     yield Check("a student, on vLLM", ("trl", "deepspeed", "vllm"), "judge.distill", distil)
     judged = (*rl, "judge=student", f"judge.path={student}", "max_outage_rate=0.9")
     yield Check(
@@ -84,12 +92,16 @@ def checks(folder: Path) -> Iterator[Check]:
 def attempt(
     check: Check, settings: Sequence[str], folder: Path, seconds: float
 ) -> dict[str, object]:
-    if missing := [package for package in check.packages if not find_spec(package)]:
+    """Run one part for at most `seconds`, and return its figures."""
+    missing = [package for package in check.packages if not find_spec(package)]
+    if missing:
         return {"result": f"not installed ({', '.join(missing)})"}
-    is_script, log = check.command.endswith(".py"), folder.with_suffix(".log")
+    log = folder.with_suffix(".log")
+    is_script = check.command.endswith(".py")
     program = [str(Path(__file__).with_name(check.command))] if is_script else ["-m", check.command]
     command = [sys.executable, *program, *settings, *check.overrides, f"run_dir={folder}"]
-    began, status = time.monotonic(), None
+    began = time.monotonic()
+    status = None
     if seconds > 0:
         with child_process(command, log) as child, suppress(subprocess.TimeoutExpired):
             status = child.wait(seconds)
@@ -118,9 +130,8 @@ def main(overrides: list[str]) -> None:
     parts: dict[str, dict[str, object]] = {}
     path = Path(os.environ.get("GPU_CHECK_FILE", "gpu_check.json"))
     for number, check in enumerate(checks(folder)):
-        parts[check.name] = attempt(
-            check, settings, folder / str(number), deadline - time.monotonic()
-        )
+        seconds_left = deadline - time.monotonic()
+        parts[check.name] = attempt(check, settings, folder / str(number), seconds_left)
         say(f"{check.name:45}{parts[check.name]['result']}")
         write_json(path, {"format": 1, "gpus": gpus, "versions": versions, "parts": parts})
     say(f"The figures are in {path}")

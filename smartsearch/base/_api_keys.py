@@ -1,4 +1,4 @@
-"""Keeps keys out of configs, which are saved in the run folder."""
+"""Keeps API keys out of configs, which are saved in the run folder, and out of messages."""
 
 import json
 import os
@@ -13,7 +13,7 @@ VariableName = Annotated[str, Meta(pattern=r"^[A-Z_][A-Z0-9_]*$")]
 
 
 def read_key(variable: str | None, setting: str) -> str:
-    """Empty where the config names no variable."""
+    """Return the key in this environment variable, or "" if `setting` names no variable."""
     key = os.environ.get(variable, "").strip() if variable else ""
     if variable and not key:
         raise SmartSearchError(f"{setting} names a variable that is not set.")
@@ -23,15 +23,17 @@ def read_key(variable: str | None, setting: str) -> str:
 
 
 def hide_key(key: str, text: str) -> str:
-    """Also as an address or JSON spells it."""
-    escaped = json.dumps(key)[1:-1]
-    spellings = {key, quote(key), quote(key, safe=""), quote_plus(key), escaped}
-    for spelling in sorted({*spellings, escaped.replace("/", "\\/")} - {""}, key=len, reverse=True):
+    """Replace the key in `text` by `<key>`, also as a URL or JSON would escape it."""
+    in_json = json.dumps(key)[1:-1]
+    in_url = {quote(key), quote(key, safe=""), quote_plus(key)}
+    spellings = {key, in_json, in_json.replace("/", "\\/"), *in_url}
+    for spelling in sorted(spellings - {""}, key=len, reverse=True):
         text = text.replace(spelling, "<key>")
     return text
 
 
 def check_url(url: str, setting: str) -> None:
+    """Raise `ValueError` unless this is a web address that can hold no secret."""
     address = urlsplit(url)
     if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
         raise ValueError(f"{setting} must begin like http://localhost:8000")

@@ -1,4 +1,4 @@
-"""Where work runs: model calls in batches off the event loop, and a loop for callers with none."""
+"""Runs model calls in batches off the event loop, and coroutines for callers with no loop."""
 
 import asyncio
 import os
@@ -21,12 +21,16 @@ async def on_model_thread(call: Callable[..., Reply], *args: object) -> Reply:
 
 
 def in_background(work: Coroutine[Any, Any, Reply]) -> Future[Reply]:
-    """On one lasting loop, since clients stay tied to their first. The caller may be in another."""
+    """Run a coroutine on this process's background loop, whether or not the caller has a loop.
+
+    It is always the same loop, because HTTP clients stay tied to the first that they meet.
+    """
     return asyncio.run_coroutine_threadsafe(work, _background_loop(os.getpid()))
 
 
 @cache
 def _background_loop(_process: int) -> asyncio.AbstractEventLoop:
+    """Start the background loop. The argument gives a forked process a loop of its own."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="smartsearch", daemon=True).start()
     return loop
@@ -56,6 +60,7 @@ class Batcher(Generic[Request, Reply]):
             await self._settle([self._waiting.popleft() for _ in range(size)])
 
     async def _settle(self, batch: list[tuple[Request, asyncio.Future[Reply]]]) -> None:
+        """Give each request of the batch its reply or its error, unless it was cancelled."""
         try:
             replies = await on_model_thread(self._answer, [request for request, _ in batch])
             answered = list(zip(batch, replies, strict=True))
@@ -63,8 +68,10 @@ class Batcher(Generic[Request, Reply]):
             if len(batch) > 1:  # One bad request must fail alone.
                 for entry in batch:
                     await self._settle([entry])
-            elif not batch[0][1].done():
-                batch[0][1].set_exception(error)
+                return
+            _, future = batch[0]
+            if not future.done():
+                future.set_exception(error)
             return
         for (_, future), reply in answered:
             if not future.done():

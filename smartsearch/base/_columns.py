@@ -1,4 +1,4 @@
-"""What the columns of a file are called: by us, usually, and by this user."""
+"""Finds the columns that we read in a user's file, under their usual names or the user's."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -11,16 +11,17 @@ Row = Mapping[str, Any]
 
 @lru_cache(1024)
 def column_name(typed: str) -> str:
-    """Letter case and the kind of gap make no difference, so "Final Answer" is `final_answer`."""
+    """Normalise a name's letter case and gaps, so that "Final Answer" is `final_answer`."""
     return re.sub(r"[\s_-]+", "_", typed.strip().casefold())
 
 
 @dataclass(frozen=True)
 class Columns:
-    """`usual` has the names of each column that we read, the surest first.
+    """The columns that we read from one kind of file.
 
-    A table's header is its first row that has all the `needed` ones. `own` has the names that
-    a user gave. The `ignored` columns are read as if the file lacked them.
+    `usual` maps each to the names that it may have in a file, the surest first. `own` maps it to
+    the name that the user gave. A table's header is its first row with all the `needed` columns.
+    The `ignored` names are read as if the file lacked them.
     """
 
     usual: Mapping[str, tuple[str, ...]]
@@ -28,45 +29,57 @@ class Columns:
     own: Mapping[str, str] = field(default_factory=dict)
     ignored: Collection[str] = ()
 
-    def called(self, theirs: Mapping[Any, str | None]) -> "Columns":
-        """Where a row has a user's own name for a column, no usual one stands in for it."""
-        own = {ours: name for ours in self.usual if (name := theirs.get(ours))}
-        first = {ours: (column_name(name), *self.usual[ours]) for ours, name in own.items()}
-        return replace(self, usual={**self.usual, **first}, own=own)
+    def called(self, user_names: Mapping[Any, str | None]) -> "Columns":
+        """Return these columns with the user's names for them, which win over the usual ones."""
+        usual = dict(self.usual)
+        own = {}
+        for column, names in self.usual.items():
+            name = user_names.get(column)
+            if name:
+                own[column] = name
+                usual[column] = (column_name(name), *names)
+        return replace(self, usual=usual, own=own)
 
-    def require_own(self, names: Collection[str], among: Collection[str]) -> None:
-        """`id` is let pass, because it may be meant for another kind of file."""
-        for ours, name in self.own.items():
-            if (
-                ours != "id"
-                and ours in among
-                and not _among(column_name(name), {*map(column_name, names)})
-            ):
-                raise ValueError(lacking_column(ours, name, names))
+    def require_user_names(self, names: Collection[str], among: Collection[str]) -> None:
+        """Check that a file's `names` include the user's name for each column in `among`.
+
+        `id` is not checked, because its name may be meant for another kind of file.
+        """
+        present = {column_name(name) for name in names}
+        for column, name in self.own.items():
+            if column != "id" and column in among and not _among(column_name(name), present):
+                raise ValueError(lacking_column(column, name, names))
 
     def missing(self, names: Collection[str]) -> list[str]:
-        return [ours for ours in self.needed if not any(_among(n, names) for n in self.usual[ours])]
+        """Return the needed columns that none of these names stands for."""
+        return [
+            column
+            for column in self.needed
+            if not any(_among(name, names) for name in self.usual[column])
+        ]
 
     def reads(self, name: str) -> bool:
         return any(name in names for names in self.usual.values())
 
     def rename(self, row: Row) -> Row:
-        """The row with each column that we read under our name too."""
-        given = {column_name(name): value for name, value in row.items()}
-        if len(given) < len(row):
+        """Return the row with its names normalised, and each of our columns under our name too."""
+        cells = {column_name(name): value for name, value in row.items()}
+        if len(cells) < len(row):
             self.require_distinct([column_name(name) for name in row])
         for name in self.ignored:
-            given.pop(name, None)
-        renamed = dict(given)
-        for ours, names in self.usual.items():
+            cells.pop(name, None)
+        renamed = dict(cells)
+        for column, names in self.usual.items():
             for name in names:
-                if "." in name and name not in given and name not in self.ignored:
-                    for value in list(_nested(given, name.split("."))):
-                        given[name] = value
-            if ours in self.own and (ours != "id" or names[0] in given):
-                renamed[ours] = given.get(names[0])
-            elif values := [given[name] for name in names if name in given]:
-                renamed[ours] = next((value for value in values if value not in (None, [])), None)
+                if "." in name and name not in cells and name not in self.ignored:
+                    for value in list(_nested(cells, name.split("."))):
+                        cells[name] = value
+            if column in self.own and (column != "id" or names[0] in cells):
+                renamed[column] = cells.get(names[0])  # No usual name stands in for the user's.
+                continue
+            values = [cells[name] for name in names if name in cells]
+            if values:
+                renamed[column] = next((value for value in values if value not in (None, [])), None)
         return renamed
 
     def require_distinct(self, names: list[str]) -> None:
@@ -76,11 +89,12 @@ class Columns:
 
 
 def _among(name: str, names: Collection[str]) -> bool:
+    """Return whether `name` is in `names`. For `output.pred`, `output` is enough."""
     return name in names or name.partition(".")[0] in names
 
 
 def _nested(value: object, path: list[str]) -> Iterator[object]:
-    """What a name like `output.pred` leads to, if anything."""
+    """Yield the value at the path of a name like `output.pred`, if there is one."""
     if not path:
         yield value
     elif isinstance(value, dict):
@@ -88,13 +102,16 @@ def _nested(value: object, path: list[str]) -> Iterator[object]:
             if column_name(str(name)) == path[0]:
                 yield from _nested(inner, path[1:])
     elif isinstance(value, list) and re.fullmatch(r"\d+", path[0]):
-        for item in value[int(path[0]) :][:1]:
-            yield from _nested(item, path[1:])
+        index = int(path[0])
+        if index < len(value):
+            yield from _nested(value[index], path[1:])
 
 
-def lacking_column(ours: str, name: str, names: Collection[str]) -> str:
-    return f"data.columns.{ours} is {name!r}, but the columns are {list(names)!s:.500}"
+def lacking_column(column: str, name: str, names: Collection[str]) -> str:
+    """Return the message for a column that the user named, and that the file lacks."""
+    return f"data.columns.{column} is {name!r}, but the columns are {list(names)!s:.500}"
 
 
 def filled(row: Row) -> dict[str, Any]:
+    """Return the row without its empty cells."""
     return {name: value for name, value in row.items() if value not in (None, "")}

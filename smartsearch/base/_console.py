@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -20,13 +19,15 @@ _log = logging.getLogger("smartsearch")
 # Questions and passages are printed as they are: no markup, and no terminal control codes.
 _CONTROL_CODES = dict.fromkeys([*range(9), *range(11, 32), *range(127, 160)])
 _LINE_SECONDS = 10
-_out, _bars = Console(quiet=True, markup=False), Console(quiet=True)
+_out = Console(quiet=True, markup=False)  # For results, on stdout.
+_bars = Console(quiet=True)  # For progress, on stderr.
 
 
 def use_terminal() -> None:
-    """The real one, also while other libraries' output is sent to a log."""
+    """Print to the real terminal from now on, also while other libraries' output goes to a log."""
     global _out, _bars
-    _log.setLevel(logging.WARNING)  # Until a run's log takes it. Hydra's would print lines again.
+    # Hydra's handler would print each line again. A run's log lowers this level once it is open.
+    _log.setLevel(logging.WARNING)
     if isinstance(sys.__stdout__, io.TextIOWrapper):  # A terminal may lack a question's script.
         sys.__stdout__.reconfigure(errors="backslashreplace")
     _out = Console(file=sys.__stdout__, markup=False, highlight=False, emoji=False)
@@ -36,12 +37,13 @@ def use_terminal() -> None:
 
 
 def say(message: str = "", style: str | None = None) -> None:
+    """Print and log a line. With no terminal, a yellow one is logged as a warning."""
     _log.log(logging.WARNING if style == "yellow" and _out.quiet else logging.INFO, message)
     _out.print(message.translate(_CONTROL_CODES), style=style, soft_wrap=True)
 
 
 def aside(message: str) -> None:
-    """What is about the command, and no part of its result."""
+    """Print a remark to stderr, where it is no part of the command's result."""
     _bars.print(Text(message.translate(_CONTROL_CODES)), soft_wrap=True)
 
 
@@ -66,15 +68,19 @@ def _cell(value: object) -> str:
 
 @contextmanager
 def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """A progress bar, or in a file a line now and then. Yields the function that advances it."""
+    """Show a progress bar, or in a file a line now and then. Yield a function that advances it."""
     if not (_bars.is_terminal or _bars.quiet):
         with _progress_lines(label, total, done) as advance:
             yield advance
         return
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
-    options: dict[str, Any] = {"redirect_stdout": False, "redirect_stderr": False}
     with Progress(
-        *columns, console=_bars, refresh_per_second=2, disable=_bars.quiet, **options
+        *columns,
+        console=_bars,
+        refresh_per_second=2,
+        disable=_bars.quiet,
+        redirect_stdout=False,
+        redirect_stderr=False,
     ) as bar:
         task = bar.add_task(label, total=total, completed=done)
         yield lambda count: bar.advance(task, count)
@@ -82,29 +88,35 @@ def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[
 
 @contextmanager
 def _progress_lines(label: str, total: int | None, first: int) -> Iterator[Callable[[int], None]]:
-    done, began, ended = first, time.monotonic(), threading.Event()
-    start: tuple[float, int] | None = None  # Of the pace, which leaves out a slow start-up.
+    done = first
+    began = time.monotonic()
+    ended = threading.Event()
+    # The time and the count at the first advance. A pace from there leaves out a slow start-up.
+    first_advance: tuple[float, int] | None = None
 
     def advance(count: int) -> None:
-        nonlocal done, start
+        nonlocal done, first_advance
         done += count
-        start = start or ((time.monotonic(), done) if count else None)
+        if count and not first_advance:
+            first_advance = (time.monotonic(), done)
 
     def line() -> str:
-        spent = time.monotonic() - began
-        text = f"{label}: {done:,}{f' of {total:,}' if total else ''} in {_duration(spent)}"
-        if total and start and done < total:
-            since, then = start if done > start[1] else (began, first)
-            left = (time.monotonic() - since) * (total - done) / (done - then)
+        of_total = f" of {total:,}" if total else ""
+        text = f"{label}: {done:,}{of_total} in {_duration(time.monotonic() - began)}"
+        if total and first_advance and done < total:
+            since, done_then = first_advance
+            if done <= done_then:
+                since, done_then = began, first
+            left = (time.monotonic() - since) * (total - done) / (done - done_then)
             text += f", about {_duration(left)} left"
         return text
 
-    def tell() -> None:
-        # Ever more seldom, so that a run of days leaves a short log.
+    def print_lines() -> None:
+        # The pauses grow, so that a run of days leaves a short log.
         while not ended.wait(min(600, max(_LINE_SECONDS, (time.monotonic() - began) / 10))):
             aside(line())
 
-    threading.Thread(target=tell, daemon=True).start()
+    threading.Thread(target=print_lines, daemon=True).start()
     try:
         yield advance
     finally:

@@ -18,8 +18,8 @@ from smartsearch.base._downloads import HUB, download, download_from_hub
 from smartsearch.base._errors import SmartSearchError
 
 MAX_ROW_CHARACTERS = 2**25
-# Of a file that is read whole: plain text, and any other once it is unpacked.
-MAX_TEXT_BYTES, MAX_UNPACKED_BYTES = 2**27, 2**28
+MAX_TEXT_BYTES = 2**27  # The limit for plain text that is read whole.
+MAX_UNPACKED_BYTES = 2**28  # The limit for any other such file, once it is unpacked.
 _TAR_MARK = slice(257, 263)
 _OPENERS: dict[str, Callable[..., TextIO]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _WRAPPING = re.compile(r"(?:[._-]\d[\d._:t-]*)?(?:\.gz|\.bz2|\.xz)?$")
@@ -55,7 +55,7 @@ def locate(source: str) -> Path:
 
 @contextmanager
 def reading(where: object) -> Iterator[None]:
-    """Turns a fault in the input into a message that names its place."""
+    """Turn a fault in the input into a `SmartSearchError` that names its place."""
     try:
         yield
     except KeyError as error:
@@ -68,13 +68,13 @@ def reading(where: object) -> Iterator[None]:
 
 
 def visible_files(folder: Path) -> list[Path]:
-    """In all its subfolders, aside from those that are hidden or lie in a hidden folder."""
+    """Return the files in a folder and its subfolders, without hidden files and folders."""
     found = (path for path in sorted(folder.rglob("*")) if path.is_file())
     return [path for path in found if "/." not in f"/{path.relative_to(folder).as_posix()}"]
 
 
 def inner_suffix(path: Path) -> str:
-    """The suffix in lower case, under any rotation and compression, as in `a.csv.2.gz`."""
+    """Return the suffix in lower case, under any rotation and compression, as in `a.csv.2.gz`."""
     return Path(_WRAPPING.sub("", path.name.lower())).suffix
 
 
@@ -96,26 +96,28 @@ def read_document(path: Path) -> str:
 
 
 def text_files(path: Path, errors: str = "surrogateescape") -> Iterator[tuple[str, TextIO]]:
-    """The file, or each one that it holds, after its name."""
+    """Yield the name and the open text of a file, or of each visible file in a tar archive."""
     with path.open("rb") as start:
         mark = start.read(_TAR_MARK.stop)[_TAR_MARK]
-    is_tar = mark in (b"ustar\0", b"ustar ") and tarfile.is_tarfile(path)
-    if path.suffix.lower() not in _OPENERS and not is_tar:
-        with path.open(encoding="utf-8-sig", errors=errors) as file:
-            yield str(path), file
-    elif tarfile.is_tarfile(path):  # Search-R1's wiki-18.jsonl.gz is one.
+    is_plain_tar = mark in (b"ustar\0", b"ustar ")
+    decompress = _OPENERS.get(path.suffix.lower())
+    # A compressed file may be an archive whatever its name, as Search-R1's wiki-18.jsonl.gz is.
+    if (is_plain_tar or decompress) and tarfile.is_tarfile(path):
         with tarfile.open(path) as archive:
             for member in archive:
-                if (data := archive.extractfile(member)) and Path(member.name).name[0] != ".":
+                data = archive.extractfile(member)
+                if data and not Path(member.name).name.startswith("."):
                     yield f"{path}/{member.name}", io.TextIOWrapper(data, "utf-8-sig", errors)
     else:
-        with _OPENERS[path.suffix.lower()](path, "rt", encoding="utf-8-sig", errors=errors) as file:
+        with (decompress or open)(path, "rt", encoding="utf-8-sig", errors=errors) as file:
             yield str(path), file
 
 
 def checked_lines(name: str, file: TextIO) -> Iterator[str]:
+    """Yield the file's lines, and fail at one that is too long or is not UTF-8."""
     for number in count(1):
-        if not (line := file.readline(MAX_ROW_CHARACTERS + 1)):
+        line = file.readline(MAX_ROW_CHARACTERS + 1)
+        if not line:
             return
         require_decoded(name, number, line)
         if len(line) > MAX_ROW_CHARACTERS:
@@ -126,6 +128,9 @@ def checked_lines(name: str, file: TextIO) -> Iterator[str]:
 
 
 def require_decoded(name: str, first_line: int, text: str) -> None:
-    if ("\0" in text or not text.isascii()) and (fault := _UNDECODED.search(text)):
+    """Fail if the text came from bytes that were not UTF-8, and name the line."""
+    if text.isascii() and "\0" not in text:  # This is much quicker than the search below.
+        return
+    if fault := _UNDECODED.search(text):
         line = first_line + text.count("\n", 0, fault.start())
         raise SmartSearchError(f"{name}:{line}: {_NOT_UTF8}")

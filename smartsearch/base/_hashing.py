@@ -17,7 +17,7 @@ _Item = TypeVar("_Item", bound=_HasId)
 
 
 def digest(*parts: object) -> str:
-    """A short hash of plain values and records."""
+    """Return a short hash of plain values and records."""
     # The encoder can sort only those dictionaries whose keys are text.
     plain = msgspec.to_builtins(parts, str_keys=True, order="deterministic")
     return hashlib.sha256(msgspec.json.encode(plain)).hexdigest()[:20]
@@ -33,5 +33,5 @@ def derive_seed(*parts: object) -> int:
 
 
 def seeded_sample(items: Iterable[_Item], count: int | None, *salt: object) -> list[_Item]:
-    """Up to `count` items in a shuffled order. A smaller count gives a prefix of a larger one."""
+    """Return up to `count` items, shuffled. A smaller count gives a prefix of a larger one."""
     return sorted(items, key=lambda item: digest(item.id, *salt))[:count]

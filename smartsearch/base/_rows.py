@@ -18,7 +18,7 @@ MAX_DEPTH = 100
 _MAX_JSON_BYTES = 2**30
 _INDENTED = re.compile(r"\s*[\[{] *\n")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
-Placed = Iterator[tuple[str, Any]]
+Placed = Iterator[tuple[str, Any]]  # Values, each with its place in the file.
 
 
 def _refuse(message: str) -> None:
@@ -32,30 +32,34 @@ def read_rows(
     parse_float: Callable[[str], object] = str,
     errors: str = "surrogateescape",
 ) -> Iterator[tuple[str, Row]]:
-    """Each row after its place, such as `a.jsonl:7`. By default 1.50 stays as it was typed."""
+    """Yield each row's place, such as `a.jsonl:7`, and the row with its columns renamed.
+
+    By default a JSON number such as 1.50 stays the text that was typed.
+    """
     if path.is_dir():
         raise SmartSearchError(f"{path} is a folder, and a file is needed")
     names: dict[str, None] = {}
     with reading(path):
         for where, row in _values(path, columns, json.JSONDecoder(parse_float=parse_float), errors):
             try:
+                if isinstance(row, ValueError):  # The line could not be decoded.
+                    raise row
                 if not isinstance(row, dict):
-                    fault = f"expected an object, found {row!r:.60}"
-                    raise row if isinstance(row, ValueError) else ValueError(fault)
+                    raise ValueError(f"expected an object, found {row!r:.60}")
                 renamed = columns.rename(row)
             except ValueError as error:
                 on_bad_row(f"{where}: {error}")
                 continue
             if columns.own and not row.keys() <= names.keys():
                 names |= dict.fromkeys(row)
-                columns.require_own(names, columns.needed)
+                columns.require_user_names(names, columns.needed)
             yield where, renamed
-        if names:  # In JSON any row may be the first to have a title.
-            columns.require_own(names, columns.usual)
+        if names:  # In JSON, an optional column may first appear in any row.
+            columns.require_user_names(names, columns.usual)
 
 
 def column_names(path: Path, columns: Columns) -> list[str]:
-    """Those of the first row."""
+    """Return the names in the file's first row."""
     with reading(path):
         _, row = next(_values(path, columns, json.JSONDecoder(), "surrogateescape"), ("", None))
     return list(row) if isinstance(row, dict) else []
@@ -85,7 +89,11 @@ def _json_lines(name: str, file: TextIO, decoder: json.JSONDecoder, columns: Col
     lines = enumerate(files.checked_lines(name, file), start=1)
     values = ((f"{name}:{n}", _decode(line, decoder)) for n, line in lines if line.strip())
     first = list(islice(values, 2))
-    yield from _unwrapped(*first[0], columns) if len(first) == 1 else chain(first, values)
+    if len(first) == 1:  # A file of one line may be a whole JSON document.
+        where, value = first[0]
+        yield from _unwrapped(where, value, columns)
+    else:
+        yield from chain(first, values)
 
 
 def _whole_json(name: str, file: TextIO, decoder: json.JSONDecoder) -> object:
@@ -93,14 +101,16 @@ def _whole_json(name: str, file: TextIO, decoder: json.JSONDecoder) -> object:
     if file.buffer.read(1):
         raise ValueError("it is larger than 1 GiB. Save it as JSON Lines, which are streamed")
     file.seek(0)
-    files.require_decoded(name, 1, text := file.read())
-    if isinstance(value := _decode(text, decoder), ValueError):
+    text = file.read()
+    files.require_decoded(name, 1, text)
+    value = _decode(text, decoder)
+    if isinstance(value, ValueError):
         raise SmartSearchError(f"{name}:{getattr(value.__cause__, 'lineno', 1)}: {value}")
     return value
 
 
 def _decode(text: str, decoder: json.JSONDecoder) -> object:
-    """The value, or a `ValueError` that says what is wrong with it."""
+    """Return the JSON value, or a `ValueError` that says what is wrong with the text."""
     too_deep = ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
     try:
         value = decoder.decode(drop_half_characters(text))
@@ -117,15 +127,19 @@ def _decode(text: str, decoder: json.JSONDecoder) -> object:
 
 
 def _depth(value: object) -> int:
-    depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, dict | list)]:
+    """Return how deeply lists and objects are nested. Recursion could overflow the stack."""
+    depth = 0
+    level = [value]
+    while containers := [item for item in level if isinstance(item, dict | list)]:
         depth += 1
-        level = [x for item in level for x in (item.values() if isinstance(item, dict) else item)]
+        level = []
+        for container in containers:
+            level += container.values() if isinstance(container, dict) else container
     return depth
 
 
 def _unwrapped(where: str, value: object, columns: Columns) -> Placed:
-    """The rows of an array, which may stand inside an object, as in {"data": [...]}."""
+    """Yield the rows of an array, which may stand inside an object, as in {"data": [...]}."""
 
     def is_row(item: object) -> bool:
         return isinstance(item, dict) and not columns.missing(set(map(column_name, item)))

@@ -1,4 +1,4 @@
-"""What settings are made of."""
+"""The base class of settings, and the types of their numbers."""
 
 from typing import Annotated
 
@@ -19,10 +19,8 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def cache_key(self) -> object:
-        defaults = {
-            field.name: field.default_factory()
-            if callable(field.default_factory)
-            else field.default
-            for field in msgspec.structs.fields(self)
-        }
+        defaults = {}
+        for field in msgspec.structs.fields(self):
+            factory = field.default_factory
+            defaults[field.name] = factory() if callable(factory) else field.default
         return describe(self, defaults)

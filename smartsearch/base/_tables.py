@@ -16,8 +16,8 @@ from smartsearch.base._columns import Columns, Row, column_name
 from smartsearch.base._errors import SmartSearchError
 from smartsearch.base._files import MAX_ROW_CHARACTERS, reading, require_small_archive
 
-Lines = Iterator[tuple[str, Sequence[Any]]]
-_TITLE_ROWS = 20
+Lines = Iterator[tuple[str, Sequence[Any]]]  # Each row's place in the file, and its cells.
+_TITLE_ROWS = 20  # The header must be among this many first rows.
 _MAX_COLUMNS = 1024
 _FORMAT_LITERAL = re.compile(r'"[^"]*"|\[[^]]*]|\\.')
 _DATE_POINT = re.compile(rf"({_FORMAT_LITERAL.pattern})|(?<=[dmyh])\.", re.IGNORECASE)
@@ -25,7 +25,7 @@ _DATE_POINT = re.compile(rf"({_FORMAT_LITERAL.pattern})|(?<=[dmyh])\.", re.IGNOR
 
 @dataclass(frozen=True)
 class DateCell:
-    """A spreadsheet does not keep how a date was typed, so it has each usual spelling."""
+    """A date in each of its usual spellings, since a spreadsheet does not keep how it was typed."""
 
     spellings: tuple[str, ...]
 
@@ -34,32 +34,32 @@ class DateCell:
 
 
 def delimited_rows(name: str, lines: Iterator[str], columns: Columns) -> Iterator[tuple[str, Row]]:
-    """The separator is the one that gives a header with the needed columns."""
+    """Read delimited text, with the separator that gives a header with the needed columns."""
     top = list(islice(lines, _TITLE_ROWS))
-    headers = [
-        (number, -len(cells), separator)
-        for separator in ",;\t|"
-        for number in range(len(top))
-        if _is_header(cells := _cells(top[number:], separator), columns)
-    ]
+    headers = []
+    for separator in ",;\t|":
+        for number in range(len(top)):
+            cells = _cells(top[number:], separator)
+            if _is_header(cells, columns):
+                headers.append((number, -len(cells), separator))
     if not headers:
         raise _no_header(name, next(filter(str.strip, top), "").strip(), columns)
-    first, _, separator = min(headers)
+    first, _, separator = min(headers)  # The earliest header wins, and then the widest.
     return _under_header(_split(name, chain(top[first:], lines), separator, first), columns)
 
 
 def _cells(lines: Sequence[str], separator: str) -> list[str]:
-    """Of the row that begins with the first line. A quoted cell may run on, if it is closed."""
-    for given, strict in ((lines, True), (lines[:1], False)):
+    """Return the first row's cells. A quoted cell may span lines, if its quote is closed."""
+    for text, strict in ((lines, True), (lines[:1], False)):
         with suppress(csv.Error):
-            rows = csv.reader(given, delimiter=separator, skipinitialspace=True, strict=strict)
+            rows = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
             return next(rows, [])
     return []
 
 
 def _split(name: str, lines: Iterator[str], separator: str, skipped: int) -> Lines:
-    """Rows are numbered as a spreadsheet shows them."""
-    taken: list[str] = []
+    """Split the lines into rows of cells, numbered as a spreadsheet would show them."""
+    taken: list[str] = []  # The lines that the reader has taken for the current row.
 
     def take() -> Iterator[str]:
         for text in lines:
@@ -67,15 +67,18 @@ def _split(name: str, lines: Iterator[str], separator: str, skipped: int) -> Lin
             yield text
 
     reader = csv.reader(take(), delimiter=separator, skipinitialspace=True, strict=True)
-    number, width = skipped + 1, 0
+    number = skipped + 1
+    width = 0  # The header's, once that has been read.
 
     def place(line: int) -> str:
-        return f"{name}, row {number}" + f" (line {line})" * (line != number)
+        row = f"{name}, row {number}"
+        return row if line == number else f"{row} (line {line})"
 
     while True:
         line = skipped + reader.line_num + 1
         taken.clear()
-        usual_limit = csv.field_size_limit(MAX_ROW_CHARACTERS)  # It is the whole process's.
+        # This limit holds for the whole process, so it is raised only while we read.
+        usual_limit = csv.field_size_limit(MAX_ROW_CHARACTERS)
         try:
             rows = _next_rows(reader, taken, separator, width)
         except csv.Error as error:
@@ -89,34 +92,37 @@ def _split(name: str, lines: Iterator[str], separator: str, skipped: int) -> Lin
             return
         for offset, cells in enumerate(rows):
             yield place(line + offset), [cell.strip() for cell in cells]
-            number, width = number + 1, width or len(cells)
+            number += 1
+            width = width or len(cells)
 
 
 def _next_rows(
     reader: Iterator[list[str]], taken: list[str], separator: str, width: int
 ) -> list[list[str]]:
-    """TSV is written both with quoting and without, where a quote is a part of its cell.
+    """Read the next row, or several if the reader mistook a plain quote for the start of a cell.
 
-    The lines that a quote ran over show which it is: without quoting, each is a whole row.
+    Some TSV files have no quoting. There, each line that a quote ran over is a whole row.
     """
 
-    def unquoted() -> list[list[str]]:
+    def without_quoting() -> list[list[str]]:
         rows = [text.split("\t") for text in taken if text.strip()]
         return rows if separator == "\t" and {len(row) for row in rows} == {width} else []
 
     try:
         cells = next(reader, None)
     except csv.Error:
+        rows = without_quoting()
         # With no end to its line, the file may have been cut short within a quoted cell.
-        if taken[0].endswith("\n") and (rows := unquoted()):
+        if rows and taken[0].endswith("\n"):
             return rows
         raise
     if cells is None:
         return []
     if any(separator in cell for cell in cells):
-        # With two columns, an ordinary cell with a tab in each line would pass for rows.
+        rows = without_quoting()
         shows_quoting = len(taken) > 1 and re.search('(?:^|\t)"[^"\t]*"\t', taken[0])
-        if width > 2 and not shows_quoting and (rows := unquoted()):
+        # With two columns, an ordinary cell with a tab in each line would pass for rows.
+        if rows and width > 2 and not shows_quoting:
             return rows
         if len(taken) > 1 and all(_is_like_a_row(text, separator, width) for text in taken):
             raise csv.Error(
@@ -127,16 +133,18 @@ def _next_rows(
 
 
 def _is_like_a_row(line: str, separator: str, width: int) -> bool:
-    """Prose has a space after its commas, or thousands, and code has tabs before it."""
+    """Return whether a line inside a quoted cell looks like a row, and not like prose or code."""
     if not line.strip():
         return True
-    if separator == "\t":
+    if separator == "\t":  # Code has its tabs at the start.
         return line[0] != "\t" and 1 <= line.count("\t") < width
-    return len(re.findall(rf"[{separator}](?! |\d{{3}}\b)", line)) == width - 1 > 0
+    # In prose, a comma is followed by a space, or by the three digits of a thousand.
+    separators = re.findall(rf"[{separator}](?! |\d{{3}}\b)", line)
+    return width > 1 and len(separators) == width - 1
 
 
 def workbook_rows(path: Path, columns: Columns) -> Iterator[tuple[str, Row]]:
-    """From the one visible sheet that has the needed columns."""
+    """Yield the rows of the one visible sheet that has the needed columns."""
     import openpyxl
 
     require_small_archive(path, "Use CSV")
@@ -165,7 +173,7 @@ def workbook_rows(path: Path, columns: Columns) -> Iterator[tuple[str, Row]]:
 
 
 def _as_shown(cell: Any) -> str | DateCell:
-    """A 7 that the sheet shows as 007 is "007"."""
+    """Return a cell as the sheet shows it, so that a 7 that is shown as 007 is "007"."""
     value = cell.value
     if value is None or isinstance(value, str):
         return (value or "").strip()
@@ -188,18 +196,21 @@ def date_spellings(value: date) -> tuple[str, ...]:
 
 
 def _date_cell(value: datetime, shown: str, codes: str) -> DateCell:
-    """No spelling has a part of the date that the sheet hides."""
-    day, month, year = value.day, f"{value:%B}", value.year
-    usual: tuple[str, ...] = ()
+    """Spell the parts of a date that its format's `codes` show, and none that they hide."""
+    month = f"{value:%B}"
+    spellings: tuple[str, ...] = ()
     if "y" in codes and "d" in codes:
-        usual = date_spellings(value.date())
-        # Neither is a way to write a date: 5/3/90 varies with the computer, and 0:00 is padding.
-        shown = shown if re.search("yyy|mmm", codes) and "h" not in codes else ""
+        spellings = date_spellings(value.date())
+        # A form like 5/3/90 varies with the computer, and a time of 0:00 is only padding.
+        if "h" in codes or not re.search("yyy|mmm", codes):
+            shown = ""
     elif "y" in codes and "m" in codes:
-        usual = (f"{month} {year}",)
+        spellings = (f"{month} {value.year}",)
     elif "d" in codes and "m" in codes:
-        usual = f"{day} {month}", f"{month} {day}"
-    return DateCell((shown, *usual) if shown and shown not in usual else usual or (str(value),))
+        spellings = (f"{value.day} {month}", f"{month} {value.day}")
+    if shown and shown not in spellings:
+        spellings = (shown, *spellings)
+    return DateCell(spellings or (str(value),))
 
 
 def _is_header(cells: Sequence[Any], columns: Columns) -> bool:
@@ -207,7 +218,7 @@ def _is_header(cells: Sequence[Any], columns: Columns) -> bool:
 
 
 def _no_header(name: object, first_row: str, columns: Columns) -> SmartSearchError:
-    needed = ", ".join(columns.own.get(ours, ours) for ours in columns.needed)
+    needed = ", ".join(columns.own.get(column, column) for column in columns.needed)
     return SmartSearchError(
         f"{name} has no header with the columns {needed}. It begins with "
         f"{first_row!r:.200}. Rename the columns, or give their names in data.columns."
@@ -215,14 +226,14 @@ def _no_header(name: object, first_row: str, columns: Columns) -> SmartSearchErr
 
 
 def _under_header(lines: Lines, columns: Columns) -> Iterator[tuple[str, Row]]:
-    """Empty rows are passed over, as is a header that comes again."""
+    """Yield the rows below the header, without empty rows and repeats of the header."""
     where, header = next(line for line in lines if _is_header(line[1], columns))
     names = [column_name(str(cell)) for cell in header]
     with reading(where):
         if len(names) > _MAX_COLUMNS:
             raise ValueError(f"there are more than {_MAX_COLUMNS} columns")
         columns.require_distinct(names)
-        columns.require_own([str(cell) for cell in header], columns.usual)
+        columns.require_user_names([str(cell) for cell in header], columns.usual)
     for where, cells in lines:
         if any(cells[len(names) :]):
             raise SmartSearchError(

@@ -15,15 +15,20 @@ WORDS_VERSION = 2
 
 
 def _marks() -> str:
-    """Unicode's combining marks, such as Hindi's vowel signs, which `re` takes for no letters."""
+    """Return the ranges of combining marks, such as Hindi's vowel signs, which `\\w` leaves out."""
+    ranges = []
     runs = groupby(map(chr, range(0x1F000)), lambda c: unicodedata.category(c)[0] == "M")
-    return "".join(f"{min(marks := list(run))}-{marks[-1]}" for is_mark, run in runs if is_mark)
+    for is_mark, run in runs:
+        if is_mark:
+            marks = list(run)
+            ranges.append(f"{marks[0]}-{marks[-1]}")
+    return "".join(ranges)
 
 
 _MARKS = _marks()
 UNSPACED = "\u3005-\u3007\u3040-\u30fa\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
-LETTER = rf"(?:[^\W{UNSPACED}]|[{_MARKS}])"  # Of a script that has spaces.
-# With the letters, and not the digits, of Thai, Lao, Burmese and Khmer.
+LETTER = rf"(?:[^\W{UNSPACED}]|[{_MARKS}])"  # A letter of a script that has spaces.
+# Characters that each count as a word: those above, and Thai, Lao, Burmese and Khmer letters.
 _SINGLE = f"{UNSPACED}\u0e01-\u0e30\u0e32\u0e33\u0e40-\u0e46\u0e81-\u0ec6\u1000-\u103f\u1780-\u17b3"
 _WIDE_FORMS = "\u3001-\u3004\u3008-\u303f\uff01-\uff65"
 _IS_UNSPACED = re.compile(f"[{UNSPACED}{_WIDE_FORMS}]")
@@ -51,7 +56,7 @@ _WRITTEN_WORD = re.compile(rf"(?:[{UNSPACED}][^\w\s]*|[^\s{UNSPACED}]+)\s*")
 
 
 def normalize_answer(text: str) -> str:
-    """SQuAD's normalisation: lower case, no punctuation, no articles, single spaces."""
+    """Normalise as SQuAD does: lower case, no punctuation, no articles, single spaces."""
     if _IS_UNSPACED.search(text):
         narrow = unicodedata.normalize("NFKC", text)
         plain = "".join(c for c in narrow if not unicodedata.category(c).startswith("P"))
@@ -60,16 +65,20 @@ def normalize_answer(text: str) -> str:
 
 
 def spaced_out(text: str) -> str:
+    """Put spaces around each Chinese or Japanese character."""
     return _CHARACTER.sub(r" \g<0> ", text)
 
 
 def normalize_words(text: str) -> str:
-    """The case-folded words of `text`. Punctuation parts words, so "Voss's" holds "Voss"."""
+    """Return the case-folded words of `text`. Punctuation parts them, so "Voss's" holds "Voss"."""
     return " ".join(_WORD.findall(_folded(text)))
 
 
 def search_terms(text: str) -> list[str]:
-    """Its words, and pairs of unspaced characters, which find most words with no dictionary."""
+    """Return the terms that BM25 indexes: words, and pairs of neighbouring unspaced characters.
+
+    The pairs find most Chinese and Japanese words with no dictionary.
+    """
     text = _CONTRACTION.sub("", _folded(text))
     runs = [] if text.isascii() else map(_WORD.findall, _RUN.findall(text))
     return [*_WORD.findall(text), *(a + b for run in runs for a, b in pairwise(run))]
@@ -82,23 +91,23 @@ def _folded(text: str) -> str:
 
 
 def mentions(text: str, phrase: str) -> bool:
-    """Whether `phrase` stands in `text` as whole words."""
+    """Return whether `phrase` stands in `text` as whole words."""
     words = normalize_words(phrase)
     return bool(words) and f" {words} " in f" {normalize_words(text)} "
 
 
 def bare_title(title: str) -> str:
-    """Without what tells it from its namesakes, as in "Ada Moss (poet)"."""
+    """Return the title without a closing remark in brackets, as in "Ada Moss (poet)"."""
     return _DISAMBIGUATION.sub("", title)
 
 
 def written_words(text: str) -> Iterator[str]:
-    """Each with its punctuation and the space after it, so that joined they are the text again."""
+    """Yield each word with its punctuation and following space, so that they join into the text."""
     return (word[0] for word in _WRITTEN_WORD.finditer(text))
 
 
 def sentences(text: str) -> list[str]:
-    """Joined, they are the text again."""
+    """Split the text into sentences, which join into the text again."""
     return list(filter(None, _SENTENCE_START.split(text)))
 
 
@@ -115,5 +124,8 @@ def one_line(text: str) -> str:
 
 
 def drop_half_characters(json_text: str) -> str:
-    """Cutting a text can leave half an emoji, which JSON can escape and UTF-8 cannot hold."""
+    """Remove escaped halves of surrogate pairs, which UTF-8 cannot hold.
+
+    They are left where a text was cut in the middle of an emoji.
+    """
     return _WHOLE_OR_HALF.sub(r"\1", json_text) if _HALF.search(json_text) else json_text

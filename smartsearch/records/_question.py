@@ -6,10 +6,11 @@ from msgspec import Struct
 
 
 class Passage(Struct, frozen=True, omit_defaults=True):
-    """`unquoted` lets `contents` give back a corpus's row exactly, as other trainers expect it.
+    """A piece of a corpus, as a search returns it.
 
     A passage that was cut from a document has an id such as `notes.md#3`. It has the `source`,
-    `date` and `author` that its corpus or its log gives.
+    `date` and `author` that its corpus or its log gives. `unquoted` says that its corpus had no
+    quotes around the title, so that `contents` gives back that row exactly.
     """
 
     id: str
@@ -22,7 +23,7 @@ class Passage(Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def from_contents(cls, passage_id: str, contents: str) -> "Passage":
-        """Reads FlashRAG's form, whose first line is the title, quoted or not."""
+        """Read FlashRAG's form, whose first line is the title, quoted or not."""
         title, newline, text = contents.partition("\n")
         if not newline:
             return cls(passage_id, "", contents)
@@ -32,11 +33,13 @@ class Passage(Struct, frozen=True, omit_defaults=True):
 
     @property
     def document(self) -> str:
+        """The id of the document that it was cut from, or else its own id."""
         name, _, number = self.id.rpartition("#")
         return name if name and number.isdecimal() else self.id
 
     @property
     def contents(self) -> str:
+        """The title and the text, in FlashRAG's form."""
         if self.unquoted:
             return f"{self.title}\n{self.text}"
         return f'"{self.title}"\n{self.text}' if self.title or "\n" in self.text else self.text
@@ -59,9 +62,10 @@ class Hop(Struct, frozen=True, omit_defaults=True):
 
 
 class Question(Struct, frozen=True, omit_defaults=True):
-    """`fields` are the row's other short values, by which scores can be sliced.
+    """A question, with its accepted answers and its gold evidence.
 
-    A benchmark may have its own `grading`, and ask that a `sealed` question is never published.
+    `fields` are its row's other short values, by which scores can be sliced. A benchmark may have
+    its own `grading`, and ask that a `sealed` question is never published.
     """
 
     id: str

@@ -15,16 +15,20 @@ READING = ("open", "find", "scrape")
 
 
 class Author(StrEnum):
+    """Who wrote a turn's query."""
+
     POLICY = "policy"
     REWRITER = "rewriter"
 
 
 class Stop(StrEnum):
+    """Why a trajectory ended."""
+
     ANSWERED = "answered"
     MALFORMED = "malformed"
     SEARCH_LIMIT = "search_limit"
     TOKEN_LIMIT = "token_limit"
-    # The harness's. After any of them, and after the two above, it may still get an answer.
+    # The harness sets those below. After them, or the two above, it may still ask for an answer.
     CONTEXT_LIMIT = "context_limit"
     REPEATED_CALLS = "repeated_calls"
     CALL_BUDGET = "call_budget"
@@ -38,7 +42,10 @@ class Stop(StrEnum):
 
 
 class ToolCall(Struct, frozen=True, omit_defaults=True):
-    """`id` is the one that a chat server gave it, and `echo` what that wants sent back with it."""
+    """A turn's call of one tool.
+
+    `id` is the one that a chat server gave it, and `echo` is what the server wants back with it.
+    """
 
     name: str
     arguments: dict[str, str]
@@ -59,8 +66,9 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True):
     required: tuple[str, ...]
 
     def accepts(self, call: ToolCall) -> bool:
-        is_whole = all(call.arguments.get(name, "").strip() for name in self.required)
-        return call.name == self.name and is_whole
+        """Return whether the call names this tool and fills in each required argument."""
+        is_filled = all(call.arguments.get(name, "").strip() for name in self.required)
+        return call.name == self.name and is_filled
 
 
 SEARCH_SPEC = ToolSpec(
@@ -71,8 +79,8 @@ SEARCH_SPEC = ToolSpec(
 class Observation(Struct, frozen=True, omit_defaults=True, weakref=True):
     """A tool's reply. The passages are as the policy saw them, so they may be cut short.
 
-    `labels` stand before them. `retrieved` names all that a search found, shown or not. A call
-    that was `refused` did not run, and `message` tells the policy why.
+    `labels` has a label for each passage, or is empty. `retrieved` names all that a search found,
+    shown or not. A call that was `refused` did not run, and `message` tells the policy why.
     """
 
     passages: tuple[Passage, ...] = ()
@@ -84,8 +92,9 @@ class Observation(Struct, frozen=True, omit_defaults=True, weakref=True):
 
     @property
     def texts(self) -> list[str]:
+        """Each passage as it is shown, after its label if it has one."""
         labelled = zip(self.passages, chain(self.labels, repeat("")), strict=False)
-        return [f"[{label}] " * bool(label) + passage.contents for passage, label in labelled]
+        return [f"[{label}] {p.contents}" if label else p.contents for p, label in labelled]
 
 
 class Tokens(Struct, frozen=True):
@@ -120,22 +129,22 @@ class Turn(Struct, frozen=True, omit_defaults=True, tag="turn"):
         return len(self.observations) < len(self.calls)
 
     def with_query(self, query: str) -> "Turn":
-        """Its thought, and then a rewriter's query in place of its calls."""
+        """Return a turn with the same thought, and a rewriter's query in place of the calls."""
         echo = {name: value for name, value in self.echo.items() if name != "content"}
         return Turn(self.thought, (ToolCall.search(query),), author=Author.REWRITER, echo=echo)
 
 
 class Note(Struct, frozen=True, omit_defaults=True, tag="note"):
-    """A message from the harness to the policy. One that `closes` puts the tools away."""
+    """A message from the harness to the policy. One that `closes` asks for the final answer."""
 
     text: str
     closes: Stop | None = None
 
 
 class ContextReset(Struct, frozen=True, omit_defaults=True, tag="reset"):
-    """From here on the policy sees the question and the later steps alone.
+    """The point from which the policy sees only the question and the later steps.
 
-    One that `carries` is followed by the policy's own note.
+    One that `carries` is followed by a note that the policy wrote for itself.
     """
 
     is_retry: bool = False
@@ -154,15 +163,17 @@ class Round(Struct, frozen=True):
     passages: tuple[Passage, ...]
 
     def with_read(self, reply: Observation) -> "Round":
+        """Return the round with what a reading tool showed of the documents that it found."""
         found = {passage.document for passage in self.passages}
         read = (p for p in reply.passages if p.id in found and p not in self.passages)
         return replace(self, passages=(*self.passages, *read))
 
 
 class Trajectory(Struct, frozen=True, omit_defaults=True):
-    """A branch names its parent, and in `fork` the position of the first step that differs.
+    """All that an agent did for one question, as a sequence of turns, notes and resets.
 
-    One that was picked from several holds the `others`. `tools` are those that it was offered.
+    A branch names its parent, and in `fork` the position of the first step that differs. One that
+    was picked from several holds the `others`. `tools` are those that the agent was offered.
     """
 
     id: str
@@ -177,19 +188,20 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def start(cls, question: Question, purpose: str, sample: int = 0) -> "Trajectory":
-        """An empty trajectory. Its id seeds its sampling, so each purpose draws afresh."""
+        """Return an empty trajectory. Its id seeds its sampling, so each purpose draws afresh."""
         return cls(f"{purpose}/{question.id}/{sample}", question.id, question.text)
 
     def then(self, step: Step) -> "Trajectory":
+        """Return the trajectory with one more step."""
         return replace(self, steps=(*self.steps, step))
 
     def observing(self, observations: Iterable[Observation]) -> "Trajectory":
-        """With these as the replies to the calls of its last step."""
+        """Return the trajectory with these replies to the calls of its last step."""
         answered = replace(self.turns[-1], observations=tuple(observations))
         return replace(self, steps=(*self.steps[:-1], answered))
 
     def in_words(self) -> "Trajectory":
-        """Without its token ids, so that a renderer writes each turn anew in its own form."""
+        """Return the trajectory without token ids, so that a renderer writes each turn anew."""
         steps = (replace(s, tokens=None) if isinstance(s, Turn) else s for s in self.steps)
         return replace(self, steps=tuple(steps))
 
@@ -204,14 +216,15 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
         return replace(self, steps=self.steps[resets[-1] + 1 :]) if resets else self
 
     def forgotten(self, step: int) -> int:
-        """How many steps the policy has lost by that one, with no note of them."""
-        steps = enumerate(self.steps[:step], start=1)
-        return max(
-            (n for n, s in steps if isinstance(s, ContextReset) and not s.carries), default=0
-        )
+        """Return how many steps a context reset removed before `step`, with no note of them."""
+        lost = 0
+        for position, earlier in enumerate(self.steps[:step]):
+            if isinstance(earlier, ContextReset) and not earlier.carries:
+                lost = position + 1
+        return lost
 
     def remembered(self, step: int | None = None) -> "Trajectory":
-        """Without those steps. By default it is as of its end."""
+        """Return the trajectory without the steps forgotten before `step`, or before its end."""
         lost = self.forgotten(len(self.steps) if step is None else step)
         return replace(self, steps=self.steps[lost:])
 
@@ -223,17 +236,22 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
 
     @property
     def exchanges(self) -> list[tuple[ToolCall, Observation]]:
-        """The calls that ran, of any tool."""
-        pairs = (p for turn in self.turns for p in zip(turn.calls, turn.observations, strict=False))
-        return [(call, observation) for call, observation in pairs if not observation.refused]
+        """Each call that ran, of any tool, with its reply."""
+        return [
+            (call, reply)
+            for turn in self.turns
+            for call, reply in zip(turn.calls, turn.observations, strict=False)
+            if not reply.refused
+        ]
 
     @property
     def shown(self) -> list[Passage]:
+        """Every passage that a tool showed the policy, in order."""
         return [passage for _, observation in self.exchanges for passage in observation.passages]
 
     @property
     def rounds(self) -> list[Round]:
-        """What is read of a search's documents, up to the next search, counts as found by it."""
+        """Each search with its results, and with what was read of them before the next search."""
         rounds: list[Round] = []
         for position, step in enumerate(self.steps):
             if not isinstance(step, Turn):
@@ -242,7 +260,7 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
                 if call.name == SEARCH and not reply.refused:
                     query = call.arguments["query"]
                     rounds.append(Round(position, step.thought, query, reply.passages))
-                elif call.name in READING:
+                elif call.name in READING:  # It counts for each search of the last searching turn.
                     rounds = [
                         r.with_read(reply) if r.step == rounds[-1].step else r for r in rounds
                     ]
@@ -250,9 +268,9 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
 
     @property
     def sampled_tokens(self) -> int:
-        """A branch has its prefix and its query for nothing."""
-        own = self.steps[0 if self.fork is None else self.fork + 1 :]
-        return sum(len(step.tokens.ids) for step in own if isinstance(step, Turn) and step.tokens)
+        """How many tokens were sampled for it. A branch's prefix and forked turn do not count."""
+        steps = self.steps if self.fork is None else self.steps[self.fork + 1 :]
+        return sum(len(step.tokens.ids) for step in steps if isinstance(step, Turn) and step.tokens)
 
     @property
     def answer(self) -> str | None:

@@ -12,7 +12,7 @@ Dimension = Literal["useful", "answered", "needed", "ambiguous"]
 
 
 class Aspect(Struct, frozen=True):
-    """One thing that is said of a search. It has a `probability` where a model gave one."""
+    """A judge's yes or no on one aspect of a search, with a `probability` if a model gave one."""
 
     holds: bool
     probability: float | None = None
@@ -22,16 +22,16 @@ class Aspect(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True, omit_defaults=True):
-    """The credit for one search. It is `useful` when it was `needed` and is `answered`.
+    """The judgement of one search. It is `useful` when it was `needed` and is `answered`.
 
-    Each is None where no judge said: the round was not novel, the judge failed, or it says only
-    whether a search is useful. `repeated` counts the passages that earlier rounds had returned.
-    An `ambiguous` query mixed up the `namesakes`, and `quote` is the sentence that answered.
+    Each of those is None if the round was not novel, or the judge failed or does not assess it.
+    `repeated` counts the passages that earlier rounds had returned. An `ambiguous` query mixed up
+    the `namesakes`, and `quote` is the sentence that answered the query.
     """
 
     novel: bool
     repeated: int
-    # With a factory they are written even as None, as they stand in the keys of stored steps.
+    # A factory makes msgspec write these two even when they are None. Stored keys depend on that.
     useful: bool | None = field(default_factory=lambda: None)
     probability: float | None = field(default_factory=lambda: None)
     answered: Aspect | None = None
@@ -66,7 +66,7 @@ class Graded(Struct, frozen=True):
 
     @property
     def bad_rounds(self) -> int:
-        """Unjudged rounds count here, so that a failed judge never helps a trajectory."""
+        """How many rounds are not good. Unjudged ones count, so that a failed judge never helps."""
         return len(self.verdicts) - self.good_rounds
 
     @property
@@ -81,8 +81,12 @@ class Graded(Struct, frozen=True):
         return found
 
     def is_good_at(self, step: int) -> bool:
-        """Whether that turn made only good searches, or did its part for a right answer."""
-        if verdicts := self.verdicts_by_step.get(step):
+        """Return whether that turn made only good searches.
+
+        A turn with no search is good if the answer was right, and none of its calls was refused.
+        """
+        verdicts = self.verdicts_by_step.get(step)
+        if verdicts:
             return all(verdict.good for verdict in verdicts)
         turn = self.trajectory.steps[step]
         is_sound = isinstance(turn, Turn) and not any(o.refused for o in turn.observations)
@@ -112,9 +116,10 @@ class Answered(Struct, frozen=True, omit_defaults=True):
 
 
 class EvaluationResult(Graded, frozen=True):
-    """On a held-out question. The policy wrote `tokens`, and `cost` leaves out judging.
+    """A graded trajectory on a held-out question, with what it took.
 
-    Where several trajectories were run, `any_correct` says whether a right answer was among them.
+    `tokens` are those that the policy wrote, and `cost` leaves out judging. Where several
+    trajectories were run, `any_correct` says whether a right answer was among them.
     """
 
     tokens: int = 0
@@ -151,6 +156,8 @@ class Repair(Struct, frozen=True):
 
 
 class Repaired(Struct, frozen=True):
+    """A sampled trajectory, and the attempts to mend its bad rounds."""
+
     original: Graded
     repairs: tuple[Repair, ...]
 
@@ -160,7 +167,10 @@ class Repaired(Struct, frozen=True):
 
 
 class Pair(Struct, frozen=True):
-    """With a `fork`, it is that step which makes one side the better."""
+    """A better and a worse trajectory, and the `rule` that ranked them.
+
+    With a `fork`, the step at that position is what makes one side the better.
+    """
 
     chosen: Graded
     rejected: Graded
@@ -168,6 +178,7 @@ class Pair(Struct, frozen=True):
     fork: int | None = None
 
 
+# A number for each turn of each member of a group, or None for a turn that is not trained.
 Advantages = Sequence[Sequence[float | None]]
 
 
@@ -185,10 +196,10 @@ class Reward(Struct, frozen=True):
 
 
 class Group(Struct, frozen=True):
-    """One question's rollouts in one RL step. `repairs` leaves its branches to `members`.
+    """One question's rollouts in one RL step. Branches are in `members`, and not in `repairs`.
 
-    `advantages` has a number for each trained turn of each member, once the trainer has taken the
-    group. `passed_over` counts the tokens of each group with no signal whose place this one took.
+    The trainer fills in `advantages`, and `passed_over`: the sampled tokens of each group with no
+    signal that this one replaced.
     """
 
     step: int
@@ -199,6 +210,7 @@ class Group(Struct, frozen=True):
     passed_over: tuple[int, ...] = ()
 
     def advantages_by_step(self, member: int) -> dict[int, float | None]:
+        """Return a member's advantages, each by the position of its turn in the trajectory."""
         steps = self.members[member].trajectory.steps
         turns = (position for position, step in enumerate(steps) if isinstance(step, Turn))
         return dict(zip(turns, self.advantages[member], strict=True)) if self.advantages else {}

@@ -20,13 +20,15 @@ Answer = TypeVar("Answer")
 
 
 class Store(Protocol):
+    """Where a `Memo` keeps its values. A dictionary will do."""
+
     def get(self, key: str, /) -> bytes | None: ...
 
     def __setitem__(self, key: str, value: bytes, /) -> None: ...
 
 
 class DiskStore:
-    """Processes can share it. An entry lasts for `seconds`, or for ever."""
+    """A store on disk that processes can share. An entry lasts for `seconds`, or for ever."""
 
     def __init__(self, folder: Path, seconds: float | None = None) -> None:
         self._folder = folder
@@ -38,6 +40,7 @@ class DiskStore:
 
     @contextmanager
     def opened(self) -> Iterator[diskcache.Cache]:
+        """Yield the database, and turn its failures into a message for the user."""
         try:
             yield self._cache
         except (sqlite3.Error, diskcache.Timeout, OSError) as error:
@@ -57,7 +60,7 @@ class DiskStore:
 
 
 class Memo(Generic[Value]):
-    """Equal requests that overlap in time share one. A failure is never stored."""
+    """A cache of async results. Equal requests that overlap in time share one computation."""
 
     def __init__(self, store: Store, kind: type[Value]) -> None:
         self._store = store
@@ -67,13 +70,18 @@ class Memo(Generic[Value]):
     async def fetch(
         self, key: str, make: Callable[[], Awaitable[Value]], read: Callable[[Value], Answer]
     ) -> Answer:
-        """Nor is a value at which `read` raises."""
-        if (stored := self._store.get(key)) is not None:
+        """Return `read` of the cached value, which `make` computes if there is none.
+
+        Nothing is stored if `make` fails, or if `read` rejects the value by raising.
+        """
+        stored = self._store.get(key)
+        if stored is not None:
             return read(msgspec.json.decode(stored, type=self._kind))
 
         async def make_and_store() -> Value:
             try:
-                read(value := await make())
+                value = await make()
+                read(value)
                 self._store[key] = msgspec.json.encode(value)
                 return value
             finally:
@@ -85,7 +93,7 @@ class Memo(Generic[Value]):
 
 
 def file_key(path: Path, cache: Path) -> str:
-    """A hash of the content. A large file's is remembered until the file changes."""
+    """Return a hash of the file's content. A large file's is remembered until the file changes."""
     status = path.stat()
     if status.st_size < _LARGE_FILE_BYTES:
         return file_digest(path)

@@ -25,7 +25,7 @@ _LOG_LINES_SHOWN = 12
 def child_process(
     command: Sequence[str], log: Path, env: Mapping[str, str] | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Runs `command` until the block ends, with its output appended to `log`."""
+    """Run `command` until the block ends, with its output appended to `log`."""
     with (
         log.open("ab") as output,
         subprocess.Popen(
@@ -46,19 +46,21 @@ def describe_exit(label: str, status: int, log: Path) -> str:
 
 
 def free_port() -> int:
-    """For a child that cannot be handed a socket."""
+    """Return a port that is free now, for a child that cannot be handed a socket."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])
 
 
 def _keep(command: Sequence[str]) -> int:
-    if sys.platform == "linux":  # Orphans become ours, where they would become init's.
+    """Run the command as the keeper, and return its exit status as a shell would report it."""
+    if sys.platform == "linux":  # Orphans become our children, so that we can find and kill them.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=0)
 
     def kill_tree() -> list[psutil.Process]:
         # Ray's workers leave the process group, so the group alone is not enough.
-        for process in (tree := psutil.Process().children(recursive=True)):
+        tree = psutil.Process().children(recursive=True)
+        for process in tree:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         with suppress(ProcessLookupError, PermissionError):

@@ -25,6 +25,8 @@ def read_funnels(stage: Path) -> dict[str, Any]:
 
 
 class Funnel:
+    """Counts the items that one filter of a stage keeps, and those it drops for each reason."""
+
     def __init__(self, stage: str, name: str) -> None:
         self._stage = stage
         self._name = name
@@ -46,17 +48,18 @@ class Funnel:
         return reason_to_drop is None
 
     def report(self, run: Run) -> None:
-        """Prints the funnel, and stores it in the stage's `funnels.json`."""
+        """Print the funnel, and store it in the stage's `funnels.json`."""
         total = self.kept + self.dropped.total()
         say(f"{self._name}: {total} in, {self.kept} kept")
-        for fault, count in self.dropped.most_common():
-            say(f"  - {count} {fault}")
+        for reason, count in self.dropped.most_common():
+            say(f"  - {count} {reason}")
         counts = Counts(total, self.kept, dict(self.dropped))
         set_entry(run.folder / self._stage / _FILE, self._name, counts)
 
     def require_any(self, advice: str) -> None:
+        """Fail with this advice if no item was kept."""
         if not self.kept:
-            causes = ", ".join(f"{count} {fault}" for fault, count in self.dropped.most_common())
+            causes = ", ".join(f"{count} {reason}" for reason, count in self.dropped.most_common())
             raise NothingToTrainOnError(
                 f"{self._stage} has nothing to train on: no {self._name} remain "
                 f"({causes or 'none were made'}). {advice}"

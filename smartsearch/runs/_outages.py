@@ -26,7 +26,10 @@ async def retry(
     on_failure: Callable[[OutageError], None] = lambda _: None,
     final: type[OutageError] = UnreadableError,
 ) -> Result:
-    """Repeats `attempt` through an outage, until it has had its `tries` or its `seconds`."""
+    """Repeat `attempt` through an outage, until it has had its `tries` or its `seconds`.
+
+    An error of the kind `final` is raised at once. `on_failure` is called before each pause.
+    """
 
     def wait(state: Any) -> float:
         asked = state.outcome.exception().retry_after
@@ -39,18 +42,22 @@ async def retry(
     def before_sleep(state: Any) -> None:
         on_failure(state.outcome.exception())
 
-    async def once() -> Result:
+    async def once() -> Result:  # tenacity awaits an `async def`, but not a lambda's result.
         return await attempt()
 
     is_outage = tenacity.retry_if_exception(
         lambda error: isinstance(error, OutageError) and not isinstance(error, final)
     )
-    options: dict[str, Any] = {"retry": is_outage, "before_sleep": before_sleep, "reraise": True}
-    result: Result = await tenacity.AsyncRetrying(wait=wait, stop=stop, **options)(once)
+    retrying = tenacity.AsyncRetrying(
+        wait=wait, stop=stop, retry=is_outage, before_sleep=before_sleep, reraise=True
+    )
+    result: Result = await retrying(once)
     return result
 
 
 class OutageMeter(PickledAfresh):
+    """Counts a service's calls and failures, and stops the run once they pass `max_rate`."""
+
     def __init__(self, service: str, max_rate: float = 0.1) -> None:
         self._service = service
         self._max_rate = max_rate
@@ -58,7 +65,7 @@ class OutageMeter(PickledAfresh):
         self.failures = 0
 
     async def retry(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
-        """Repeats `attempt` after each outage, for as long as the rate allows."""
+        """Repeat `attempt` after each outage, for as long as the rate allows."""
         result = await retry(attempt, on_failure=self.failed, final=FilteredError)
         self.succeeded()
         return result

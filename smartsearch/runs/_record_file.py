@@ -22,7 +22,7 @@ class _Line(msgspec.Struct, omit_defaults=True):
 
 
 class RecordFile(Generic[Record]):
-    """Reads in key order, whatever order the records came in. A key's last record counts.
+    """A file of keyed records, which are read in key order. A key's last record counts.
 
     Only offsets and origins are held in memory. An origin is a hash of what a record was made from.
     """
@@ -46,23 +46,28 @@ class RecordFile(Generic[Record]):
                 except msgspec.DecodeError as error:
                     raise SmartSearchError(f"{self.path}:{number}: {error}") from error
                 require_format(line.format, FORMAT, f"{self.path}:{number}")
-                self._offsets[line.key], self._origins[line.key] = self._end, line.origin
-                self._end += len(raw)
+                self._note(line, len(raw))
+
+    def _note(self, line: _Line, size: int) -> None:
+        """Note that this line of `size` bytes now ends the file."""
+        self._offsets[line.key] = self._end
+        self._origins[line.key] = line.origin
+        self._end += size
 
     def append(self, key: str, record: Record, origin: str = "") -> None:
         line = _Line(FORMAT, key, msgspec.Raw(msgspec.json.encode(record)), origin)
         with self.path.open("ab") as file:
             os.ftruncate(file.fileno(), self._end)
             written = file.write(msgspec.json.encode(line) + b"\n")
-        self._offsets[key], self._origins[key] = self._end, origin
-        self._end += written
+        self._note(line, written)
 
     def origin(self, key: str) -> str:
         return self._origins[key]
 
     def drop_from(self, first: str) -> None:
-        """Cuts the file at the earliest record whose key sorts at or after `first`."""
-        if later := [offset for key, offset in self._offsets.items() if key >= first]:
+        """Cut the file at the earliest record whose key sorts at or after `first`."""
+        later = [offset for key, offset in self._offsets.items() if key >= first]
+        if later:
             self._end = min(later)
             self._offsets = {k: at for k, at in self._offsets.items() if at < self._end}
             os.truncate(self.path, self._end)

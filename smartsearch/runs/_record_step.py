@@ -13,20 +13,22 @@ RECORDS = "records.jsonl"
 _EARLIER = "earlier"
 
 
-def stored_files(place: Path) -> Iterator[tuple[str, Path]]:
-    """Each file of records that the step of this name has, newest first, with its step's key."""
+def _stored_files(place: Path) -> Iterator[tuple[str, Path]]:
+    """Yield the step's key and the path of each file of records at `place`, the newest first."""
     folder = our_folder(place)
     for home in (our_folder(folder.with_name(f"{folder.name}.partial")), folder):
-        if manifest := read_manifest(home):
+        manifest = read_manifest(home)
+        if manifest:
             yield manifest.key, home / RECORDS
-    yield from ((path.stem, path) for path in sorted(folder.glob(f"{_EARLIER}/{'?' * 20}.jsonl")))
+    for path in sorted(folder.glob(f"{_EARLIER}/{'?' * 20}.jsonl")):  # Each is named by its key.
+        yield path.stem, path
 
 
 class RecordStep(Generic[Record]):
-    """Each record names what it was made from, so a step on other items can take it over.
+    """The stored records of one step, with one for each item.
 
-    Records that give way to others move to the step's `earlier/`. One that fails `is_whole`, as
-    after an outage, is made again.
+    Each record names what it was made from, so a step on other items can take it over. Records of
+    other inputs move to `earlier/`. One that fails `is_whole`, as after an outage, is made again.
     """
 
     def __init__(
@@ -38,44 +40,48 @@ class RecordStep(Generic[Record]):
         is_whole: Callable[[Record], bool] | None = None,
         released: object = None,
     ) -> None:
-        released_whole = None if released is None else (released, items)
-        self._step = CachedStep(our_folder(place), (inputs, items), released_whole)
+        released_with_items = None if released is None else (released, items)
+        self._step = CachedStep(our_folder(place), (inputs, items), released_with_items)
         self._items = items
         self._released = digest(released) if released is not None else None
         self.key = self._step.key
-        settings = digest(inputs)
-        self.origins = {key: digest(settings, key, item) for key, item in items.items()}
+        inputs_key = digest(inputs)
+        self.origins = {key: digest(inputs_key, key, item) for key, item in items.items()}
         self._kind = kind
         self._is_whole = is_whole
 
     def finished(self) -> RecordFile[Record] | None:
+        """Return the published records, if every item has a usable one."""
         if not self._step.finished:
             return None
         records = RecordFile(self._step.folder / RECORDS, self._kind)
-        usable = self._usable(self.key, records, list(self.origins))
-        return records if len(usable) == len(self.origins) else None
+        return None if self.missing(records) else records
 
     def open(self, places: Sequence[Path]) -> RecordFile[Record]:
-        """The working file, with all that the steps at `places` have for these items."""
+        """Return the working file, with all that the steps at `places` have for these items."""
         step = self._step
-        self._keep(step.partial)
+        self._move_to_earlier(step.partial)
         step.mark(step.partial)
         records = RecordFile(step.partial / RECORDS, self._kind)
-        for key, path in (found for place in places for found in stored_files(place)):
-            if path != records.path and (due := [k for k in self.origins if k not in records]):
-                usable = self._usable(key, source := RecordFile(path, self._kind), due)
-                for name, record in zip(usable, source.read(usable), strict=True):
-                    records.append(name, record, self.origins[name])
+        for place in places:
+            for step_key, path in _stored_files(place):
+                absent = [key for key in self.origins if key not in records]
+                if absent and path != records.path:
+                    source = RecordFile(path, self._kind)
+                    usable = self._usable(step_key, source, absent)
+                    for key, record in zip(usable, source.read(usable), strict=True):
+                        records.append(key, record, self.origins[key])
         return records
 
     def missing(self, records: RecordFile[Record]) -> list[str]:
+        """Return the keys of the items that have no usable record."""
         usable = set(self._usable(self.key, records, list(self.origins)))
         return [key for key in self.origins if key not in usable]
 
     def publish(self, **result: object) -> RecordFile[Record]:
-        """It moves its own two files alone, since a user may have added others."""
+        """Publish the records. Only our two files move, since a user may have added others."""
         step = self._step
-        self._keep(step.folder)
+        self._move_to_earlier(step.folder)
         step.mark(step.folder, **result)
         (step.partial / RECORDS).touch()
         (step.partial / RECORDS).replace(step.folder / RECORDS)
@@ -100,16 +106,17 @@ class RecordStep(Generic[Record]):
             return False
         return origin in (digest(self._released, key, self._items[key]), self._step.released_key)
 
-    def _keep(self, folder: Path) -> None:
-        """Moves records of other inputs out of the way."""
-        manifest, home = read_manifest(folder), self._step.folder
+    def _move_to_earlier(self, folder: Path) -> None:
+        """Move the folder's records out of the way, if they were made from other inputs."""
+        manifest = read_manifest(folder)
+        home = self._step.folder
         if manifest and manifest.key != self.key and (folder / RECORDS).exists():
-            if read_manifest(home) is None:
+            if read_manifest(home) is None:  # Without a manifest, it would pass for a user's.
                 CachedStep(home, None).mark(home)
             (home / _EARLIER).mkdir(exist_ok=True)
             (folder / RECORDS).replace(home / _EARLIER / f"{manifest.key}.jsonl")
 
 
 def stored_records(place: Path, kind: type[Record]) -> RecordFile[Record]:
-    """Those of the finished step of this name. There are none if it has not run."""
+    """Return the records of the finished step at `place`. There are none if it has not run."""
     return RecordFile(our_folder(place) / RECORDS, kind)

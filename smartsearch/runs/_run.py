@@ -21,7 +21,10 @@ Result = TypeVar("Result")
 
 
 class Run:
-    """Finished steps on equal inputs are copied from `earlier`, and from the jobs in `sweep`."""
+    """A run's folder, which stores each step's work, and skips or resumes what it already has.
+
+    Finished steps on equal inputs are copied from the run `earlier`, and from the jobs in `sweep`.
+    """
 
     def __init__(
         self,
@@ -40,6 +43,7 @@ class Run:
         self._runner = asyncio.Runner()
 
     def wait(self, work: Coroutine[Any, Any, Result]) -> Result:
+        """Run a coroutine to its end, on the run's event loop."""
         return self._runner.run(work)
 
     def close(self) -> None:
@@ -49,13 +53,14 @@ class Run:
     def step(
         self, name: str, inputs: object, make_room: Callable[[], None] = lambda: None
     ) -> Iterator[CachedStep]:
-        """Of a sweep's jobs that need the same step, one does it while the others wait.
+        """Yield the step of this name, which is already finished if any known run has done it.
 
-        `make_room` is called before another run's result replaces this one's.
+        Of a sweep's jobs that need the same step, one does it while the others wait. `make_room` is
+        called before another run's result replaces this one's.
         """
         key = key_of(inputs)
         step = CachedStep(self.folder / name, key, released_key(name, key))
-        with self._alone_at(name, step.key):
+        with self._lock(name, step.key):
             source = None if step.finished else next(filter(step.made, self._places(name)), None)
             manifest = read_manifest(source) if source else None
             if source and manifest:
@@ -66,10 +71,11 @@ class Run:
             yield step
 
     def _places(self, name: str) -> list[Path]:
+        """Return the step's folder in this run, the earlier run, and each of the sweep's jobs."""
         jobs = sorted(self._sweep.glob("[!.]*/")) if self._sweep else []
         return [run / name for run in dict.fromkeys((self.folder, self.earlier, *jobs)) if run]
 
-    def _alone_at(self, name: str, key: str) -> AbstractContextManager[object]:
+    def _lock(self, name: str, key: str) -> AbstractContextManager[object]:
         if self._sweep is None:
             return nullcontext()
         return FileLock(self._sweep / ".locks" / f"{Path(name).name}-{key}")
@@ -83,33 +89,36 @@ class Run:
         produce: Callable[[Item], Awaitable[Record]],
         is_whole: Callable[[Record], bool] | None = None,
     ) -> RecordFile[Record]:
-        """One record for each item, each made in its own coroutine and stored as it ends."""
+        """Return one record for each item. Those not yet stored are produced concurrently."""
         inputs = key_of(inputs)
         released = released_key(name, inputs)
         step = RecordStep(self.folder / name, inputs, kind, items, is_whole, released)
         label = name.lstrip(".")
-        with self._alone_at(name, step.key):
-            if (records := step.finished()) is not None:
+        with self._lock(name, step.key):
+            records = step.finished()
+            if records is not None:
                 say(f"{label}: already done")
                 return records
             records = step.open(self._places(name))
-            if not (due := step.missing(records)):
+            missing = step.missing(records)
+            if not missing:
                 say(f"{label}: already done")
                 return step.publish(records=len(records), outages=0)
             outages = OutageMeter(label, self._max_outage_rate)
-            with progress(label, len(items), len(items) - len(due)) as advance:
+            with progress(label, len(items), len(items) - len(missing)) as advance:
 
                 async def make(key: str) -> None:
                     record = await outages.retry(lambda: produce(items[key]))
                     records.append(key, record, step.origins[key])
                     advance(1)
 
-                self.wait(self._each(due, make))
+                self.wait(self._each(missing, make))
             if outages.failures:
                 say(f"{label}: {outages.failures} outages were retried")
             return step.publish(records=len(records), outages=outages.failures)
 
     async def _each(self, keys: Iterable[str], make: Callable[[str], Awaitable[None]]) -> None:
+        """Call `make` on each key, with at most `in_flight` calls running at once."""
         queue = iter(keys)
 
         async def work() -> None:

@@ -15,6 +15,8 @@ MANIFEST = "step.json"
 
 
 class Manifest(msgspec.Struct, frozen=True):
+    """The file that marks a folder as a step's, with the hash of its inputs."""
+
     format: int
     key: str
     result: dict[str, Any] = {}
@@ -29,12 +31,14 @@ def read_manifest(folder: Path) -> Manifest | None:
 
 
 def our_folder(path: Path) -> Path:
-    """Where the step of this name is, or goes: never in a folder of the user's."""
+    """Return where the step of this name is, or goes. That is never a folder of the user's."""
     return our_path(path, is_step)
 
 
 def set_aside(folder: Path) -> Path:
-    key = manifest.key if (manifest := read_manifest(folder)) else "unknown"
+    """Rename a step's folder to free its name, and return where it went."""
+    manifest = read_manifest(folder)
+    key = manifest.key if manifest else "unknown"
     return folder.rename(folder.with_name(f"{folder.stem}-{key[:8]}-{folder.stat().st_mtime_ns}"))
 
 
@@ -66,6 +70,7 @@ class CachedStep:
         return manifest.key == self.key or manifest.key == self.released_key
 
     def require_free(self) -> None:
+        """Fail if a folder of the user's has the step's name."""
         if self.folder.exists() and not is_step(self.folder) and any(self.folder.iterdir()):
             raise SmartSearchError(
                 f"{self.folder} was not made by SmartSearch, which needs that name. Move it, or "
@@ -73,7 +78,7 @@ class CachedStep:
             )
 
     def open(self) -> Path:
-        """The working folder. What an interrupted attempt on the same inputs left is kept."""
+        """Return the working folder, with what an interrupted attempt on the same inputs left."""
         self.require_free()
         if not self.made(self.partial):
             shutil.rmtree(self.partial, ignore_errors=True)
@@ -81,19 +86,22 @@ class CachedStep:
         return self.partial
 
     def fill_from(self, source: Path, *left_out: str) -> Path:
-        """Opens the working folder, with a copy of all that `source` holds but its manifest."""
+        """Open the working folder, and copy all but the manifest of `source` into it."""
 
         def ignore(folder: str, _: list[str]) -> list[str]:
             return [MANIFEST, *left_out] if Path(folder) == source else []
 
-        shutil.copytree(source, self.open(), False, ignore, shutil.copyfile, dirs_exist_ok=True)
+        shutil.copytree(
+            source, self.open(), ignore=ignore, copy_function=shutil.copyfile, dirs_exist_ok=True
+        )
         return self.partial
 
     def mark(self, folder: Path, **result: object) -> None:
+        """Write this step's manifest into `folder`."""
         write_json(folder / MANIFEST, Manifest(FORMAT, self.key, result))
 
     def publish(self, **result: object) -> None:
-        """What was there is set aside, since a user may have added to it."""
+        """Move the working folder into place. An older step there is set aside, and not deleted."""
         self.mark(self.partial, **result)
         if is_step(self.folder):
             set_aside(self.folder)

@@ -14,7 +14,8 @@ from smartsearch.base import SmartSearchError
 
 _Stored = TypeVar("_Stored")
 _OTHER_NAMES = [f".smartsearch{number}" for number in ("", *range(2, 10))]
-_FIELDS = {
+# The fields by which each of our reports is told from a user's file of the same name.
+_REPORT_FIELDS = {
     "ablations": ("format", "arms", "comparisons"),
     "agreement": ("format", "pairs"),
     "calibration": ("format", "judge", "lines"),
@@ -34,24 +35,30 @@ class _Versioned(msgspec.Struct):
 
 
 def our_path(path: Path, is_ours: Callable[[Path], bool]) -> Path:
-    """Where our file or folder of this name is, or goes. A user's keeps the name itself.
+    """Return where our file or folder of this name is, or goes.
 
-    Ours is then `metrics.smartsearch.json`, say, and stays so once theirs is gone.
+    If a user's file has the name, ours is named like `metrics.smartsearch.json`, and stays so.
     """
     names = [path, *(path.with_stem(path.stem + mark) for mark in _OTHER_NAMES)]
-    ours = [name for name in names if name.exists() and is_ours(name)]
-    if not (places := ours or [name for name in names if not os.path.lexists(name)]):
-        raise SmartSearchError(f"{path} is not SmartSearch's. Move it, or choose another folder.")
-    return places[0]
+    for name in names:
+        if name.exists() and is_ours(name):
+            return name
+    for name in names:
+        if not os.path.lexists(name):
+            return name
+    raise SmartSearchError(f"{path} is not SmartSearch's. Move it, or choose another folder.")
 
 
 def our_json_path(path: Path, kind: Any, supported: int | None = None) -> Path:
-    """`our_path` for a file that is known by its shape."""
+    """Return `our_path` for a JSON file, which is ours if it has the shape of `kind`."""
     return our_path(path, lambda name: has_shape(name, kind, supported))
 
 
 def has_shape(path: Path, kind: Any, supported: int | None = None) -> bool:
-    """A version above `supported` may have any shape, and is refused where it is read."""
+    """Return whether the file, or the first line of JSON Lines, decodes as a non-empty `kind`.
+
+    A format above `supported` passes whatever its shape, so that its reader can refuse it.
+    """
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -65,7 +72,7 @@ def has_shape(path: Path, kind: Any, supported: int | None = None) -> bool:
 
 
 def write_whole(path: Path, blocks: Iterable[bytes]) -> None:
-    """Replaces the file in one move, so that neither a reader nor a kill meets half of it."""
+    """Replace the file in one move, so that neither a reader nor a kill meets half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid4().hex}.partial")
     try:
@@ -85,7 +92,7 @@ def write_json_lines(path: Path, rows: Iterable[object]) -> None:
 
 
 def read_json(path: Path, kind: Any = dict[str, Any]) -> Any:
-    """A file that is not there holds no entries."""
+    """Return the file's value, or an empty dictionary if there is no file."""
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind) if path.exists() else {}
     except (ValueError, RecursionError) as error:
@@ -93,13 +100,13 @@ def read_json(path: Path, kind: Any = dict[str, Any]) -> Any:
 
 
 def set_entry(path: Path, name: str, entry: object) -> None:
-    """In a JSON object whose other entries are of the same kind, and are kept."""
+    """Set one entry of a JSON object whose other entries are of the same type."""
     path = our_json_path(path, dict[str, type(entry)])  # type: ignore[misc]
     write_json(path, {**read_json(path), name: entry})
 
 
 def read_versioned(path: Path, kind: type[_Stored], supported: int) -> _Stored:
-    """The version is read first, because a later one may have another shape."""
+    """Read a JSON file. Its format is checked first, because a later one may have another shape."""
     try:
         content = path.read_bytes()
         require_format(msgspec.json.decode(content, type=_Versioned).format, supported, path)
@@ -117,10 +124,11 @@ def require_format(found: int, supported: int, where: object) -> None:
 
 
 def require_space(folder: Path, needed: int, setting: str) -> None:
-    """`folder` need not exist yet. What an interrupted attempt left there counts as done."""
+    """Fail unless the disk has room for `folder` to grow to `needed` bytes. It need not exist."""
     disk = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     missing = needed - sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
-    if missing > (free := shutil.disk_usage(disk).free):
+    free = shutil.disk_usage(disk).free
+    if missing > free:
         raise SmartSearchError(
             f"{folder} needs about {missing / 1e9:.1f} GB more, and its disk has {free / 1e9:.1f} "
             f"GB free. Make room, or choose another disk with {setting}=."
@@ -128,8 +136,9 @@ def require_space(folder: Path, needed: int, setting: str) -> None:
 
 
 def shape(name: str) -> type:
-    """Of a file named like `summary.json`, or like `ablations-seed=1.json`."""
-    return defstruct("Report", _FIELDS[name.partition(".")[0].partition("-")[0]])
+    """Return the type of a report that is named like `summary.json` or `ablations-seed=1.json`."""
+    kind = name.partition(".")[0].partition("-")[0]
+    return defstruct("Report", _REPORT_FIELDS[kind])
 
 
 def report_path(path: Path) -> Path:
@@ -141,5 +150,7 @@ def read_report(path: Path) -> dict[str, Any]:
 
 
 def save_report(path: Path, content: object) -> Path:
-    write_json(path := report_path(path), content)
+    """Write a report beside any file of the user's that has its name, and return its path."""
+    path = report_path(path)
+    write_json(path, content)
     return path
