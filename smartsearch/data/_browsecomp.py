@@ -29,13 +29,15 @@ _HEADER = re.compile(r"(?i)(?:^|[,;\t|])\W*(?:score|relevance|rel|label)\W*(?:[,
 
 
 def with_qrels(questions: Sequence[Question], path: Path) -> list[Question]:
-    """A question that the file judges gets its relevant documents as its gold passages."""
-    relevant: dict[str, list[str]] = defaultdict(list)
-    if not (judged := list(_judgements(path))):
+    """Return the questions, with the documents that the file finds relevant as gold passages."""
+    judged = list(_judgements(path))
+    if not judged:
         raise SmartSearchError(f"{path} holds no relevance judgements")
+    relevant: dict[str, list[str]] = defaultdict(list)
     for where, row in judged:
         with reading(where):
-            if math.isnan(score := float(row["score"])):
+            score = float(row["score"])
+            if math.isnan(score):
                 raise ValueError("the relevance is not a number")
             if score > 0:
                 relevant[row["query"]].append(row["document"])
@@ -48,7 +50,7 @@ def with_qrels(questions: Sequence[Question], path: Path) -> list[Question]:
 
 
 def _judgements(path: Path) -> Iterator[tuple[str, Row]]:
-    """BEIR's is a table with a header. TREC's has none."""
+    """Yield each judgement after its place, from BEIR's table or from TREC's, with no header."""
     lines = read_document(path).splitlines(keepends=True)
     if any(_HEADER.search(line) for line in lines[:20]):
         rows = delimited_rows(str(path), iter(lines), _COLUMNS)
@@ -59,7 +61,7 @@ def _judgements(path: Path) -> Iterator[tuple[str, Row]]:
         if len(fields) in (3, 4):
             yield (
                 f"{path}:{number}",
-                dict(zip(_COLUMNS.needed, fields[:1] + fields[-2:], strict=True)),
+                {"query": fields[0], "document": fields[-2], "score": fields[-1]},
             )
         elif line.strip():
             raise SmartSearchError(
@@ -68,6 +70,8 @@ def _judgements(path: Path) -> Iterator[tuple[str, Row]]:
 
 
 class _Run(Struct, forbid_unknown_fields=True):
+    """One question's result, in the form that BrowseComp-Plus's own scripts read."""
+
     query_id: str
     tool_call_counts: dict[str, int]
     status: str
@@ -76,17 +80,21 @@ class _Run(Struct, forbid_unknown_fields=True):
 
 
 def write_run(folder: Path, trajectories: Iterable[Trajectory]) -> None:
-    """The calls and the documents of the trajectories that were not picked count too."""
-    folder = our_path(folder, lambda f: f.is_dir() and all(has_shape(p, _Run) for p in f.iterdir()))
+    """Write a file for each trajectory. It also counts the samples that were not picked."""
+    folder = our_path(folder, _holds_only_runs)
     for outdated in folder.glob("run_*.json"):
         outdated.unlink()
     for picked in trajectories:
-        family = (picked, *picked.others)
+        samples = (picked, *picked.others)
         run = _Run(
-            picked.question_id,
-            Counter(call.name for t in family for call, _ in t.exchanges),
-            "completed" if picked.answer else str(picked.stop),
-            sorted({p.document for t in family for p in t.shown}),
-            [{"type": "output_text", "output": picked.answer or ""}],
+            query_id=picked.question_id,
+            tool_call_counts=Counter(call.name for t in samples for call, _ in t.exchanges),
+            status="completed" if picked.answer else str(picked.stop),
+            retrieved_docids=sorted({passage.document for t in samples for passage in t.shown}),
+            result=[{"type": "output_text", "output": picked.answer or ""}],
         )
         write_json(folder / f"run_{quote(picked.question_id, safe='')}.json", run)
+
+
+def _holds_only_runs(folder: Path) -> bool:
+    return folder.is_dir() and all(has_shape(path, _Run) for path in folder.iterdir())

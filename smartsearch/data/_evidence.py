@@ -29,21 +29,22 @@ _CUES = {
 
 
 def is_source(passage: Passage, hop: Hop) -> bool:
-    """Ids differ from corpus to corpus. Titles do not."""
+    """Return whether this is the hop's passage, by title if possible, as ids differ by corpus."""
     if hop.passage_title is None:
         return passage.id == hop.passage_id
     return normalize_words(passage.title) == normalize_words(hop.passage_title)
 
 
 def shows(passage: Passage, hop: Hop) -> bool:
-    """Whether this is the hop's passage, and what was displayed of it holds the hop's answer."""
+    """Return whether this is the hop's passage, and its displayed text holds the hop's answer."""
     return is_source(passage, hop) and mentions(passage.contents, hop.answer)
 
 
 class Evidence:
-    """A hop is *closed* once it has been shown and those that it depends on are closed.
+    """How far these rounds of searching have come through a question's hops.
 
-    The next one is the first that is open. `by_chain` finishes one chain before it begins another.
+    A hop is *closed* once it has been shown and the hops that it depends on are closed. It is
+    *open* if it has only to be shown. `by_chain` finishes one chain before it begins another.
     """
 
     def __init__(self, question: Question, rounds: Sequence[Round], by_chain: bool = False) -> None:
@@ -69,11 +70,13 @@ class Evidence:
 
     @property
     def next_hop(self) -> Hop | None:
-        waiting = (self._hops[number] for number in self._open())
-        return max(waiting, key=lambda hop: self._by_chain and bool(hop.depends_on), default=None)
+        open_hops = [self._hops[number] for number in self._open()]
+        if self._by_chain:
+            open_hops = [hop for hop in open_hops if hop.depends_on] or open_hops
+        return open_hops[0] if open_hops else None
 
     def subject(self, hop: Hop) -> str:
-        """The hop's subject, with the answers that it depends on filled in."""
+        """Return the hop's subject, with the answers that it depends on filled in."""
 
         def fill(reference: re.Match[str]) -> str:
             number = int(reference[1]) - 1
@@ -82,24 +85,31 @@ class Evidence:
         return HOP_REFERENCE.sub(fill, hop.subject)
 
     def query(self, hop: Hop, qualified: bool = True) -> str:
+        """Return the hop's best query. If `qualified`, it tells the subject from its namesakes."""
         parts = (hop.qualifier if qualified else "", self.subject(hop), hop.relation)
         return " ".join(part for part in parts if part)
 
     def next_query(self, besides: str = "") -> str | None:
-        """The first of the teacher's two wordings for the next hop that has not been tried."""
+        """Return the first untried query for the next hop, of the teacher's two."""
         return next(iter(self.wordings(besides)), None)
 
     def wordings(self, besides: str = "", more: bool = False) -> list[str]:
-        """Those for the next hop that have not been tried. They name only what was seen."""
-        if (hop := self.next_hop) is None:
+        """Return the untried queries for the next hop, which name only what has been shown.
+
+        `besides` counts as tried. `more` adds other wordings to the teacher's two.
+        """
+        hop = self.next_hop
+        if hop is None:
             return []
         subject = self.subject(hop)
         named = f"{hop.qualifier} {subject}".strip()
         wordings = [self.query(hop), named]
         if more and hop.relation:
-            # A cue takes the relation's place. Put after it, it teaches never to end a query.
-            wordings[:0] = (f"{named} {cue}" for cue in _CUES.get(hop.relation, "").split())
-            for role in (self._hops[number].relation for number in hop.depends_on[:1]):
+            # A cue takes the relation's place. Adding it would teach a model never to end a query.
+            cued = [f"{named} {cue}" for cue in _CUES.get(hop.relation, "").split()]
+            wordings = [*cued, *wordings]
+            if hop.depends_on:
+                role = self._hops[hop.depends_on[0]].relation
                 wordings += [f"{subject} {role} {hop.relation}", f"{subject} {role}"]
             wordings.append(f"What is the {hop.relation} of {subject}?")
         tried = self._asked | {normalize_words(besides)}

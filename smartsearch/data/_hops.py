@@ -10,23 +10,23 @@ from smartsearch.records import Hop, Passage
 
 
 def hops_from_decomposition(
-    steps: Sequence[Row], passages: Mapping[int, Passage]
+    sub_questions: Sequence[Row], passages: Mapping[int, Passage]
 ) -> tuple[Hop, ...]:
-    """MuSiQue's sub-questions, many of the form `subject >> relation`."""
+    """Return the hops of MuSiQue's sub-questions, many of the form `subject >> relation`."""
     hops: list[Hop] = []
-    for step in steps:
-        subject, _, relation = (part.strip() for part in step["question"].partition(">>"))
+    for sub_question in sub_questions:
+        subject, _, relation = map(str.strip, sub_question["question"].partition(">>"))
         # A "#9" that points at no earlier hop is part of a name.
         cited = {int(number) - 1 for number in HOP_REFERENCE.findall(subject)}
-        passage = passages.get(step.get("paragraph_support_idx", -1))
-        passage_id = passage.id if passage else step.get("gold_passage_id")
+        passage = passages.get(sub_question.get("paragraph_support_idx", -1))
+        passage_id = passage.id if passage else sub_question.get("gold_passage_id")
         if passage_id is None:
             return ()
         hops.append(
             Hop(
                 subject,
                 relation,
-                answer=str(step["answer"]),
+                answer=str(sub_question["answer"]),
                 depends_on=tuple(sorted(cited.intersection(range(len(hops))))),
                 passage_id=str(passage_id),
                 passage_title=passage.title if passage else None,
@@ -38,23 +38,23 @@ def hops_from_decomposition(
 def hops_from_triples(
     triples: Sequence[Sequence[str]], titles: Sequence[str], question: str
 ) -> tuple[Hop, ...]:
-    """2Wiki's (subject, relation, object) triples. `titles` are the supporting pages."""
+    """Return the hops of 2Wiki's (subject, relation, object) triples, on the pages `titles`."""
     hops: list[Hop] = []
     for position, (subject, relation, answer) in enumerate(triples):
         title = _page_of(subject, titles, position)
         named = _as_in_question(question, title) or _as_in_question(question, subject)
         # A subject that the question does not name has to come from an earlier hop's answer.
         if named or not hops:
-            subject, depends_on = named or subject, tuple[int, ...]()
+            hop = Hop(named or subject, relation, answer, passage_title=title)
         else:
             source = max(range(len(hops)), key=lambda n: (_overlap(hops[n].answer, subject), n))
-            subject, depends_on = f"#{source + 1}", (source,)
-        hops.append(Hop(subject, relation, answer, depends_on, passage_title=title))
+            hop = Hop(f"#{source + 1}", relation, answer, (source,), passage_title=title)
+        hops.append(hop)
     return tuple(hops)
 
 
 def _as_in_question(question: str, name: str) -> str | None:
-    """The name as the question spells it, so that a policy can learn to copy it."""
+    """Return the name as the question spells it, so that a policy can learn to copy it."""
     for wording in (name, bare_title(name)):
         if mentions(question, wording):
             found = re.search(re.escape(wording), question, re.IGNORECASE)
@@ -63,7 +63,7 @@ def _as_in_question(question: str, name: str) -> str | None:
 
 
 def _page_of(subject: str, titles: Sequence[str], position: int) -> str:
-    """The page that is named most like the subject. The two lists mostly share their order."""
+    """Return the title most like the subject. In a tie, the one at the triple's position wins."""
     return max(
         titles,
         key=lambda title: (_overlap(title, subject), titles.index(title) == position),
@@ -71,5 +71,7 @@ def _page_of(subject: str, titles: Sequence[str], position: int) -> str:
 
 
 def _overlap(first: str, second: str) -> float:
-    ours, theirs = (set(normalize_words(bare_title(name)).split()) for name in (first, second))
-    return len(ours & theirs) / max(1, len(ours | theirs))
+    """Return the share of the two names' words that they have in common."""
+    first_words = set(normalize_words(bare_title(first)).split())
+    second_words = set(normalize_words(bare_title(second)).split())
+    return len(first_words & second_words) / max(1, len(first_words | second_words))

@@ -13,7 +13,7 @@ from smartsearch.base._columns import Columns
 from smartsearch.base._files import reading
 from smartsearch.base._rows import column_names, read_rows
 from smartsearch.base._text import one_line
-from smartsearch.data._questions import QUESTION_COLUMNS, as_text, read_questions
+from smartsearch.data._questions import QUESTION_COLUMNS, as_text, read_question_file
 
 PREDICTION_COLUMNS = Columns(
     {
@@ -39,30 +39,35 @@ _EXACT_ANSWER = re.compile(r"Exact Answer\W*?:(.+)", re.IGNORECASE)
 def read_predictions(
     path: Path, questions: Mapping[str, str], columns: Columns = PREDICTION_COLUMNS
 ) -> dict[str, str | None]:
-    """By id. `questions` has each id's text, by which a row with no id is matched."""
+    """Return the predictions by question id. `questions` has the text of each known id.
+
+    A row with no id is matched by its question. An unknown or doubled id is an error.
+    """
+    ids_by_text = defaultdict(list)
+    for question_id, text in questions.items():
+        ids_by_text[one_line(text)].append(question_id)
     answers: dict[str, str | None] = {}
-    places, ids = defaultdict(list), defaultdict(list)
-    for name, text in questions.items():
-        ids[one_line(text)].append(name)
-    for where, row in (found for file in _files(path) for found in read_rows(file, columns)):
-        with reading(where):
-            if row.get("id") in (None, "") and "question" in row:
-                # Questions of one text take their rows in order.
-                alike = ids[text := one_line(str(row["question"]))] or [text]
-                question_id = next((name for name in alike if name not in answers), alike[0])
-            else:
-                question_id = str(row["id"]).strip()
-            answers[question_id] = _text(row["prediction"])
-        places[question_id].append(where)
+    places = defaultdict(list)
+    for file in _files(path):
+        for where, row in read_rows(file, columns):
+            with reading(where):
+                if row.get("id") in (None, "") and "question" in row:
+                    # Questions that share a text take their rows in order.
+                    text = one_line(str(row["question"]))
+                    ids = ids_by_text[text] or [text]
+                    question_id = next((each for each in ids if each not in answers), ids[0])
+                else:
+                    question_id = str(row["id"]).strip()
+                answers[question_id] = _text(row["prediction"])
+            places[question_id].append(where)
     if not answers:
         raise SmartSearchError(f"{path} holds no predictions")
     faults = {
         "unknown": {name: found for name, found in places.items() if name not in questions},
         "doubled": {name: found for name, found in places.items() if len(found) > 1},
     }
-    if messages := [
-        f"{len(ids)} ids are {fault}: {_list(ids)}" for fault, ids in faults.items() if ids
-    ]:
+    messages = [f"{len(bad)} ids are {fault}: {_list(bad)}" for fault, bad in faults.items() if bad]
+    if messages:
         raise SmartSearchError("\n".join(messages))
     return answers
 
@@ -76,9 +81,9 @@ def require_separate_gold(
     names = columns.usual["prediction"]
     predicted = names[:1] if "prediction" in columns.own else names
     without_predictions = dataclasses.replace(question_columns, ignored=predicted)
-    gold = [question.answers for question in read_questions(questions, question_columns)]
+    gold = [question.answers for question in read_question_file(questions, question_columns)]
     with suppress(SmartSearchError):
-        if gold == [q.answers for q in read_questions(questions, without_predictions)]:
+        if gold == [q.answers for q in read_question_file(questions, without_predictions)]:
             return
     raise SmartSearchError(
         f"In {questions}, one column would be both the gold answer and the prediction. Name two "
@@ -92,12 +97,12 @@ def _files(path: Path) -> list[Path]:
 
 
 def _text(answer: object) -> str | None:
-    """A BrowseComp-Plus run lists its steps, and its last text may explain its answer."""
-    if isinstance(answer, list) and all(
-        isinstance(step, dict) and "type" in step for step in answer
-    ):
-        said = next((step["output"] for step in answer[::-1] if step["type"] == "output_text"), "")
-        answer = exact[1].strip(" *") if (exact := _EXACT_ANSWER.search(said)) else said
+    """Return a prediction as text, or None if it is blank."""
+    if isinstance(answer, list) and all(isinstance(s, dict) and "type" in s for s in answer):
+        # A BrowseComp-Plus run lists its steps, and its last text may explain its answer.
+        last = next((step["output"] for step in answer[::-1] if step["type"] == "output_text"), "")
+        exact = _EXACT_ANSWER.search(last)
+        answer = exact[1].strip(" *") if exact else last
     if isinstance(answer, list | dict):
         raise ValueError(f"a prediction must be text, but is {answer!r:.60}")
     return as_text(answer) or None
@@ -105,4 +110,6 @@ def _text(answer: object) -> str | None:
 
 def _list(places: Mapping[str, Sequence[str]]) -> str:
     named = [f"{name!r} ({found[-1]})" for name, found in places.items()]
-    return ", ".join(named[:_IDS_SHOWN]) + ", ..." * (len(named) > _IDS_SHOWN)
+    if len(named) > _IDS_SHOWN:
+        named = [*named[:_IDS_SHOWN], "..."]
+    return ", ".join(named)

@@ -4,17 +4,18 @@ import ast
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from smartsearch.base import SmartSearchError, digest
 from smartsearch.base._columns import Columns, Row, column_name, filled
-from smartsearch.base._files import reading
+from smartsearch.base._files import locate, reading
 from smartsearch.base._rows import read_rows
 from smartsearch.base._tables import DateCell, date_spellings
 from smartsearch.base._text import drop_half_characters
@@ -23,45 +24,39 @@ from smartsearch.data._hops import hops_from_decomposition, hops_from_triples
 from smartsearch.records import Hop, Passage, Question
 from smartsearch.retrieval._markup import is_document
 
-# A file that has one of these may hold a system's own reply under `answer`.
+# These names come before `answer`, which may hold a system's own reply in a file that has both.
 _GOLD = (
-    *("golden_answers", "gold_answers", "gold_answer", "correct_answer", "expected_answer"),
-    *("reference_answer", "ground_truth", "ground_truths", "groundtruth", "ground_truth_answer"),
-    *("ground_truth_answers", "gt_answer", "gt_answers", "golden_answer", "true_answer"),
-    *("correct_answers", "expected_answers", "reference_answers", "expected_output"),
-    *("标准答案", "参考答案", "正确答案"),
-)
+    "golden_answers", "gold_answers", "gold_answer", "correct_answer", "expected_answer",
+    "reference_answer", "ground_truth", "ground_truths", "groundtruth", "ground_truth_answer",
+    "ground_truth_answers", "gt_answer", "gt_answers", "golden_answer", "true_answer",
+    "correct_answers", "expected_answers", "reference_answers", "expected_output",
+    "标准答案", "参考答案", "正确答案",
+)  # fmt: skip
+_QUESTION = (
+    "question", "query", "question_text", "questions", "问题", "extra_info.question", "problem",
+)  # fmt: skip
+_DOCUMENT = ("source_document", "source_documents", "source_doc", "source_file", "gold_document")
 _VERL = ("reward_model.ground_truth.target", "reward_model.ground_truth")
 _ANSWER = (*_GOLD, *_VERL, "answers", "answer.value", "answer", "final_answer", "答案")
 QUESTION_COLUMNS = Columns(
     {
         "id": ("id", "_id", "qid", "question_id", "task_id", "query_id", "questionid", "编号"),
-        "question": (
-            "question",
-            "query",
-            "question_text",
-            "questions",
-            "问题",
-            "extra_info.question",
-            "problem",
-        ),
+        "question": _QUESTION,
         "answer": _ANSWER,
         "aliases": ("answer_aliases", "aug_answer", "aliases", "answer.aliases"),
-        "document": (
-            *("source_document", "source_documents", "source_doc", "source_file"),
-            "gold_document",
-        ),
+        "document": _DOCUMENT,
         "type": ("type",),
     },
     needed=("question", "answer"),
 )
 # A retriever's score needs no answers. BEIR calls its queries `text`.
 QUERY_COLUMNS = Columns(
-    {**QUESTION_COLUMNS.usual, "question": (*QUESTION_COLUMNS.usual["question"], "text")},
+    {**QUESTION_COLUMNS.usual, "question": (*_QUESTION, "text")},
     needed=("question",),
 )
 MAX_QUESTION_CHARACTERS = 100_000
 _LONGEST_FIELD = 100
+_LONGEST_FILE_NAMES = 1000
 # A list as Python, JSON or NumPy writes it into a cell.
 _QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
 _NUMBER = r"[-+]?\d++(?:\.\d*+)?(?:e[-+]?\d++)?"
@@ -72,23 +67,40 @@ _SQUAD = re.compile(rf"""\{{.*?['"]text['"]: *{_LIST.pattern}.*\}}""", re.DOTALL
 _WITH_LISTS = {".json", ".jsonl", ".parquet"}
 
 
-def read_questions(path: Path, columns: Columns = QUESTION_COLUMNS) -> list[Question]:
-    """A row with no id gets the file's name and its number. Unanswerable rows are left out."""
+def read_questions(path: str | Path, columns: Mapping[str, str] | None = None) -> list[Question]:
+    """Read the questions in a file, at a web address, or at `hf://datasets/<owner>/<name>/<file>`.
+
+    `columns` names any that go by an unusual name, as in `{"question": "Frage"}`.
+    """
+    columns = columns or {}
+    for name in columns:
+        if name not in QUESTION_COLUMNS.usual:
+            raise SmartSearchError(
+                f"{name!r} is no column of a question. The keys of `columns` must be among "
+                f"{list(QUESTION_COLUMNS.usual)}, and its values are the names in your file."
+            )
+    return read_question_file(locate(str(path)), QUESTION_COLUMNS.called(columns))
+
+
+def read_question_file(path: Path, columns: Columns) -> list[Question]:
+    """Read a local file's answerable rows. One with no id gets the file's name and its number."""
     questions: list[Question] = []
     first_seen: dict[str, str] = {}
     has_lists = not _WITH_LISTS.isdisjoint(map(str.lower, path.suffixes))
     for number, (where, row) in enumerate(read_rows(path, columns), start=1):
         with reading(where):
-            fields = _flatten(row)
-            if _is_unanswerable(fields) or benchmarks.needs_an_image(fields):
+            raw = _flatten(row)
+            if _is_unanswerable(raw) or benchmarks.needs_an_image(raw):
                 continue
-            fields, marks = benchmarks.opened(fields)
-            fields["answer"] = _gold(row, fields, columns, has_lists)
+            fields = benchmarks.in_plain_text(raw)
+            fields["answer"] = _gold_answers(row, fields, columns, has_lists)
             question = _question(fields, columns, default_id=f"{path.stem}-{number}")
-            question = msgspec.structs.replace(question, **marks)
+        question = replace(
+            question, grading=benchmarks.grading(raw), sealed=benchmarks.is_sealed(raw)
+        )
         if question.id in first_seen and {"qid", "source"} <= row.keys():
             # ASearcher joins several sets, and does not promise that their ids differ.
-            question = msgspec.structs.replace(question, id=f"{question.id}-{number}")
+            question = replace(question, id=f"{question.id}-{number}")
         if question.id in first_seen:
             raise SmartSearchError(
                 f"{where}: the id {question.id!r} is doubled (first at {first_seen[question.id]})"
@@ -101,7 +113,7 @@ def read_questions(path: Path, columns: Columns = QUESTION_COLUMNS) -> list[Ques
 
 
 def carried_passages(path: Path, columns: Columns = QUESTION_COLUMNS) -> Iterator[Passage]:
-    """The passages that a question file carries beside its questions, repeats included."""
+    """Yield the passages that a question file carries beside its questions, repeats included."""
     for where, row in read_rows(path, columns):
         with reading(where):
             passages = _passages(_flatten(row))
@@ -109,7 +121,7 @@ def carried_passages(path: Path, columns: Columns = QUESTION_COLUMNS) -> Iterato
 
 
 def as_row(question: Question) -> Row:
-    """In FlashRAG's layout, from which `read_questions` gives it back."""
+    """Return the question as a row in FlashRAG's layout, which `read_questions` reads back."""
     gold = {"gold_hops": question.hops, "gold_passage_ids": question.gold_passage_ids}
     return {
         "id": question.id,
@@ -120,12 +132,12 @@ def as_row(question: Question) -> Row:
 
 
 def _flatten(row: Row) -> dict[str, Any]:
-    """FlashRAG keeps a data set's own fields under `metadata`."""
+    """Return the row's filled fields, with those that FlashRAG keeps under `metadata`."""
     metadata = row.get("metadata")
     inner = dict(QUESTION_COLUMNS.rename(metadata)) if isinstance(metadata, dict) else {}
-    prompt = row.get("prompt")
-    if isinstance(prompt, list) and "reward_model" in row and not row.get("question"):  # verl's.
-        inner["question"] = prompt[-1]["content"].rpartition("Question:")[2]
+    is_from_verl = isinstance(row.get("prompt"), list) and "reward_model" in row
+    if is_from_verl and not row.get("question"):
+        inner["question"] = row["prompt"][-1]["content"].rpartition("Question:")[2]
     return filled(inner) | filled(row)
 
 
@@ -133,14 +145,12 @@ def _is_unanswerable(fields: Row) -> bool:
     return fields.get("answerable") is False or fields.get("source") == "compose_chain_qa_invalid"
 
 
-def _gold(row: Row, fields: Row, columns: Columns, has_lists: bool) -> list[Any]:
-    """Ragas's `answer` is the system's reply, even in a row whose gold is blank."""
+def _gold_answers(row: Row, fields: Row, columns: Columns, has_lists: bool) -> list[Any]:
+    """Return the row's gold answers, from whichever column holds them."""
     answer = fields.get("answer")
     if "answer" in columns.own:
         answer = row["answer"]
-    elif {"ground_truth", "ground_truths"} & row.keys() or (
-        "reference" in row and {"contexts", "retrieved_contexts"} & row.keys()
-    ):
+    elif _is_from_ragas(row):  # Its `answer` is the system's reply, even where the gold is blank.
         answer = next((fields[n] for n in (*_GOLD, "reference") if fields.get(n, []) != []), None)
     if has_lists and isinstance(answer, str) and not _QUOTED.search(answer):
         # Where a list could have been written as one, "[0, 1]" is an interval.
@@ -150,14 +160,21 @@ def _gold(row: Row, fields: Row, columns: Columns, has_lists: bool) -> list[Any]
     return [] if answer is None else _listed(answer)
 
 
+def _is_from_ragas(row: Row) -> bool:
+    has_contexts = "contexts" in row or "retrieved_contexts" in row
+    return "ground_truth" in row or "ground_truths" in row or ("reference" in row and has_contexts)
+
+
 def _question(fields: Row, columns: Columns, default_id: str) -> Question:
     if "question" not in fields:
         raise ValueError(_lacking("question", fields))
-    if not isinstance(text := fields["question"], str) or not text.strip():
+    text = fields["question"]
+    if not isinstance(text, str) or not text.strip():
         raise ValueError(f"the question must be text, and not blank, but is {text!r:.60}")
     if len(text) > MAX_QUESTION_CHARACTERS:
         raise ValueError(f"the question is longer than {MAX_QUESTION_CHARACTERS:,} characters")
-    passages, titles = _passages(fields), _supporting_titles(fields)
+    passages = _passages(fields)
+    titles = _supporting_titles(fields)
     hops = _hops(fields, text, titles)
     gold_ids = _listed(fields.get("gold_passage_ids", [])) or [
         *(hop.passage_id for hop in hops if hop.passage_id),
@@ -178,19 +195,23 @@ def _question(fields: Row, columns: Columns, default_id: str) -> Question:
 
 
 def _documents(fields: Row, columns: Columns) -> Iterator[str]:
-    """A column with a vaguer name counts where it holds a document's file name."""
-    is_sure = any(name in fields for name in columns.usual["document"])
-    vague = (fields[name] for name in ("document", "source", "file") if name in fields)
-    for given in [fields.get("document", [])] if is_sure else vague:
-        names = (
-            as_text(name).strip()
-            for name in (_listed(given) if is_sure or len(str(given)) < 1000 else ())
-        )
-        yield from (name for name in names if name and (is_sure or is_document(name)))
+    """Yield the names of the files that hold the answer."""
+    if any(name in fields for name in columns.usual["document"]):
+        yield from _names(fields.get("document", []))
+        return
+    # A column with a vaguer name counts only where it holds the name of a document's file.
+    for column in ("document", "source", "file"):
+        if column in fields and len(str(fields[column])) < _LONGEST_FILE_NAMES:
+            yield from filter(is_document, _names(fields[column]))
+
+
+def _names(cell: object) -> list[str]:
+    names = [as_text(item).strip() for item in _listed(cell)]
+    return [name for name in names if name]
 
 
 def _tidy(text: str) -> str:
-    """Text that is pasted from a page brings no-break spaces."""
+    """Strip the text, and replace the no-break spaces that pasting from a page brings."""
     return text.replace("\xa0", " ").strip()
 
 
@@ -202,46 +223,49 @@ def _lacking(column: str, fields: Row) -> str:
 
 
 def _short_fields(fields: Row, columns: Columns) -> Iterator[tuple[str, str]]:
-    """One level down, a field is named like `info.domain`."""
+    """Yield the short values that scores can be sliced by. A nested one is like `info.domain`."""
     for name, value in fields.items():
         if columns.reads(name) or name == "metadata":
             continue
-        nested = (
-            {f".{column_name(k)}": v for k, v in value.items()}
-            if isinstance(value, dict)
-            else {"": value}
-        )
-        for suffix, item in nested.items():
+        items = {name: value}
+        if isinstance(value, dict):
+            items = {f"{name}.{column_name(key)}": item for key, item in value.items()}
+        for full_name, item in items.items():
             if isinstance(item, str | int | float) and 0 < len(str(item)) <= _LONGEST_FIELD:
-                yield name + suffix, str(item)
+                yield full_name, str(item)
 
 
 def _answers(fields: Row) -> tuple[str, ...]:
-    given = (*fields["answer"], *_listed(fields.get("aliases", [])))
-    answers = [_tidy(spelling) for answer in given for spelling in _spellings(answer)]
+    accepted = (*fields["answer"], *_listed(fields.get("aliases", [])))
+    answers = [_tidy(spelling) for answer in accepted for spelling in _spellings(answer)]
     if not any(answers):
         raise ValueError(_lacking("answer", {k: v for k, v in fields.items() if k != "answer"}))
     return tuple(dict.fromkeys(filter(None, answers)))
 
 
 def _listed(value: Any) -> list[Any]:
-    if isinstance(value, dict) and "text" in value:  # SQuAD
+    """Return a cell's values. It may hold one, a list, or a list that was saved as text."""
+    if isinstance(value, dict) and "text" in value:  # SQuAD's answers have this form.
         return _listed(value["text"])
-    if isinstance(value, str) and (cell := _LIST.fullmatch(value) or _SQUAD.fullmatch(value)):
-        items = _ITEM.findall(cell["items"])
-        if "..." in items and len(items) > 1:
-            raise ValueError(f"the list {value:.60} was cut short when it was saved")
-        try:
-            return [_item(item) for item in items if item not in ("nan", "None", "null")]
-        except (SyntaxError, ValueError) as error:
-            raise ValueError(f"the list {value:.60} has a bad escape") from error
-    return value if isinstance(value, list) else [value]
+    if not isinstance(value, str):
+        return value if isinstance(value, list) else [value]
+    cell = _LIST.fullmatch(value) or _SQUAD.fullmatch(value)
+    if not cell:
+        return [value]
+    items = _ITEM.findall(cell["items"])
+    if "..." in items and len(items) > 1:
+        raise ValueError(f"the list {value:.60} was cut short when it was saved")
+    try:
+        return [_parse_item(item) for item in items if item not in ("nan", "None", "null")]
+    except (SyntaxError, ValueError) as error:
+        raise ValueError(f"the list {value:.60} has a bad escape") from error
 
 
-def _item(item: str) -> str:
+def _parse_item(item: str) -> str:
     if item[0] not in "'\"":
-        return re.sub(r"(?<=\d)\.0?$", "", item)  # A year among floats.
-    return str((json.loads if item[0] == '"' else ast.literal_eval)(drop_half_characters(item)))
+        return re.sub(r"(?<=\d)\.0?$", "", item)  # Among floats, a year is saved as "1871.0".
+    parse = json.loads if item[0] == '"' else ast.literal_eval
+    return str(parse(drop_half_characters(item)))
 
 
 def _spellings(answer: object) -> tuple[str, ...]:
@@ -257,7 +281,7 @@ def _spellings(answer: object) -> tuple[str, ...]:
 
 
 def as_text(value: object) -> str:
-    """One gap in a column of years or ids makes pandas store floats, and NaN for the gap."""
+    """Return a cell as text. Pandas may have saved 1871 as 1871.0, and a gap as NaN."""
     if isinstance(value, float):
         return "" if math.isnan(value) else str(value).removesuffix(".0")
     return "" if value is None else str(value)
@@ -269,11 +293,11 @@ def _hops(fields: Row, text: str, titles: list[str]) -> tuple[Hop, ...]:
         if any(not 0 <= n < place for place, hop in enumerate(hops) for n in hop.depends_on):
             raise ValueError("a hop can depend on earlier hops alone")
         return hops
-    if steps := fields.get("question_decomposition"):
+    if fields.get("question_decomposition"):
         by_index = {p["idx"]: _paragraph(p) for p in _paragraphs(fields)}
-        return hops_from_decomposition(steps, by_index)
-    if (triples := fields.get("evidences")) and titles:
-        return hops_from_triples(triples, titles, text)
+        return hops_from_decomposition(fields["question_decomposition"], by_index)
+    if fields.get("evidences") and titles:
+        return hops_from_triples(fields["evidences"], titles, text)
     return ()
 
 
@@ -294,9 +318,8 @@ def _passages(fields: Row) -> list[Passage]:
 
 
 def _paragraphs(fields: Row) -> list[Row]:
-    steps = fields.get("question_decomposition", [])
-    supports = [step["support_paragraph"] for step in steps if step.get("support_paragraph")]
-    return [*fields.get("paragraphs", []), *supports]
+    supports = [hop.get("support_paragraph") for hop in fields.get("question_decomposition", [])]
+    return [*fields.get("paragraphs", []), *filter(None, supports)]
 
 
 def _paragraph(paragraph: Row) -> Passage:

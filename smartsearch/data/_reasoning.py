@@ -13,17 +13,18 @@ _YEAR = re.compile(r"\b\d{3,4}\b")
 
 
 def thought(question: Question, rounds: Sequence[Round], reasons: bool) -> str:
-    """What it will do next. If it `reasons`, the facts that it has just read come first."""
+    """Return what the teacher will do next. If it `reasons`, the facts just read come first."""
     evidence = Evidence(question, rounds, by_chain=reasons)
     hop = evidence.next_hop
     intent = f"I need the {hop.relation or 'next fact'}." if hop else "I have the answer."
     if not reasons:
         return intent
-    read = (
-        question.hops[n] for n in sorted(evidence.closed - Evidence(question, rounds[:-1]).closed)
-    )
+    newly_closed = evidence.closed - Evidence(question, rounds[:-1]).closed
+    read = [question.hops[number] for number in sorted(newly_closed)]
     facts = [f"The {fact.relation or 'fact'} is {fact.answer}." for fact in read]
-    return " ".join([*facts, (hop is None and _comparison(question)) or intent])
+    if hop is None:
+        intent = _comparison(question) or intent
+    return " ".join([*facts, intent])
 
 
 @dataclass(frozen=True)
@@ -38,28 +39,40 @@ class ScriptedThoughts(Part):
 
 
 def note_of(question: Question, rounds: Sequence[Round]) -> str:
-    """The facts that an open hop needs, and those that end a chain."""
-    hops, closed = question.hops, Evidence(question, rounds).closed
+    """Return the teacher's note: the facts that later hops still need, or that end a chain."""
+    hops = question.hops
+    evidence = Evidence(question, rounds)
     facts = []
-    for number in sorted(closed):
-        users = [n for n, hop in enumerate(hops) if number in hop.depends_on]
-        if not (users and closed.issuperset(users)):
-            value = " ".join([*(hops[n].qualifier for n in users[:1]), hops[number].answer])
-            whose = "" if users else f" of {Evidence(question, ()).subject(hops[number])}"
-            facts.append(f"The {hops[number].relation or 'fact'}{whose} is {value.strip()}.")
+    for number in sorted(evidence.closed):
+        hop = hops[number]
+        relation = hop.relation or "fact"
+        dependents = [n for n, later in enumerate(hops) if number in later.depends_on]
+        if not dependents:
+            facts.append(f"The {relation} of {evidence.subject(hop)} is {hop.answer.strip()}.")
+        elif not evidence.closed.issuperset(dependents):
+            value = f"{hops[dependents[0]].qualifier} {hop.answer}".strip()
+            facts.append(f"The {relation} is {value}.")
     return " ".join(facts) or "Nothing is known."
 
 
-def _comparison(question: Question) -> str:
-    """Where two chains of hops end in the same relation, each one's value, and how they compare."""
-    hops, sides = question.hops, dict[str, list[Hop]]()
+def _chain_ends(hops: Sequence[Hop]) -> dict[str, list[Hop]]:
+    """Return the last hops of the chains, under the subject from which each chain starts."""
     needed = {number for hop in hops for number in hop.depends_on}
-    for end in (hop for number, hop in enumerate(hops) if number not in needed):
-        root = end
-        while root.depends_on:
-            root = hops[root.depends_on[0]]
-        sides.setdefault(root.subject, []).append(end)
-    if len(sides) != 2 or len({frozenset(e.relation for e in s) for s in sides.values()}) > 1:
+    ends: dict[str, list[Hop]] = {}
+    for number, end in enumerate(hops):
+        if number not in needed:
+            start = end
+            while start.depends_on:
+                start = hops[start.depends_on[0]]
+            ends.setdefault(start.subject, []).append(end)
+    return ends
+
+
+def _comparison(question: Question) -> str:
+    """Compare the values of two chains that end in the same relations. Otherwise return ""."""
+    sides = _chain_ends(question.hops)
+    relations = [{end.relation for end in ends} for ends in sides.values()]
+    if len(sides) != 2 or relations[0] != relations[1]:
         return ""
     numbers = {name: _number(ends) for name, ends in sides.items()}
     is_ordered = None not in numbers.values() and len(set(numbers.values())) == 2
@@ -75,14 +88,19 @@ def _comparison(question: Question) -> str:
     named = [name for name in sides if normalize_words(bare_title(name)) == answer]
     if not is_ordered or len(named) != 1:
         return f"{listed}."
-    words = ("earlier", "later") if len(sides[named[0]]) == 1 else ("shorter", "longer")
-    is_greater = int(values[named[0]]) == max(map(int, values.values()))
-    return f"{listed}. The {words[is_greater]} is {values[named[0]]} for {named[0]}."
+    (winner,) = named
+    is_greater = int(values[winner]) == max(map(int, values.values()))
+    if len(sides[winner]) == 1:
+        word = "later" if is_greater else "earlier"
+    else:
+        word = "longer" if is_greater else "shorter"
+    return f"{listed}. The {word} is {values[winner]} for {winner}."
 
 
 def _number(ends: Sequence[Hop]) -> int | None:
-    """One date's year, or the years between two."""
-    years = [int(found[0]) for end in ends if (found := _YEAR.search(end.answer))]
+    """Return one date's year, or the years between two dates."""
+    matches = [_YEAR.search(end.answer) for end in ends]
+    years = [int(match[0]) for match in matches if match]
     if len(years) != len(ends) or len(years) > 2:
         return None
     return years[0] if len(years) == 1 else abs(years[0] - years[1])

@@ -15,12 +15,16 @@ from smartsearch.base._hashing import file_digest
 from smartsearch.base._rows import column_names
 from smartsearch.base._settings import Count, Settings, Share
 from smartsearch.data._browsecomp import with_qrels
-from smartsearch.data._predictions import PREDICTION_COLUMNS
+from smartsearch.data._predictions import (
+    PREDICTION_COLUMNS,
+    read_predictions,
+    require_separate_gold,
+)
 from smartsearch.data._questions import (
     QUERY_COLUMNS,
     QUESTION_COLUMNS,
     carried_passages,
-    read_questions,
+    read_question_file,
 )
 from smartsearch.data._splits import Splits, part_overlap
 from smartsearch.records import Passage, Question
@@ -28,7 +32,7 @@ from smartsearch.retrieval._corpus import PASSAGE_COLUMNS, Corpus
 
 
 class DataSettings(Settings, frozen=True):
-    """`conf/common.yaml` says what each key means, under `data`."""
+    """Where the questions and the corpus are. `conf/common.yaml` explains each key, in `data`."""
 
     train: str | None
     valid: str | None
@@ -56,6 +60,8 @@ class Generated:
 
 
 class Data:
+    """A run's questions and corpus, each read on first need. `generate` stands in for files."""
+
     def __init__(
         self,
         config: DataSettings,
@@ -70,75 +76,95 @@ class Data:
         self._config = config
         self._seed = seed
         self._predictions = predictions
-        self._columns = (QUESTION_COLUMNS if needs_answers else QUERY_COLUMNS).called(
-            config.columns
-        )
-        self._sources = {
-            **{split: getattr(config, split) for split in ("train", "valid", "eval")},
-            **{f"sets.{name}": source for name, source in config.sets.items()},
-        }
+        columns = QUESTION_COLUMNS if needs_answers else QUERY_COLUMNS
+        self._columns = columns.called(config.columns)
+        self._sources = {"train": config.train, "valid": config.valid, "eval": config.eval}
+        self._sources |= {f"sets.{name}": source for name, source in config.sets.items()}
         self._files: dict[str, list[Question]] = {}
         self._id_is_found = False
 
     @cached_property
     def world(self) -> Generated | None:
-        """It gives way to any file."""
+        """The generated world, or None if the user named a data file."""
         has_files = self._config.corpus or any(self._sources.values())
         return self._generate() if self._generate and not has_files else None
 
     @cached_property
     def splits(self) -> Splits:
-        config, train, held_out = self._config, self.read("train"), self.read("eval")
+        config = self._config
+        train = self.read("train")
+        held_out = self.read("eval")
         if config.overlap == "drop":
-            train = part_overlap(train, held_out)[0]
+            train, _ = part_overlap(train, held_out)
         valid = self.read("valid") if config.valid else None
         return Splits.cut(train, valid, held_out, config.valid_share, config.limit, self._seed)
 
     def read(self, split: str) -> list[Question]:
-        """All the questions of a split or of `sets.<name>`, from a file or the generated world."""
+        """Return all the questions of a split or of `sets.<name>`, whatever `data.limit` is."""
         if self.world:
             return getattr(self.world, split, [])
         if split not in self._files:
             self._require_id_column()
-            source, qrels = self._sources[split], self._config.qrels
-            questions = read_questions(locate(source), self._columns) if source else []
+            source = self._sources[split]
+            qrels = self._config.qrels
+            questions = read_question_file(locate(source), self._columns) if source else []
             self._files[split] = with_qrels(questions, locate(qrels)) if qrels else questions
         return self._files[split]
 
+    def read_predictions(
+        self, source: str, split: str, questions: Sequence[Question]
+    ) -> dict[str, str | None]:
+        """Return another tool's answers by id, for these questions and any others of the split."""
+        texts = {question.id: question.text for question in (*self.read(split), *questions)}
+        columns = PREDICTION_COLUMNS.called(self._config.columns)
+        gold = self._sources[split] or self._config.train
+        if gold:
+            gold_columns = QUESTION_COLUMNS.called(self._config.columns)
+            require_separate_gold(locate(source), columns, locate(gold), gold_columns)
+        return read_predictions(locate(source), texts, columns)
+
     def _require_id_column(self) -> None:
-        """All kinds of file share this one name, so it is enough that one file has it."""
-        theirs = self._config.columns
-        if self._id_is_found or not (name := theirs["id"]):
+        """Refuse a `data.columns.id` that no file has. All kinds of file share that one setting."""
+        name = self._config.columns["id"]
+        if self._id_is_found or not name:
             return
         kinds: list[tuple[Columns, list[str | None]]] = [
             (QUESTION_COLUMNS, [*self._sources.values()]),
             (PREDICTION_COLUMNS, [self._predictions]),
             (PASSAGE_COLUMNS, [self._config.corpus]),
         ]
-        faults, all_have_ids, names_absent_kind = [], True, False
+        faults = []
+        all_have_usual_ids = True
+        maps_unread_file = False
         for kind, sources in kinds:
-            columns = kind.called(theirs)
-            names_absent_kind |= not any(sources) and bool(columns.own.keys() - {"id"})
-            for path in filter(Path.is_file, map(locate, filter(None, sources))):
-                names = column_names(path, columns)
-                given = set(map(column_name, names))
-                if column_name(name) in given:
+            columns = kind.called(self._config.columns)
+            if not any(sources) and columns.own.keys() - {"id"}:
+                maps_unread_file = True
+            paths = (locate(source) for source in sources if source)
+            for path in filter(Path.is_file, paths):
+                header = column_names(path, columns)
+                present = set(map(column_name, header))
+                if column_name(name) in present:
                     self._id_is_found = True
                     return
-                all_have_ids &= not given.isdisjoint(kind.usual["id"])
-                faults += [f"{path}: {lacking_column('id', name, names)}"] * bool(names)
-        # One mapping may serve several commands, of which this one reads only some files.
-        if faults and not (names_absent_kind and all_have_ids):
+                if present.isdisjoint(kind.usual["id"]):
+                    all_have_usual_ids = False
+                if header:
+                    faults.append(f"{path}: {lacking_column('id', name, header)}")
+        # One mapping may serve several commands, so the name may be for a file that is not read.
+        if faults and not (maps_unread_file and all_have_usual_ids):
             raise SmartSearchError("\n".join(faults))
         self._id_is_found = True
 
     @property
     def sets(self) -> dict[str, list[Question]]:
+        """The questions of each of `data.sets`, up to `data.limit`."""
         limit = self._config.limit
         return {n: seeded_sample(self.read(f"sets.{n}"), limit, "eval") for n in self._config.sets}
 
     @property
     def names_corpus(self) -> bool:
+        """Whether there is a corpus other than the passages that question files carry."""
         return bool(self._config.corpus or self.world)
 
     @property
@@ -161,11 +187,13 @@ class Data:
 
     @property
     def hashes(self) -> dict[str, str]:
+        """A hash of each split and of the corpus, for the run's record of its inputs."""
         splits = {name: digest(getattr(self.splits, name)) for name in ("train", "valid", "eval")}
         return {"corpus": self.corpus.cache_key, **splits} if self.has_corpus else splits
 
 
 def _pool(question_files: Sequence[Path], columns: Columns) -> Iterator[Passage]:
+    """Yield once each passage that the question files carry."""
     seen: set[str] = set()
     for path in question_files:
         for passage in carried_passages(path, columns):

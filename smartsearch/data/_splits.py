@@ -12,16 +12,21 @@ from smartsearch.records import Question
 def part_overlap(
     questions: Sequence[Question], held_out: Sequence[Question]
 ) -> tuple[list[Question], list[Question]]:
-    """The questions whose words are not among `held_out`, and those whose words are."""
+    """Return the questions whose words are not among `held_out`, and those whose words are."""
     known = {normalize_words(question.text) for question in held_out}
-    parts: tuple[list[Question], list[Question]] = ([], [])
+    distinct, overlapping = [], []
     for question in questions:
-        parts[normalize_words(question.text) in known].append(question)
-    return parts
+        if normalize_words(question.text) in known:
+            overlapping.append(question)
+        else:
+            distinct.append(question)
+    return distinct, overlapping
 
 
 @dataclass(frozen=True)
 class Splits:
+    """The questions to train on, to choose checkpoints by, and to report scores on."""
+
     train: list[Question]
     valid: list[Question]
     eval: list[Question]
@@ -36,8 +41,10 @@ class Splits:
         limit: int | None,
         seed: int,
     ) -> "Splits":
-        """Without `valid`, a seeded slice leaves `train`. `limit` takes seeded samples, because
-        files are often sorted by question type. Evaluation's sample is the same for every seed.
+        """Sample up to `limit` questions for each split. With no `valid`, take it from `train`.
+
+        Samples are drawn because files are often sorted by question type. The evaluation's sample
+        is the same for every seed.
         """
         if valid is None:
             shuffled = seeded_sample(train, None, seed, "valid")
@@ -64,6 +71,6 @@ class Splits:
         return {question.text: question for question in (*self.eval, *self.valid, *self.train)}
 
     def holds_out(self, question: Question) -> bool:
-        """Whether a question from elsewhere, such as a log, is one that must not be trained on."""
+        """Return whether a question from elsewhere, such as a log, must not be trained on."""
         known = self.by_text.get(question.text)
         return known is not None and self.train_by_id.get(known.id) != known
