@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from judge._statistics import Agreement
 from smartsearch.agent.harness._extracts import best_extract
 from smartsearch.base import say, show_table
+from smartsearch.evaluation._benchmark import Benchmark
 from smartsearch.evaluation._intervals import Difference, Interval
-from smartsearch.evaluation._scoreboard import Scoreboard, is_latest
+from smartsearch.evaluation._scoreboard import Scoreboard, by_corpus, is_latest
 from smartsearch.evaluation._summary import Scores
 from smartsearch.records import Graded, Passage, Repair, Repaired, Stop
 
@@ -18,6 +19,7 @@ def show_line(label: str, text: str, style: str | None = None) -> None:
 
 
 def show_results(label: str, passages: Iterable[Passage], around: str = "") -> None:
+    """Print an extract of each passage, from where it best fits the words in `around`."""
     lines = [f"[{p.title or p.id}] {best_extract(p.text, around, _WORDS)}" for p in passages]
     for line in lines or ["(nothing found)"]:
         show_line(label, line, "dim")
@@ -25,60 +27,77 @@ def show_results(label: str, passages: Iterable[Passage], around: str = "") -> N
 
 
 def show_best_repair(samples: Iterable[Repaired]) -> None:
-    """The first repair that turned a wrong answer into a right one, or else the first of any."""
-    made = [(s.original, r, r.branch) for s in samples for r in s.repairs if r.branch]
-    made = [m for m in made if m[1].round < min(len(m[0].verdicts), len(m[2].verdicts))]
-    if made:
+    """Print the first repair that turned a wrong answer right, or else the first of any."""
+    replayed = []
+    for sample in samples:
+        for repair in sample.repairs:
+            original, branch = sample.original, repair.branch
+            if branch and repair.round < min(len(original.verdicts), len(branch.verdicts)):
+                replayed.append((original, repair, branch))
+    if replayed:
+        original, repair, branch = max(replayed, key=_gain_in_correctness)
         say("\nOne repair from stage 2")
-        _show_repair(*max(made, key=lambda entry: entry[2].correct - entry[0].correct))
+        _show_repair(original, repair, branch)
+
+
+def _gain_in_correctness(replayed: tuple[Graded, Repair, Graded]) -> int:
+    original, _, branch = replayed
+    return branch.correct - original.correct
 
 
 def _show_repair(original: Graded, repair: Repair, branch: Graded) -> None:
-    bad, mended = (side.trajectory.rounds[repair.round] for side in (original, branch))
+    bad = original.trajectory.rounds[repair.round]
+    repaired = branch.trajectory.rounds[repair.round]
     show_line("question", original.trajectory.question)
     show_line("bad query", bad.query, "red")
     show_results("result", bad.passages)
-    show_line("answer", _outcome(original))
+    show_line("answer", _answer_and_verdict(original))
     show_line("explanation", repair.explanation)
-    show_line("rewrite", mended.query, "green")
-    show_results("new result", mended.passages)
-    show_line("new answer", _outcome(branch))
+    show_line("rewrite", repaired.query, "green")
+    show_results("new result", repaired.passages)
+    show_line("new answer", _answer_and_verdict(branch))
 
 
-def _outcome(graded: Graded) -> str:
+def _answer_and_verdict(graded: Graded) -> str:
     answer = graded.trajectory.answer or f"none: {graded.trajectory.stop}"
     return f"{answer} ({'correct' if graded.correct else 'wrong'})"
 
 
 def show_agreements(title: str, rows: Mapping[str, Agreement]) -> None:
+    """Print a table with a row for each pair of raters."""
+
     def cell(entry: Agreement, figure: str) -> str | None:
         value = getattr(entry, figure)
         return None if value is None else _figure(value, entry.intervals.get(figure))
 
-    metrics = ("agreement", "balanced_accuracy", "kappa")
-    show_table(
-        [title, "n", "agreement", "balanced accuracy", "kappa", "majority"],
-        [(name, e.n, *(cell(e, f) for f in metrics), e.majority) for name, e in rows.items()],
-    )
+    table = []
+    for name, entry in rows.items():
+        figures = [cell(entry, figure) for figure in ("agreement", "balanced_accuracy", "kappa")]
+        table.append([name, entry.n, *figures, entry.majority])
+    show_table([title, "n", "agreement", "balanced accuracy", "kappa", "majority"], table)
 
 
-def show_entries(board: Scoreboard, entries: Mapping[str, Scores], by_judge: bool) -> None:
-    rows = {label(name, scores): scores for name, scores in entries.items()}
-    show_table(
-        ["", "n", "EM", "F1", "searches", "good queries"],
-        [
-            (
-                name,
-                s.n,
-                with_interval(s, "em"),
-                with_interval(s, "f1"),
-                s.searches,
-                s.good_query_rate,
-            )
-            for name, s in rows.items()
-        ],
-    )
-    for name, scores in rows.items():
+def show_benchmark(benchmark: Benchmark, by_judge: bool) -> None:
+    """Print a benchmark's entries side by side, for each corpus. `by_judge` adds their accuracy."""
+    board = benchmark.board
+    name = benchmark.name or benchmark.split
+    for corpus, entries in by_corpus(benchmark.entries()).items():
+        say(f"\nScores on {len(benchmark.questions)} {name} questions{corpus}")
+        labelled = {label(entry, scores): scores for entry, scores in entries.items()}
+        _show_scores(labelled, by_judge)
+        _show_gains(board, entries)
+        _show_slices(labelled)
+    if board.path.name != "metrics.json":
+        say(f"metrics.json is not SmartSearch's, so the scores are in {board.path}")
+
+
+def _show_scores(labelled: Mapping[str, Scores], by_judge: bool) -> None:
+    rows = []
+    for name, scores in labelled.items():
+        em, f1 = with_interval(scores, "em"), with_interval(scores, "f1")
+        rows.append([name, scores.n, em, f1, scores.searches, scores.good_query_rate])
+    show_table(["", "n", "EM", "F1", "searches", "good queries"], rows)
+    for name, scores in labelled.items():
         if by_judge and scores.accuracy is not None:
             say(f"{name}: judged correct {with_interval(scores, 'accuracy')}")
         if scores.set_f1 is not None:
@@ -87,33 +106,36 @@ def show_entries(board: Scoreboard, entries: Mapping[str, Scores], by_judge: boo
             say(f"{name}: pass@k {scores.pass_at_k:.3f}, and its pick {scores.accuracy:.3f}")
         if scores.picker is not None:
             say(f"{name}: where an answer was right, it picked one {scores.picker:.3f} of the time")
-        if refused := scores.stops.get(Stop.CONTENT_FILTER):
+        refused = scores.stops.get(Stop.CONTENT_FILTER)
+        if refused:
             say(f"{name}: a content filter refused {refused} questions, which count as wrong.")
         if scores.unjudged and scores.good_query_rate is not None:
             say(f"{name}: {scores.unjudged} queries are unjudged, and left out of good queries.")
-    gains = [
-        (
-            f"{label(g.after)} against {label(g.before)}",
-            *map(signed, g.differences.values()),
-            g.verdict,
-        )
-        for g in board.gains(entries)
-    ]
-    if gains:
-        show_table(["paired", "EM", "F1", "by EM"], gains)
-    for field in dict.fromkeys(field for scores in rows.values() for field in scores.slices):
-        sliced = {name: s.slices[field] for name, s in rows.items() if field in s.slices}
-        first = next(iter(sliced.values()))
-        show_table(
-            [f"EM by {field}", "n", *sliced],
-            [
-                (v, first[v].n, *(s[v].em if v in s else None for s in sliced.values()))
-                for v in first
-            ],
-        )
+
+
+def _show_gains(board: Scoreboard, entries: Mapping[str, Scores]) -> None:
+    rows = []
+    for gain in board.gains(entries):
+        em, f1 = signed(gain.differences["em"]), signed(gain.differences["f1"])
+        rows.append([f"{label(gain.after)} against {label(gain.before)}", em, f1, gain.verdict])
+    if rows:
+        show_table(["paired", "EM", "F1", "by EM"], rows)
+
+
+def _show_slices(labelled: Mapping[str, Scores]) -> None:
+    """Print a table for each field of `eval.slice_by`, with a row for each of its values."""
+    for field in dict.fromkeys(field for scores in labelled.values() for field in scores.slices):
+        columns = {name: s.slices[field] for name, s in labelled.items() if field in s.slices}
+        first_column = next(iter(columns.values()))
+        rows = []
+        for value, scores in first_column.items():
+            ems = [column[value].em if value in column else None for column in columns.values()]
+            rows.append([value, scores.n, *ems])
+        show_table([f"EM by {field}", "n", *columns], rows)
 
 
 def label(entry: str, scores: Scores | None = None) -> str:
+    """Return a scoreboard entry's name as a table shows it."""
     if scores and scores.answer is not None and is_latest(entry):
         return f'always "{scores.answer}"'
     return entry.rpartition("/")[2].replace("+", ", ").replace("_", " ")

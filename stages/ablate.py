@@ -10,19 +10,25 @@ from stages._cli.sweep import Planner
 from stages._experiment import Experiment
 from stages.pipeline import train_stages
 
+_PAPERS_ARMS = "glob(*,exclude=[best_*,tools_*])"
+
 
 def main(experiment: Experiment) -> None:
     arm = experiment.config.arm
     assert arm is not None
     train_stages(experiment, arm.stages)
-    save_trial(experiment, arm)
+    save_trial(experiment.run.folder, arm)
+
+
+def with_arm_last(words: list[str]) -> list[str]:
+    """Return the command line with its arms at the end, so that they override the preset."""
+    arms = [word.partition("=")[2] for word in words if override_key(word) == "arm"]
+    others = [word for word in words if override_key(word) != "arm"]
+    return [*others, f"+arm={arms[-1] if arms else _PAPERS_ARMS}"]
 
 
 if __name__ == "__main__":
-    # Last, so that an arm's settings go over the preset's.
-    arms = [word for word in sys.argv if override_key(word) == "arm"]
-    sys.argv = [word for word in sys.argv if word not in arms]
-    chosen = arms[-1].partition("=")[2] if arms else "glob(*,exclude=[best_*,tools_*])"
-    sys.argv.append(f"+arm={chosen}")
-    Planner.sweep.named_by, Planner.sweep.show = ("seed", "arm"), show_ablations
+    sys.argv = with_arm_last(sys.argv)
+    Planner.sweep.named_by = ("seed", "arm")
+    Planner.sweep.show = show_ablations
     run_command("ablate", main)

@@ -2,66 +2,60 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from smartsearch.agent import Model
-from smartsearch.base import SmartSearchError, digest, say, show_table
-from smartsearch.base._answers import RULE_VERSION
-from smartsearch.base._files import locate
-from smartsearch.data._predictions import (
-    PREDICTION_COLUMNS,
-    read_predictions,
-    require_separate_gold,
-)
-from smartsearch.data._questions import QUESTION_COLUMNS
-from smartsearch.evaluation._answer_judge import set_f1
-from smartsearch.evaluation._gold import gold_passages, score_retrieval
-from smartsearch.evaluation._outcomes import AgentUnderTest, Outcome, answer_outcome, doubt_protocol
-from smartsearch.evaluation._summary import Conditions
-from smartsearch.records import Question, ToolCall
-from smartsearch.runs._stored import set_entry
+from smartsearch.base import SmartSearchError, say, show_table
+from smartsearch.data._sources import Data
+from smartsearch.evaluation._answer_judge import AnswerJudge
+from smartsearch.evaluation._benchmark import Benchmark
+from smartsearch.evaluation._gold import score_retriever, with_gold_passages
+from smartsearch.evaluation._outcomes import AgentUnderTest, format_warning
+from smartsearch.records import Question
+from smartsearch.runs._run import Run
 from stages import _build as build
 from stages._cli.command import run_command
+from stages._config import Config, EvalConfig
+from stages._display import show_benchmark
 from stages._experiment import Experiment
-from stages._scoring import Benchmark
-
-
-class _Search(NamedTuple):
-    gold_ids: tuple[str, ...]
-    found_ids: tuple[str, ...]
+from stages._loaded import Loaded
+from stages._scoring import make_benchmark, make_examiner
 
 
 def main(experiment: Experiment) -> None:
-    config = experiment.config
+    config, loaded, data = experiment.config, experiment.loaded, experiment.data
     if config.retriever_only:
-        _score_retriever(experiment, experiment.data.splits.require(config.eval.split))
+        evaluate_retriever(config, loaded, experiment.run, data.splits.require(config.eval.split))
         return
-    benchmarks = _benchmarks(experiment)
-    if config.predictions:
-        _score_predictions(experiment, benchmarks, config.predictions)
+    benchmarks = make_benchmarks(experiment.run, config.eval, data)
+    if not config.predictions:
+        evaluate_models(experiment, benchmarks)
+    elif len(benchmarks) == 1:
+        judge = build.answer_judge(config, loaded)
+        evaluate_predictions(benchmarks[0], data, config.predictions, judge)
     else:
-        _score_models(experiment, benchmarks)
+        raise SmartSearchError("predictions= is for one set of questions. Name it in data.eval.")
     for benchmark in benchmarks:
-        benchmark.show()
+        show_benchmark(benchmark, by_judge=config.correctness == "judge")
 
 
-def _benchmarks(experiment: Experiment) -> list[Benchmark]:
-    config, data = experiment.config, experiment.data
-    benchmarks = [Benchmark(experiment, questions, name) for name, questions in data.sets.items()]
-    benchmarks = benchmarks or [Benchmark(experiment, data.splits.require(config.eval.split))]
-    questions = (question for benchmark in benchmarks for question in benchmark.questions)
-    fields = {"type", *(name for question in questions for name, _ in question.fields)}
-    if unknown := [field for field in config.eval.slice_by if field.lower() not in fields]:
-        raise SmartSearchError(
-            f"No question has the field {unknown[0]!r} of eval.slice_by. "
-            f"They have {sorted(fields)}."
-        )
-    return benchmarks
+def make_benchmarks(run: Run, settings: EvalConfig, data: Data) -> list[Benchmark]:
+    """Return a benchmark for each of `data.sets`, or else one of the held-out questions."""
+    sets = data.sets or {"": data.splits.require(settings.split)}
+    fields = {"type"}
+    for questions in sets.values():
+        fields.update(name for question in questions for name, _ in question.fields)
+    for field in settings.slice_by:
+        if field.lower() not in fields:
+            raise SmartSearchError(
+                f"No question has the field {field!r} of eval.slice_by. They have {sorted(fields)}."
+            )
+    return [make_benchmark(run, settings, questions, name) for name, questions in sets.items()]
 
 
-def _score_models(experiment: Experiment, benchmarks: Sequence[Benchmark]) -> None:
+def evaluate_models(experiment: Experiment, benchmarks: Sequence[Benchmark]) -> None:
+    """Score the endpoint or each local model, and its baselines, on each benchmark."""
     config, loaded = experiment.config, experiment.loaded
     build.grader(config, loaded)  # A fault in its settings shows before a model loads.
     models: Mapping[str, Model | None] = (
@@ -69,82 +63,52 @@ def _score_models(experiment: Experiment, benchmarks: Sequence[Benchmark]) -> No
     )
     agents = {name: build.agent_under_test(config, loaded, model) for name, model in models.items()}
     experiment.run.wait(build.greet_endpoints(loaded))
-    for name, model in models.items():
-        beside: dict[str, AgentUnderTest]
-        beside = {b: build.baseline(config, loaded, agents[name], b) for b in config.eval.baselines}
-        if config.harness.manages_context:  # It can add so much that both scores must be known.
-            without = replace(config.harness, discard_all=False, notes=False, retries=0)
-            beside["no_context_management"] = build.agent_under_test(config, loaded, model, without)
+    examiner = make_examiner(config, loaded)
+    for name, tested in agents.items():
+        baselines = make_baselines(config, loaded, tested)
+        protocol = tested.model.spec.name if tested.model else None
         for benchmark in benchmarks:
-            trajectories = (result.trajectory for result in benchmark.evaluate(name, agents[name]))
-            if doubt := doubt_protocol(trajectories, model.spec.name if model else None):
-                say(doubt, "yellow")
-            for baseline, tested in beside.items():
-                benchmark.evaluate(f"{name}+{baseline}", tested)
-        if model:
-            model.unload()
+            results = benchmark.score_agent(name, tested, examiner)
+            warning = format_warning((result.trajectory for result in results), protocol)
+            if warning:
+                say(warning, "yellow")
+            for kind, baseline in baselines.items():
+                benchmark.score_agent(f"{name}+{kind}", baseline, examiner)
+        if tested.model:
+            tested.model.unload()
 
 
-def _score_predictions(
-    experiment: Experiment, benchmarks: Sequence[Benchmark], source: str
-) -> None:
-    if len(benchmarks) > 1:
-        raise SmartSearchError("predictions= is for one set of questions. Name it in data.eval.")
-    (benchmark,), judge = benchmarks, build.answer_judge(experiment.config, experiment.loaded)
-    # The file may answer questions that data.limit leaves out.
-    whole = experiment.data.read(
-        f"sets.{benchmark.name}" if benchmark.name else experiment.config.eval.split
-    )
-    data = experiment.config.data
-    gold: str | None
-    columns = PREDICTION_COLUMNS.called(data.columns)
-    if benchmark.name:
-        gold = data.sets[benchmark.name]
-    else:
-        gold = getattr(data, experiment.config.eval.split) or data.train
-    if gold:
-        gold_columns = QUESTION_COLUMNS.called(data.columns)
-        require_separate_gold(locate(source), columns, locate(gold), gold_columns)
-    answers = read_predictions(
-        locate(source), {q.id: q.text for q in (*whole, *benchmark.questions)}, columns
-    )
-    if missing := sum(question.id not in answers for question in benchmark.questions):
+def make_baselines(
+    config: Config, loaded: Loaded, tested: AgentUnderTest
+) -> dict[str, AgentUnderTest]:
+    """Return the simpler agents on the same model that are scored beside `tested`."""
+    baselines: dict[str, AgentUnderTest] = {
+        kind: build.baseline(config, loaded, tested, kind) for kind in config.eval.baselines
+    }
+    if config.harness.manages_context:  # It can add so much that both scores must be known.
+        harness = replace(config.harness, discard_all=False, notes=False, retries=0)
+        unmanaged = build.agent_under_test(config, loaded, tested.model, harness)
+        baselines["no_context_management"] = unmanaged
+    return baselines
+
+
+def evaluate_predictions(benchmark: Benchmark, data: Data, source: str, judge: AnswerJudge) -> None:
+    split = f"sets.{benchmark.name}" if benchmark.name else benchmark.split
+    answers = data.read_predictions(source, split, benchmark.questions)
+    missing = sum(question.id not in answers for question in benchmark.questions)
+    if missing:
         say(f"{missing} questions have no prediction, and count as wrong.")
-
-    async def score(item: tuple[Question, str | None]) -> Outcome:
-        question, answer = item
-        correct = bool(answer) and await judge.is_correct(question, str(answer))
-        outcome = answer_outcome(question, answer, correct)
-        return replace(outcome, set_f1=await set_f1(judge, question, answer))
-
-    items = {question.id: (question, answers.get(question.id)) for question in benchmark.questions}
-    inputs = (judge.cache_key, RULE_VERSION)
-    outcomes = list(experiment.run.records("predictions", inputs, Outcome, items, score))
-    benchmark.save("predictions", outcomes, Conditions(Path(source).name, digest(answers)))
+    benchmark.score_predictions(answers, judge, Path(source).name)
 
 
-def _score_retriever(experiment: Experiment, questions: Sequence[Question]) -> None:
-    """Each question is its own query."""
-    config, loaded, settings = experiment.config, experiment.loaded, experiment.config.retriever
-    if not (known := {q.id: q for q in questions if gold_passages(q)}):
-        raise SmartSearchError(
-            "No question has gold passages. Give them `gold_passage_ids` or `source_document`."
-        )
-    if len(known) < len(questions):
-        say(f"{len(questions) - len(known)} questions have no gold passages, and are left out.")
+def evaluate_retriever(
+    config: Config, loaded: Loaded, run: Run, questions: Sequence[Question]
+) -> None:
+    settings = config.retriever
+    questions = with_gold_passages(questions)
     build.prepare_search(config, loaded)
-
-    async def ask(question: Question) -> _Search:
-        found = await build.search_tool(config, loaded)(ToolCall.search(question.text))
-        gold = gold_passages(question)
-        assert gold is not None
-        return _Search(gold.names, tuple(map(gold.name_of, found.passages)))
-
-    name = settings.kind + "+reranker" * bool(settings.reranker)
-    inputs = build.search_tool(config, loaded)
-    searches = experiment.run.records(f"retrieval/{name}", inputs, _Search, known, ask)
-    scores = score_retrieval(list(searches), settings.top_k)
-    set_entry(experiment.run.folder / "retrieval.json", name, scores)
+    name = f"{settings.kind}+reranker" if settings.reranker else settings.kind
+    scores = score_retriever(run, name, build.search_tool(config, loaded), questions)
     show_table(
         ["", "n", f"recall@{scores.k}", "all found", f"nDCG@{scores.k}"],
         [(name, scores.n, scores.recall, scores.all_found, scores.ndcg)],

@@ -2,18 +2,26 @@
 
 import shlex
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 
+from smartsearch.agent import Agent
 from smartsearch.base import heading, say
+from smartsearch.evaluation._benchmark import Benchmark
+from smartsearch.evaluation._outcomes import AgentUnderTest
+from smartsearch.lab._scripted_teacher import ScriptedTeacher
 from smartsearch.records import Repaired
 from smartsearch.runs._record_step import stored_records
+from stages import _build as build
 from stages._cli.catalog import COMMANDS
 from stages._cli.command import run_command
-from stages._config import STAGES, Stage
+from stages._config import STAGES, Config, Stage
 from stages._display import show_best_repair
 from stages._distillation.run import distil
 from stages._experiment import Experiment
+from stages._loaded import Loaded
 from stages._reporting.page import write_report
-from stages._scoring import Benchmark, evaluate, score_baselines, show_scores
+from stages._scoring import evaluate, held_out, make_examiner, show_scores
 from stages.dpo import train_dpo
 from stages.pretrain import pretrain
 from stages.rl import train_rl
@@ -23,17 +31,32 @@ _TRAINERS = {"sft": train_sft, "dpo": train_dpo, "rl": train_rl}
 
 
 def train_stages(experiment: Experiment, stages: Sequence[Stage]) -> None:
-    distils = experiment.config.lacks_student
-    pretrain(experiment, *["judge"] * distils, *stages)
-    if distils:
+    """Train these stages in order, after any pretraining and distillation that the config needs."""
+    if experiment.config.lacks_student:
+        pretrain(experiment, "judge", *stages)
         experiment.require_ready("judge", *stages)
         distil(experiment)
+    else:
+        pretrain(experiment, *stages)
     model = experiment.begin_training(*stages)
     heading("Baselines")
-    score_baselines(experiment)
+    score_baselines(experiment.config, experiment.loaded, held_out(experiment))
     evaluate(experiment, "base", model)
     for stage in stages:
         model = _TRAINERS[stage](experiment, model)
+
+
+def score_baselines(config: Config, loaded: Loaded, benchmark: Benchmark) -> None:
+    """Score the floor and the ceiling: the best constant answer, and the scripted teacher."""
+    questions = benchmark.questions
+    if not questions:
+        return
+    benchmark.score_constant()
+    if all(question.hops for question in questions):
+        teacher = ScriptedTeacher({question.id: question for question in questions})
+        agent = partial(Agent, teacher, build.tools(config, loaded), config.eval.max_searches)
+        tested = AgentUnderTest(teacher, agent)
+        benchmark.score_agent("teacher", tested, make_examiner(config, loaded))
 
 
 def main(experiment: Experiment) -> None:
@@ -43,19 +66,18 @@ def main(experiment: Experiment) -> None:
     rollouts = stored_records(experiment.run.folder / "dpo/rollouts", list[Repaired])
     show_best_repair(sample for samples in rollouts for sample in samples)
     say(f"\nThe report, with every query and its verdict, is {write_report(experiment)}")
-    _suggest_next_steps(experiment)
+    questions = held_out(experiment).questions or experiment.data.splits.train
+    _suggest_next_steps(experiment.run.folder, questions[0].text)
+    if not experiment.config.data.train:
+        say("To train on your own documents and questions, use +exp=own_data.")
 
 
-def _suggest_next_steps(experiment: Experiment) -> None:
-    folder = experiment.run.folder
-    question = (Benchmark.held_out(experiment).questions or experiment.data.splits.train)[0].text
+def _suggest_next_steps(folder: Path, question: str) -> None:
     asking = shlex.join([f"run_dir={folder}", f"question={question}"])
     reusing = shlex.join([f"from_run={folder}", f"run_dir={folder}-plain"])
     say(f"To watch the model search:\n  {COMMANDS['ask'].as_typed} {asking}")
     say("To train without rewriting, and reuse stage 1, add to this command:")
     say(f"  {reusing} dpo.rewrite=false rl.branches=0")
-    if not experiment.config.data.train:
-        say("To train on your own documents and questions, use +exp=own_data.")
 
 
 if __name__ == "__main__":

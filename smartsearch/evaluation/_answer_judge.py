@@ -14,7 +14,7 @@ from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt
 from smartsearch.records import Question, Trajectory
 from smartsearch.runs._outages import OutageMeter
 
-Said = TypeVar("Said")
+Grade = TypeVar("Grade")
 INSTRUCTIONS = (
     "You check a candidate answer against the reference answers to a question. It is correct if "
     "it means the same as one of them, however it is worded. It is wrong if it leaves out or "
@@ -39,13 +39,15 @@ SUPPORT_INSTRUCTIONS = (
 
 
 class AnswerJudge(Protocol):
+    """Says whether an answer to a question is correct."""
+
     @property
     def cache_key(self) -> object: ...
 
     async def is_correct(self, question: Question, answer: str) -> bool: ...
 
 
-class _Sets(msgspec.Struct):
+class _SetVerdict(msgspec.Struct):
     """Which of the reference's answers were given, and what was given beyond them."""
 
     expected: Annotated[dict[str, bool], msgspec.Meta(min_length=1)]
@@ -57,7 +59,7 @@ class _Sets(msgspec.Struct):
         return 2 * found / (len(self.expected) + found + len(self.extra))
 
     @classmethod
-    def read(cls, reply: Reply) -> "_Sets":
+    def read(cls, reply: Reply) -> "_SetVerdict":
         text = reply.text
         try:
             return msgspec.json.decode(text[text.find("{") : text.rfind("}") + 1], type=cls)
@@ -66,19 +68,21 @@ class _Sets(msgspec.Struct):
 
 
 async def set_f1(judge: AnswerJudge, question: Question, answer: str | None) -> float | None:
-    """DeepSearchQA's score. It is None for a question that is graded otherwise."""
+    """Return DeepSearchQA's F1 over a set of answers, or None for another kind of question."""
     if question.grading != "set" or not isinstance(judge, F1Threshold | ModelAnswerJudge):
         return None
     return await judge.set_f1(question, answer) if answer else 0.0
 
 
-def _listed(text: str) -> list[str]:
+def _split_list(text: str) -> list[str]:
     items = (item.strip().removeprefix("and ") for item in _LIST_BREAK.split(text))
     return list(dict.fromkeys(filter(None, items))) or [text]
 
 
 @dataclass(frozen=True)
 class F1Threshold:
+    """Takes an answer for correct if its F1 against a gold answer is at `least` this."""
+
     least: float = 0.8
 
     @property
@@ -91,15 +95,22 @@ class F1Threshold:
         return match(answer, question.answers) >= self.least
 
     async def set_f1(self, question: Question, answer: str) -> float:
-        """With no model, a list is cut at its commas."""
-        given, expected = _listed(answer), _listed(question.answers[0])
-        found = {e: any(match(item, [e]) >= self.least for item in given) for e in expected}
-        return _Sets(found, [item for item in given if match(item, expected) < self.least]).f1
+        """Return the F1 over two lists of answers, each of which is cut at its commas."""
+        items = _split_list(answer)
+        expected = _split_list(question.answers[0])
+        found = {}
+        for gold in expected:
+            found[gold] = any(match(item, [gold]) >= self.least for item in items)
+        extra: list[object] = [item for item in items if match(item, expected) < self.least]
+        return _SetVerdict(found, extra).f1
 
 
 @dataclass(frozen=True)
 class ModelAnswerJudge:
-    """An unreadable verdict is counted, and `by_f1` decides if it `falls_back`."""
+    """Asks a language model whether an answer means the same as a gold answer.
+
+    An unreadable reply counts as an outage. With `falls_back`, `by_f1` then decides.
+    """
 
     chat: CachedChat
     by_f1: F1Threshold
@@ -117,32 +128,35 @@ class ModelAnswerJudge:
             return True
         if question.grading == "set":
             return await self.set_f1(question, answer) == 1
-        lines = [*_comparison(question, answer), "Is the candidate correct?"]
-        asked = self._says_yes(INSTRUCTIONS + _MARGIN * (question.grading == "margin"), lines)
-        return await self._or_by_f1(asked, lambda: self.by_f1.is_correct(question, answer))
+        lines = [*_prompt_lines(question, answer), "Is the candidate correct?"]
+        instructions = INSTRUCTIONS + _MARGIN if question.grading == "margin" else INSTRUCTIONS
+        by_model = self._says_yes(instructions, lines)
+        return await self._or_by_f1(by_model, lambda: self.by_f1.is_correct(question, answer))
 
     async def set_f1(self, question: Question, answer: str) -> float:
         async def ask() -> float:
-            messages = labelled_prompt(SET_INSTRUCTIONS, _comparison(question, answer))
-            return (await self.chat.ask(ChatRequest(messages, _SET_TOKENS), _Sets.read)).f1
+            messages = labelled_prompt(SET_INSTRUCTIONS, _prompt_lines(question, answer))
+            return (await self.chat.ask(ChatRequest(messages, _SET_TOKENS), _SetVerdict.read)).f1
 
         if is_same(answer, question.answers[0]):
             return 1.0
         return await self._or_by_f1(ask(), lambda: self.by_f1.set_f1(question, answer))
 
-    async def _or_by_f1(self, asked: Awaitable[Said], by_f1: Callable[[], Awaitable[Said]]) -> Said:
+    async def _or_by_f1(
+        self, by_model: Awaitable[Grade], by_f1: Callable[[], Awaitable[Grade]]
+    ) -> Grade:
         try:
-            said = await asked
+            grade = await by_model
         except UnreadableError as error:
             self.outages.failed(error)
             if not self.falls_back:
                 raise
             return await by_f1()
         self.outages.succeeded()
-        return said
+        return grade
 
     async def is_supported(self, trajectory: Trajectory) -> bool:
-        """For a log with no gold answer: whether its own passages bear its answer out."""
+        """Return whether the passages shown support the answer, for a log with no gold answer."""
         if not trajectory.answer:
             return False
         lines = [
@@ -161,6 +175,6 @@ class ModelAnswerJudge:
         return await self.chat.probability_of_yes(labelled_prompt(instructions, lines)) > 0.5
 
 
-def _comparison(question: Question, answer: str) -> list[str]:
+def _prompt_lines(question: Question, answer: str) -> list[str]:
     references = (f"Reference: {reference}" for reference in question.answers)
     return [f"Question: {question.text}", *references, f"Candidate: {answer}"]

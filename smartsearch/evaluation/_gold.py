@@ -1,4 +1,4 @@
-"""Holds what was found against the gold passages, and finds whose fault a miss was."""
+"""Compares what was found with the gold passages, to score a retriever or to explain a miss."""
 
 import math
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
@@ -6,79 +6,105 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePosixPath
 from statistics import fmean
+from typing import NamedTuple
 
 from msgspec import Struct
 
+from smartsearch.agent import SearchTool
+from smartsearch.base import SmartSearchError, say
 from smartsearch.base._text import normalize_words
 from smartsearch.data._evidence import Evidence, shows
 from smartsearch.records import Observation, Passage, Question, ToolCall, Trajectory
 from smartsearch.records._verdict import Blame
+from smartsearch.runs._run import Run
+from smartsearch.runs._stored import set_entry
 
 FORMAT = 1
 
 
 @dataclass(frozen=True)
 class Gold:
-    """Passages go by title where the data gives titles, because ids differ between corpora."""
+    """The names of a question's gold passages: their titles, their files or else their ids."""
 
     names: tuple[str, ...]
-    by_title: bool
+    by_title: bool = False
     by_file: bool = False
 
     def name_of(self, passage: Passage) -> str:
+        """Return the passage's name in the form of `names`, so that the two can be compared."""
         if self.by_title:
             return normalize_words(passage.title)
-        if self.by_file:  # A sheet may give any end of its path, with no suffix too, or its title.
-            parts = (path := PurePosixPath(passage.document)).parts
-            ends = ("/".join(parts[start:]) for start in range(len(parts)))
-            known = [name for end in ends for name in (end, end.removesuffix(path.suffix))]
-            names = map(normalize_words, [*known, passage.title])
+        if self.by_file:
+            names = map(normalize_words, _file_names(passage))
             return next((name for name in names if name in self.names), passage.id)
         return passage.document if passage.document in self.names else passage.id
 
+    def is_named(self, passage: Passage, name: str) -> bool:
+        return self.name_of(passage) == name
+
+
+def _file_names(passage: Passage) -> Iterator[str]:
+    """Yield what a user may call the passage's file: any end of its path, or its title."""
+    path = PurePosixPath(passage.document)
+    for start in range(len(path.parts)):
+        end = "/".join(path.parts[start:])
+        yield end
+        yield end.removesuffix(path.suffix)
+    yield passage.title
+
 
 def gold_passages(question: Question) -> Gold | None:
+    """Return the question's gold passages, by title if possible, since ids differ by corpus."""
     if question.gold_titles:
-        return Gold(tuple(dict.fromkeys(map(normalize_words, question.gold_titles))), True)
+        titles = tuple(dict.fromkeys(map(normalize_words, question.gold_titles)))
+        return Gold(titles, by_title=True)
     if question.gold_passage_ids:
-        return Gold(question.gold_passage_ids, False)
+        return Gold(question.gold_passage_ids)
     files = tuple(dict.fromkeys(map(normalize_words, question.gold_documents)))
-    return Gold(files, False, by_file=True) if files else None
+    return Gold(files, by_file=True) if files else None
 
 
 async def find_blame(
     question: Question, trajectory: Trajectory, search: Callable[[ToolCall], Awaitable[Observation]]
 ) -> Blame | None:
-    """For a wrong answer. The first missing piece is searched for once more, by its best query."""
-    shown, needs = trajectory.shown, list(_needs(question))
-    if needs and not (trajectory.rounds or shown):
+    """Return the cause of a wrong answer, or None if the question's gold data cannot tell.
+
+    The first gold passage that was missed is searched for once more, by its best query.
+    """
+    needed = list(_needed_passages(question))
+    if not needed:
+        return None
+    shown = trajectory.shown
+    if not (trajectory.rounds or shown):
         return Blame.NO_SEARCH
-    for query, is_it in needs:
-        if not any(map(is_it, shown)):
+    for query, matches in needed:
+        if not any(map(matches, shown)):
             if query is None:
                 return None
             found = await search(ToolCall.search(query))
-            return Blame.QUERY if any(map(is_it, found.passages)) else Blame.RETRIEVER
-    return Blame.READING if needs else None
+            return Blame.QUERY if any(map(matches, found.passages)) else Blame.RETRIEVER
+    return Blame.READING
 
 
-def _needs(question: Question) -> Iterator[tuple[str | None, Callable[[Passage], bool]]]:
-    """For each piece of evidence, a query that ought to find it, and the test of a passage."""
+def _needed_passages(question: Question) -> Iterator[tuple[str | None, Callable[[Passage], bool]]]:
+    """Yield, for each gold passage, a query that ought to find it and a test that knows it."""
+    gold = gold_passages(question)
     if question.hops:
         evidence = Evidence(question, ())
-        yield from ((evidence.query(hop), partial(shows, hop=hop)) for hop in question.hops)
-    elif gold := gold_passages(question):
+        for hop in question.hops:
+            yield evidence.query(hop), partial(shows, hop=hop)
+    elif gold:
         for name in gold.names:
-            query = name if gold.by_title else f"{question.text} {name}" if gold.by_file else None
-            yield query, partial(_is_named, gold, name)
-
-
-def _is_named(gold: Gold, name: str, passage: Passage) -> bool:
-    return gold.name_of(passage) == name
+            query = None  # An id is nothing to search for.
+            if gold.by_title:
+                query = name
+            elif gold.by_file:
+                query = f"{question.text} {name}"
+            yield query, partial(gold.is_named, name=name)
 
 
 class RetrievalScores(Struct, frozen=True):
-    """`all_found` is the share of questions whose every gold passage is among the top `k`."""
+    """A retriever's scores. `all_found` is the share of questions with all gold in the top `k`."""
 
     n: int
     k: int
@@ -93,7 +119,7 @@ def recall(gold: Collection[str], found: Sequence[str]) -> float:
 
 
 def ndcg(gold: Collection[str], found: Sequence[str], k: int) -> float:
-    """With a gain of 1 for each gold passage, at its first rank."""
+    """Return nDCG@k, with a gain of 1 for each gold passage at its first rank."""
     ranks = [found.index(name) for name in gold if name in found[:k]]
     return _discounted(ranks) / _discounted(range(min(k, len(gold))))
 
@@ -105,9 +131,47 @@ def _discounted(ranks: Iterable[int]) -> float:
 def score_retrieval(
     searches: Sequence[tuple[Collection[str], Sequence[str]]], k: int
 ) -> RetrievalScores:
-    """Each search is the ids of its gold passages, and those that were found, in order."""
+    """Score searches, each given as its gold passages and the passages that it found, in order."""
     recalls = [recall(gold, found[:k]) for gold, found in searches]
-    gains = (ndcg(gold, found, k) for gold, found in searches)
     return RetrievalScores(
-        len(searches), k, fmean(recalls), fmean(r == 1 for r in recalls), fmean(gains)
+        n=len(searches),
+        k=k,
+        recall=fmean(recalls),
+        all_found=fmean(share == 1 for share in recalls),
+        ndcg=fmean(ndcg(gold, found, k) for gold, found in searches),
     )
+
+
+def with_gold_passages(questions: Sequence[Question]) -> list[Question]:
+    """Return the questions on which a retriever can be scored, and say how many are left out."""
+    usable = [question for question in questions if gold_passages(question)]
+    if not usable:
+        raise SmartSearchError(
+            "No question has gold passages. Give them `gold_passage_ids` or `source_document`."
+        )
+    if len(usable) < len(questions):
+        say(f"{len(questions) - len(usable)} questions have no gold passages, and are left out.")
+    return usable
+
+
+class _Search(NamedTuple):
+    gold: tuple[str, ...]
+    found: tuple[str, ...]
+
+
+def score_retriever(
+    run: Run, name: str, search: SearchTool, questions: Sequence[Question]
+) -> RetrievalScores:
+    """Search for each question's own text, and save the scores in the run's `retrieval.json`."""
+
+    async def ask(question: Question) -> _Search:
+        found = await search(ToolCall.search(question.text))
+        gold = gold_passages(question)
+        assert gold is not None
+        return _Search(gold.names, tuple(map(gold.name_of, found.passages)))
+
+    by_id = {question.id: question for question in questions}
+    searches = run.records(f"retrieval/{name}", search, _Search, by_id, ask)
+    scores = score_retrieval(list(searches), search.top_k)
+    set_entry(run.folder / "retrieval.json", name, scores)
+    return scores

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 from msgspec.structs import replace
 
-from smartsearch.agent import Model, Policy, Tool
+from smartsearch.agent import Model, Tool
 from smartsearch.agent._loop import Solver
 from smartsearch.agent.harness._settings import HarnessSettings
 from smartsearch.base._answers import exact_match, token_f1
@@ -18,12 +18,13 @@ from smartsearch.records import Question, Trajectory, Turn
 from smartsearch.records._trajectory import SEARCH
 from smartsearch.records._verdict import Blame, EvaluationResult
 
-_LEAST_VALID = 0.5
-_LEAST_SEARCHING = 0.1
+# Past these shares of trajectories, the user is warned that the format may be the wrong one.
+_MOST_BROKEN = 0.5
+_MOST_IDLE = 0.9
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
-    """A figure is None where it cannot be known, as coverage cannot without gold passages."""
+    """One question's figures. One that is unknown, like coverage with no gold passages, is None."""
 
     id: str
     gold: tuple[str, ...]
@@ -57,20 +58,31 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
 
 
 def answer_outcome(question: Question, answer: str | None, correct: bool | None = None) -> Outcome:
-    fields = {**dict(question.fields), **({"type": question.type} if question.type else {})}
-    scores = exact_match(answer, question.answers), token_f1(answer, question.answers)
-    accuracy = None if correct is None else float(correct)
-    return Outcome(question.id, question.answers, fields, *scores, accuracy)
+    """Return the outcome of an answer alone, with no figures about searching."""
+    fields = dict(question.fields)
+    if question.type:
+        fields["type"] = question.type
+    return Outcome(
+        question.id,
+        question.answers,
+        fields,
+        em=exact_match(answer, question.answers),
+        f1=token_f1(answer, question.answers),
+        accuracy=None if correct is None else float(correct),
+    )
 
 
 def search_outcome(question: Question, result: EvaluationResult, can_open: bool = False) -> Outcome:
+    """Return the outcome of a graded trajectory. `opened` is kept only if the agent `can_open`."""
     trajectory, verdicts, correct = result.trajectory, result.verdicts, result.correct
     outcome = answer_outcome(question, trajectory.answer, correct)
     if result.fully_judged:
-        perfect, partial = correct and not result.bad_rounds, not correct and result.good_rounds > 0
-        outcome = replace(outcome, perfect_rate=float(perfect), partial_rate=float(partial))
-    if gold := gold_passages(question):
-        outcome = replace(outcome, **_gold_funnel(gold, trajectory))
+        is_perfect = correct and not result.bad_rounds
+        is_partial = not correct and result.good_rounds > 0
+        outcome = replace(outcome, perfect_rate=float(is_perfect), partial_rate=float(is_partial))
+    gold = gold_passages(question)
+    if gold:
+        outcome = _with_gold_figures(outcome, gold, trajectory)
     return replace(
         outcome,
         opened=outcome.opened if can_open else None,
@@ -93,27 +105,36 @@ def search_outcome(question: Question, result: EvaluationResult, can_open: bool 
     )
 
 
-def _gold_funnel(gold: Gold, trajectory: Trajectory) -> dict[str, float | None]:
-    """The shares of the gold passages that were retrieved, shown and opened, and from when."""
-    exchanges = trajectory.exchanges
+def _with_gold_figures(outcome: Outcome, gold: Gold, trajectory: Trajectory) -> Outcome:
+    """Add the shares of the gold passages that were retrieved, shown and opened, and from when."""
     shown = list(dict.fromkeys(map(gold.name_of, trajectory.shown)))
-    retrieved = [gold.name_of(p) for _, reply in exchanges for p in reply.retrieved]
-    read = (reply for call, reply in exchanges if call.name != SEARCH)
-    rounds = enumerate(trajectory.rounds, start=1)
-    with_gold = (n for n, r in rounds if any(gold.name_of(p) in gold.names for p in r.passages))
-    return {
-        "first_gold": next(with_gold, None),
-        "retrieved": recall(gold.names, [*shown, *retrieved]),
-        "coverage": recall(gold.names, shown),
-        "opened": recall(gold.names, [gold.name_of(p) for reply in read for p in reply.passages]),
-        "ndcg": ndcg(gold.names, shown, max(len(shown), len(gold.names))),
-    }
+    retrieved = list(shown)
+    opened: list[str] = []
+    for call, reply in trajectory.exchanges:
+        retrieved += map(gold.name_of, reply.retrieved)
+        if call.name != SEARCH:
+            opened += map(gold.name_of, reply.passages)
+    return replace(
+        outcome,
+        first_gold=_first_round_with_gold(gold, trajectory),
+        retrieved=recall(gold.names, retrieved),
+        coverage=recall(gold.names, shown),
+        opened=recall(gold.names, opened),
+        ndcg=ndcg(gold.names, shown, max(len(shown), len(gold.names))),
+    )
 
 
-def doubt_protocol(trajectories: Iterable[Trajectory], protocol: str | None) -> str | None:
-    """A warning where most trajectories break the format, or hardly any calls a tool.
+def _first_round_with_gold(gold: Gold, trajectory: Trajectory) -> int | None:
+    for number, search in enumerate(trajectory.rounds, start=1):
+        if any(gold.name_of(passage) in gold.names for passage in search.passages):
+            return number
+    return None
 
-    An endpoint has no protocol.
+
+def format_warning(trajectories: Iterable[Trajectory], protocol: str | None) -> str | None:
+    """Return a warning if most trajectories break the format, or hardly any calls a tool.
+
+    `protocol` is None for an endpoint.
     """
     total = 0
     broken: list[str] = []
@@ -121,14 +142,18 @@ def doubt_protocol(trajectories: Iterable[Trajectory], protocol: str | None) -> 
     for trajectory in trajectories:
         total += 1
         turns = trajectory.turns
-        broken += [_quote(turn) for turn in turns if not turn.well_formed][:1]
+        malformed = [turn for turn in turns if not turn.well_formed]
+        if malformed:
+            broken.append(_quote(malformed[0]))
         if trajectory.tools and turns and not any(turn.calls for turn in turns):
             idle.append(_quote(turns[0]))
-    if len(broken) > _LEAST_VALID * total:
+    if len(broken) > _MOST_BROKEN * total:
         form = f"the {protocol} protocol's format" if protocol else "the format"
-        fault, said = f"{len(broken)} of {total} trajectories break {form}", broken[0]
-    elif len(idle) > (1 - _LEAST_SEARCHING) * total:
-        fault, said = f"The agent never searched in {len(idle)} of {total} trajectories", idle[0]
+        fault = f"{len(broken)} of {total} trajectories break {form}"
+        example = broken[0]
+    elif len(idle) > _MOST_IDLE * total:
+        fault = f"The agent never searched in {len(idle)} of {total} trajectories"
+        example = idle[0]
     else:
         return None
     advice = "Check that the server parses its tool calls, or try policy.native_tools=false."
@@ -138,7 +163,7 @@ def doubt_protocol(trajectories: Iterable[Trajectory], protocol: str | None) -> 
             f"If it was trained with other tags, try model.protocol={' or '.join(others)}, and "
             "give its own prompt in model.prompt=FILE."
         )
-    return f"{fault}, so this score may say little about the model. {advice} It said: {said}"
+    return f"{fault}, so this score may say little about the model. {advice} It said: {example}"
 
 
 def _quote(turn: Turn) -> str:
@@ -160,10 +185,11 @@ class Exam(Part):
 class AgentUnderTest(Part):
     """An agent to be scored: a `policy`, inside a `harness` if it has one.
 
-    `agent` builds it on first need. One with a `chat` and no local `model` is an endpoint.
+    `agent` builds it on first need, and `policy` serves only its cache key. One with a `chat` and
+    no local `model` is an endpoint.
     """
 
-    policy: Model | Policy
+    policy: object
     agent: Callable[[], Solver] = field(compare=False)
     harness: HarnessSettings | None = None
     context_tokens: int | None = None

@@ -13,7 +13,7 @@ from smartsearch.base import digest
 from smartsearch.base._parts import key_of
 from smartsearch.evaluation._intervals import Difference
 from smartsearch.evaluation._outcomes import Outcome
-from smartsearch.evaluation._summary import Conditions, Scores, compare
+from smartsearch.evaluation._summary import Conditions, Scores, compare, verdict_on
 from smartsearch.runs._migration import released_key
 from smartsearch.runs._stored import our_json_path, our_path, read_json, read_versioned, write_json
 
@@ -41,7 +41,7 @@ class _Outcomes(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Gain:
-    """`after` against `before`."""
+    """How far the entry `after` is above the entry `before`, in EM and in F1."""
 
     before: str
     after: str
@@ -49,15 +49,14 @@ class Gain:
 
     @property
     def verdict(self) -> str:
-        em = self.differences["em"]
-        return ("better" if em.mean > 0 else "worse") if em.is_clear else "no clear difference"
+        return verdict_on(self.differences["em"])
 
 
 @dataclass(frozen=True)
 class Scoreboard:
-    """An entry is named `[set/]model[+baseline]`, such as `rl` or `musique/rl+closed_book`.
+    """The scores in a run's folder, in entries named like `rl` or `musique/rl+closed_book`.
 
-    One that gives way to a score of other questions or conditions stays, with `@` and a tag.
+    When a name is scored on other questions or conditions, its earlier entry stays as `name@tag`.
     """
 
     folder: Path
@@ -68,17 +67,19 @@ class Scoreboard:
 
     def entries(self) -> dict[str, Scores]:
         stored: dict[str, Scores] = read_json(self.path, dict[str, Scores])
-        return {name: stored[name] for name in sorted(stored, key=_place)}
+        return {name: stored[name] for name in sorted(stored, key=_sort_key)}
 
     def outcomes(self, name: str) -> Sequence[Outcome]:
         return read_versioned(self._outcomes_file(name), _Outcomes, FORMAT).outcomes
 
     def save(self, name: str, scores: Scores, outcomes: Sequence[Outcome]) -> None:
-        stored, earlier = read_json(self.path), self.entries().get(name)
+        stored = read_json(self.path)
+        earlier = self.entries().get(name)
         if earlier and not _supersedes(scores, earlier):
-            stored[kept := f"{name}@{_tag(earlier)}"] = stored[name]
+            tagged = f"{name}@{_tag(earlier)}"
+            stored[tagged] = stored[name]
             if self._outcomes_file(name).exists():
-                write_json(self._outcomes_file(kept), _Outcomes(FORMAT, self.outcomes(name)))
+                write_json(self._outcomes_file(tagged), _Outcomes(FORMAT, self.outcomes(name)))
             write_json(self.path, stored)
         stored.pop(f"{name}@{_tag(scores)}", None)
         write_json(self._outcomes_file(name), _Outcomes(FORMAT, outcomes))
@@ -87,36 +88,38 @@ class Scoreboard:
     def hash_condition(self, name: str, *parts: object) -> str:
         """Return the parts' hash for `Conditions`. Scores with their old hash are restamped."""
         keys = [key_of(part) for part in parts]
-        current, old_keys = digest(*keys), released_key(name, keys)
+        current = digest(*keys)
+        old_keys = released_key(name, keys)
         released = digest(*old_keys) if isinstance(old_keys, list) else None
         stored = read_json(self.path)
-        outdated = [
-            (conditions, field)
-            for conditions in (scores.get("conditions", {}) for scores in stored.values())
-            for field in conditions
-            if conditions[field] == released
-        ]
-        for conditions, field in outdated:
-            conditions[field] = current
-        if outdated:
+        restamped = False
+        for scores in stored.values():
+            conditions = scores.get("conditions", {})
+            for field in conditions:
+                if conditions[field] == released:
+                    conditions[field] = current
+                    restamped = True
+        if restamped:
             write_json(self.path, stored)
         return current
 
-    def forget(self, model: str) -> None:
-        stored = read_json(path := self.path)
-        if kept := {n: s for n, s in stored.items() if model_of(n).partition("_")[0] != model}:
+    def forget(self, stage: str) -> None:
+        """Remove the entries of a stage's models."""
+        path = self.path
+        kept = {name: entry for name, entry in read_json(path).items() if _stage_of(name) != stage}
+        if kept:
             write_json(path, kept)
         else:
             path.unlink(missing_ok=True)
 
     def gains(self, entries: Mapping[str, Scores]) -> Iterator[Gain]:
-        """Each model against the one before it, and against its own baselines, in one setting."""
-        settings = dict.fromkeys(filter(None, (s.conditions.setting for s in entries.values())))
-        alike = (
-            {n: s for n, s in entries.items() if s.conditions.setting in (None, setting)}
-            for setting in list(settings) or [""]
-        )
-        for before, after in dict.fromkeys(pair for group in alike for pair in _pairs(group)):
+        """Compare each model with the one before it and with its baselines, within each setting."""
+        settings = [scores.conditions.setting for scores in entries.values()]
+        pairs: list[tuple[str, str]] = []
+        for setting in dict.fromkeys(filter(None, settings)) or [""]:
+            alike = {n: s for n, s in entries.items() if s.conditions.setting in (None, setting)}
+            pairs += _pairs(alike)
+        for before, after in dict.fromkeys(pairs):
             yield Gain(before, after, compare(self.outcomes(before), self.outcomes(after)))
 
     def _outcomes_file(self, name: str) -> Path:
@@ -125,11 +128,16 @@ class Scoreboard:
 
 
 def model_of(entry: str) -> str:
+    """Return an entry's name without its set, baseline and tag."""
     return re.split("[+@]", entry.rpartition("/")[2])[0]
 
 
+def _stage_of(entry: str) -> str:
+    return model_of(entry).partition("_")[0]  # A climb's models are named like `round_01_rl`.
+
+
 def is_yardstick(entry: str) -> bool:
-    """The floor or the ceiling, and no model."""
+    """Return whether the entry is the floor or the ceiling of the scores, and not a model."""
     return model_of(entry) in ("constant", "teacher")
 
 
@@ -138,7 +146,7 @@ def is_latest(entry: str) -> bool:
 
 
 def by_corpus(entries: Mapping[_Key, Scores]) -> dict[str, dict[_Key, Scores]]:
-    """The entries of each corpus, under words for a heading. One that names none is in each."""
+    """Group entries by corpus, under words for a heading. One with no corpus is in every group."""
     corpora = list(dict.fromkeys(filter(None, (s.conditions.corpus for s in entries.values()))))
     if len(corpora) < 2:
         return {"": dict(entries)}
@@ -151,45 +159,42 @@ def by_corpus(entries: Mapping[_Key, Scores]) -> dict[str, dict[_Key, Scores]]:
 
 
 def _supersedes(scores: Scores, earlier: Scores) -> bool:
-    if earlier.conditions == Conditions():  # It names none, so its figures must tell.
-        return (earlier.questions, earlier.em, earlier.f1) == (
-            scores.questions,
-            scores.em,
-            scores.f1,
-        )
-    return _key(earlier) == _key(scores)
+    """Return whether both score the same thing, so that the earlier entry need not be kept."""
+    if earlier.conditions == Conditions():  # With no conditions recorded, the figures must tell.
+        same_figures = earlier.em == scores.em and earlier.f1 == scores.f1
+        return same_figures and earlier.questions == scores.questions
+    return _short_hash(earlier) == _short_hash(scores)
 
 
-def _key(scores: Scores) -> str:
+def _short_hash(scores: Scores) -> str:
     return digest(scores.questions, scores.conditions.tested, scores.conditions.setting)[:6]
 
 
 def _tag(scores: Scores) -> str:
     name = re.sub(r"[^\w.]+", "-", scores.conditions.name)[-30:].strip("-.")
-    return f"{name}-{_key(scores)}" if name else _key(scores)
+    return f"{name}-{_short_hash(scores)}" if name else _short_hash(scores)
 
 
 def _pairs(entries: Mapping[str, Scores]) -> Iterator[tuple[str, str]]:
+    """Yield the names of the entries to compare, as `before` and `after`. Some come twice."""
     models = [name for name in entries if "+" not in name and not is_yardstick(name)]
     yield from pairwise(models)
     # A replaced model must not stand between a stage and the one that it began from.
     yield from pairwise(filter(is_latest, models))
     for name in models:
-        if name.rpartition("/")[2] == "rl" and (sft := name.removesuffix("rl") + "sft") in entries:
+        sft = name.removesuffix("rl") + "sft"
+        if name.rpartition("/")[2] == "rl" and sft in entries:
             yield sft, name
     by_source = {(model_of(name), entries[name].conditions.name): name for name in models}
     for name, scores in entries.items():
-        if "+" in name and (model := by_source.get((model_of(name), scores.conditions.name))):
-            yield name, model
+        source = (model_of(name), scores.conditions.name)
+        if "+" in name and source in by_source:
+            yield name, by_source[source]
 
 
-def _place(entry: str) -> tuple[str, int, bool, str, bool]:
-    model = model_of(entry).partition("_")[0]  # A climb's are like `round_01_rl`.
-    rank = _ORDER.index(model) if model in _ORDER else len(_ORDER)
-    return (
-        entry.rpartition("/")[0],
-        rank,
-        "+" not in entry,
-        entry.partition("@")[0],
-        is_latest(entry),
-    )
+def _sort_key(entry: str) -> tuple[str, int, bool, str, bool]:
+    """Sort by set and then by stage. A model follows its baselines and its earlier entries."""
+    set_name = entry.rpartition("/")[0]
+    stage = _stage_of(entry)
+    rank = _ORDER.index(stage) if stage in _ORDER else len(_ORDER)
+    return set_name, rank, "+" not in entry, entry.partition("@")[0], is_latest(entry)

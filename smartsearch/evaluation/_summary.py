@@ -22,18 +22,18 @@ from smartsearch.evaluation._outcomes import Outcome
 from smartsearch.records import Question
 
 _SHARES = (
-    *("em", "f1", "accuracy", "efficiency", "perfect_rate", "partial_rate", "valid_format"),
-    *("retrieved", "coverage", "opened", "ndcg", "pass_at_k", "picker", "set_f1"),
-)
+    "em", "f1", "accuracy", "efficiency", "perfect_rate", "partial_rate", "valid_format",
+    "retrieved", "coverage", "opened", "ndcg", "pass_at_k", "picker", "set_f1",
+)  # fmt: skip
 _AMOUNTS = ("searches", "calls", "tokens", "cost", "first_gold")
 _RATES = {"good_query_rate": ("good", "judged"), "repeat_rate": ("repeated", "searches")}
 _PERCENTILES = (50, 95, 99)
 
 
 class Conditions(Struct, frozen=True, omit_defaults=True):
-    """What was scored, by a readable `name` and by its hash. The other two are hashes too.
+    """What was scored and how: a readable `name`, and hashes of the agent, corpus and setting.
 
-    `setting` is the retriever, the limits and the harness. Predictions have none, and no corpus.
+    The setting is the retriever, the limits and the harness. Predictions have no corpus or setting.
     """
 
     name: str = ""
@@ -43,8 +43,9 @@ class Conditions(Struct, frozen=True, omit_defaults=True):
 
 
 class Scores(Struct, frozen=True, omit_defaults=True):
-    """Means over the questions that have the figure. The two query rates are over searches.
+    """An agent's scores on `n` questions. `docs/evaluation.md` explains each figure.
 
+    A figure is a mean over the questions that have it, and the two query rates are over searches.
     `questions` is a hash of the questions, which tells whether two entries can be compared.
     `laps` are the median seconds of the first round, the second, and so on.
     """
@@ -84,22 +85,28 @@ class Scores(Struct, frozen=True, omit_defaults=True):
 
 
 def summarise(outcomes: Sequence[Outcome], slice_by: Sequence[str] = ()) -> Scores:
+    """Return the outcomes' scores, also for each value of the fields in `slice_by`."""
+
     def known(name: str) -> list[Any]:
         return [value for outcome in outcomes if (value := getattr(outcome, name)) is not None]
 
     metrics: dict[str, Any] = {}
     intervals: dict[str, Interval | None] = {}
     for name in (*_SHARES, *_AMOUNTS):
-        if values := known(name):
-            metrics[name], intervals[name] = fmean(values), mean_interval(values, name in _SHARES)
+        values = known(name)
+        if values:
+            metrics[name] = fmean(values)
+            intervals[name] = mean_interval(values, name in _SHARES)
     for name, (part, whole) in _RATES.items():
-        if sum(wholes := known(whole)):
-            metrics[name] = sum(known(part)) / sum(wholes)
-            intervals[name] = ratio_interval(known(part), wholes)
+        if sum(known(whole)):
+            metrics[name] = sum(known(part)) / sum(known(whole))
+            intervals[name] = ratio_interval(known(part), known(whole))
     unjudged = sum(known("searches")) - sum(known("judged"))
-    if unjudged and known("judged") == known("repeated"):  # The novelty rule alone has spoken.
+    if unjudged and known("judged") == known("repeated"):
+        # Only repeats have a verdict, so these rates would take every query for a bad one.
         for name in ("good_query_rate", "perfect_rate", "partial_rate"):
             metrics[name] = intervals[name] = None
+    slices = {field: _slice(outcomes, field) for field in slice_by}
     seconds = known("seconds")
     return Scores(
         len(outcomes),
@@ -110,7 +117,7 @@ def summarise(outcomes: Sequence[Outcome], slice_by: Sequence[str] = ()) -> Scor
         stops=dict(Counter(known("stop"))),
         blame=dict(Counter(map(str, known("blame")))),
         intervals={name: interval for name, interval in intervals.items() if interval},
-        slices={field: parts for field in slice_by if (parts := _slice(outcomes, field))},
+        slices={field: by_value for field, by_value in slices.items() if by_value},
     )
 
 
@@ -124,15 +131,27 @@ def _slice(outcomes: Sequence[Outcome], field: str) -> dict[str, Scores]:
 
 
 def compare(first: Sequence[Outcome], second: Sequence[Outcome]) -> dict[str, Difference]:
-    """How far `second` is above `first` in EM and F1. Both are of the same questions."""
-    before, after = (sorted(side, key=lambda outcome: outcome.id) for side in (first, second))
+    """Return how far `second` is above `first` in EM and F1. Both are of the same questions."""
+    before = sorted(first, key=lambda outcome: outcome.id)
+    after = sorted(second, key=lambda outcome: outcome.id)
     return {
-        name: paired_difference(*([getattr(o, name) for o in side] for side in (before, after)))
-        for name in ("em", "f1")
+        "em": paired_difference([o.em for o in before], [o.em for o in after]),
+        "f1": paired_difference([o.f1 for o in before], [o.f1 for o in after]),
     }
 
 
+def verdict_on(gain: Difference, published: float | None = None) -> str:
+    """Say in words whether a gain is real, or whether it has the sign of a `published` one."""
+    if not gain.is_clear:
+        return "no clear difference"
+    if published is None:
+        return "better" if gain.mean > 0 else "worse"
+    return "as in the paper" if (gain.mean > 0) == (published > 0) else "reversed"
+
+
 def best_constant(questions: Sequence[Question]) -> str:
-    """The one answer that is right most often, chosen with hindsight."""
-    accepted = Counter(a for q in questions for a in sorted(set(map(normalize_answer, q.answers))))
+    """Return the one answer that is right most often, chosen with hindsight."""
+    accepted = Counter[str]()
+    for question in questions:
+        accepted.update(sorted(set(map(normalize_answer, question.answers))))
     return accepted.most_common(1)[0][0]

@@ -21,18 +21,26 @@ def plot_ablations(rows: Mapping[str, Row], path: Path) -> None:
         layout: list[list[str]] = [["em", curve] for curve in CURVES] if curved else [["em"]]
         panels = figure.subplot_mosaic(layout)  # type: ignore[arg-type]
         _plot_scores(panels["em"], rows, colours)
-        for curve, title in CURVES.items() if curved else ():
-            for name in curved:
-                values = [math.nan if v is None else v for v in rows[name].curves[curve]]
-                panels[curve].plot(range(1, len(values) + 1), values, ".-", color=colours[name])
-            panels[curve].set_title(f"{title}, by RL step", loc="left", fontsize=9)
-            panels[curve].xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        if curved:
+            for curve in CURVES:
+                _plot_curve(panels[curve], curve, {name: rows[name] for name in curved}, colours)
         figure.savefig(path, dpi=110)
+
+
+def _plot_curve(
+    axes: Axes, curve: str, rows: Mapping[str, Row], colours: Mapping[str, str]
+) -> None:
+    for name, row in rows.items():
+        values = [math.nan if value is None else value for value in row.curves[curve]]
+        axes.plot(range(1, len(values) + 1), values, ".-", color=colours[name])
+    axes.set_title(f"{CURVES[curve]}, by RL step", loc="left", fontsize=9)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
 def _plot_scores(axes: Axes, rows: Mapping[str, Row], colours: Mapping[str, str]) -> None:
     for place, (name, row) in enumerate(rows.items()):
-        seeds, colour = [100 * em for em in row.em_by_seed.values()], colours[name]
+        colour = colours[name]
+        seeds = [100 * em for em in row.em_by_seed.values()]
         axes.plot(seeds, [place + 0.2] * len(seeds), "|", color=colour)
         axes.plot(100 * row.em.mean, place, "o", color=colour)
         if row.em.interval:

@@ -8,32 +8,35 @@ from statistics import fmean
 from smartsearch.base import heading, say, show_table
 from smartsearch.evaluation._intervals import Difference
 from smartsearch.runs._stored import has_shape, our_path, save_report, shape
-from stages._ablation.summary import CURVES, Comparison, Row, Trial, compare, load_trial, loaded
+from stages._ablation.summary import CURVES, Comparison, Row, Trial, compare, load_trial, pool
 from stages._cli.sweep import Job, folder_name
 
 FORMAT = 1
 
 
 def show_ablations(folder: Path, jobs: Mapping[str, Job]) -> None:
-    """A sweep over more keys than the seed and the arm has one table for each of their values."""
-    from stages._ablation.plot import plot_ablations
+    """Print and save the arms' results, for each setting of any other keys that were swept."""
+    from stages._ablation.plot import plot_ablations  # Matplotlib is slow to import.
 
     tables: dict[str, dict[str, dict[str, Trial]]] = defaultdict(lambda: defaultdict(dict))
     for name, job in jobs.items():
         others = dict(job.settings)
-        seed, arm = others.pop("seed"), others.pop("arm")
+        seed = others.pop("seed")
+        arm = others.pop("arm")
         if job.error is None:
-            tables[folder_name(others) if others else ""][arm][seed] = load_trial(folder / name)
+            setting = folder_name(others) if others else ""
+            tables[setting][arm][seed] = load_trial(folder / name)
     for setting, arms in tables.items():
-        rows = loaded(arms)
+        rows = pool(arms)
         comparisons = list(compare(arms, rows))
         heading(f"Ablations {setting}".strip())
-        _show(rows, comparisons)
+        _show_arms(rows)
+        _show_comparisons(comparisons)
+        _show_tokens_to_reach(rows)
+        _show_curves(rows)
         stem = f"ablations-{setting}" if setting else "ablations"
         content = {"format": FORMAT, "arms": rows, "comparisons": comparisons}
-        plot = our_path(
-            folder / f"{stem}.png", lambda p: has_shape(p.with_suffix(".json"), shape(p.name))
-        )
+        plot = our_path(folder / f"{stem}.png", _is_our_plot)
         save_report(plot.with_suffix(".json"), content)
         plot_ablations(rows, plot)
         say(f"The plot is {plot}")
@@ -42,44 +45,55 @@ def show_ablations(folder: Path, jobs: Mapping[str, Job]) -> None:
             say(f"{name} failed, and is left out: {job.error}", "red")
 
 
-def _show(rows: Mapping[str, Row], comparisons: Sequence[Comparison]) -> None:
+def _is_our_plot(path: Path) -> bool:
+    return has_shape(path.with_suffix(".json"), shape(path.name))
+
+
+def _show_arms(rows: Mapping[str, Row]) -> None:
+    table = []
+    for name, row in rows.items():
+        paper = row.arm.published
+        scores = [_points(row.em), _points(row.f1)]
+        costs = [f"{row.searches:.2f}", f"{row.sampled_tokens:,}", f"{row.all_tokens:,}"]
+        published = f"{paper.em} / {paper.f1}" if paper else None
+        table.append([name, row.em.n, *scores, *costs, published])
     say("Points, with 95% intervals over seeds and questions.")
     show_table(
         ["arm", "seeds", "EM", "F1", "searches", "tokens: last stage", "all", "published EM / F1"],
-        [
-            (
-                *(name, row.em.n, _points(row.em), _points(row.f1), f"{row.searches:.2f}"),
-                *(f"{row.sampled_tokens:,}", f"{row.all_tokens:,}"),
-                (paper := row.arm.published) and f"{paper.em} / {paper.f1}",
-            )
-            for name, row in rows.items()
-        ],
+        table,
     )
-    show_table(
-        ["paired", "seeds", "EM", "published", "verdict"],
-        [
-            (
-                *(f"{c.arm} against {c.against}", c.gain.n, _points(c.gain, "+")),
-                None if c.published is None else f"{c.published:+.1f}",
-                c.verdict,
-            )
-            for c in comparisons
-        ],
-    )
-    if len(validated := {n: row.validated for n, row in rows.items() if row.validated}) > 1:
-        levels = sorted({max(em for _, em in points) for points in validated.values()})
-        show_table(
-            ["tokens to reach a validation EM of", *(f"{100 * level:.1f}" for level in levels)],
-            [
-                (name, *(next((f"{n:,.0f}" for n, em in points if em >= v), None) for v in levels))
-                for name, points in validated.items()
-            ],
-        )
-    if curves := {name: row.curves for name, row in rows.items() if row.curves}:
-        show_table(
-            ["from RL's first third to its last", *CURVES.values()],
-            [(name, *map(_change, each.values())) for name, each in curves.items()],
-        )
+
+
+def _show_comparisons(comparisons: Sequence[Comparison]) -> None:
+    table = []
+    for pair in comparisons:
+        name = f"{pair.arm} against {pair.against}"
+        published = None if pair.published is None else f"{pair.published:+.1f}"
+        table.append([name, pair.gain.n, _points(pair.gain, "+"), published, pair.verdict])
+    show_table(["paired", "seeds", "EM", "published", "verdict"], table)
+
+
+def _show_tokens_to_reach(rows: Mapping[str, Row]) -> None:
+    """Print how many tokens each arm sampled before it reached each arm's best validation EM."""
+    validated = {name: row.validated for name, row in rows.items() if row.validated}
+    if len(validated) < 2:
+        return
+    levels = sorted({max(em for _, em in points) for points in validated.values()})
+    table = []
+    for name, points in validated.items():
+        table.append([name, *(_tokens_to_reach(level, points) for level in levels)])
+    columns = [f"{100 * level:.1f}" for level in levels]
+    show_table(["tokens to reach a validation EM of", *columns], table)
+
+
+def _tokens_to_reach(level: float, points: Sequence[tuple[float, float]]) -> str | None:
+    return next((f"{tokens:,.0f}" for tokens, em in points if em >= level), None)
+
+
+def _show_curves(rows: Mapping[str, Row]) -> None:
+    table = [[name, *map(_change, row.curves.values())] for name, row in rows.items() if row.curves]
+    if table:
+        show_table(["from RL's first third to its last", *CURVES.values()], table)
 
 
 def _points(figure: Difference, sign: str = "") -> str:
@@ -88,7 +102,8 @@ def _points(figure: Difference, sign: str = "") -> str:
 
 
 def _change(curve: Sequence[float | None]) -> str | None:
-    if not (values := [value for value in curve if value is not None]):
+    values = [value for value in curve if value is not None]
+    if not values:
         return None
     third = max(1, len(values) // 3)
     return f"{fmean(values[:third]):.2f} to {fmean(values[-third:]):.2f}"

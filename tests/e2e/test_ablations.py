@@ -2,7 +2,6 @@ import shutil
 from itertools import islice
 from operator import attrgetter
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -69,10 +68,9 @@ def test_an_arm_trains_up_to_its_stage_but_for_those_that_it_skips():
 
 def test_a_trial_counts_the_tokens_of_each_stage_that_its_arm_trained(tmp_path):
     folder = shutil.copytree(Path(__file__).parents[1] / "fixtures/format_1/run", tmp_path / "run")
-    experiment = SimpleNamespace(run=SimpleNamespace(folder=folder))
 
     def trial(name):
-        save_trial(experiment, config_of(name).arm)
+        save_trial(folder, config_of(name).arm)
         return load_trial(folder)
 
     dpo, both, alone = map(trial, ("dpo", "rl", "best_rl_no_dpo"))

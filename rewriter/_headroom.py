@@ -1,0 +1,45 @@
+"""Measures how much better queries could add to a model, before it is trained on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from rewriter._method import Method
+from smartsearch.agent import Model
+from smartsearch.base._answers import exact_match
+from smartsearch.evaluation._intervals import Difference, paired_difference
+from smartsearch.records import Graded, Question, Trajectory
+from smartsearch.runs._run import Run
+
+
+@dataclass(frozen=True)
+class Headroom:
+    """A model's EM as it is, its EM with each bad query repaired as it happens, and the gain."""
+
+    plain: float
+    repaired: float
+    gain: Difference
+
+
+def measure_headroom(
+    run: Run, model: Model, method: Method, questions: Sequence[Question]
+) -> Headroom:
+    """Answer each question greedily, without and with the method's repairs."""
+    greedy = replace(model.policy(method.limits), temperature=0)
+    # A rewriter's thought could do the reading for the policy, so it gives queries alone.
+    replayer = replace(method.replayer(greedy), whole_turns=False)
+    by_id = {question.id: question for question in questions}
+
+    async def answer_twice(question: Question) -> list[Graded]:
+        start = Trajectory.start(question, "headroom")
+        plain = (await replayer.roll_out(question, start, branches=0)).original
+        return [plain, await replayer.mend(question, plain)]
+
+    def em(graded: Graded) -> float:
+        trajectory = graded.trajectory
+        return exact_match(trajectory.answer or "", by_id[trajectory.question_id].answers)
+
+    pairs = run.records("sft/headroom", (model, method), list[Graded], by_id, answer_twice)
+    before = [em(plain) for plain, _ in pairs]
+    after = [em(repaired) for _, repaired in pairs]
+    return Headroom(fmean(before), fmean(after), paired_difference(before, after))

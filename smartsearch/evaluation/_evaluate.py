@@ -1,0 +1,139 @@
+"""Evaluates an agent from Python, with no config and no run."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from smartsearch.agent import Agent, SearchTool
+from smartsearch.agent._loop import Solver
+from smartsearch.base import SmartSearchError
+from smartsearch.base._batching import in_background
+from smartsearch.evaluation._answer_judge import F1Threshold
+from smartsearch.evaluation._examiner import Examiner, Grader, answer_question
+from smartsearch.evaluation._outcomes import AgentUnderTest, search_outcome
+from smartsearch.evaluation._summary import Scores, summarise
+from smartsearch.records import Graded, Question, Trajectory, Verdict
+from smartsearch.records._verdict import EvaluationResult
+from smartsearch.runs._outages import OutageMeter
+from smartsearch.runs._run import Run
+
+Result = TypeVar("Result")
+_IN_FLIGHT = 64
+
+
+def evaluate(
+    agent: Solver,
+    questions: Iterable[Question],
+    grader: Grader | None = None,
+    folder: str | Path | None = None,
+) -> Scores:
+    """Run an `Agent`, or anything with its `run`, on each question, and return its scores.
+
+    A `judge.Grader` adds the figures about queries. Without one, only the answers are graded.
+    A `folder` keeps the graded trajectories, which are reused only if the agent has a `cache_key`.
+    """
+    by_id = _checked(questions)
+    tools = agent.tools if isinstance(agent, Agent) else ()
+    search = next((tool for tool in tools if isinstance(tool, SearchTool)), None)
+    examiner = Examiner(grader or _AnswerGrader(), search)
+    results: Iterable[EvaluationResult]
+    if folder is None:
+        results = _wait(_examine_in_memory(examiner, agent, by_id))
+    else:
+        run = _BackgroundRun(Path(folder).expanduser())
+        tested = AgentUnderTest(_cache_key(agent), lambda: agent)
+        results = examiner.examine(run, "eval/agent", tested, by_id)
+    scores = summarise([search_outcome(by_id[r.trajectory.question_id], r) for r in results])
+    if grader is None:  # Nothing has looked for repeats, so their rate is unknown and not 0.
+        intervals = {name: span for name, span in scores.intervals.items() if name != "repeat_rate"}
+        return replace(scores, repeat_rate=None, intervals=intervals)
+    return scores
+
+
+class _AnswerGrader:
+    """Grades the answer by F1, and leaves every search unjudged."""
+
+    answers = F1Threshold()
+    cache_key = answers.cache_key
+    judges_rounds = False
+
+    async def grade(self, question: Question, trajectory: Trajectory) -> Graded:
+        verdicts = tuple(Verdict(novel=True, repeated=0) for _ in trajectory.rounds)
+        return Graded(trajectory, await self.is_correct(question, trajectory), verdicts)
+
+    async def is_correct(self, question: Question, trajectory: Trajectory) -> bool:
+        answer = trajectory.answer
+        return await self.answers.is_correct(question, answer) if answer else False
+
+
+def _checked(questions: Iterable[Question]) -> dict[str, Question]:
+    """Return the questions by id, in the order of stored records. Refuse what cannot be scored."""
+    by_id: dict[str, Question] = {}
+    for question in questions:
+        if not isinstance(question, Question):
+            raise SmartSearchError(
+                f"Each question must be a Question, but one is {question!r:.60}. "
+                "To read a file, use smartsearch.data.read_questions."
+            )
+        if not question.answers:
+            raise SmartSearchError(f"The question {question.id!r} needs a gold answer.")
+        if question.id in by_id:
+            raise SmartSearchError(f"Two questions have the id {question.id!r}. Give each its own.")
+        by_id[question.id] = question
+    if not by_id:
+        raise SmartSearchError("There are no questions to evaluate the agent on.")
+    return dict(sorted(by_id.items()))
+
+
+def _cache_key(agent: Solver) -> object:
+    """Return the agent's key, or for an agent with none, a key that no stored answer has."""
+    key = getattr(agent, "cache_key", None)
+    return uuid4().hex if key is None else (type(agent).__name__, key)
+
+
+def _wait(work: Coroutine[Any, Any, Result]) -> Result:
+    """Do the work on the library's own event loop, since the caller may be inside another."""
+    future = in_background(work)
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # After Ctrl-C, the work must not go on unseen.
+
+
+class _BackgroundRun(Run):
+    """A run that can also be used from inside a running event loop."""
+
+    def wait(self, work: Coroutine[Any, Any, Result]) -> Result:
+        return _wait(work)
+
+
+async def _examine_in_memory(
+    examiner: Examiner, agent: Solver, questions: Mapping[str, Question]
+) -> list[EvaluationResult]:
+    """Answer and then grade as `Examiner.examine` does, and store nothing."""
+    answers = await _for_each(questions, lambda question: answer_question(agent, question))
+    results = await _for_each(questions, lambda q: examiner.grade(q, answers[q.id]))
+    return list(results.values())
+
+
+async def _for_each(
+    questions: Mapping[str, Question], work: Callable[[Question], Awaitable[Result]]
+) -> dict[str, Result]:
+    """Do the work for many questions at once, and try again after an outage."""
+    outages = OutageMeter("The evaluation")
+    slots = asyncio.Semaphore(_IN_FLIGHT)
+
+    async def do(question: Question) -> Result:
+        async with slots:
+            return await outages.retry(lambda: work(question))
+
+    tasks = [asyncio.create_task(do(question)) for question in questions.values()]
+    try:
+        return dict(zip(questions, await asyncio.gather(*tasks), strict=True))
+    finally:
+        for task in tasks:
+            task.cancel()
