@@ -14,30 +14,36 @@ from smartsearch.agent._policy import TokenPolicy
 from smartsearch.records import Graded, Group, Question, Trajectory, Turn, Verdict
 from smartsearch.records._verdict import Advantages
 
-_Credits = Mapping[str, Mapping[int, float]]  # By member, and then by a search's step.
+_Credits = Mapping[str, Mapping[int, float]]  # By trajectory id, and then by a search's step.
 
 
 class Advantage(Protocol):
+    """A rule that turns a group's rewards into advantages."""
+
     def __call__(self, group: Group) -> Advantages | Awaitable[Advantages]:
-        """For each of the group's members, a number for each turn, or None not to train it."""
+        """Return, for each member, a number for each turn, or None not to train that turn."""
 
 
 class GroupAdvantage:
-    """GRPO's: every turn gets its member's reward, in standard deviations from the group's mean."""
+    """GRPO's advantage: every turn gets its trajectory's reward, standardised within the group."""
 
     def __call__(self, group: Group) -> list[list[float]]:
         totals = [reward.total for reward in group.rewards]
-        mean, spread = fmean(totals), stdev(totals) + 1e-6
-        members = zip(totals, group.members, strict=True)
-        return [[(total - mean) / spread] * len(m.trajectory.turns) for total, m in members]
+        mean = fmean(totals)
+        spread = stdev(totals) + 1e-6
+        return [
+            [(total - mean) / spread] * len(member.trajectory.turns)
+            for total, member in zip(totals, group.members, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
 class VerdictAdvantage:
-    """Each search also gets `weight` times its verdict. No bad one gains, and no good one loses.
+    """An advantage that adds `weight` times its verdict to each search.
 
-    `likelihood` is added to a rewrite that was good. On its own it is the gradient of SFT.
-    A malformed turn gets neither help, or the format's reward could never push it down.
+    No bad search gains, and no good one loses. `likelihood` is added to a rewrite that was good,
+    and on its own it is the gradient of SFT. A malformed turn gets neither help, or the format's
+    reward could never push it down.
     """
 
     weight: float = 0.5
@@ -45,29 +51,32 @@ class VerdictAdvantage:
     credit: Callable[[Verdict], float] = lambda verdict: float(verdict.good)
 
     def __call__(self, group: Group) -> list[list[float | None]]:
-        credits = {
-            m.trajectory.id: {s: fmean(map(self.credit, v)) for s, v in m.verdicts_by_step.items()}
-            for m in group.members
-        }
+        credits = {member.trajectory.id: self._credits(member) for member in group.members}
+        return _by_turn(group, credits, self.weight, self._clip)
 
-        def signed(member: Graded, step: int, advantage: float) -> float:
-            is_good, turn = member.is_good_at(step), member.trajectory.steps[step]
-            if is_good and isinstance(turn, Turn) and not turn.well_formed:
-                return advantage
-            if is_good and step == member.trajectory.fork:
-                return max(advantage, 0) + self.likelihood
-            if step not in member.verdicts_by_step:
-                return advantage
-            return max(advantage, 0) if is_good else min(advantage, 0)
+    def _credits(self, member: Graded) -> dict[int, float]:
+        by_step = member.verdicts_by_step
+        return {step: fmean(map(self.credit, verdicts)) for step, verdicts in by_step.items()}
 
-        return _by_turn(group, credits, self.weight, signed)
+    def _clip(self, member: Graded, step: int, advantage: float) -> float:
+        """Keep the sign of a search's advantage from contradicting its verdict."""
+        is_good = member.is_good_at(step)
+        turn = member.trajectory.steps[step]
+        if is_good and isinstance(turn, Turn) and not turn.well_formed:
+            return advantage
+        if is_good and step == member.trajectory.fork:
+            return max(advantage, 0) + self.likelihood
+        if step not in member.verdicts_by_step:
+            return advantage
+        return max(advantage, 0) if is_good else min(advantage, 0)
 
 
 @dataclass(frozen=True)
 class InformationGain:
-    """Each search also gets `weight` times how much likelier it made the gold answer.
+    """An advantage that adds to each search `weight` times how much likelier it made the answer.
 
-    That is the rise in the answer's mean log-prob under the `policy`, in the group's deviations.
+    The gain is the rise in the gold answer's mean log-prob under the `policy`, divided by the
+    standard deviation of the group's gains.
     """
 
     policy: TokenPolicy
@@ -75,65 +84,71 @@ class InformationGain:
     weight: float = 0.25
 
     async def __call__(self, group: Group) -> list[list[float | None]]:
-        trajectories = [member.trajectory for member in group.members]
-        first = trajectories[0]
+        trajectories = {member.trajectory.id: member.trajectory for member in group.members}
+        first = group.members[0].trajectory
         answer = self.questions[first.question_id].answers[0]
-        prefixes = {t.id: t for t in trajectories}
 
         @cache
-        def likelihood(name: str, steps: int) -> Awaitable[float]:
-            before = replace(prefixes[name], steps=prefixes[name].steps[:steps])
-            return asyncio.ensure_future(self.policy.answer_logprob(before, answer))
+        def logprob_after(name: str, steps: int) -> Awaitable[float]:
+            prefix = replace(trajectories[name], steps=trajectories[name].steps[:steps])
+            return asyncio.ensure_future(self.policy.answer_logprob(prefix, answer))
 
-        async def gains(trajectory: Trajectory) -> dict[int, float]:
+        async def gains_of(trajectory: Trajectory) -> dict[int, float]:
             steps = sorted({search.step for search in trajectory.rounds})
-            owners = (trajectory.parent_id if s < (trajectory.fork or 0) else None for s in steps)
-            after = (
-                likelihood(o or trajectory.id, s + 1) for o, s in zip(owners, steps, strict=True)
-            )
-            levels = await asyncio.gather(likelihood(first.id, 0), *after)
-            return {s: new - old for s, (old, new) in zip(steps, pairwise(levels), strict=True)}
+            pending = [logprob_after(first.id, 0)]
+            for step in steps:
+                # A branch shares its first steps with its parent, so they are scored only once.
+                parent = trajectory.parent_id if step < (trajectory.fork or 0) else None
+                pending.append(logprob_after(parent or trajectory.id, step + 1))
+            logprobs = await asyncio.gather(*pending)
+            rises = [after - before for before, after in pairwise(logprobs)]
+            return dict(zip(steps, rises, strict=True))
 
-        found = dict(zip(prefixes, await asyncio.gather(*map(gains, trajectories)), strict=True))
-        every = [gain for by_step in found.values() for gain in by_step.values()]
+        gains = await asyncio.gather(*map(gains_of, trajectories.values()))
+        all_gains = [gain for by_step in gains for gain in by_step.values()]
         # Gains of less than a nat are left small, or noise would pass for information.
-        return _by_turn(group, found, self.weight / max(1, pstdev(every or [0])))
+        spread = max(1, pstdev(all_gains or [0]))
+        return _by_turn(group, dict(zip(trajectories, gains, strict=True)), self.weight / spread)
 
 
 def _by_turn(
     group: Group,
     credits: _Credits,
     weight: float,
-    adjust: Callable[[Graded, int, float], float] = lambda _, __, advantage: advantage,
+    adjust: Callable[[Graded, int, float], float] | None = None,
 ) -> list[list[float | None]]:
-    """Rewards are centred and never divided by their spread, so their bounds survive.
+    """Return each turn's centred reward, plus `weight` times its centred credit.
 
-    The policy's own rollouts set the baselines. At a fork the two sides are measured against each
-    other, and what comes before it is trained in the parent alone.
+    Rewards are never divided by their spread, so their bounds survive. The policy's own rollouts
+    set the baselines. At a fork the two sides are measured against each other, and what comes
+    before it is trained in the parent alone. `adjust` has the last word on each advantage.
     """
     members = {member.trajectory.id: member for member in group.members}
     totals = {name: reward.total for name, reward in zip(members, group.rewards, strict=True)}
     fresh = [name for name, member in members.items() if member.trajectory.parent_id is None]
-    usual_total = fmean(totals[name] for name in fresh)
-    usual_credit = fmean([credit for name in fresh for credit in credits[name].values()] or [0])
-    rivals: dict[tuple[str, int | None], str] = {}
+    mean_total = fmean(totals[name] for name in fresh)
+    mean_credit = fmean([credit for name in fresh for credit in credits[name].values()] or [0])
+    other_side: dict[tuple[str, int | None], str] = {}
     for name, member in members.items():
-        if parent := member.trajectory.parent_id:
-            fork = member.trajectory.fork
-            rivals[name, fork], rivals[parent, fork] = parent, name
+        parent, fork = member.trajectory.parent_id, member.trajectory.fork
+        if parent:
+            other_side[name, fork] = parent
+            other_side[parent, fork] = name
 
-    def value(name: str, step: int) -> float:
-        credit = credits[name].get(step, usual_credit)
-        return totals[name] - usual_total + weight * (credit - usual_credit)
+    def centred(name: str, step: int) -> float:
+        credit = credits[name].get(step, mean_credit)
+        return totals[name] - mean_total + weight * (credit - mean_credit)
 
     def advantage(name: str, step: int) -> float | None:
         if step < (members[name].trajectory.fork or 0):
             return None
-        rival = rivals.get((name, step))
-        own = (value(name, step) - value(rival, step)) / 2 if rival else value(name, step)
-        return adjust(members[name], step, own)
+        value = centred(name, step)
+        if (name, step) in other_side:
+            value = (value - centred(other_side[name, step], step)) / 2
+        return adjust(members[name], step, value) if adjust else value
 
-    return [
-        [advantage(name, n) for n, step in enumerate(m.trajectory.steps) if isinstance(step, Turn)]
-        for name, m in members.items()
-    ]
+    advantages = []
+    for name, member in members.items():
+        turns = [n for n, step in enumerate(member.trajectory.steps) if isinstance(step, Turn)]
+        advantages.append([advantage(name, step) for step in turns])
+    return advantages

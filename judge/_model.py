@@ -42,7 +42,7 @@ _THOUGHT_WORDS = 80
 
 @dataclass(frozen=True)
 class JudgePrompt:
-    """Writes the messages for each task, within `max_tokens`."""
+    """Writes the messages that ask for a verdict or a rewrite, within `max_tokens`."""
 
     instructions: str
     max_tokens: int
@@ -57,37 +57,46 @@ class JudgePrompt:
         return self._fit(question, rounds, task)
 
     def _fit(self, question: str, rounds: Sequence[Round], task: list[str]) -> Messages:
-        """The oldest results go first, then the oldest queries. The last round always stays."""
+        """Return the messages, with as few cuts as make them fit.
+
+        Each cut removes the results of one earlier round, oldest first. When none are left, each
+        removes the query of one. The last round always stays whole.
+        """
         earlier = len(rounds) - 1
+        most_cuts = 2 * earlier
 
         def messages(cuts: int) -> Messages:
+            first_with_results = min(cuts, earlier)
+            first_shown = cuts - first_with_results
             lines = [f"Question: {question}"] if question else []
-            for number in range(max(0, cuts - earlier), len(rounds)):
-                lines += _describe(number + 1, rounds[number], number >= min(cuts, earlier))
+            for index in range(first_shown, len(rounds)):
+                lines += _describe(index + 1, rounds[index], in_full=index >= first_with_results)
             return labelled_prompt(self.instructions, lines + task)
 
         def fits(cuts: int) -> bool:
             return self.count_tokens(messages(cuts)) <= self.max_tokens
 
-        cuts = 0 if fits(0) else bisect_left(range(2 * earlier + 1), True, key=fits)
-        if cuts > 2 * earlier:
+        cuts = 0 if fits(0) else bisect_left(range(most_cuts + 1), True, key=fits)
+        if cuts > most_cuts:
             raise UnreadableError(f"one round is longer than judge.max_tokens={self.max_tokens}")
         return messages(cuts)
 
 
 def _describe(number: int, search: Round, in_full: bool) -> list[str]:
+    """Return the lines that show one round to the model."""
     query = f"Search {number}: {search.query}"
     if not in_full:
         return [query, "(results left out)"]
-    # A thought's end is what leads to its query.
+    # The end of a thought is kept, because that is what leads to its query.
     thought = last_words(search.thought, _THOUGHT_WORDS)
+    lines = [f"Thought: {thought}", query] if thought else [query]
     results = [f"- {p.title}: {p.text}" if p.title else f"- {p.text}" for p in search.passages]
-    return [*([f"Thought: {thought}"] if thought else []), query, *(results or ["(no results)"])]
+    return lines + (results or ["(no results)"])
 
 
 @dataclass(frozen=True)
 class Prompted:
-    """A chat with its instructions, as a judge or a rewriter has it."""
+    """A chat model with its instructions and limits: the base of a model judge or rewriter."""
 
     chat: CachedChat
     instructions: str = INSTRUCTIONS
@@ -117,9 +126,9 @@ class ModelJudge(Prompted):
 
     async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment:
         probability = await self.chat.probability_of_yes(self._messages(question, rounds))
-        shown = self.show_answer and question.answers
-        least = self.threshold if shown else self.threshold_without_answer
-        return Assessment(probability > least, probability)
+        saw_answer = self.show_answer and question.answers
+        threshold = self.threshold if saw_answer else self.threshold_without_answer
+        return Assessment(probability > threshold, probability)
 
     async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
         request = ChatRequest(self._messages(question, rounds), self.reply_tokens, opening=NO)
@@ -131,6 +140,7 @@ class ModelJudge(Prompted):
 
 
 def _read_reason(reply: Reply) -> str:
-    if reason := one_line(reply.text):
-        return reason
-    raise UnreadableError("the judge gave no reason")
+    reason = one_line(reply.text)
+    if not reason:
+        raise UnreadableError("the judge gave no reason")
+    return reason

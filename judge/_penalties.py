@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from datetime import date, datetime
 from functools import cache
 from statistics import fmean
@@ -22,21 +21,25 @@ def written_tokens(trajectory: Trajectory) -> int:
 
 
 def support(trajectory: Trajectory, worth: Callable[[Passage], float]) -> float:
-    """That of the best passage that holds the answer. For one like "yes", the mean of all.
+    """Return the worth of the best passage that holds the answer, or else the mean of all.
 
-    An answer from nothing has none, or it would pay not to search.
+    No passage holds an answer such as "yes". With no passages it is 0, or not searching would pay.
     """
-    values = [(passage, worth(passage)) for passage in trajectory.shown]
-    holding = [value for p, value in values if mentions(p.contents, trajectory.answer or "")]
-    return max(holding) if holding else fmean([value for _, value in values] or [0])
+    answer = trajectory.answer or ""
+    holding = [passage for passage in trajectory.shown if mentions(passage.contents, answer)]
+    if holding:
+        return max(map(worth, holding))
+    return fmean([worth(passage) for passage in trajectory.shown] or [0])
 
 
 def trust(weights: Mapping[str, float], passage: Passage) -> float:
-    """The longest pattern that names its source or its id decides. With none, it is 1."""
-    spellings = (passage.id, passage.source, f"https://{passage.source}")  # It may be a bare site.
-    names = [Passage(name, "", "") for name in spellings[: 3 if passage.source else 1]]
-    fitting = [p for p in weights if any(map(_matcher(p).blocks, names))]
-    return weights[max(fitting, key=len)] if fitting else 1.0
+    """Return the weight of the longest pattern that names the passage's id or source, or else 1."""
+    names = [passage.id]
+    if passage.source:
+        names += [passage.source, f"https://{passage.source}"]  # A source may be a bare site.
+    named = [Passage(name, "", "") for name in names]
+    matching = [pattern for pattern in weights if any(map(_matcher(pattern).blocks, named))]
+    return weights[max(matching, key=len)] if matching else 1.0
 
 
 @cache
@@ -45,20 +48,23 @@ def _matcher(pattern: str) -> BlockList:
 
 
 def freshness(half_life: float, today: date, passage: Passage) -> float:
-    """It halves with each `half_life` of days. With no readable date, it is a half."""
-    age = _age(passage.date, today)
+    """Return a weight that halves every `half_life` days of age, or 0.5 for an unknown date."""
+    age = _age_in_days(passage.date, today)
     return 0.5 if age is None else float(0.5 ** (max(0, age) / half_life))
 
 
-def _age(text: str, today: date) -> float | None:
+def _age_in_days(text: str, today: date) -> float | None:
     if ago := _AGO.fullmatch(text.strip().lower()):
         return int(ago[1]) * _DAYS[ago[2]]
+    # A Chinese or Japanese date has a sign after its year, its month and its day.
     text = re.sub("[\u5e74\u6708]", "-", text).rstrip("\u65e5-")
-    with suppress(ValueError, OverflowError):
-        # Where 01/02/2024 could be either day, it is taken to lie between them.
-        orders = (False,) if re.match(r"\s*\d{4}", text) else (False, True)
-        start = datetime(1, 1, 1)
-        days = [parser.parse(text, default=start, dayfirst=o, ignoretz=True) for o in orders]
-        if days[0].year > 1:
-            return fmean((today - day.date()).days for day in days)
-    return None
+    # Where 01/02/2024 could be either day, it is taken to lie between them.
+    day_first = [False] if re.match(r"\s*\d{4}", text) else [False, True]
+    no_year = datetime(1, 1, 1)
+    try:
+        days = [parser.parse(text, default=no_year, dayfirst=d, ignoretz=True) for d in day_first]
+    except (ValueError, OverflowError):
+        return None
+    if days[0].year == no_year.year:
+        return None
+    return fmean((today - day.date()).days for day in days)

@@ -11,11 +11,11 @@ from smartsearch.records import Graded, Reward, Trajectory, Verdict
 
 
 class RewardRule(Settings, frozen=True):
-    """Queries move the reward, but never so far that a wrong answer beats a right one.
+    """The reward for an answer, its queries and its format. A wrong answer never beats a right one.
 
     `process=False` leaves the outcome and the format, as in plain GRPO. With `needs_evidence`, a
-    right answer that no good search led to earns the floor. The other aims take from what the
-    queries leave, within the same bounds. `conf/common.yaml` says what each key means.
+    right answer that no good search led to earns the floor. The penalties for cost, untrusted
+    sources and old sources stay within the same bounds. `conf/common.yaml` explains each key.
     """
 
     process: bool = True
@@ -41,39 +41,43 @@ class RewardRule(Settings, frozen=True):
         if self.correct_floor <= best_wrong and not self.allow_overlap:
             raise ValueError(
                 f"a wrong answer could score {best_wrong} (wrong_cap + format) and a correct one "
-                f"only {self.correct_floor} (correct_floor). Part the bounds, or set "
+                f"only {self.correct_floor} (correct_floor). Move the bounds apart, or set "
                 "reward.allow_overlap=true"
             )
 
     def __call__(self, graded: Graded) -> Reward:
-        good = sum(map(self.credit, graded.verdicts))
-        bad = len(graded.verdicts) - good
+        outcome = float(graded.correct)
+        process = self._process(graded)
+        floor = self.correct_floor if graded.correct else 0.0
+        above_floor = max(0, outcome + process - floor)
+        penalty = min(self._penalty(graded.trajectory), above_floor)
+        format_reward = self.format if graded.trajectory.valid_format else 0.0
+        return Reward(outcome, process, format_reward, -penalty if penalty else 0.0)
+
+    def credit(self, verdict: Verdict) -> float:
+        """Return what a round is worth, from 0 to 1. A repeated or unjudged one is worth 0."""
+        return (verdict.probability or 0.0) if self.continuous else float(verdict.good)
+
+    def _process(self, graded: Graded) -> float:
+        """Return what bad queries take from a right answer, or good ones add to a wrong one."""
         if not self.process:
-            process = 0.0
-        elif graded.correct and self.needs_evidence and not graded.good_rounds:
-            process = self.correct_floor - 1
-        elif graded.correct:
-            process = max(1 - self.per_round * bad, self.correct_floor) - 1
-        else:
-            process = min(self.per_round * good, self.wrong_cap)
-        spare = graded.correct + process - self.correct_floor * graded.correct
-        taken = min(self._penalty(graded.trajectory), max(0, spare))
-        tidy = self.format * graded.trajectory.valid_format
-        return Reward(float(graded.correct), process, tidy, -taken or 0.0)
+            return 0.0
+        good = sum(map(self.credit, graded.verdicts))
+        if not graded.correct:
+            return min(self.per_round * good, self.wrong_cap)
+        if self.needs_evidence and not graded.good_rounds:
+            return self.correct_floor - 1
+        bad = len(graded.verdicts) - good
+        return max(1 - self.per_round * bad, self.correct_floor) - 1
 
     def _penalty(self, trajectory: Trajectory) -> float:
         penalty = self.per_call * len(trajectory.exchanges)
         penalty += self.per_1000_tokens * penalties.written_tokens(trajectory) / 1000
-        for weight, worth in (
-            (self.trust, partial(penalties.trust, self.sources)),
-            (
-                self.freshness,
-                partial(penalties.freshness, self.half_life_days, self.today or date.today()),
-            ),
-        ):
-            penalty += weight and weight * (1 - penalties.support(trajectory, worth))
+        if self.trust:
+            trust = partial(penalties.trust, self.sources)
+            penalty += self.trust * (1 - penalties.support(trajectory, trust))
+        if self.freshness:
+            today = self.today or date.today()
+            freshness = partial(penalties.freshness, self.half_life_days, today)
+            penalty += self.freshness * (1 - penalties.support(trajectory, freshness))
         return penalty
-
-    def credit(self, verdict: Verdict) -> float:
-        """A round that is repeated or unjudged has no probability, and earns nothing."""
-        return (verdict.probability or 0.0) if self.continuous else float(verdict.good)

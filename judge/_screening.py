@@ -1,20 +1,96 @@
-"""Which of a teacher's trajectories are worth imitating."""
+"""Decides which of a teacher's trajectories, and which of their turns, are worth imitating."""
 
 import zlib
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from smartsearch.agent import Renderer, TokenSequence
 from smartsearch.base import digest
+from smartsearch.base._settings import Count, Natural, Settings
 from smartsearch.records import Graded, Trajectory
+from smartsearch.runs._funnel import Funnel
 
-_WINDOW_BYTES, _STRIDE_BYTES, _MOST_RATIO = 2048, 128, 4
-_LONG_LINE, _MOST_REPEATS = 40, 4
+_WINDOW_BYTES = 2048
+_STRIDE_BYTES = 128
+_MOST_COMPRESSION = 4
+_LONG_LINE = 40
+_MOST_REPEATS = 4
+
+
+class ScreeningSettings(Settings, frozen=True):
+    """What `screen` asks of a trajectory. `conf/common.yaml` explains each key, under `sft`."""
+
+    screen_queries: bool = True
+    screen_turns: bool = True
+    drop_loops: bool = False
+    drop_duplicates: bool = False
+    least_calls: Natural = 0
+    max_tokens: Count = 16384
+
+
+@dataclass
+class Screened:
+    """What became of each trajectory, by its id.
+
+    `dropped` holds the reasons. `masked` holds the positions of the steps that are not trained.
+    """
+
+    renderer: Renderer
+    kept: dict[str, Trajectory] = field(default_factory=dict)
+    dropped: dict[str, str] = field(default_factory=dict)
+    masked: dict[str, list[int]] = field(default_factory=dict)
+
+    def mask(self, steps: Mapping[str, Iterable[int]]) -> None:
+        """Mask these steps too."""
+        for name, positions in steps.items():
+            self.masked[name] = sorted({*positions, *self.masked.get(name, ())})
+
+    def sequences(self) -> list[TokenSequence]:
+        """Return the tokens to train on. A sequence that is wholly masked is left out."""
+        sequences: list[TokenSequence] = []
+        for name, trajectory in self.kept.items():
+            masked = self.masked.get(name, ())
+            sequences += self.renderer.training_sequences(trajectory, masked=masked)
+        return [sequence for sequence in sequences if any(sequence.mask)]
+
+
+def screen(
+    demonstrations: Iterable[Graded],
+    renderer: Renderer,
+    settings: ScreeningSettings | None = None,
+    funnel: Funnel | None = None,
+) -> Screened:
+    """Keep the trajectories with a correct answer, a valid format and good queries to train on.
+
+    `renderer` is that of the model to be trained. A `funnel` counts the reasons to drop.
+    """
+    settings = settings or ScreeningSettings()
+    coarse = CoarseFilter(settings.drop_loops, settings.least_calls, settings.drop_duplicates)
+    screened = Screened(renderer)
+    for graded in demonstrations:
+        trajectory = graded.trajectory.in_words()
+        fault = (
+            screening_fault(graded, settings.screen_queries, settings.screen_turns)
+            or _length_fault(trajectory, renderer, settings.max_tokens)
+            or coarse.fault(trajectory)
+        )
+        if funnel:
+            funnel.passes(fault)
+        if fault:
+            screened.dropped[trajectory.id] = fault
+            continue
+        screened.kept[trajectory.id] = trajectory
+        bad_steps = [step for step in graded.verdicts_by_step if not graded.is_good_at(step)]
+        if settings.screen_queries and bad_steps:
+            screened.masked[trajectory.id] = bad_steps
+    return screened
 
 
 def screening_fault(
     graded: Graded, check_queries: bool = True, by_turn: bool = False
 ) -> str | None:
-    """The first reason to drop the trajectory, or None. `by_turn` lets some rounds be bad."""
+    """Return the first reason to drop the trajectory, or None. `by_turn` allows some bad rounds."""
     if not graded.correct:
         return "with a wrong answer"
     if not graded.trajectory.valid_format:
@@ -30,14 +106,14 @@ def screening_fault(
     return "with a query that was not useful" if graded.bad_rounds else None
 
 
-def bad_turns(graded: Graded) -> list[int]:
-    """The positions of the steps that hold a round which is not good."""
-    return [step for step in graded.verdicts_by_step if not graded.is_good_at(step)]
+def _length_fault(trajectory: Trajectory, renderer: Renderer, max_tokens: int) -> str | None:
+    longest = max(len(sequence.ids) for sequence in renderer.training_sequences(trajectory))
+    return "longer than sft.train.max_tokens" if longest > max_tokens else None
 
 
 @dataclass(frozen=True)
 class CoarseFilter:
-    """Iris's filters, each of them optional. It remembers the trajectories that it has passed."""
+    """Iris's filters, each of them optional. To find duplicates, it remembers what it passed."""
 
     drop_loops: bool
     least_calls: int
@@ -45,19 +121,22 @@ class CoarseFilter:
     _passed: set[str] = field(default_factory=set)
 
     def fault(self, trajectory: Trajectory) -> str | None:
+        """Return the first reason to drop the trajectory, or None."""
         if self.drop_loops and has_loop(written_text(trajectory)):
             return "with a loop"
         if len(trajectory.exchanges) < self.least_calls:
             return f"with fewer than {self.least_calls} tool calls"
         if self.drop_duplicates:
-            actions = [(call.name, call.arguments) for call, _ in trajectory.exchanges]
-            if (key := digest(trajectory.question, actions, trajectory.answer)) in self._passed:
+            calls = [(call.name, call.arguments) for call, _ in trajectory.exchanges]
+            key = digest(trajectory.question, calls, trajectory.answer)
+            if key in self._passed:
                 return "with the same calls and answer as another"
             self._passed.add(key)
         return None
 
 
 def written_text(trajectory: Trajectory) -> str:
+    """Return all that the agent itself wrote: its thoughts, its calls' arguments and its answer."""
     lines = []
     for turn in trajectory.turns:
         arguments = (value for call in turn.calls for value in call.arguments.values())
@@ -66,11 +145,12 @@ def written_text(trajectory: Trajectory) -> str:
 
 
 def has_loop(text: str) -> bool:
-    """Whether some window of the text compresses too well, or a long line keeps coming back."""
+    """Return whether a window of the text compresses too well, or a long line keeps coming back."""
     data = text.encode(errors="replace")
-    last = max(0, len(data) - _WINDOW_BYTES)
-    windows = (data[n : n + _WINDOW_BYTES] for n in (*range(0, last, _STRIDE_BYTES), last))
-    if any(len(window) > _MOST_RATIO * len(zlib.compress(window)) for window in windows):
-        return True
+    last_start = max(0, len(data) - _WINDOW_BYTES)
+    for start in (*range(0, last_start, _STRIDE_BYTES), last_start):
+        window = data[start : start + _WINDOW_BYTES]
+        if len(window) > _MOST_COMPRESSION * len(zlib.compress(window)):
+            return True
     lines = Counter(line for line in map(str.strip, text.splitlines()) if len(line) >= _LONG_LINE)
     return max(lines.values(), default=0) > _MOST_REPEATS

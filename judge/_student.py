@@ -15,12 +15,14 @@ from smartsearch.retrieval._ranking import CrossEncoder
 from smartsearch.runs._stored import read_versioned, write_json
 
 FORMAT = 1
-ENCODER = "encoder"  # A folder inside the student's, where it has one.
+ENCODER = "encoder"  # The folder, inside the student's, that holds its encoder if it has one.
 _FILE = "judge.json"
 _CONTEXT_WORDS = 160
 
 
 class StudentSpec(msgspec.Struct, frozen=True):
+    """The instructions that a student was trained with, and the thresholds of its verdicts."""
+
     instructions: str
     threshold: float = 0.5
     threshold_without_answer: float = 0.5
@@ -37,10 +39,11 @@ class StudentSpec(msgspec.Struct, frozen=True):
         return read_versioned(path, cls, FORMAT)
 
 
-def context(question: str, rounds: Sequence[Round]) -> str:
-    """What an encoder reads beside a passage. The latest comes first, since the end may be cut.
+def encoder_context(question: str, rounds: Sequence[Round]) -> str:
+    """Return what an encoder reads beside a passage: the question and the queries.
 
-    With the earlier results too, it was twice as slow and agreed less with its teacher.
+    The latest query comes first, since the end may be cut. With the earlier results too, the
+    encoder was twice as slow and agreed less with its teacher.
     """
     latest, *earlier = (search.query for search in reversed(rounds))
     return first_words(" | ".join([latest, question, *earlier]), _CONTEXT_WORDS)
@@ -48,7 +51,7 @@ def context(question: str, rounds: Sequence[Round]) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class EncoderStudent(ModelJudge):
-    """A verdict needs no text, so an encoder gives it. The language model explains and rewrites."""
+    """A student whose encoder gives the verdicts. Its language model explains and rewrites."""
 
     encoder: CrossEncoder
     encoder_key: str
@@ -58,5 +61,6 @@ class EncoderStudent(ModelJudge):
         return super().cache_key, self.encoder_key
 
     async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment:
-        odds = await self.encoder.score(context(question.text, rounds), new_passages(rounds))
-        return Assessment((best := max(odds, default=0.0)) > self.threshold_without_answer, best)
+        context = encoder_context(question.text, rounds)
+        best = max(await self.encoder.score(context, new_passages(rounds)), default=0.0)
+        return Assessment(best > self.threshold_without_answer, best)

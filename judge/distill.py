@@ -5,7 +5,7 @@ withhold the gold answer.
 """
 
 from stages._cli.command import run_command
-from stages._distillation.run import main
+from stages._distilling import main
 
 if __name__ == "__main__":
     run_command("distill", main)

@@ -23,7 +23,7 @@ from stages._loaded import Loaded
 
 
 def write_pages(path: Path, count: int) -> None:
-    """Each page has a fact of its own, and links to the next page, a random one and a hub."""
+    """Write pages that each have one fact, and links to the next page, a random one and a hub."""
     chance = random.Random(0)
     with path.open("w") as file:
         for n in range(count):
@@ -35,8 +35,10 @@ def write_pages(path: Path, count: int) -> None:
 
 
 def synthesize(pages: int) -> tuple[int, float, int]:
+    """Return the number of pages, and the seconds and peak MiB that their synthesis takes."""
     with TemporaryDirectory() as folder:
-        write_pages(path := Path(folder, "pages.jsonl"), pages)
+        path = Path(folder, "pages.jsonl")
+        write_pages(path, pages)
         began = time.perf_counter()
         mib = peak_mib("stages.synthesize", f"data.pages={path}")
         return pages, time.perf_counter() - began, mib

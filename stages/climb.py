@@ -3,105 +3,155 @@
 Beyond Iris: the harvest is read from RL's own groups, so it costs no further sampling.
 """
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
+from msgspec.structs import replace
+
+from judge._harvest import tally
 from smartsearch import train
 from smartsearch.agent import Model, TokenSequence
 from smartsearch.base import heading, say
 from smartsearch.base._errors import NothingToTrainOnError
+from smartsearch.base._text import normalize_words
 from smartsearch.evaluation._scoreboard import Scoreboard
 from smartsearch.records import Group, Question
+from smartsearch.runs._climb_rounds import ClimbRound, save_rounds
 from smartsearch.runs._funnel import Funnel
 from smartsearch.runs._record_file import RecordFile
+from smartsearch.runs._run import Run
+from smartsearch.synthesis._synthesizer import MOST_HOPS
 from smartsearch.train import _jobs as jobs
+from stages import _build as build
 from stages._cli.command import run_command
-from stages._climbing import Round, save_rounds, tally
-from stages._config import MOST_HOPS
+from stages._config import ClimbConfig
 from stages._experiment import Experiment
 from stages._reporting.page import write_report
 from stages._scoring import evaluate, score_and_export, show_scores
-from stages._synthesis import Synthesis
 from stages.rl import reinforce
-from stages.synthesize import harder_questions
+from stages.synthesize import make_synthesizer
 
 
 def climb(experiment: Experiment, model: Model) -> Model:
-    """The last model that RL gave."""
-    settings, run = experiment.config.climb, experiment.run
-    Scoreboard(run.folder).forget("round")  # An earlier climb may have had more of them.
-    summit, rounds, questions = None, list[Round](), list[Question]()
-    for number in range(1, settings.rounds + 1):
+    """Alternate RL and SFT, and return the last model that RL gave."""
+    config, run = experiment.config, experiment.run
+    settings = config.climb
+    Scoreboard(run.folder).forget("round")  # An earlier climb may have had more rounds.
+    summit = None
+    rounds: list[ClimbRound] = []
+    questions: list[Question] = []  # While this is empty, RL takes the run's own questions.
+    while len(rounds) < settings.rounds:
+        number = len(rounds) + 1
+        folder = f"climb/{number}"
         heading(f"Round {number}")
-        folder, name = f"climb/{number}", f"round_{number:02}"
-        while True:
-            try:
-                model = summit = reinforce(experiment, model, f"{folder}/rl", questions)
+        try:
+            model = summit = reinforce(experiment, model, f"{folder}/rl", questions)
+        except NothingToTrainOnError as error:
+            say(f"The pool has dried up. {error}")
+            questions = _next_pool(experiment, questions)
+            if questions:
+                continue
+            if summit is None:
+                raise
+            break
+        evaluate(experiment, f"round_{number:02}_rl", summit)
+        examples, outcome = harvest(run, summit, number, folder, settings)
+        rounds.append(outcome)
+        save_rounds(run.folder, rounds)
+
+        is_dry = outcome.harvested < settings.least_pool
+        if is_dry:
+            say(f"The pool has dried up. climb.least_pool is {settings.least_pool}.")
+        if number == settings.rounds:
+            break
+        if is_dry:
+            questions = _next_pool(experiment, questions)
+            if not questions:
                 break
-            except NothingToTrainOnError as error:
-                if not (questions := _harder(experiment, questions, str(error))):
-                    if summit is None:
-                        raise
-                    return summit
-        evaluate(experiment, f"{name}_rl", summit)
-        examples, metrics = _harvest(experiment, summit, number, folder)
-        save_rounds(run.folder, rounds := [*rounds, metrics])
-        if metrics.harvested < settings.least_pool:
-            reason = f"climb.least_pool is {settings.least_pool}."
-            if not (questions := _harder(experiment, questions, reason, number < settings.rounds)):
-                break
-        elif number < settings.rounds:
-            output, seed = experiment.destination(f"{folder}/sft"), experiment.config.seed
+        else:
             trained = train.sft(
-                summit, examples, output, settings.train, seed, experiment.config.sft.lora_rank
+                summit,
+                examples,
+                experiment.destination(f"{folder}/sft"),
+                settings.train,
+                seed=config.seed,
+                lora_rank=config.sft.lora_rank,
             )
-            model = evaluate(experiment, f"{name}_sft", experiment.model(trained.path))
+            model = evaluate(experiment, f"round_{number:02}_sft", experiment.model(trained.path))
     assert summit is not None
     return summit
 
 
-def _harder(
-    experiment: Experiment, last: Sequence[Question], reason: str, goes_on: bool = True
-) -> list[Question]:
-    """The next pool, of one hop more than the `last`. There is none unless `climb.harder` asks."""
-    say(f"The pool has dried up. {reason}")
-    if not (goes_on and (count := experiment.config.climb.harder)):
-        return []
-    own = (len(question.hops) for question in last or experiment.data.splits.train)
-    if (hops := 1 + max(1, max(own) or experiment.config.synthesis.hops)) > MOST_HOPS:
-        return []
-    heading(f"Harder questions, of {hops} hops")
-    return harder_questions(experiment, hops, count, f"climb/hops_{hops}")
-
-
-def _harvest(
-    experiment: Experiment, model: Model, number: int, folder: str
-) -> tuple[list[TokenSequence], Round]:
-    settings, run = experiment.config.climb, experiment.run
+def harvest(
+    run: Run, model: Model, number: int, folder: str, settings: ClimbConfig
+) -> tuple[list[TokenSequence], ClimbRound]:
+    """Return SFT's examples from the groups of a round of RL, and that round's figures."""
     groups = RecordFile(run.folder / folder / "rl/training" / jobs.GROUPS, Group)
     tallies = tally(groups, settings.least_calls)
-    funnel, examples = Funnel(f"{folder}/sft", "harvested questions"), list[TokenSequence]()
+    funnel = Funnel(f"{folder}/sft", "harvested questions")
+    examples: list[TokenSequence] = []
     for question in tallies:
-        sequences = (
-            model.renderer.training_sequences(question.shortest) if question.shortest else []
-        )
-        too_long = any(len(sequence.ids) > settings.train.max_tokens for sequence in sequences)
         fault = question.fault(settings.most_pass_rate)
-        if funnel.passes(fault or ("longer than climb.train.max_tokens" if too_long else None)):
+        if fault:
+            funnel.drop(fault)
+            continue
+        assert question.shortest is not None
+        sequences = model.renderer.training_sequences(question.shortest)
+        too_long = any(len(sequence.ids) > settings.train.max_tokens for sequence in sequences)
+        if funnel.passes("longer than climb.train.max_tokens" if too_long else None):
             examples += sequences
     funnel.report(run)
-    pass_rate = fmean(question.passes / question.rollouts for question in tallies)
+    pass_rate = fmean(question.pass_rate for question in tallies)
     tokens = sum(group.sampled_tokens for group in groups)
-    return examples, Round(number, folder, len(tallies), pass_rate, funnel.kept, tokens)
+    return examples, ClimbRound(number, folder, len(tallies), pass_rate, funnel.kept, tokens)
+
+
+def _next_pool(experiment: Experiment, last: Sequence[Question]) -> list[Question]:
+    """Return questions of one hop more than the `last`, if `climb.harder` asks for any."""
+    config = experiment.config
+    if not config.climb.harder:
+        return []
+    longest = max(len(question.hops) for question in last or experiment.data.splits.train)
+    hops = (longest or config.synthesis.hops) + 1
+    if hops > MOST_HOPS:
+        return []
+    heading(f"Harder questions, of {hops} hops")
+    return harder_questions(experiment, hops, config.climb.harder, f"climb/hops_{hops}")
+
+
+def harder_questions(experiment: Experiment, hops: int, count: int, folder: str) -> list[Question]:
+    """Make up to `count` questions to train on, from no page that a held-out question needs."""
+    run, splits = experiment.run, experiment.data.splits
+    usual = make_synthesizer(experiment.config, experiment.loaded)
+    synthesizer = dataclasses.replace(usual, settings=replace(usual.settings, hops=hops))
+    held_out = {hop.passage_title for q in (*splits.valid, *splits.eval) for hop in q.hops}
+    seeds = [title for title in synthesizer.seed_pages() if title not in held_out]
+    funnel = Funnel(folder, "harder questions")
+    kept: dict[str, Question] = {}
+    for candidate in synthesizer.candidates(run, f"{folder}/candidates", seeds):
+        question = candidate.question
+        if question is None:
+            funnel.passes(candidate.fault)
+        elif splits.holds_out(question) or any(h.passage_title in held_out for h in question.hops):
+            funnel.drop("on a held-out page")
+        else:
+            funnel.keep()
+            kept[normalize_words(question.text)] = question
+        if len(kept) == count:
+            break
+    funnel.report(run)
+    experiment.loaded.unload()
+    return list(kept.values())
 
 
 def main(experiment: Experiment) -> None:
-    if experiment.config.climb.harder:  # What it lacks must show before hours of RL.
-        experiment.run.wait(
-            (synthesis := Synthesis(experiment.config, experiment.loaded)).prepare()
-        )
-        _ = synthesis.graph
+    if experiment.config.climb.harder:
+        # A fault in the writer or in the pages must show now, and not after hours of RL.
+        synthesizer = make_synthesizer(experiment.config, experiment.loaded)
+        experiment.run.wait(build.greet_endpoints(experiment.loaded))
+        _ = synthesizer.graph
     summit = climb(experiment, experiment.begin_training("rl"))
     with experiment.run.step("climb/model", summit.cache_key) as step:
         if not step.finished:

@@ -3,125 +3,143 @@
 Beyond the paper: a correct trajectory may be kept with its bad turns masked, to teach recovery.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+import msgspec
 from msgspec.structs import replace
 
-from judge._screening import CoarseFilter, bad_turns, screening_fault
+from judge import Grader
+from judge._decisions import Decisions
+from judge._fine_filter import FineFilter, FineFilterSettings
+from judge._screening import ScreeningSettings, screen
+from rewriter import Method
 from smartsearch import train
 from smartsearch.agent import Model, Renderer, TokenSequence
+from smartsearch.agent._teacher import ModelTeacher
 from smartsearch.base import SmartSearchError, heading, say
+from smartsearch.data._splits import Splits
 from smartsearch.evaluation._answer_judge import ModelAnswerJudge
+from smartsearch.lab._scripted_teacher import ScriptedTeacher
 from smartsearch.logs import Trace
 from smartsearch.records import Graded, Question, Trajectory
 from smartsearch.runs._funnel import Funnel
 from smartsearch.runs._record_file import RecordFile
+from smartsearch.runs._run import Run
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._experiment import Experiment
 from stages._headroom import show_headroom
 from stages._scoring import evaluate, score_and_export, show_scores
-from stages._selection import Decisions, mark_turns
 from stages.pretrain import pretrain
 
 
 def train_sft(experiment: Experiment, base: Model) -> Model:
     heading("Stage 1: screened SFT")
-    config, funnel = experiment.config, Funnel("sft", "teacher trajectories")
-    demonstrations = (
-        _logged(experiment, funnel) if config.traces else _demonstrated(experiment, base)
+    config, loaded, run = experiment.config, experiment.loaded, experiment.run
+    settings = config.sft
+    funnel = Funnel("sft", "teacher trajectories")
+    if config.traces:
+        grader = build.grader(config, loaded)
+        traces = build.logs(config, loaded).traces
+        demonstrations = grade_logs(run, grader, traces, experiment.data.splits, funnel)
+    else:
+        method = experiment.method()
+        teacher = build.teacher(config, loaded, experiment.data.splits.train_by_id)
+        questions = experiment.training_questions("sft", settings.questions)
+        demonstrations = demonstrate(run, teacher, base, method, questions, settings.samples)
+
+    trained = train.sft(
+        base,
+        make_examples(experiment, demonstrations, base.renderer, funnel),
+        experiment.destination("sft"),
+        settings.train,
+        seed=config.seed,
+        lora_rank=settings.lora_rank,
     )
-    sequences = screen(experiment, demonstrations, base.renderer, funnel)
-    method = (config.sft.train, config.seed, config.sft.lora_rank)
-    trained = train.sft(base, sequences, experiment.destination("sft"), *method)
     model = score_and_export(experiment, "sft", experiment.model(trained.path))
     show_headroom(experiment, model)
     return model
 
 
-def screen(
-    experiment: Experiment, demonstrations: Iterable[Graded], renderer: Renderer, funnel: Funnel
-) -> list[TokenSequence]:
-    """Keeps those with a correct answer, a valid format and only good rounds to train on."""
-    settings, run = experiment.config.sft, experiment.run
-    coarse = CoarseFilter(settings.drop_loops, settings.least_calls, settings.drop_duplicates)
-    decisions, kept = Decisions(), dict[str, Trajectory]()
-
-    def too_long(trajectory: Trajectory) -> str | None:
-        longest = max(len(sequence.ids) for sequence in renderer.training_sequences(trajectory))
-        return "longer than sft.train.max_tokens" if longest > settings.train.max_tokens else None
-
-    for graded in demonstrations:
-        trajectory = graded.trajectory.in_words()
-        fault = screening_fault(graded, settings.screen_queries, settings.screen_turns)
-        if fault := fault or too_long(trajectory) or coarse.fault(trajectory):
-            decisions.dropped[trajectory.id] = fault
-        if funnel.passes(fault):
-            kept[trajectory.id] = trajectory
-            if settings.screen_queries and (bad := bad_turns(graded)):
-                decisions.masked[trajectory.id] = bad
-    funnel.report(run)
-    if decisions.masked:
-        say(f"  {len(decisions.masked)} of those kept have a bad query, whose turn is masked.")
-    if kept and settings.fine_filter.enabled:
-        for name, marked in mark_turns(experiment, kept).items():
-            decisions.masked[name] = sorted({*marked, *decisions.masked.get(name, ())})
-    decisions.save(run.folder)
-    funnel.require_any(
-        "Check that data.corpus holds the evidence, raise retriever.top_k or "
-        "retriever.passage_words, or set sft.screen_queries=false."
-    )
-    return [
-        sequence
-        for name, trajectory in kept.items()
-        for sequence in renderer.training_sequences(
-            trajectory, masked=decisions.masked.get(name, ())
-        )
-        if 1 in sequence.mask
-    ]
-
-
-def _demonstrated(experiment: Experiment, student: Model) -> RecordFile[Graded]:
-    config, settings, method = experiment.config, experiment.config.sft, experiment.method()
-    teacher = build.teacher(config, experiment.loaded, experiment.data.splits.train_by_id)
+def demonstrate(
+    run: Run,
+    teacher: ScriptedTeacher | ModelTeacher,
+    student: Model,
+    method: Method,
+    questions: Sequence[Question],
+    samples: int,
+) -> RecordFile[Graded]:
+    """Sample the teacher's trajectories for each question, and grade them."""
     agent = method.agent(teacher.policy(method.limits, method.seed), student)
 
-    async def demonstrate(item: tuple[Question, int]) -> Graded:
-        question, sample = item
-        trajectory = await agent.run(Trajectory.start(question, "sft", sample))
+    async def sample(item: tuple[Question, int]) -> Graded:
+        question, number = item
+        trajectory = await agent.run(Trajectory.start(question, "sft", number))
         return await method.grader.grade(question, trajectory)
 
-    questions = experiment.training_questions("sft", settings.questions)
-    items = {f"{q.id}/{n}": (q, n) for q in questions for n in range(settings.samples)}
-    inputs = (method, teacher)
-    return experiment.run.records("sft/demonstrations", inputs, Graded, items, demonstrate)
+    items = {f"{q.id}/{n}": (q, n) for q in questions for n in range(samples)}
+    return run.records("sft/demonstrations", (method, teacher), Graded, items, sample)
 
 
-def _logged(experiment: Experiment, funnel: Funnel) -> RecordFile[Graded]:
-    grader, items = build.grader(experiment.config, experiment.loaded), {}
-    checker = grader.answers if isinstance(grader.answers, ModelAnswerJudge) else None
-    traces = build.logs(experiment.config, experiment.loaded).traces
-    if not (checker or any(trace.question.answers for trace in traces)):
+def grade_logs(
+    run: Run, grader: Grader, traces: Iterable[Trace], splits: Splits, funnel: Funnel
+) -> RecordFile[Graded]:
+    """Grade the logged trajectories that may be trained on, in place of a teacher's."""
+    answer_judge = grader.answers if isinstance(grader.answers, ModelAnswerJudge) else None
+    if not (answer_judge or any(trace.question.answers for trace in traces)):
         raise SmartSearchError(
             "These logs have no gold answers, and SFT learns only from correct trajectories. Give "
             "the answers in data.train, or set correctness=judge with a language model as judge=, "
             "which then checks each answer against the passages that the agent found."
         )
+    usable = {}
     for trace in traces:
-        if not (trace.question.text and (trace.question.answers or checker)):
-            funnel.passes("with no question or gold answer in the log")
-        elif experiment.data.splits.holds_out(trace.question):
-            funnel.passes("on a validation or evaluation question")
+        can_be_checked = trace.question.answers or answer_judge
+        if not (trace.question.text and can_be_checked):
+            funnel.drop("with no question or gold answer in the log")
+        elif splits.holds_out(trace.question):
+            funnel.drop("on a validation or evaluation question")
         else:
-            items[trace.trajectory.id] = trace
+            usable[trace.trajectory.id] = trace
 
     async def grade(trace: Trace) -> Graded:
         graded = await grader.grade(trace.question, trace.trajectory)
-        if checker and not trace.question.answers:
-            return replace(graded, correct=await checker.is_supported(trace.trajectory))
+        if answer_judge and not trace.question.answers:
+            return replace(graded, correct=await answer_judge.is_supported(trace.trajectory))
         return graded
 
-    return experiment.run.records("sft/demonstrations", grader.cache_key, Graded, items, grade)
+    return run.records("sft/demonstrations", grader, Graded, usable, grade)
+
+
+def make_examples(
+    experiment: Experiment, demonstrations: Iterable[Graded], renderer: Renderer, funnel: Funnel
+) -> list[TokenSequence]:
+    """Screen the demonstrations, record what was left out, and return the tokens of the rest."""
+    config, run = experiment.config, experiment.run
+    settings = config.sft
+    screening = ScreeningSettings(
+        screen_queries=settings.screen_queries,
+        screen_turns=settings.screen_turns,
+        drop_loops=settings.drop_loops,
+        drop_duplicates=settings.drop_duplicates,
+        least_calls=settings.least_calls,
+        max_tokens=settings.train.max_tokens,
+    )
+    screened = screen(demonstrations, renderer, screening, funnel)
+    funnel.report(run)
+    if screened.masked:
+        say(f"  {len(screened.masked)} of those kept have a bad query, whose turn is masked.")
+    if screened.kept and settings.fine_filter.enabled:
+        chat = build.large_chat(config, experiment.loaded, "sft.fine_filter")
+        marking = msgspec.convert(settings.fine_filter, FineFilterSettings, from_attributes=True)
+        fine_filter = FineFilter(run, chat, marking, config.seed)
+        screened.mask(fine_filter.steps_to_mask(screened.kept))
+    Decisions(screened.dropped, screened.masked).save(run.folder)
+    funnel.require_any(
+        "Check that data.corpus holds the evidence, raise retriever.top_k or "
+        "retriever.passage_words, or set sft.screen_queries=false."
+    )
+    return screened.sequences()
 
 
 def main(experiment: Experiment) -> None:

@@ -4,45 +4,46 @@ Beyond Iris: code checks each path, citation and name, and a writer of triples n
 """
 
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
-from smartsearch.base import SmartSearchError, derive_seed, digest, heading, say
+from smartsearch.base import SmartSearchError, derive_seed, heading, say
+from smartsearch.base._files import locate
 from smartsearch.base._hashing import file_digest
 from smartsearch.base._text import normalize_words
 from smartsearch.data._questions import as_row
-from smartsearch.records import Question
+from smartsearch.lab._world import World
+from smartsearch.retrieval._corpus import PASSAGE_COLUMNS
 from smartsearch.runs._funnel import Funnel
 from smartsearch.runs._stored import our_path, write_json_lines
-from smartsearch.synthesis._chains import RejectedError, as_question, require_sound
+from smartsearch.synthesis._facts import FactFiles
+from smartsearch.synthesis._folders import read_page_folder
+from smartsearch.synthesis._graph import Graph
+from smartsearch.synthesis._pages import Page, read_page_file
+from smartsearch.synthesis._reference import Reference
+from smartsearch.synthesis._synthesizer import Candidate, SynthesisConfig, Synthesizer
+from stages import _build as build
 from stages._cli.command import run_command
+from stages._config import Config
 from stages._experiment import Experiment
-from stages._synthesis import Synthesis
-
-
-class Candidate(msgspec.Struct, frozen=True):
-    """What became of one seed page: a question, or the reason why there is none."""
-
-    page: str
-    question: Question | None = None
-    fault: str | None = None
+from stages._loaded import Loaded
 
 
 def main(experiment: Experiment) -> None:
-    settings, run = experiment.config.synthesis, experiment.run
-    synthesis = Synthesis(experiment.config, experiment.loaded)
-    run.wait(synthesis.prepare())
+    run, settings = experiment.run, experiment.config.synthesis
+    synthesizer = make_synthesizer(experiment.config, experiment.loaded)
+    run.wait(build.greet_endpoints(experiment.loaded))
     heading(f"Questions of {settings.hops} hops")
-    seeds = _find_seeds(experiment, synthesis)
-    if not synthesis.reference:
+    seeds = synthesizer.require_seed_pages(run)
+    if not synthesizer.reference:
         say("With no reference model, no question is tried closed-book.")
 
-    funnel, kept = Funnel("synthesis", "candidates"), dict[str, Candidate]()
+    funnel = Funnel("synthesis", "candidates")
+    kept: dict[str, Candidate] = {}
     try:
-        for candidate in _candidates(experiment, synthesis, seeds, "synthesis/candidates"):
+        for candidate in synthesizer.candidates(run, "synthesis/candidates", seeds):
             words = normalize_words(candidate.question.text) if candidate.question else ""
             if funnel.passes(candidate.fault or ("asked before" if words in kept else None)):
                 kept[words] = candidate
@@ -51,103 +52,80 @@ def main(experiment: Experiment) -> None:
     finally:  # A run that reaches its spending cap still leaves what it has finished.
         funnel.report(run)
         if kept:
-            _write(experiment, synthesis, list(kept.values()))
+            write_data_set(run.folder, list(kept.values()), synthesizer.graph, settings.eval_share)
     funnel.require_any("Give it more pages, fewer synthesis.hops, or a stronger writer.")
 
 
-def harder_questions(experiment: Experiment, hops: int, count: int, folder: str) -> list[Question]:
-    """Up to `count` to train on, for a climb. No page that a held-out question needs is used."""
-    config, splits = experiment.config, experiment.data.splits
-    config = replace(config, synthesis=replace(config.synthesis, hops=hops))
-    synthesis = Synthesis(config, experiment.loaded)
-    held_out = {hop.passage_title for q in (*splits.valid, *splits.eval) for hop in q.hops}
-    titles = sorted(
-        synthesis.graph.entities.keys() - held_out, key=lambda t: digest(t, config.seed)
+def make_synthesizer(config: Config, loaded: Loaded) -> Synthesizer:
+    """Build the synthesizer with its writer and reference model. No page is read yet."""
+    settings = msgspec.convert(config.synthesis, SynthesisConfig, from_attributes=True)
+    facts = FactFiles([locate(name) for name in config.data.facts])
+    writer_chat = None
+    if config.writer.kind != "facts":
+        writer_chat = build.chat(config, loaded, "writer", config.writer.kind)
+    reference_chat = writer_chat
+    if config.reference.kind != "writer":
+        reference_chat = build.chat(config, loaded, "reference", config.reference.kind)
+    reference = None
+    if reference_chat:
+        answer_judge = build.answer_judge(config, loaded, falls_back=False)
+        reference = Reference(reference_chat, answer_judge, settings.reply_tokens)
+    return Synthesizer(
+        read_pages=lambda: facts.add_to(_read_pages(config, loaded)),
+        source=config.data.pages or "the generated world",
+        settings=settings,
+        cut_words=config.data.cut_words,
+        chat=writer_chat,
+        reference=reference,
+        seed=config.seed,
     )
-    seeds = [title for title in titles if synthesis.writer.can_start(title, hops)]
-    funnel, kept = Funnel(folder, "harder questions"), dict[str, Question]()
-    tried = seeds[: config.synthesis.candidates]
-    for candidate in _candidates(experiment, synthesis, tried, f"{folder}/candidates"):
-        question = candidate.question
-        is_held = question and (
-            splits.holds_out(question) or any(h.passage_title in held_out for h in question.hops)
-        )
-        if (
-            funnel.passes(candidate.fault or ("on a held-out page" if is_held else None))
-            and question
-        ):
-            kept[normalize_words(question.text)] = question
-        if len(kept) == count:
-            break
-    funnel.report(experiment.run)
-    experiment.loaded.unload()
-    return list(kept.values())
 
 
-def _find_seeds(experiment: Experiment, synthesis: Synthesis) -> list[str]:
-    config, writer, hops = experiment.config, synthesis.writer, experiment.config.synthesis.hops
-    titles = sorted(synthesis.graph.entities, key=lambda title: digest(title, config.seed))
-    funnel, fault = Funnel("synthesis", "pages"), f"that start no path of {hops} hops"
-    seeds = [t for t in titles if funnel.passes(None if writer.can_start(t, hops) else fault)]
-    funnel.report(experiment.run)
-    if not seeds:
-        shorter = (n for n in range(hops - 1, 1, -1) if any(writer.can_start(t, n) for t in titles))
-        longest = next(shorter, None)
-        raise SmartSearchError(
-            f"The {len(titles)} pages of {config.data.pages} are too thin for {hops} hops. "
-            + (f"Try synthesis.hops={longest}." if longest else synthesis.what_a_path_needs)
-        )
-    return seeds[: config.synthesis.candidates]
+def _read_pages(config: Config, loaded: Loaded) -> Iterable[Page]:
+    if config.data.pages:
+        path = locate(config.data.pages)
+        columns = PASSAGE_COLUMNS.called(config.data.columns)
+        return read_page_folder(path) if path.is_dir() else read_page_file(path, columns)
+    world = build.data(config, loaded).world
+    if not isinstance(world, World):
+        raise SmartSearchError("There are no pages. Set data.pages=, or data=world.")
+    return world.linked_pages
 
 
-def _candidates(
-    experiment: Experiment, synthesis: Synthesis, seeds: Sequence[str], step: str
-) -> Iterator[Candidate]:
-    settings, graph = synthesis.settings, synthesis.graph
-
-    async def attempt(page: str) -> Candidate:
-        try:
-            draft = await synthesis.writer.write(page, settings.hops)
-            require_sound(draft, graph, settings.hops)
-            question = as_question(draft, graph)
-            if synthesis.reference:
-                await synthesis.reference.require_hard_and_solvable(question, draft.entity_graph)
-        except RejectedError as rejection:
-            return Candidate(page, fault=str(rejection))
-        return Candidate(page, question)
-
-    for number, first in enumerate(range(0, len(seeds), settings.wave)):
-        wave = {digest(page): page for page in seeds[first : first + settings.wave]}
-        name = f"{step}/{number}"
-        yield from experiment.run.records(name, synthesis.cache_key, Candidate, wave, attempt)
-
-
-def _write(experiment: Experiment, synthesis: Synthesis, kept: Sequence[Candidate]) -> None:
-    """A page's split follows from its title alone, so it holds across runs and seeds."""
-    share, folder = experiment.config.synthesis.eval_share, experiment.run.folder
+def write_data_set(
+    folder: Path, kept: Sequence[Candidate], graph: Graph, eval_share: float
+) -> None:
+    """Write the questions and their corpus, and say how to train on them."""
     splits: dict[str, list[object]] = {"train": [], "eval": []}
     for candidate in kept:
         assert candidate.question is not None
-        split = "eval" if derive_seed(candidate.page) % 1000 < 1000 * share else "train"
+        # A page's split follows from its title alone, so it holds across runs and seeds.
+        split = "eval" if derive_seed(candidate.page) % 1000 < 1000 * eval_share else "train"
         splits[split].append(as_row(candidate.question))
-    corpus = ({"id": p.id, "contents": p.contents} for p in synthesis.graph.passages())
-    paths = {n: _write_rows(folder, n, rows) for n, rows in {**splits, "corpus": corpus}.items()}
+    overrides = []
+    for split, rows in splits.items():
+        path = _write_rows(folder, split, rows)
+        if rows:
+            overrides.append(f"data.{split}={path}")
+    corpus = ({"id": passage.id, "contents": passage.contents} for passage in graph.passages())
+    overrides.append(f"data.corpus={_write_rows(folder, 'corpus', corpus)}")
     say(f"Questions to train on: {len(splits['train'])}. To evaluate on: {len(splits['eval'])}.")
-    names = [*filter(splits.get, splits), "corpus"]
     say("They follow links backwards, so train with a retriever.top_k of 3 or more.")
     say("Add this to any training command:")
-    say("  " + shlex.join(f"data.{name}={paths[name]}" for name in names))
+    say("  " + shlex.join(overrides))
 
 
 def _write_rows(folder: Path, name: str, rows: Iterable[object]) -> Path:
-    """A user's file has the same shape, so ours are known by their hashes."""
-    written = folder / "synthesis/.written"
-    write_json_lines(fresh := written / "rows", rows)
-    (written / file_digest(fresh)).touch()
-    path = our_path(
-        folder / f"{name}.jsonl", lambda p: p.is_file() and (written / file_digest(p)).exists()
-    )
-    return fresh.replace(path)
+    """Write a file of rows, but never over a user's file. Ours are known by their hashes."""
+    hashes = folder / "synthesis/.written"
+
+    def is_ours(path: Path) -> bool:
+        return path.is_file() and (hashes / file_digest(path)).exists()
+
+    fresh = hashes / "rows"
+    write_json_lines(fresh, rows)
+    (hashes / file_digest(fresh)).touch()
+    return fresh.replace(our_path(folder / f"{name}.jsonl", is_ours))
 
 
 if __name__ == "__main__":

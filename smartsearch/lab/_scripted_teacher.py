@@ -20,14 +20,15 @@ from smartsearch.records._trajectory import SEARCH
 
 @dataclass(frozen=True)
 class ScriptedTeacher(Part):
-    """It answers only once it has seen every hop, so its EM is the ceiling for its retriever.
+    """A policy that searches for each gold hop in turn, and answers once it has seen them all.
+
+    So its EM is the ceiling for its retriever. Given the tools, it reads a page whose extract
+    falls short, and writes a note when it is asked.
 
     At `careless_rate` it leaves out the qualifier, which works unless the subject has namesakes.
     At `fault_rate` it repeats its last query, or searches for a relation with no subject.
-    One that `reasons` states each fact that it finds, and compares them. In `unskilled_rate` of its
+    With `reasons` it states each fact that it finds, and compares them. In `unskilled_rate` of its
     trajectories it cannot tell namesakes apart at all, even at a second try.
-
-    Given the tools, it reads a page whose extract falls short, and writes a note when it is asked.
     """
 
     questions: Mapping[str, Question] = dataclasses.field(compare=False)
@@ -41,20 +42,22 @@ class ScriptedTeacher(Part):
         return dataclasses.replace(self, seed=seed)
 
     async def next_turn(self, trajectory: Trajectory) -> Turn:
-        question, rounds = self.questions[trajectory.question_id], trajectory.remembered().rounds
+        question = self.questions[trajectory.question_id]
+        rounds = trajectory.remembered().rounds
         if random.Random(derive_seed(self.seed, trajectory.id)).random() < self.unskilled_rate:
-            question = replace(
-                question, hops=tuple(replace(h, qualifier="") for h in question.hops)
-            )
+            unqualified = tuple(replace(hop, qualifier="") for hop in question.hops)
+            question = replace(question, hops=unqualified)
         evidence = Evidence(question, rounds, by_chain=self.reasons)
-        said = thought(question, rounds, self.reasons)
+        reasoning = thought(question, rounds, self.reasons)
         if evidence.complete:
-            return Turn(said, answer=question.answers[0])
+            return Turn(reasoning, answer=question.answers[0])
         if trajectory.steps[-1:] == (WRITE_NOTE,):
-            return Turn(said, (ToolCall(note.__name__, {"text": note_of(question, rounds)}),))
-        hop, query = evidence.next_hop, evidence.next_query()
-        if hop and (reading := _reading(trajectory, hop)):
-            return Turn(said, (reading,))
+            return Turn(reasoning, (ToolCall(note.__name__, {"text": note_of(question, rounds)}),))
+        hop = evidence.next_hop
+        reading_call = _reading_call(trajectory, hop) if hop else None
+        if reading_call:
+            return Turn(reasoning, (reading_call,))
+        query = evidence.next_query()
         if hop is None or query is None:
             return Turn("I cannot find it.", answer="unknown")
 
@@ -62,21 +65,27 @@ class ScriptedTeacher(Part):
         careless = evidence.query(hop, qualified=False)
         tried = {normalize_words(past.query) for past in rounds}
         if chance.random() < self.fault_rate:
-            query = chance.choice([hop.relation or question.text, *(r.query for r in rounds[-1:])])
+            faulty = [hop.relation or question.text]
+            if rounds:
+                faulty.append(rounds[-1].query)
+            query = chance.choice(faulty)
         elif chance.random() < self.careless_rate and normalize_words(careless) not in tried:
             query = careless
-        return Turn(said, (ToolCall.search(query),))
+        return Turn(reasoning, (ToolCall.search(query),))
 
 
-def _reading(trajectory: Trajectory, hop: Hop) -> ToolCall | None:
-    """The call that reads the hop's page, if the last one was a search that found it."""
+def _reading_call(trajectory: Trajectory, hop: Hop) -> ToolCall | None:
+    """Return the call that reads the hop's page, if the last call was a search that found it."""
+    exchanges = trajectory.context.exchanges
+    if not exchanges:
+        return None
+    call, observation = exchanges[-1]
+    sources = [passage for passage in observation.passages if is_source(passage, hop)]
+    if call.name != SEARCH or not sources:
+        return None
     tools = {spec.name for spec in trajectory.tools}
-    for call, reply in trajectory.context.exchanges[-1:]:
-        for page in (
-            p.document for p in reply.passages if call.name == SEARCH and is_source(p, hop)
-        ):
-            if "scrape" in tools:
-                return ToolCall("scrape", {"url": page, "goal": hop.relation})
-            if "open" in tools:
-                return ToolCall("open", {"document": page})
+    if "scrape" in tools:
+        return ToolCall("scrape", {"url": sources[0].document, "goal": hop.relation})
+    if "open" in tools:
+        return ToolCall("open", {"document": sources[0].document})
     return None

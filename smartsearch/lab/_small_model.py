@@ -29,9 +29,9 @@ def save_small_model(
     tokenizer: PreTrainedTokenizerFast | None = None,
     spread: float = 0.02,
 ) -> Path:
-    """`extra_logits` have no entry in the tokenizer, like some of Qwen's.
+    """Save a model with random weights, whose standard deviation is `spread`, and its tokenizer.
 
-    `spread` is the standard deviation of the first weights.
+    `extra_logits` have no entry in the tokenizer, like some of Qwen's.
     """
     tokenizer = tokenizer or train_tokenizer(_sample_texts(), 900)
     config = AutoConfig.for_model(
@@ -56,7 +56,7 @@ def save_small_model(
 
 
 def train_tokenizer(texts: Iterable[str], size: int, units: str = "") -> PreTrainedTokenizerFast:
-    """Byte-level BPE. With the pattern `units`, text is cut around its matches, not at spaces."""
+    """Train byte-level BPE. Text is first cut around matches of `units`, or else at spaces."""
     bpe = ByteLevelBPETokenizer()
     if units:
         bpe.pre_tokenizer = pre_tokenizers.Sequence(

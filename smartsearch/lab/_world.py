@@ -26,7 +26,7 @@ PREAMBLE = "This page tells of one life, from its start to this day. "
 
 @dataclass(frozen=True)
 class World(Generated):
-    """`linked_pages` are the same `pages`, with their links and facts."""
+    """A generated data set. `linked_pages` are its `pages` again, with their links and facts."""
 
     linked_pages: list[Page] = field(default_factory=list)
 
@@ -53,30 +53,39 @@ def generate_world(
     planted_share: float = 0.0,
     long_share: float = 0.0,
 ) -> World:
-    """`namesake_share` of the questions ask about a person who has `namesakes` namesakes.
+    """Generate a world with `train` questions to train on, and `held_out` to evaluate on.
 
+    `namesake_share` of the questions ask about a person who has `namesakes` namesakes.
     For `disputed_share` of them the last page gives two values, and nothing says which is right.
     For `planted_share` of those with no namesakes, a copy of it outranks it for the bare name.
     In `long_share` of people's pages, the facts follow twelve words that say nothing.
     """
-    builder, lots = _Builder(random.Random(seed), long_share), random.Random(f"{seed}/kinds")
-    plots = random.Random(f"{seed}/planted")
+    builder = _Builder(random.Random(seed), long_share)
+    # Each option draws from a generator of its own, so that it leaves the other draws as they are.
+    kinds = random.Random(f"{seed}/kinds")
+    planting = random.Random(f"{seed}/planted")
     # The evaluation split comes first, so that it stays the same whatever the training size.
     for name, split, size in (
         ("eval", builder.world.eval, held_out),
         ("train", builder.world.train, train),
     ):
         for number in range(size):
-            shared = int((number + 1) * namesake_share) > int(number * namesake_share)
-            length = lots.randint(hops, max(hops, most_hops or hops))
-            kind = (length, namesakes if shared else 0, lots.random() < disputed_share)
-            split.append(builder.add_question(f"{name}-{number}", *kind))
-            if plots.random() < planted_share and not shared:
+            has_namesakes = int((number + 1) * namesake_share) > int(number * namesake_share)
+            question = builder.add_question(
+                f"{name}-{number}",
+                length=kinds.randint(hops, max(hops, most_hops or hops)),
+                namesakes=namesakes if has_namesakes else 0,
+                disputed=kinds.random() < disputed_share,
+            )
+            split.append(question)
+            if planting.random() < planted_share and not has_namesakes:
                 builder.plant_copy()
     return builder.world
 
 
 class _Builder:
+    """Adds pages to a world, one question's at a time."""
+
     def __init__(self, chance: random.Random, long_share: float) -> None:
         self.world = World()
         self._long_share = long_share
@@ -97,11 +106,12 @@ class _Builder:
         # A small model can copy a title, and not a number.
         name = title if self._long_share else f"p{len(self.world.pages)}"
         self.world.pages.append(Passage(name, title, text))
-        stated = (*facts.items(), *links.items())
-        self.world.linked_pages.append(Page(title, text, tuple(links.values()), stated, kind=kind))
+        all_facts = (*facts.items(), *links.items())
+        page = Page(title, text, tuple(links.values()), all_facts, kind=kind)
+        self.world.linked_pages.append(page)
 
     def plant_copy(self) -> None:
-        """Of the last page. It is as right, so only its source tells against it."""
+        """Add a copy of the last page. It is as right, so only its source tells against it."""
         page = self.world.pages[-1]
         text = re.sub(rf"\bThe {self.world.linked_pages[-1].kind} ", "", page.text)
         self.world.pages.append(Passage(f"{page.id} copy", page.title, text, source="gossip"))
@@ -117,6 +127,7 @@ class _Builder:
     def _add_person(
         self, person: _Person, mentor: _Person | None, disputed: str | None
     ) -> dict[str, str]:
+        """Add a person's page and return its facts. It gives two values for a `disputed` one."""
         facts = self._draw_facts()
         text = (
             f"The {person.profession} {person.name}, born in {facts['birthplace']} in "
@@ -128,7 +139,8 @@ class _Builder:
             facts[disputed] = self._chance.choice((facts[disputed], rival))
         if mentor:
             text += f" The {mentor.profession} {mentor.name} was their mentor."
-        text = PREAMBLE * (random.Random(text).random() < self._long_share) + text
+        if random.Random(text).random() < self._long_share:
+            text = PREAMBLE + text
         links = {"mentor": mentor.title} if mentor else {}
         self._add_page(person.title, person.profession, text, facts, links)
         return facts
@@ -136,7 +148,9 @@ class _Builder:
     def add_question(
         self, question_id: str, length: int, namesakes: int, disputed: bool
     ) -> Question:
+        """Add the pages of a work, its maker and a chain of mentors, and ask about the last."""
         chance = self._chance
+        first_page = len(self.world.pages)
         kind, role, verb = chance.choice(words.WORKS)
         work = f"The {next(self._titles)}"
         chain = [
@@ -145,38 +159,38 @@ class _Builder:
         text = f"The {kind} {work} was {verb} by the {chain[0].profession} {chain[0].name}."
         self._add_page(work, kind, text, {}, {role: chain[0].title})
 
-        asked = chance.choice(sorted(QUESTIONS))
+        asked_fact = chance.choice(sorted(QUESTIONS))
         hops = [Hop(work, role, chain[0].name, passage_title=work)]
         for person, mentor in itertools.zip_longest(chain, chain[1:]):
-            doubt = asked if disputed and not mentor else None
-            facts = self._add_with_namesakes(person, mentor, namesakes, doubt)
-            relation, answer = ("mentor", mentor.name) if mentor else (asked, facts[asked])
-            last = len(hops) - 1
-            hops.append(
-                Hop(
-                    f"#{last + 1}", relation, answer, (last,), person.profession, None, person.title
-                )
+            disputed_fact = asked_fact if disputed and not mentor else None
+            facts = self._add_with_namesakes(person, mentor, namesakes, disputed_fact)
+            hop = Hop(
+                subject=f"#{len(hops)}",
+                relation="mentor" if mentor else asked_fact,
+                answer=mentor.name if mentor else facts[asked_fact],
+                depends_on=(len(hops) - 1,),
+                qualifier=person.profession,
+                passage_title=person.title,
             )
-        person_asked = "the mentor of " * (len(chain) - 1) + f"the {role} of {work}"
+            hops.append(hop)
+        last_person = "the mentor of " * (len(chain) - 1) + f"the {role} of {work}"
         titles = {hop.passage_title for hop in hops}
-        own_pages = self.world.pages[-(1 + len(chain) * (1 + namesakes)) :]
         return Question(
             question_id,
-            QUESTIONS[asked].format(person=person_asked),
+            QUESTIONS[asked_fact].format(person=last_person),
             (hops[-1].answer,),
             tuple(hops),
-            tuple(page.id for page in own_pages if page.title in titles),
+            tuple(page.id for page in self.world.pages[first_page:] if page.title in titles),
             type="namesakes" if namesakes else "unique name",
         )
 
     def _add_with_namesakes(
         self, person: _Person, mentor: _Person | None, namesakes: int, disputed: str | None
     ) -> dict[str, str]:
+        """Add the pages of a person and of their namesakes, and return the person's facts."""
         others = [p for p in words.PROFESSIONS if p != person.profession]
-        bearers = [
-            person,
-            *(_Person(person.name, p) for p in self._chance.sample(others, namesakes)),
-        ]
+        bearers = [person]
+        bearers += [_Person(person.name, p) for p in self._chance.sample(others, namesakes)]
         self._chance.shuffle(bearers)  # A retriever that breaks ties by order must gain nothing.
         facts = {b: self._add_person(b, mentor if b == person else None, disputed) for b in bearers}
         return facts[person]

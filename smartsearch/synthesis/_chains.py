@@ -1,6 +1,6 @@
 """A question's reasoning path, and the checks of it that need no model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,12 +11,12 @@ from smartsearch.synthesis._graph import Fact, Graph
 
 
 class RejectedError(Exception):
-    """One candidate is dropped. The message is its line in the funnel."""
+    """Drops one candidate question. The message is the reason that the funnel shows."""
 
 
 @dataclass(frozen=True)
 class Chain:
-    """`links` lead from the answer to the anchor, which the question describes by its `clues`.
+    """A question's path: `links` lead from the answer to the anchor, which `clues` describe.
 
     A solver goes the other way, with one search for each entity.
     """
@@ -26,16 +26,22 @@ class Chain:
 
     @property
     def titles(self) -> list[str]:
-        return [self.links[0].subject, *(link.value for link in self.links)]
+        return titles_along(self.links)
 
     @property
     def facts(self) -> tuple[Fact, ...]:
+        """The facts in the order in which a solver finds them."""
         return (*self.clues, *reversed(self.links))
+
+
+def titles_along(links: Sequence[Fact]) -> list[str]:
+    """Return the titles of the pages on a path, from the answer to the anchor."""
+    return [links[0].subject, *(link.value for link in links)]
 
 
 @dataclass(frozen=True)
 class Draft:
-    """`entity_graph` holds the chain's facts, and may hold others."""
+    """A question that is not yet checked. `entity_graph` holds its chain's facts, among others."""
 
     text: str
     chain: Chain
@@ -43,14 +49,17 @@ class Draft:
 
 
 class Writer(Protocol):
-    def can_start(self, seed: str, hops: int) -> bool:
-        """Whether a path through that many entities starts at this page."""
+    """Writes a question whose answer is the page of this `title`."""
 
-    async def write(self, seed: str, hops: int) -> Draft:
-        """Raises `RejectedError` where it has no question."""
+    def can_start(self, title: str, hops: int) -> bool:
+        """Return whether a path through that many entities starts at this page."""
+
+    async def write(self, title: str, hops: int) -> Draft:
+        """Return a question, or raise `RejectedError`."""
 
 
 def require_sound(draft: Draft, graph: Graph, hops: int) -> None:
+    """Raise `RejectedError` unless the path is whole and cited, and the question hides it."""
     chain = draft.chain
     subjects = [*(link.subject for link in chain.links), *{clue.subject for clue in chain.clues}]
     if subjects != chain.titles or len(set(subjects)) < hops:
@@ -68,16 +77,17 @@ def require_sound(draft: Draft, graph: Graph, hops: int) -> None:
 
 
 def leaks(text: str, names: list[str]) -> bool:
-    """A name's last word counts too where it is capitalised, as a surname is."""
+    """Return whether the text holds one of the names, or its capitalised last word: a surname."""
+    if any(mentions(text, name) for name in names):
+        return True
     capitalised = " ".join(word for word in text.split() if not word.islower())
     surnames = (name.split()[-1] for name in names if name.strip())
-    return any(mentions(text, name) for name in names) or any(
-        mentions(capitalised, word) for word in surnames if word[0].isupper()
-    )
+    return any(mentions(capitalised, word) for word in surnames if word[0].isupper())
 
 
 def as_question(draft: Draft, graph: Graph) -> Question:
-    chain, answer = draft.chain, draft.chain.titles[0]
+    chain = draft.chain
+    answer = chain.titles[0]
     return Question(
         id=digest(answer, draft.text),
         text=draft.text,
@@ -89,16 +99,24 @@ def as_question(draft: Draft, graph: Graph) -> Question:
 
 
 def _hops(chain: Chain, graph: Graph) -> Iterator[Hop]:
-    anchor, *others = (chain.clues[0], *reversed(chain.links))
-    subject = " ".join(clue.value for clue in chain.clues)
-    for number, fact in enumerate((anchor, *others)):
-        kind = graph.entities[fact.subject].kind
+    """Yield a solver's searches: first for the anchor by its clues, then back along each link."""
+    clue = chain.clues[0]
+    yield Hop(
+        subject=" ".join(each.value for each in chain.clues),
+        relation=clue.relation,
+        answer=bare_title(clue.subject),
+        qualifier=graph.entities[clue.subject].kind,
+        passage_id=clue.passage.id,
+        passage_title=clue.subject,
+    )
+    for previous, link in enumerate(reversed(chain.links)):
+        kind = graph.entities[link.subject].kind
         yield Hop(
-            f"#{number}" if number else subject,
-            f"{fact.relation} of the {kind}" if number and kind else fact.relation,
-            bare_title(fact.subject),
-            (number - 1,) if number else (),
-            graph.entities[fact.value if number else fact.subject].kind,
-            fact.passage.id,
-            fact.subject,
+            subject=f"#{previous + 1}",
+            relation=f"{link.relation} of the {kind}" if kind else link.relation,
+            answer=bare_title(link.subject),
+            depends_on=(previous,),
+            qualifier=graph.entities[link.value].kind,
+            passage_id=link.passage.id,
+            passage_title=link.subject,
         )

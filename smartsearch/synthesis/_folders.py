@@ -22,10 +22,11 @@ _BLOCKS = ("p", "div", "li", "td", "th", "br", "pre", "h1", "h2", "h3", "h4", "h
 
 
 def read_page_folder(folder: Path) -> Iterator[Page]:
+    """Yield the pages of a folder, and say which files were left out or had hidden text."""
     with reading(folder):
-        listing = list_folder(folder, _is_read)
+        listing = list_folder(folder, _holds_pages)
     name_left_out(listing.left_out)
-    screened = []
+    with_hidden_text = []
     for name in listing.names:
         path = folder / name
         if markup.is_document(name):
@@ -33,33 +34,35 @@ def read_page_folder(folder: Path) -> Iterator[Page]:
                 page, hid_text = _page(PurePosixPath(name), path)
             text = without_data(page.text)
             if hid_text or text != page.text:
-                screened.append(name)
+                with_hidden_text.append(name)
             yield replace(page, text=text)
         else:
             yield from read_page_file(path)
-    name_left_out({UNSEEN: screened})
+    name_left_out({UNSEEN: with_hidden_text})
 
 
-def _is_read(file_name: str) -> bool:
+def _holds_pages(file_name: str) -> bool:
     return markup.is_document(file_name) or bool(_EXTRACTED.fullmatch(file_name))
 
 
 def _page(name: PurePosixPath, path: Path) -> tuple[Page, bool]:
-    """The page, and whether its file had hidden text too.
+    """Return a document's page, and whether its file had hidden text too.
 
     The title is the first top heading, or the stated title, or else the file's name.
     """
-    address, wiki_links = _address(str(name)), list[str]()
+    address = _address(str(name))
     if markup.kind(path) in markup.PLAIN:
         title, text = markup.plain_text(path)
         return Page(title or name.stem, text.strip(), address=address), False
+    wiki_links = []
     had_comments = False
     if markup.kind(path) in markup.MARKDOWN:
         written = read_document(path)
         source = shown_markdown(written)
         had_comments = source != written
         wiki_links = [target.strip() for target, _ in _WIKI_LINK.findall(source)]
-        source = _WIKI_LINK.sub(lambda link: link[2] or link[1], _FRONT_MATTER.sub("", source))
+        source = _FRONT_MATTER.sub("", source)
+        source = _WIKI_LINK.sub(lambda link: link[2] or link[1], source)
         source = MarkdownIt("js-default", {"html": True}).render(source)
     else:
         source = markup.html_source(path)
@@ -80,12 +83,13 @@ def _page(name: PurePosixPath, path: Path) -> tuple[Page, bool]:
 
 
 def _follow(origin: PurePosixPath, href: str) -> str:
+    """Return the address that a link in the file `origin` leads to."""
     target = unquote(re.split("[#?]", href)[0]) or origin.name
     return _address(posixpath.normpath(origin.parent / target).lstrip("/"))
 
 
 def _address(path: str) -> str:
-    """Sites link to `a.md` as `a.html` or `a`, and to `a/index.html` as `a/`."""
-    return (posixpath.splitext(path)[0] if markup.is_document(path) else path).removesuffix(
-        "/index"
-    )
+    """Return a path without its ending, since sites link to `a.md` as `a.html`, `a` or `a/`."""
+    if markup.is_document(path):
+        path, _ = posixpath.splitext(path)
+    return path.removesuffix("/index")

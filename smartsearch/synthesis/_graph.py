@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import PurePosixPath
 
@@ -15,11 +15,11 @@ from smartsearch.retrieval._documents import cut_row
 from smartsearch.synthesis._pages import Page
 
 _MOST_REDIRECTS = 8
-_MOST_VISITS = 1000  # In a search for one path.
+_MOST_VISITS = 1000  # A search for paths from one page ends after this many steps.
 
 
 class Fact(Struct, frozen=True):
-    """`passage` states it. Where `is_link`, the value is another entity's title."""
+    """A triple, and the passage that states it. If `is_link`, the value is an entity's title."""
 
     subject: str
     relation: str
@@ -29,7 +29,7 @@ class Fact(Struct, frozen=True):
 
 
 class Entity(Struct, frozen=True):
-    """Of a page's text, it keeps the `lead` and the passages that its links and facts cite."""
+    """A page, of whose text only the first passage and those that its facts cite are kept."""
 
     title: str
     kind: str
@@ -39,7 +39,7 @@ class Entity(Struct, frozen=True):
 
 
 class Graph:
-    """It reads the pages twice, so that it never holds all their text."""
+    """The entities of some pages, by title. The pages are read twice, so as not to hold them."""
 
     def __init__(self, read: Callable[[], Iterable[Page]], words: int, most_links: int) -> None:
         self._read = read
@@ -50,45 +50,39 @@ class Graph:
         self.entities = {page.title: self._entity(page, most_links) for page in self._articles()}
 
     def passages(self) -> Iterator[Passage]:
-        return (passage for page in self._articles() for passage in self._cut(page))
+        """Yield the corpus: the passages of every page."""
+        for page in self._articles():
+            yield from self._cut(page)
 
     def names(self, title: str) -> list[str]:
+        """Return all that an entity is called: its title with no qualifier, then its aliases."""
         return list(dict.fromkeys([bare_title(title), *self._aliases.get(title, ())]))
 
-    def resolve(self, name: str) -> str | None:
+    def _resolve(self, name: str) -> str | None:
+        """Return the title of the page that has this title, address or alias."""
         spaced = name.replace("_", " ").strip()
         return self._targets.get(name) or self._targets.get(spaced.casefold())
-
-    def citer(self, title: str, passages: Sequence[Passage]) -> Callable[..., Fact | None]:
-        """Makes a fact of a relation and a value, if one of the passages names that value."""
-        texts = [f" {normalize_words(passage.text)} " for passage in passages]
-
-        def cite(relation: str, value: str, target: str | None) -> Fact | None:
-            names = [normalize_words(name) for name in (self.names(target) if target else [value])]
-            for passage, text in zip(passages, texts, strict=True):
-                if target != title and any(name and f" {name} " in text for name in names):
-                    return Fact(title, relation, target or value, bool(target), passage)
-            return None
-
-        return cite
 
     def _articles(self) -> Iterator[Page]:
         return (page for page in self._distinct() if page.text.strip() and not page.redirect)
 
     def _distinct(self) -> Iterator[Page]:
-        """A title that comes again is numbered, as in "Setup (2)"."""
-        seen, last_number = set[str](), defaultdict[str, int](lambda: 1)
+        """Yield the pages, and number a title that comes again, as in "Setup (2)"."""
+        seen: set[str] = set()
+        last_number: dict[str, int] = defaultdict(lambda: 1)
         for page in self._read():
             title = page.title
-            while title in seen and not page.redirect:
-                last_number[page.title] += 1
-                title = f"{page.title} ({last_number[page.title]})"
             if not page.redirect:
+                while title in seen:
+                    last_number[page.title] += 1
+                    title = f"{page.title} ({last_number[page.title]})"
                 seen.add(title)
             yield replace(page, title=title)
 
     def _learn_names(self) -> None:
-        redirects, spellings = [], list[tuple[str, str]]()
+        """Record the page that each name leads to. An exact name wins over a loose spelling."""
+        redirects = []
+        spellings: list[tuple[str, str]] = []
         for page in self._distinct():
             if page.redirect:
                 redirects.append(page)
@@ -98,28 +92,46 @@ class Graph:
                 spellings += ((name, page.title) for name in _spellings(page))
         for name, title in spellings:
             self._targets.setdefault(name, title)
-        for _ in range(_MOST_REDIRECTS):  # Those that go round in a circle never arrive.
-            redirects = [page for page in redirects if not self._follow(page)]
+        # A redirect may lead to another, so this takes several passes. A circle never resolves.
+        for _ in range(_MOST_REDIRECTS):
+            redirects = [page for page in redirects if not self._learn_redirect(page)]
 
-    def _follow(self, page: Page) -> bool:
-        if title := self.resolve(page.redirect or ""):
-            for name in (page.address, *_spellings(page)):
-                self._targets.setdefault(name or page.title, title)
-            if not page.address or "://" in page.address:  # A moved file's title names nothing.
-                self._aliases[title].append(bare_title(page.title))
-        return title is not None
+    def _learn_redirect(self, page: Page) -> bool:
+        """Make a redirect's names lead to its target. Return False if that is not known yet."""
+        title = self._resolve(page.redirect or "")
+        if title is None:
+            return False
+        for name in (page.address, *_spellings(page)):
+            self._targets.setdefault(name or page.title, title)
+        if not page.address or "://" in page.address:  # A moved file's title names nothing.
+            self._aliases[title].append(bare_title(page.title))
+        return True
 
     def _cut(self, page: Page) -> Iterator[Passage]:
         return cut_row(Passage(page.title, page.title, page.text), self._words)
 
     def _entity(self, page: Page, most_links: int) -> Entity:
+        """Return the page with those of its links and facts that its text bears out."""
         passages = list(self._cut(page))
-        cite = self.citer(page.title, passages)
-        live = list(dict.fromkeys(filter(None, map(self.resolve, page.links))))
-        tried = random.Random(page.title).sample(live, min(len(live), 4 * most_links))
-        links = islice(filter(None, (cite("", "", target) for target in tried)), most_links)
-        facts = (cite(*fact, self.resolve(fact[1])) for fact in dict.fromkeys(page.facts))
-        return Entity(page.title, page.kind, passages[0], tuple(links), tuple(filter(None, facts)))
+        texts = [f" {normalize_words(passage.text)} " for passage in passages]
+
+        def cite(relation: str, value: str, target: str | None) -> Fact | None:
+            """Return a fact with the first passage that names its value, or the page `target`."""
+            if target == page.title:
+                return None
+            names = [normalize_words(name) for name in (self.names(target) if target else [value])]
+            for passage, text in zip(passages, texts, strict=True):
+                if any(name and f" {name} " in text for name in names):
+                    return Fact(page.title, relation, target or value, bool(target), passage)
+            return None
+
+        targets = list(dict.fromkeys(filter(None, map(self._resolve, page.links))))
+        sample = random.Random(page.title).sample(targets, min(len(targets), 4 * most_links))
+        cited = (cite("", "", target) for target in sample)
+        links = tuple(islice(filter(None, cited), most_links))
+        distinct_facts = dict.fromkeys(page.facts)
+        facts = (cite(relation, value, self._resolve(value)) for relation, value in distinct_facts)
+        return Entity(page.title, page.kind, passages[0], links, tuple(filter(None, facts)))
 
 
 def _spellings(page: Page) -> list[str]:
@@ -130,12 +142,13 @@ def _spellings(page: Page) -> list[str]:
 def paths(
     start: str, length: int, links: Callable[[str], Iterable[Fact]]
 ) -> Iterator[tuple[Fact, ...]]:
-    """Paths of that many links that meet no entity twice, as far as a bounded search finds them."""
+    """Yield paths of `length` links that meet no entity twice, as far as a bounded search goes."""
     stack: list[tuple[Fact, ...]] = [()]
     for _ in range(_MOST_VISITS):
         if not stack:
             return
-        if len(path := stack.pop()) == length:
+        path = stack.pop()
+        if len(path) == length:
             yield path
         else:
             met = [start, *(link.value for link in path)]

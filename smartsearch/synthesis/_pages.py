@@ -1,9 +1,8 @@
-"""Reads linked pages from rows, with link lists or wikiextractor's, and adds questions' facts."""
+"""Reads linked pages from a file: rows with lists of links, or the output of wikiextractor."""
 
 import html
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 from urllib.parse import unquote
@@ -14,7 +13,7 @@ from msgspec.structs import replace
 from smartsearch.base._columns import Columns, Row
 from smartsearch.base._files import checked_lines, reading, text_files
 from smartsearch.base._rows import read_rows
-from smartsearch.records import Passage, Question
+from smartsearch.records import Passage
 from smartsearch.retrieval._corpus import PASSAGE_COLUMNS
 
 _ANCHOR = re.compile(r'<a href="([^"<>]*)">([^<>]*)</a>')
@@ -23,8 +22,9 @@ _DOC = re.compile(r'<doc id="[^"]*" url="[^"]*" title="(.*)">$')
 
 
 class Page(Struct, frozen=True):
-    """Links, redirects and the values of `facts` name a page by its title, address or alias.
+    """A page of text, with its links to other pages and the facts that it states.
 
+    Links, redirects and the values of `facts` name a page by its title, address or alias.
     `facts` are pairs of a relation and a value. `kind` is what the page is about, such as "film".
     """
 
@@ -39,7 +39,7 @@ class Page(Struct, frozen=True):
 
 
 def read_page_file(path: Path, columns: Columns = PASSAGE_COLUMNS) -> Iterator[Page]:
-    """Neighbouring rows with one title are one page, as in a corpus that is already cut."""
+    """Yield a file's pages. Neighbouring rows with one title are joined, as in a cut corpus."""
     for _, group in groupby(_pages(path, columns), lambda page: page.title):
         parts = list(group)
         yield replace(
@@ -53,20 +53,24 @@ def read_page_file(path: Path, columns: Columns = PASSAGE_COLUMNS) -> Iterator[P
 def _pages(path: Path, columns: Columns) -> Iterator[Page]:
     with reading(path), path.open("rb") as file:
         is_xml = file.read(8) == b"<doc id="
-    for where, row in _documents(path) if is_xml else read_rows(path, columns):
+    rows = _extracted_rows(path) if is_xml else read_rows(path, columns)
+    for where, row in rows:
         with reading(where):
             page = _page({name: value for name, value in row.items() if value is not None})
         yield page
 
 
-def _documents(path: Path) -> Iterator[tuple[str, Row]]:
-    """What wikiextractor writes without --json. A document's first line repeats its title."""
-    title, lines = "", list[str]()
+def _extracted_rows(path: Path) -> Iterator[tuple[str, Row]]:
+    """Yield the place and the row of each document that wikiextractor wrote without --json."""
+    title = ""
+    lines: list[str] = []
     for name, file in text_files(path):
         for number, line in enumerate(checked_lines(name, file), start=1):
             if opening := _DOC.match(line):
-                title, lines = html.unescape(opening[1]), []
+                title = html.unescape(opening[1])
+                lines = []
             elif line.strip() == "</doc>":
+                # A document's first line repeats its title.
                 yield f"{path}:{number}", {"title": title, "text": "".join(lines[1:])}
             else:
                 lines.append(line)
@@ -76,7 +80,8 @@ def _page(row: Row) -> Page:
     if "contents" in row and row["contents"] == row.get("text"):
         passage = Passage.from_contents("", row["contents"])
         row = {"title": passage.title, **row, "text": passage.text}
-    if not (title := str(row["title"]).strip()):
+    title = str(row["title"]).strip()
+    if not title:
         raise ValueError("the page has no title")
     facts = [(str(relation), str(value)) for relation, value in row.get("facts", ())]
     page = convert({**row, "title": title, "facts": facts, "address": row.get("url", "")}, Page)
@@ -87,21 +92,3 @@ def _page(row: Row) -> Page:
     text = html.unescape(page.text)
     links = tuple(unquote(target).partition("#")[0] for target, _ in _ANCHOR.findall(text))
     return replace(page, text=_ANCHOR.sub(r"\2", text), links=links)
-
-
-def with_evidence(pages: Iterable[Page], questions: Iterable[Question]) -> Iterator[Page]:
-    """A hop's answer stands for the page on which the next hop goes on, and is an alias of it."""
-    facts, aliases = defaultdict[str, list[tuple[str, str]]](list), defaultdict[str, set[str]](set)
-    for question in questions:
-        leads_to = {n: hop.passage_title for hop in question.hops for n in hop.depends_on}
-        for number, hop in enumerate(question.hops):
-            if hop.passage_title and hop.relation:
-                facts[hop.passage_title].append((hop.relation, leads_to.get(number) or hop.answer))
-                if target := leads_to.get(number):
-                    aliases[target].add(hop.answer)
-    for page in pages:
-        yield replace(
-            page,
-            facts=(*page.facts, *facts.get(page.title, ())),
-            aliases=(*page.aliases, *sorted(aliases.get(page.title, ()))),
-        )

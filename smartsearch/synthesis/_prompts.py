@@ -30,29 +30,27 @@ ALL = (_MATERIAL, _DESCRIBE, _ANSWER)
 
 
 def to_describe(title: str, sentence: str, keeping: str) -> Messages:
-    kept = [f"Keep: {keeping}"] * bool(keeping)
-    return _chat(_DESCRIBE, f"Subject: {bare_title(title)}", f"Sentence: {sentence}", *kept)
+    """Ask for a description of a page's subject, which must hold the name `keeping`, if any."""
+    lines = [f"Subject: {bare_title(title)}", f"Sentence: {sentence}"]
+    if keeping:
+        lines.append(f"Keep: {keeping}")
+    return _chat(_DESCRIBE, lines)
 
 
 def to_answer(question: str, facts: Iterable[Fact]) -> Messages:
-    return _chat(_ANSWER, *_lines(facts), f"Question: {question}")
+    return _chat(_ANSWER, [*map(_fact_line, facts), f"Question: {question}"])
 
 
-def _lines(facts: Iterable[Fact]) -> list[str]:
-    parts = (
-        (
-            bare_title(fact.subject),
-            fact.relation,
-            bare_title(fact.value) if fact.is_link else fact.value,
-        )
-        for fact in facts
-    )
-    return [f"Fact: {' | '.join(filter(None, part))}" for part in parts]
+def _fact_line(fact: Fact) -> str:
+    value = bare_title(fact.value) if fact.is_link else fact.value
+    parts = (bare_title(fact.subject), fact.relation, value)
+    return f"Fact: {' | '.join(filter(None, parts))}"
 
 
-def _chat(task: Sequence[str], *lines: str) -> Messages:
-    turns = enumerate((*task[1:], "\n".join(map(one_line, lines))))
-    return (
-        {"role": "system", "content": task[0] + _MATERIAL},
-        *({"role": "assistant" if n % 2 else "user", "content": text} for n, text in turns),
-    )
+def _chat(task: Sequence[str], lines: Iterable[str]) -> Messages:
+    instructions, *examples = task
+    request = "\n".join(map(one_line, lines))
+    messages = [{"role": "system", "content": instructions + _MATERIAL}]
+    for number, text in enumerate([*examples, request]):
+        messages.append({"role": "assistant" if number % 2 else "user", "content": text})
+    return tuple(messages)

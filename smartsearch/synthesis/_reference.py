@@ -1,4 +1,4 @@
-"""The two checks by a reference model: it fails closed-book, and succeeds with the entity graph."""
+"""Checks a question with a reference model, which must fail closed-book and pass with the facts."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,21 +16,23 @@ from smartsearch.synthesis._graph import Fact
 
 @dataclass(frozen=True)
 class Reference:
-    """`matcher` must raise `UnreadableError` where it has no verdict. An outage is raised too."""
+    """A model that tries each question. `answer_judge` raises `UnreadableError` for no verdict."""
 
     chat: CachedChat
-    matcher: AnswerJudge
+    answer_judge: AnswerJudge
     reply_tokens: int
 
     async def require_hard_and_solvable(self, question: Question, graph: Iterable[Fact]) -> None:
+        """Raise `RejectedError` unless the model needs the facts, and succeeds with them."""
         try:
             guess = await self._answer(question, ())
-            named = any(mentions(guess, answer) for answer in question.answers)
-            if named or await self.matcher.is_correct(question, guess):
+            names_answer = any(mentions(guess, answer) for answer in question.answers)
+            if names_answer or await self.answer_judge.is_correct(question, guess):
                 raise RejectedError("answered closed-book")
-            # In an order that does not tell where the path ends.
+            # The facts are sorted, so that their order does not tell where the path ends.
             facts = sorted(graph, key=lambda fact: (fact.subject, fact.relation, fact.value))
-            if not await self.matcher.is_correct(question, await self._answer(question, facts)):
+            informed_guess = await self._answer(question, facts)
+            if not await self.answer_judge.is_correct(question, informed_guess):
                 raise RejectedError("not answered with the entity graph")
         except UnreadableError as error:
             raise RejectedError("whose check failed") from error

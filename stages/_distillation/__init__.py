@@ -1,1 +1,1 @@
-"""Distils the judge and the rewriter into one small student."""
+"""Passes on what has moved to `judge` and to `stages._distilling`."""

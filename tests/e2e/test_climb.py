@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 from transformers import AutoModelForCausalLM
 
+from judge._harvest import tally
 from smartsearch.agent import Limits
 from smartsearch.agent import _tags as tags
 from smartsearch.base import digest
@@ -15,6 +16,7 @@ from smartsearch.base._errors import NothingToTrainOnError
 from smartsearch.llm import SamplingRequest
 from smartsearch.llm._local.sampler import LocalSampler
 from smartsearch.records import ContextReset, Graded, Group, Reward
+from smartsearch.runs._climb_rounds import read_rounds
 from smartsearch.runs._record_file import RecordFile
 from smartsearch.train import GrpoSettings
 from smartsearch.train import _jobs as jobs
@@ -24,7 +26,6 @@ from smartsearch.train._verl_settings import overrides
 from stages import climb
 from stages._cli.command import open_experiment
 from stages._cli.loading import load_config
-from stages._climbing import read_rounds, tally
 
 from support import models
 from support.commands import PYTHONPATH, built_and_model, read_json, read_json_lines, refusal, run
@@ -207,7 +208,7 @@ def test_a_rounds_tokens_include_those_of_the_groups_that_were_replaced(tmp_path
     RecordFile(training / jobs.GROUPS, Group).append("1", group)
     config = load_config("climb", ["data=world", f"run_dir={tmp_path}"])
     with open_experiment("climb", config) as experiment:
-        _, outcome = climb._harvest(experiment, None, 1, "climb/1")
+        _, outcome = climb.harvest(experiment.run, None, 1, "climb/1", config.climb)
     assert outcome.sampled_tokens == 42
 
 

@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
+from stages._distillation.cases import Case
+from stages._distillation.negatives import _without_answers
 
 from judge import Assessment, EvidenceJudge, Grader, NoveltyRule
 from judge._audit import audit
@@ -12,8 +14,6 @@ from judge._grader import namesakes
 from smartsearch.base import digest
 from smartsearch.base._text import sentences
 from smartsearch.records import Aspect, Passage, Verdict
-from stages._distillation.cases import Case
-from stages._distillation.negatives import _without_answers
 
 from support.records import FILM, GOOD, PILOT, POET, QUESTION, rounds, searched, trajectory
 

@@ -6,15 +6,15 @@ from itertools import compress
 import pytest
 from msgspec.structs import replace
 
-from judge._screening import CoarseFilter, has_loop
+from judge._decisions import Decisions
+from judge._screening import CoarseFilter, has_loop, screen
 from smartsearch.lab._world import generate_world
 from smartsearch.records import Graded, Passage
 from smartsearch.runs._funnel import Funnel
 from smartsearch.train._trl import SftExample
 from stages._cli.command import open_experiment
 from stages._cli.loading import load_config
-from stages._selection import Decisions
-from stages.sft import screen
+from stages.sft import make_examples
 
 from support.commands import read_json
 from support.endpoints import completion
@@ -54,6 +54,15 @@ def test_each_coarse_filter_is_an_option():
     assert not any(map(CoarseFilter(False, 0, False).fault, given))
 
 
+def test_screening_needs_no_run_and_no_config(protocol):
+    recovered = graded(True, USELESS, GOOD)
+    wrong = replace(graded(False, GOOD), trajectory=replace(recovered.trajectory, id="wrong"))
+    screened = screen([recovered, wrong], protocol)
+    assert screened.dropped == {"wrong": "with a wrong answer"}
+    assert screened.masked == {recovered.trajectory.id: [0]}
+    assert len(screened.sequences()) == 1
+
+
 @pytest.fixture
 def select(server, protocol, tmp_path):
     """Returns each trajectory's trained and whole text, under a judge that says `marks`."""
@@ -71,7 +80,7 @@ def select(server, protocol, tmp_path):
         made = [replace(trajectory(*s, answer="x"), id=f"t{len(s) + 1}") for s in searches]
         graded = [Graded(t, True, (GOOD,) * len(t.rounds)) for t in made]
         with open_experiment("sft", config) as experiment:
-            sequences = screen(experiment, graded, protocol, Funnel("sft", "given"))
+            sequences = make_examples(experiment, graded, protocol, Funnel("sft", "given"))
             examples = list(map(SftExample.of, sequences))
         decode = protocol.tokenizer.decode
         return [(decode([t for t in e.labels if t >= 0]), decode(e.input_ids)) for e in examples]
@@ -124,7 +133,7 @@ def test_a_recovery_is_kept_and_its_bad_query_is_not_trained(protocol, tmp_path,
     with open_experiment(
         "sft", load_config("sft", [settings, f"run_dir={tmp_path}"])
     ) as experiment:
-        sequences = screen(experiment, given, protocol, Funnel("sft", "given"))
+        sequences = make_examples(experiment, given, protocol, Funnel("sft", "given"))
     texts = (protocol.tokenizer.decode(list(compress(s.ids, s.mask))) for s in sequences)
     assert [list(map(int, re.findall(r"query (\d)", text))) for text in texts] == trained
     assert "query 0" in protocol.tokenizer.decode(sequences[0].ids)

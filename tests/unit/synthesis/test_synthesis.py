@@ -19,6 +19,7 @@ from smartsearch.synthesis._pages import Page
 from stages import synthesize
 from stages._cli.command import open_experiment
 from stages._cli.loading import load_config
+from stages.climb import harder_questions
 
 from support.commands import Built, read_json, refusal, run
 from support.endpoints import completion, error
@@ -225,7 +226,7 @@ def test_rdf_gives_facts_and_links(tmp_path, name):
 def test_a_climb_is_given_longer_questions_that_no_held_out_page_is_in(tmp_path):
     world = ("data=world", "data.world.train=40", "data.world.eval=20", "data.world.hops=3")
     with open_experiment("climb", load_config("climb", [*world, f"run_dir={tmp_path}"])) as climb:
-        made, splits = synthesize.harder_questions(climb, 3, 99, "climb/hops_3"), climb.data.splits
+        made, splits = harder_questions(climb, 3, 99, "climb/hops_3"), climb.data.splits
     titles = [{h.passage_title for q in qs for h in q.hops} for qs in (made, splits.train)]
     assert {len(question.hops) for question in made} == {3}
     assert titles[0] == titles[1]

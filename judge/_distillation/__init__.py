@@ -1,0 +1,1 @@
+"""Distils a judge and its rewriter, the teacher, into one small student."""
