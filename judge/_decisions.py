@@ -27,7 +27,7 @@ class Decisions(msgspec.Struct):
     demonstrations: str | None = None
 
     def save(self, run: Path) -> None:
-        self.demonstrations = file_digest(stored_demonstrations(run).path)
+        self.demonstrations = _demonstrations_hash(run)
         save_report(run / _FILE, self)
 
     @classmethod
@@ -40,14 +40,18 @@ def stored_demonstrations(run: Path) -> RecordFile[Graded]:
     return stored_records(run / "sft/demonstrations", Graded)
 
 
+def _demonstrations_hash(run: Path) -> str | None:
+    path = stored_demonstrations(run).path
+    return file_digest(path) if path.exists() else None
+
+
 def is_screened(run: Path) -> bool:
     """Return whether the run's decisions are about the demonstrations that it has now."""
     if not report_path(run / _FILE).exists():
         return False
     decisions = Decisions.load(run)
-    demonstrations = stored_demonstrations(run)
     if decisions.demonstrations:
-        return decisions.demonstrations == file_digest(demonstrations.path)
+        return decisions.demonstrations == _demonstrations_hash(run)
     # A file with no hash is out of date if it keeps what no screening would.
-    kept = (graded for graded in demonstrations if graded.trajectory.id not in decisions.dropped)
+    kept = (g for g in stored_demonstrations(run) if g.trajectory.id not in decisions.dropped)
     return not any(screening_fault(graded, check_queries=False) for graded in kept)

@@ -1,16 +1,18 @@
 import random
 import re
 import string
+from contextlib import closing
 from itertools import compress
 
 import pytest
 from msgspec.structs import replace
 
-from judge._decisions import Decisions
+from judge._decisions import Decisions, is_screened
 from judge._screening import CoarseFilter, has_loop, screen
 from smartsearch.lab._world import generate_world
 from smartsearch.records import Graded, Passage
 from smartsearch.runs._funnel import Funnel
+from smartsearch.runs._run import Run
 from smartsearch.train._trl import SftExample
 from stages._cli.command import open_experiment
 from stages._cli.loading import load_config
@@ -61,6 +63,18 @@ def test_screening_needs_no_run_and_no_config(protocol):
     assert screened.dropped == {"wrong": "with a wrong answer"}
     assert screened.masked == {recovered.trajectory.id: [0]}
     assert len(screened.sequences()) == 1
+
+
+def test_decisions_are_out_of_date_once_their_demonstrations_are_deleted(tmp_path):
+    async def demonstrate(correct):
+        return graded(correct, GOOD)
+
+    with closing(Run(tmp_path)) as run:
+        demonstrations = run.records("sft/demonstrations", (), Graded, {"t": True}, demonstrate)
+    Decisions().save(tmp_path)
+    assert is_screened(tmp_path)
+    demonstrations.path.unlink()
+    assert not is_screened(tmp_path)
 
 
 @pytest.fixture
