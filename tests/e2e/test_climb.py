@@ -90,6 +90,7 @@ def test_the_binary_reward_asks_the_judge_about_answers_alone(
     binary = ("correctness=judge", "judge.rounds=false", "reward.process=false", "reward.format=0")
     settings = (*riddle_settings, *binary, *server.settings("judge"))
     built, model = built_and_model(careless_model, *settings, "rl.branches=0")
+    built.prepare_search()  # The trainer only opens the index.
     group = asyncio.run(built.rollouts(model).group(QUESTIONS[0], 1))
     assert "tuba" in {member.trajectory.answer for member in group.members}
     assert {reward.total for reward in group.rewards} == {1}  # This judge accepts "tuba" too.
