@@ -1,13 +1,12 @@
-"""Rewrites a bad query, really searches it, and lets the policy go on: for a pair, or a group."""
+"""Repairs a trajectory: rewrites a bad query, searches the new one, and lets the policy go on."""
 
 import asyncio
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from judge import Grader, RewardRule
+from judge import Grader
 from judge._usefulness import NEEDLESS
 from rewriter._rewriters import Rewriter, reason_to_discard
 from smartsearch.agent import Agent
@@ -16,30 +15,65 @@ from smartsearch.agent._policy import ANSWER_LEAD, TokenPolicy
 from smartsearch.records import (
     Discard,
     Graded,
-    Group,
     Observation,
     Question,
     Repair,
     Repaired,
-    Reward,
+    Round,
     ToolCall,
     Trajectory,
     Turn,
     Verdict,
 )
-from smartsearch.runs._outages import OutageMeter
 
 _SEARCH_ON = "Something is still missing."
 _USELESS = Verdict(novel=True, repeated=0, useful=False)
 
 
 @dataclass(frozen=True)
-class Replayer:
-    """Rolls out, grades, and repairs the bad rounds. With no `rewriter` it repairs none.
+class _BadRound:
+    """A round to repair, with what the policy still remembered when it wrote that round.
 
-    `seen_names` discards a rewrite with a name that its branch has not seen. With `whole_turns` a
-    fork may change the thought too, stop a needless search, or search on from a wrong answer.
-    `think` then writes its thought, given the steps before it.
+    A rewrite may use nothing that a context reset had taken away.
+    """
+
+    step: int  # The position of its turn in the whole trajectory.
+    verdict: Verdict
+    is_answer: bool  # Whether it stands for a wrong answer, and was no real search.
+    remembered: Trajectory
+    rounds: list[Round]  # The remembered rounds, which end with this one.
+
+    @classmethod
+    def of(cls, parent: Graded, number: int) -> "_BadRound":
+        trajectory, verdicts = parent.trajectory, parent.verdicts
+        is_answer = number == len(verdicts)
+        if is_answer:
+            trajectory = _answer_as_failed_search(trajectory)
+            verdicts = (*verdicts, _USELESS)
+        step = trajectory.rounds[number].step
+        remembered = trajectory.remembered(step)
+        forgotten_rounds = len(verdicts) - len(remembered.rounds)
+        rounds = remembered.rounds[: number - forgotten_rounds + 1]
+        return cls(step, verdicts[number], is_answer, remembered, rounds)
+
+
+def _answer_as_failed_search(trajectory: Trajectory) -> Trajectory:
+    """Replace the final answer by a search for the question that found nothing.
+
+    Judges and rewriters know only searches. In this form they can say what the answer lacked.
+    """
+    search = Turn("", (ToolCall.search(trajectory.question),), observations=(Observation(),))
+    return replace(trajectory, steps=(*trajectory.steps[:-1], search), stop=None)
+
+
+@dataclass(frozen=True)
+class Replayer:
+    """Samples trajectories, grades them, and replays each from a rewrite of a bad round.
+
+    With no `rewriter` it repairs nothing. `seen_names` discards a rewrite that holds a name which
+    its branch has not seen. With `whole_turns`, a repair may also change the turn's thought, answer
+    in place of a needless search, or search in place of a wrong answer. `think` then writes the
+    new thought, given the steps before it.
     """
 
     agent: Agent
@@ -52,96 +86,94 @@ class Replayer:
     async def roll_out(
         self, question: Question, start: Trajectory, branches: int | None = None
     ) -> Repaired:
-        """A fresh rollout, with a branch at each bad round or at the earliest `branches`."""
+        """Sample a trajectory, and branch off at its first `branches` bad rounds, or at all."""
         original = await self.grader.grade(question, await self.agent.run(start))
-        bad = self._faults(original)
-        wanted = len(bad) if branches is None else branches
+        untried = self._rounds_to_repair(original) if self.rewriter else []
+        missing = len(untried) if branches is None else branches
         repairs: list[Repair] = []
-        # A discarded rewrite passes its place on to the next bad round.
-        while self.rewriter and (
-            due := bad[len(repairs) :][: wanted - sum(r.branch is not None for r in repairs)]
-        ):
-            repairs += await asyncio.gather(*(self.repair(question, original, n) for n in due))
+        # A discarded rewrite gives no branch, so a later bad round is tried in its place.
+        while untried and missing:
+            batch, untried = untried[:missing], untried[missing:]
+            tried = await asyncio.gather(*(self.repair(question, original, n) for n in batch))
+            repairs += tried
+            missing -= sum(repair.branch is not None for repair in tried)
         return Repaired(original, tuple(repairs))
 
     async def mend(self, question: Question, graded: Graded) -> Graded:
-        """With each fault repaired as it happens, the later ones in the branch."""
-        done = -1
-        while due := [n for n in self._faults(graded) if n > done]:
-            done = due[0]
-            graded = (await self.repair(question, graded, done)).branch or graded
+        """Repair the first bad round, then the next one of that branch, and so on to the end."""
+        last_tried = -1
+        while later := [n for n in self._rounds_to_repair(graded) if n > last_tried]:
+            last_tried = later[0]
+            repair = await self.repair(question, graded, last_tried)
+            graded = repair.branch or graded
         return graded
 
-    def _faults(self, graded: Graded) -> list[int]:
-        bad = [n for n, v in enumerate(graded.verdicts) if not v.good and not v.unjudged]
-        last = graded.trajectory.steps[-1] if graded.trajectory.steps else None
-        ends_badly = isinstance(last, Turn) and not last.calls and not graded.correct
-        # After a bad query the answer is not the cause, and forks there teach never to stop.
-        if self._turn_writer and ends_badly and not graded.bad_rounds:
-            bad.append(len(graded.verdicts))
-        return bad
+    async def repair(self, question: Question, parent: Graded, bad_round: int) -> Repair:
+        """Rewrite one bad round, and replay the trajectory from there.
+
+        Rounds count from 0. The number after the last round stands for a wrong answer.
+        """
+        assert self.rewriter is not None
+        bad = _BadRound.of(parent, bad_round)
+        explanation = await self.grader.explain(question, bad.rounds, bad.verdict)
+        query = await self.rewriter.rewrite(bad.remembered, len(bad.rounds) - 1, explanation)
+        query = query.strip()
+        is_needless = await self._is_needless(question, bad, explanation)
+        repair = Repair(parent.trajectory.id, bad_round, explanation, query)
+
+        if is_needless and _can_stop_searching(parent, bad_round, query):
+            repair = replace(repair, query="")  # With no query, the branch answers at once.
+        elif reason := reason_to_discard(query, question, bad.rounds, self.seen_names):
+            return replace(repair, discarded=reason)
+
+        start = await self._fork(parent.trajectory, bad.step, repair.query, is_needless)
+        if start is None:
+            return replace(repair, discarded=Discard.UNCHANGED)
+        replayed = await self.agent.run(start)
+        branch = await self.grader.grade(question, replayed, parent.verdicts[:bad_round])
+        return replace(repair, branch=branch)
 
     @property
     def _turn_writer(self) -> TokenPolicy | None:
+        """The policy that writes a whole new turn, or None if a repair changes only the query."""
         policy = self.agent.policy
         return policy if self.whole_turns and isinstance(policy, TokenPolicy) else None
 
-    async def repair(self, question: Question, parent: Graded, bad_round: int) -> Repair:
-        assert self.rewriter is not None
-        trajectory, verdicts = parent.trajectory, parent.verdicts
-        if is_answer := bad_round == len(verdicts):
-            trajectory, verdicts = _as_failed_search(trajectory), (*verdicts, _USELESS)
-        step = trajectory.rounds[bad_round].step
-        known = trajectory.remembered(step)  # A rewrite may use nothing that a reset took away.
-        place = bad_round - (len(verdicts) - len(known.rounds))
-        rounds = known.rounds[: place + 1]
-        explanation = await self.grader.explain(question, rounds, verdicts[bad_round])
-        query = (await self.rewriter.rewrite(known, place, explanation)).strip()
-        is_needless = False
-        if self._turn_writer:
-            verdict = verdicts[bad_round]
-            if is_answer or not verdict.novel:  # No judge has assessed this round yet.
-                verdict = await self.grader.verdict(question, rounds, even_repeats=True)
-            # A language model says it only in its explanation.
-            is_needless = NEEDLESS in explanation if verdict.needed is None else not verdict.needed
-        is_done = is_needless and not any(verdict.good for verdict in verdicts[bad_round:])
-        stops = is_done and (parent.correct or is_answer or not query)
-        repair = Repair(trajectory.id, bad_round, explanation, "" if stops else query)
-        if not stops and (reason := reason_to_discard(query, question, rounds, self.seen_names)):
-            return replace(repair, discarded=reason)
-        start = await self._fork(parent.trajectory, step, repair.query, is_needless)
-        if start is None:
-            return replace(repair, discarded=Discard.UNCHANGED)
-        branch = await self.grader.grade(
-            question, await self.agent.run(start), verdicts[:bad_round]
-        )
-        return replace(repair, branch=branch)
+    def _rounds_to_repair(self, graded: Graded) -> list[int]:
+        """Return the numbers of the rounds that were judged bad, as `repair` takes them."""
+        # A wrong answer is repaired only if every query was good. After a bad query the answer is
+        # not the cause, and a fork there would teach the policy never to stop searching.
+        if self._turn_writer and _ends_in_wrong_answer(graded) and not graded.bad_rounds:
+            return [len(graded.verdicts)]
+        verdicts = enumerate(graded.verdicts)
+        return [number for number, verdict in verdicts if not (verdict.good or verdict.unjudged)]
+
+    async def _is_needless(self, question: Question, bad: _BadRound, explanation: str) -> bool:
+        """Return whether the search was not needed. Only a repair of whole turns asks that."""
+        if not self._turn_writer:
+            return False
+        verdict = bad.verdict
+        if bad.is_answer or not verdict.novel:  # No judge has assessed this round yet.
+            verdict = await self.grader.verdict(question, bad.rounds, even_repeats=True)
+        # A language model says it only in its explanation.
+        return NEEDLESS in explanation if verdict.needed is None else not verdict.needed
 
     async def _fork(
         self, parent: Trajectory, step: int, query: str, is_needless: bool
     ) -> Trajectory | None:
-        """The parent up to that step, and then the query or, with none, an answer."""
-        old, policy, writer = parent.steps[step], self.agent.policy, self._turn_writer
-        assert isinstance(old, Turn)
-        before = replace(parent, steps=parent.steps[:step], stop=None)
-        thought = old.thought
-        if writer and self.think:
-            thought = self.think(before.remembered())
-        elif writer and (query or old.calls) and (is_needless or not old.calls):
-            thought = _SEARCH_ON if query else ANSWER_LEAD  # The old one would contradict it.
+        """Return a branch's start: the parent's steps before `step`, and then a new turn.
 
-        new: Turn | None = None
-        if writer and not query:
-            if thought != old.thought or old.calls:
-                new = await writer.answer_after(before, thought)
-        elif writer and (thought != old.thought or not old.calls):
-            new = writer.dictate(before, Turn(thought, (ToolCall.search(query),)))
-            if old.calls and new.thought == old.thought:  # Its format has no place for a thought.
-                new = writer.renderer.with_query(before, old, query)
-        elif isinstance(policy, TokenPolicy):
-            new = policy.renderer.with_query(before, old, query)
+        That turn searches for `query`, or answers if there is none. Return None if the policy
+        has no new answer to give.
+        """
+        before = replace(parent, steps=parent.steps[:step], stop=None)
+        old = parent.steps[step]
+        assert isinstance(old, Turn)
+        new: Turn | None
+        if query:
+            new = self._searching_turn(before, old, query, is_needless)
         else:
-            new = old.with_query(query)
+            new = await self._answering_turn(before, old)
         if new is None:
             return None
         return replace(
@@ -152,46 +184,58 @@ class Replayer:
             fork=step,
         )
 
+    def _searching_turn(self, before: Trajectory, old: Turn, query: str, is_needless: bool) -> Turn:
+        """Return the turn that searches for `query` in place of the old turn."""
+        writer = self._turn_writer
+        if writer is None:
+            return self._with_query(before, old, query)
 
-def _as_failed_search(trajectory: Trajectory) -> Trajectory:
-    """An answer as a search that found nothing, so any judge and rewriter can say what it lacks."""
-    asked = Turn("", (ToolCall.search(trajectory.question),), observations=(Observation(),))
-    return replace(trajectory, steps=(*trajectory.steps[:-1], asked), stop=None)
+        if self.think:
+            thought = self.think(before.remembered())
+        elif is_needless or not old.calls:
+            thought = _SEARCH_ON  # The old thought would contradict the new search.
+        else:
+            thought = old.thought
+
+        if old.calls and thought == old.thought:
+            return self._with_query(before, old, query)
+        new = writer.dictate(before, Turn(thought, (ToolCall.search(query),)))
+        if old.calls and new.thought == old.thought:  # The model's format has no room for thoughts.
+            return self._with_query(before, old, query)
+        return new
+
+    async def _answering_turn(self, before: Trajectory, old: Turn) -> Turn | None:
+        """Have the policy answer in place of the old turn. Return None if nothing is new."""
+        writer = self._turn_writer
+        assert writer is not None
+        if self.think:
+            thought = self.think(before.remembered())
+        elif old.calls:
+            thought = ANSWER_LEAD  # The old thought led to a search.
+        else:
+            thought = old.thought
+
+        if not old.calls and thought == old.thought:
+            return None
+        return await writer.answer_after(before, thought)
+
+    def _with_query(self, before: Trajectory, old: Turn, query: str) -> Turn:
+        """Return the old turn with its thought as it was, and the new query."""
+        policy = self.agent.policy
+        if isinstance(policy, TokenPolicy):  # Its renderer keeps the tokens that were sampled.
+            return policy.renderer.with_query(before, old, query)
+        return old.with_query(query)
 
 
-@dataclass(frozen=True)
-class GroupBuilder:
-    """Builds GRPO's groups: fresh rollouts, each followed by the replays of its rewrites.
+def _ends_in_wrong_answer(graded: Graded) -> bool:
+    steps = graded.trajectory.steps
+    last = steps[-1] if steps else None
+    return isinstance(last, Turn) and not last.calls and not graded.correct
 
-    A group depends on its question and step alone, never on its place in the batch.
-    """
 
-    replayer: Replayer
-    reward: Callable[[Graded], Reward] = field(default_factory=RewardRule)
-    size: int = 8
-    branches: int = 1
-    outages: OutageMeter = field(default_factory=lambda: OutageMeter("RL's rollouts"))
-
-    async def build(self, question: Question, step: int, repeat: int = 0) -> Group:
-        """`repeat` counts the groups that this step has already started for the question."""
-        purpose = f"rl{step}.{repeat}" if repeat else f"rl{step}"
-        families: list[Repaired] = []
-        while places := self.size - sum(len(family.members) for family in families):
-            fresh = math.ceil(places / (1 + self.branches))
-            spare = places - fresh
-            families += await asyncio.gather(
-                *(
-                    self._roll_out(
-                        question,
-                        Trajectory.start(question, purpose, len(families) + n),
-                        branches=min(self.branches, max(0, spare - n * self.branches)),
-                    )
-                    for n in range(fresh)
-                )
-            )
-        members = tuple(member for family in families for member in family.members)
-        repairs = tuple(replace(r, branch=None) for family in families for r in family.repairs)
-        return Group(step, members, tuple(map(self.reward, members)), repairs)
-
-    async def _roll_out(self, question: Question, start: Trajectory, branches: int) -> Repaired:
-        return await self.outages.retry(lambda: self.replayer.roll_out(question, start, branches))
+def _can_stop_searching(parent: Graded, bad_round: int, query: str) -> bool:
+    """Return whether a branch may answer in place of this needless round."""
+    if any(verdict.good for verdict in parent.verdicts[bad_round:]):
+        return False  # A later search found something that the answer needs.
+    is_answer = bad_round == len(parent.verdicts)
+    return parent.correct or is_answer or not query

@@ -1,4 +1,4 @@
-"""The interface to a rewriter, ours, and the checks that every rewrite must pass."""
+"""Rewriters, which write a better query for a bad one, and the checks that a rewrite must pass."""
 
 import asyncio
 import re
@@ -19,23 +19,28 @@ from smartsearch.llm._chat import ChatRequest, Reply
 from smartsearch.records import Discard, Question, Round, ToolCall, Trajectory
 from smartsearch.records._trajectory import READING
 
-_DRESSING = re.compile(
+# What a model may write around a query: a label such as "Better query:", a tag or a code fence.
+_WRAPPING = re.compile(
     r"^\W*(?:better |new |search )*query\W*:\**|</?search>|```\w*", re.IGNORECASE
 )
+# A word that begins neither the text nor a sentence.
 _INNER_WORD = re.compile(r"(?<=[^\w])(?<![.!?]\s)\w+")
 
 
 class Rewriter(Protocol):
+    """Writes a better query for a bad round. The trajectory that it gets holds no gold answer."""
+
     async def rewrite(self, trajectory: Trajectory, bad_round: int, explanation: str) -> str:
-        """A better query, or "" if there is none. A trajectory holds no gold answer."""
+        """Return a better query for `trajectory.rounds[bad_round]`, or "" if there is none."""
 
 
 def reason_to_discard(
     query: str, question: Question, rounds: Sequence[Round], seen_names: bool = False
 ) -> Discard | None:
-    """Checks a new query for the last of `rounds`. An explanation can leak the answer into it.
+    """Return why `query` may not replace the query of the last of `rounds`, or None if it may.
 
-    With `seen_names` it may hold no name that the branch lacks, such as one from the bad results.
+    The judge's explanation can leak the gold answer into a rewrite, so we check for that. With
+    `seen_names`, the query may also hold no name that the policy had not seen before that round.
     """
     *earlier, bad = rounds
     if not normalize_words(query):
@@ -44,16 +49,24 @@ def reason_to_discard(
         return Discard.UNCHANGED
     seen = [question.text]
     for past in earlier:
-        seen += [past.thought, past.query, *(passage.contents for passage in past.passages)]
+        seen += [past.thought, past.query]
+        seen += [passage.contents for passage in past.passages]
     for answer in question.answers:
         if mentions(query, answer) and not any(mentions(text, answer) for text in seen):
             return Discard.LEAKED
-    if seen_names:
-        lost = (_names(f"See {passage.title}. {passage.text}") for passage in bad.passages)
-        names = _names(query) | _words(query).intersection(set[str]().union(*lost))
-        if names - _words(" ".join([*seen, bad.thought])):
-            return Discard.UNSEEN
+    if seen_names and _has_unseen_name(query, bad, seen):
+        return Discard.UNSEEN
     return None
+
+
+def _has_unseen_name(query: str, bad: Round, seen: Sequence[str]) -> bool:
+    """Return whether the query has a name that is neither in `seen` nor in the round's thought."""
+    names = _names(query)
+    # The rewriter saw the bad round's results, and may have copied a name from them in lower case.
+    for passage in bad.passages:
+        # "See" stands first, because the first word of a text is never taken for a name.
+        names |= _words(query) & _names(f"See {passage.title}. {passage.text}")
+    return not names <= _words(" ".join([*seen, bad.thought]))
 
 
 def _words(text: str) -> set[str]:
@@ -61,18 +74,19 @@ def _words(text: str) -> set[str]:
 
 
 def _names(text: str) -> set[str]:
-    """Its words with a digit, or with a capital that no sentence's start explains."""
-    found = (word[0] for word in _INNER_WORD.finditer(text))
-    capitalised = _words(" ".join(word for word in found if word != word.lower()))
-    return capitalised | {word for word in _words(text) if any(map(str.isdigit, word))}
+    """Return the words that have a digit, or that have a capital and begin no sentence."""
+    capitalised = [word for word in _INNER_WORD.findall(text) if word != word.lower()]
+    with_digits = {word for word in _words(text) if any(map(str.isdigit, word))}
+    return _words(" ".join(capitalised)) | with_digits
 
 
 @dataclass(frozen=True)
 class EvidenceRewriter(Part):
-    """It asks for the first hop that was open before the bad round, by names already seen.
+    """A rewriter that needs no model: it asks for the next gold hop that the agent lacked.
 
-    Given the `search` tool, it tries more wordings than the teacher has, and keeps one that shows
-    the evidence. `by_chain` finishes one chain of hops before it begins another.
+    Its query uses only names that the agent has seen. Given the `search` tool, it tries several
+    wordings, and keeps the first that finds the hop's passage. `by_chain` finishes one chain of
+    hops before it begins another.
     """
 
     questions: Mapping[str, Question] = field(compare=False)
@@ -80,14 +94,19 @@ class EvidenceRewriter(Part):
     by_chain: bool = False
 
     async def rewrite(self, trajectory: Trajectory, bad_round: int, explanation: str) -> str:
-        rounds, question = trajectory.rounds, self.questions[trajectory.question_id]
-        before, bad = Evidence(question, rounds[:bad_round], self.by_chain), rounds[bad_round].query
-        if not (self.search and (hop := before.next_hop)):
-            return before.next_query(besides=bad) or ""
-        will_do = is_source if any(spec.name in READING for spec in trajectory.tools) else shows
-        for wording in before.wordings(besides=bad, more=True):
+        question = self.questions[trajectory.question_id]
+        *earlier, bad = trajectory.rounds[: bad_round + 1]
+        evidence = Evidence(question, earlier, self.by_chain)
+        hop = evidence.next_hop
+        if self.search is None or hop is None:
+            return evidence.next_query(besides=bad.query) or ""
+
+        # An agent that can open a document needs only to find it. Any other must be shown the fact.
+        can_read = any(tool.name in READING for tool in trajectory.tools)
+        is_enough = is_source if can_read else shows
+        for wording in evidence.wordings(besides=bad.query, more=True):
             found = await self.search(ToolCall.search(wording))
-            if any(will_do(passage, hop) for passage in found.passages):
+            if any(is_enough(passage, hop) for passage in found.passages):
                 return wording
         return ""
 
@@ -98,20 +117,21 @@ class ModelRewriter(Prompted):
     async def rewrite(
         self, trajectory: Trajectory, bad_round: int, explanation: str, draw: int = 0
     ) -> str:
-        """The first `draw` is the likeliest query, and any other is sampled."""
+        """Return the model's query, or "". Draw 0 is greedy, and any other draw is sampled."""
         rounds = trajectory.rounds[: bad_round + 1]
         try:
             messages = self.prompt.to_rewrite(trajectory.question, rounds, explanation)
             request = ChatRequest(messages, self.reply_tokens)
-            sampled = replace(request, temperature=1.0, seed=draw)
-            return await self.chat.ask(sampled if draw else request, read_query)
+            if draw:
+                request = replace(request, temperature=1.0, seed=draw)
+            return await self.chat.ask(request, read_query)
         except UnreadableError:
             return ""
 
 
 @dataclass(frozen=True)
 class BestRewrite:
-    """Has `count` queries proposed, searches each, and keeps the one that the judge likes best."""
+    """A rewriter that draws `count` queries, searches each, and keeps the best by the judge."""
 
     writer: ModelRewriter
     search: Tool
@@ -127,31 +147,42 @@ class BestRewrite:
     async def rewrite(self, trajectory: Trajectory, bad_round: int, explanation: str) -> str:
         question = self.questions[trajectory.question_id]
         rounds = trajectory.rounds[: bad_round + 1]
-        draws = (
-            self.writer.rewrite(trajectory, bad_round, explanation, n) for n in range(self.count)
-        )
+        draws = [
+            self.writer.rewrite(trajectory, bad_round, explanation, draw)
+            for draw in range(self.count)
+        ]
         proposed = list(dict.fromkeys(await asyncio.gather(*draws)))
         usable = [
-            q for q in proposed if not reason_to_discard(q, question, rounds, self.seen_names)
+            query
+            for query in proposed
+            if not reason_to_discard(query, question, rounds, self.seen_names)
         ]
-        if len(usable) < 2:
-            return (usable or proposed)[0]
+        if not usable:
+            return proposed[0]  # The caller discards it, and records why.
+        if len(usable) == 1:
+            return usable[0]
+        scores = await asyncio.gather(*(self._score(query, question, rounds) for query in usable))
+        return usable[scores.index(max(scores))]
 
-        async def merit(query: str) -> tuple[bool, float]:
-            found = await self.search(ToolCall.search(query))
-            mended = replace(rounds[-1], query=query, passages=found.passages)
-            verdict = await self.grader.verdict(question, [*rounds[:-1], mended])
-            return verdict.good, verdict.probability or 0.0
-
-        merits = await asyncio.gather(*map(merit, usable))
-        return usable[merits.index(max(merits))]
+    async def _score(
+        self, query: str, question: Question, rounds: Sequence[Round]
+    ) -> tuple[bool, float]:
+        """Return whether the last round would be good with this query, and how probably."""
+        *earlier, bad = rounds
+        found = await self.search(ToolCall.search(query))
+        rewritten = replace(bad, query=query, passages=found.passages)
+        verdict = await self.grader.verdict(question, [*earlier, rewritten])
+        return verdict.good, verdict.probability or 0.0
 
 
 def read_query(reply: Reply) -> str:
-    """The first line that is not an introduction, without the label or quotes around it."""
+    """Return a reply's first line that is no introduction, without a label or quotes around it."""
     lines = reply.text.split("\n")
-    for line in lines[:-1] if reply.truncated else lines:
-        query = _DRESSING.sub("", line).strip("`* \t\r")
+    if reply.truncated:
+        lines.pop()  # The last line may end in the middle of a query.
+    for line in lines:
+        query = _WRAPPING.sub("", line).strip("`* \t\r")
         if query and not query.endswith(":"):
-            return query[1:-1] if re.fullmatch(r'"[^"]*"', query) else query
+            is_quoted = re.fullmatch(r'"[^"]*"', query)
+            return query[1:-1] if is_quoted else query
     raise UnreadableError(f"the reply holds no whole query: {reply.text!r:.80}")

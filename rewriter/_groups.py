@@ -1,0 +1,66 @@
+"""Builds the groups of rollouts that GRPO trains on."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from judge import RewardRule
+from rewriter._replay import Replayer
+from smartsearch.records import Graded, Group, Question, Repair, Repaired, Reward, Trajectory
+from smartsearch.runs._outages import OutageMeter
+
+
+@dataclass(frozen=True)
+class GroupBuilder:
+    """Builds groups of `size` rollouts: fresh ones, each followed by up to `branches` repairs.
+
+    A group depends on its question and its training step alone, never on its place in the batch.
+    """
+
+    replayer: Replayer
+    reward: Callable[[Graded], Reward] = field(default_factory=RewardRule)
+    size: int = 8
+    branches: int = 1
+    outages: OutageMeter = field(default_factory=lambda: OutageMeter("RL's rollouts"))
+
+    async def build(self, question: Question, step: int, repeat: int = 0) -> Group:
+        """Return a group for this question, with its rewards.
+
+        `repeat` counts the groups that this training step has already started for the question.
+        """
+        purpose = f"rl{step}.{repeat}" if repeat else f"rl{step}"
+        members: list[Graded] = []
+        repairs: list[Repair] = []
+        started = 0
+        # A rollout may give fewer branches than it was allowed, so more rollouts fill the gaps.
+        while len(members) < self.size:
+            rollouts = []
+            for branches in self._allot_branches(places=self.size - len(members)):
+                start = Trajectory.start(question, purpose, started)
+                rollouts.append(self._roll_out(question, start, branches))
+                started += 1
+            for rollout in await asyncio.gather(*rollouts):
+                members += rollout.members
+                # A branch is stored once, among the members.
+                repairs += [replace(repair, branch=None) for repair in rollout.repairs]
+        rewards = tuple(self.reward(member) for member in members)
+        return Group(step, tuple(members), rewards, tuple(repairs))
+
+    def _allot_branches(self, places: int) -> list[int]:
+        """Plan the fewest fresh rollouts that can fill the places, and return each one's branches.
+
+        With 5 places and `branches=1`, that is [1, 1, 0].
+        """
+        fresh = math.ceil(places / (1 + self.branches))
+        spare = places - fresh
+        allotted = []
+        for _ in range(fresh):
+            allotted.append(min(self.branches, spare))
+            spare -= allotted[-1]
+        return allotted
+
+    async def _roll_out(self, question: Question, start: Trajectory, branches: int) -> Repaired:
+        return await self.outages.retry(lambda: self.replayer.roll_out(question, start, branches))
