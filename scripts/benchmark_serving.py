@@ -34,14 +34,16 @@ _TURNS, _TOKENS = 5, 96
 
 
 async def solve(client: AsyncOpenAI, model: str, search: SearchTool, question: str) -> str | None:
+    """Return the answer of a served model, driven by the loop that docs/deploying.md shows."""
     messages: list[Any] = [{"role": "user", "content": question}]
     options: Any = {"tools": [write_tool(search.spec)], "temperature": 0, "max_tokens": _TOKENS}
     for _ in range(_TURNS):
         reply = await client.chat.completions.create(model=model, messages=messages, **options)
-        messages.append(said := reply.choices[0].message)
-        if not said.tool_calls:
-            return str(said.content).partition("<answer>")[2].partition("</answer>")[0] or None
-        for call in said.tool_calls:
+        message = reply.choices[0].message
+        messages.append(message)
+        if not message.tool_calls:
+            return str(message.content).partition("<answer>")[2].partition("</answer>")[0] or None
+        for call in message.tool_calls:
             found = await search(ToolCall("search", json.loads(call.function.arguments)))
             text = "\n\n".join(passage.contents for passage in found.passages)
             messages.append({"role": "tool", "tool_call_id": call.id, "content": text})
@@ -49,6 +51,7 @@ async def solve(client: AsyncOpenAI, model: str, search: SearchTool, question: s
 
 
 async def crowd(url: str, questions: Sequence[Question]) -> list[str | None]:
+    """Compare replies in a crowd with replies to one client, and return the latter's answers."""
     client = AsyncOpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0)
 
     async def by_chat(question: Question) -> tuple[Any, Any]:
@@ -58,9 +61,8 @@ async def crowd(url: str, questions: Sequence[Question]) -> list[str | None]:
 
     async def by_mcp(question: Question) -> tuple[Any, Any]:
         async with Client(f"{url}/mcp") as session:
-            reply: Any = (
-                await session.call_tool("ask", {"question": question.text})
-            ).structured_content
+            result = await session.call_tool("ask", {"question": question.text})
+        reply: Any = result.structured_content
         return reply["answer"], reply["searches"]
 
     crowds = {}
@@ -68,27 +70,28 @@ async def crowd(url: str, questions: Sequence[Question]) -> list[str | None]:
         began = time.perf_counter()
         crowds[ask.__name__] = await asyncio.gather(*map(ask, questions))
         say(f"{ask.__name__}: {time.perf_counter() - began:.0f} seconds")
-    began, alone = time.perf_counter(), [await by_chat(question) for question in questions]
+    began = time.perf_counter()
+    alone = [await by_chat(question) for question in questions]
     say(f"alone: {time.perf_counter() - began:.0f} seconds")
     for name, replies in crowds.items():
-        same = sum(ours == theirs for ours, theirs in zip(replies, alone, strict=True))
+        same = sum(crowded == single for crowded, single in zip(replies, alone, strict=True))
         say(f"{name}: {same} of {len(alone)} have the searches and the answer that they have alone")
     return [answer for answer, _ in alone]
 
 
 async def main(mode: str, url: str, argument: str, *overrides: str) -> None:
     kept = run_info.inherited(load_config("evaluate", overrides), overrides)
-    config, loaded = load_config("evaluate", [*kept, *overrides]), Loaded()
+    config = load_config("evaluate", [*kept, *overrides])
+    loaded = Loaded()
     questions = build.data(config, loaded).splits.require("eval")
     if mode == "crowd":
-        answers = await crowd(url, questions := questions[: int(argument)])
+        questions = questions[: int(argument)]
+        answers = await crowd(url, questions)
     else:
-        client, search = (
-            AsyncOpenAI(base_url=url, api_key="none"),
-            build.search_tool(config, loaded),
-        )
+        client = AsyncOpenAI(base_url=url, api_key="none")
+        search = build.search_tool(config, loaded)
         answers = [await solve(client, argument, search, q.text) for q in questions]
-    scores = [answer_outcome(*pair).em for pair in zip(questions, answers, strict=True)]
+    scores = [answer_outcome(q, answer).em for q, answer in zip(questions, answers, strict=True)]
     say(f"EM {fmean(scores):.3f} on {len(scores)} questions")
 
 

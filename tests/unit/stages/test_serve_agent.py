@@ -21,10 +21,7 @@ from smartsearch.llm import SamplingRequest
 from smartsearch.logs import read_logs
 from smartsearch.records import ToolCall, Turn
 from smartsearch.retrieval._server import serving
-from stages._config import ServeConfig
-from stages._serving.app import make_app
-from stages._serving.service import Service
-from stages.serve_agent import _open_log
+from smartsearch.serving import Service, ServiceSettings, make_app, open_log
 
 from support import riddles
 from support.commands import built_and_model
@@ -40,7 +37,7 @@ def serve(careless_model, riddle_settings):
         built.prepare_search()
         agent = built.agent_under_test(model).agent()
         agent = dataclasses.replace(agent, policy=policy(model) if policy else agent.policy)
-        service = Service(agent, built.search_tool(), ServeConfig(**limits), 8, log)
+        service = Service(agent, built.search_tool(), ServiceSettings(**limits), 8, log)
         with serving(make_app(service, key=key)) as url:
             yield url
 
@@ -206,7 +203,7 @@ def test_the_key_guards_every_route_and_without_one_web_pages_are_kept_out(serve
 
 def test_failed_requests_are_logged_as_an_audit_counts_them(serve, tmp_path):
     path = tmp_path / "log.jsonl"
-    with _open_log(path) as log, serve(log=log, policy=Stuck, max_seconds=1) as url:
+    with open_log(path) as log, serve(log=log, policy=Stuck, max_seconds=1) as url:
         for question in ("down", "down late", "slow"):
             with pytest.raises(openai.InternalServerError):
                 ask(url, [{"role": "user", "content": question}])
@@ -241,7 +238,7 @@ def test_a_full_disk_costs_no_answer_and_tears_no_record(serve, tmp_path, caplog
 def test_a_line_torn_by_a_crash_does_not_spoil_the_next(tmp_path):
     path = tmp_path / "log.jsonl"
     path.write_text('{"torn')
-    with _open_log(path) as log:
+    with open_log(path) as log:
         log.write(b"{}\n")
     assert path.read_text().splitlines() == ['{"torn', "{}"]
 

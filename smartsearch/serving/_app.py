@@ -12,27 +12,28 @@ from mcp.types import ToolAnnotations
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from smartsearch.retrieval._access import Guard, UploadDeadline
-from stages._serving.chat import ChatRoutes, as_json, error_of
-from stages._serving.service import Answer, RefusalError, Service, Source, new_id
+from smartsearch.serving._chat import ChatRoutes, as_json, error_of
+from smartsearch.serving._service import Answer, RefusalError, Service, Source, new_id
 
 
 def make_app(service: Service, address: str = "127.0.0.1", key: str = "") -> FastAPI:
-    """`address` is the one that it listens on."""
-    tools, most = _tools(service), service.settings.max_body_kb * 1024
+    """Return the app for a server that listens on `address`. Clients must send `key`, if any."""
+    tools = _mcp_tools(service)
+    max_bytes = service.settings.max_body_kb * 1024
     # With no sessions, a call ends when its client hangs up. `Guard` checks hosts for all routes.
     mcp = tools.streamable_http_app(
         stateless_http=True,
-        max_request_body_size=most,
+        max_request_body_size=max_bytes,
         transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
     )
-    # Its documentation page would load scripts from other hosts.
+    # FastAPI's documentation page would load scripts from other hosts.
     app = FastAPI(openapi_url=None, lifespan=lambda _: tools.session_manager.run())
     chat = ChatRoutes(service, int(time.time()))
 
     async def health() -> Response:
         return as_json({"status": "healthy", "requests": service.requests})
 
-    def refuse(_: Request, refusal: Exception) -> Response:
+    def on_refusal(_: Request, refusal: Exception) -> Response:
         assert isinstance(refusal, RefusalError)
         return _refuse(refusal.status, str(refusal))
 
@@ -40,9 +41,9 @@ def make_app(service: Service, address: str = "127.0.0.1", key: str = "") -> Fas
     app.add_api_route("/v1/chat/completions", chat.complete, methods=["POST"])
     app.add_api_route("/health", health)
     app.mount("/", mcp)
-    app.add_exception_handler(RefusalError, refuse)
+    app.add_exception_handler(RefusalError, on_refusal)
     app.add_middleware(UploadDeadline, seconds=service.settings.max_seconds, refuse=_refuse)
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=most)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=max_bytes)
     app.add_middleware(Guard, key=key, address=address, refuse=_refuse)
     return app
 
@@ -51,17 +52,18 @@ def _refuse(status: int, reason: str) -> Response:
     return as_json(error_of(RefusalError(status, reason)), status)
 
 
-def _tools(service: Service) -> MCPServer:
+def _mcp_tools(service: Service) -> MCPServer:
     server = MCPServer(service.settings.name, log_level=None)
-    reads = ToolAnnotations(read_only_hint=True)
+    read_only = ToolAnnotations(read_only_hint=True)
 
-    @server.tool(annotations=reads)
+    @server.tool(annotations=read_only)
     async def ask(question: str) -> Answer:
         """Answers one question by searching as often as it needs, and gives its sources."""
         with _as_tool_errors():
-            return (await service.ask(question, new_id()))[0]
+            answer, _ = await service.ask(question, new_id())
+        return answer
 
-    @server.tool(annotations=reads)
+    @server.tool(annotations=read_only)
     async def search(query: str, k: int | None = None) -> list[Source]:
         """Finds the k passages that best match a query, the best first."""
         with _as_tool_errors():

@@ -1,4 +1,4 @@
-"""What both of the server's interfaces do: ask and search within the limits, and log it."""
+"""Answers questions and runs searches within the server's limits, for chat and for MCP."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -15,16 +15,29 @@ from smartsearch.agent import SearchTool
 from smartsearch.agent._loop import Solver, Watcher, unwatched
 from smartsearch.agent.harness._best_of_n import supporting_passages
 from smartsearch.base import SmartSearchError, say
+from smartsearch.base._settings import Count, Positive, Settings
 from smartsearch.llm._usage import Usage, counting_usage
 from smartsearch.records import Observation, Passage, Question, ToolCall, Trajectory, Turn
-from smartsearch.records._trajectory import SEARCH
 from smartsearch.runs._record_file import FORMAT
-from stages._config import ServeConfig
+from smartsearch.serving._log import append_whole, with_failed_search
 
-HUNG_UP = 499
+HUNG_UP = 499  # nginx's status for a client that closed its connection.
+
+
+class ServiceSettings(Settings, frozen=True):
+    """The server's name and limits. `conf/serve_agent.yaml` explains each key, under `serve`."""
+
+    name: str = "smartsearch"
+    max_body_kb: Count = 1024
+    max_question_characters: Count = 4000
+    max_requests: Count = 256
+    max_seconds: Positive = 600
+    max_k: Count = 100
 
 
 class RefusalError(Exception):
+    """A request that gets no answer, with the HTTP status and the message for its client."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -64,33 +77,44 @@ def new_id() -> str:
 
 
 class Service:
+    """Runs the agent for clients. `in_flight` requests run at once, and the others wait.
+
+    Each request is appended to `log`, which must be unbuffered, as that of `open_log` is.
+    """
+
     def __init__(
         self,
         solver: Solver,
         search: SearchTool,
-        settings: ServeConfig,
+        settings: ServiceSettings,
         in_flight: int,
         log: IO[bytes] | None = None,
     ) -> None:
         self.settings = settings
         self.requests = 0
-        self._solver, self._search, self._log = solver, search, log
+        self._solver = solver
+        self._search = search
+        self._log = log
         self._places = asyncio.Semaphore(in_flight)
 
     def check(self, text: str) -> str:
         """Return the stripped text, or refuse one that is blank or too long."""
-        if not (text := text.strip()):
+        text = text.strip()
+        if not text:
             raise RefusalError(400, "There is no text to answer.")
-        if len(text) > (most := self.settings.max_question_characters):
-            raise RefusalError(400, f"The text is above serve.max_question_characters={most}.")
+        limit = self.settings.max_question_characters
+        if len(text) > limit:
+            message = f"The text is longer than serve.max_question_characters={limit}."
+            raise RefusalError(400, message)
         return text
 
     async def ask(
-        self, question: str, name: str, watch: Watcher = unwatched
+        self, question: str, request_id: str, watch: Watcher = unwatched
     ) -> tuple[Answer, Usage]:
-        # Its id seeds its sampling, so a question gets the answer that `stages.ask` gives.
+        """Run the agent on a question. `watch` is shown the trajectory as it grows."""
+        # The id seeds the sampling, so a question gets the answer that `stages.ask` gives.
         start = Trajectory.start(Question("ask", self.check(question)), "ask")
-        with self._logged(name, start) as progress:
+        with self._logged(request_id, start) as progress:
 
             def follow(trajectory: Trajectory) -> None:
                 progress.trajectory = trajectory
@@ -99,43 +123,50 @@ class Service:
             async with self._admitted():
                 ended = await self._solver.run(start, follow)
             progress.trajectory = ended
-        sources = list(map(Source.of, supporting_passages(ended))) if ended.answer else []
+        passages = supporting_passages(ended) if ended.answer else []
+        sources = [Source.of(passage) for passage in passages]
         searches = [search.query for search in ended.rounds]
         return Answer(ended.answer, str(ended.stop), searches, sources), progress.usage
 
     async def search(self, query: str, k: int | None) -> list[Source]:
+        """Return the retriever's best `k` passages, or as many as the agent is shown."""
         query = self.check(query)
         if k is not None and not 1 <= k <= self.settings.max_k:
             raise RefusalError(400, f"k must be from 1 to serve.max_k={self.settings.max_k}.")
-        start = Trajectory("", "", "", (Turn("", (ToolCall.search(query),)),))
+        # The log holds trajectories, so a search is logged as one with no question.
+        turn = Turn(calls=(ToolCall.search(query),))
+        start = Trajectory(id="", question_id="", question="", steps=(turn,))
         with self._logged(new_id(), start) as progress:
             async with self._admitted():
                 hits = await self._search.retriever.search(query, k or self._search.top_k)
             found = Observation(tuple(hit.passage for hit in hits))
             progress.trajectory = start.observing([found])
-        return list(map(Source.of, found.passages))
+        return [Source.of(passage) for passage in found.passages]
 
     @asynccontextmanager
     async def _admitted(self) -> AsyncIterator[None]:
-        if self.requests >= self.settings.max_requests:
-            limit = f"serve.max_requests={self.settings.max_requests}"
-            raise RefusalError(429, f"{limit} are under way. Try again.")
+        """Wait for a free place. Turn an overload, a timeout or a failure into a refusal."""
+        settings = self.settings
+        if self.requests >= settings.max_requests:
+            message = f"The server is busy, at serve.max_requests={settings.max_requests}."
+            raise RefusalError(429, f"{message} Try again.")
         self.requests += 1
         try:
-            async with asyncio.timeout(most := self.settings.max_seconds), self._places:
+            async with asyncio.timeout(settings.max_seconds), self._places:
                 yield
         except TimeoutError:
-            raise RefusalError(504, f"It took longer than serve.max_seconds={most}.") from None
-        except SmartSearchError as error:  # It may name hosts and files that are not the client's.
+            message = f"The request took longer than serve.max_seconds={settings.max_seconds}."
+            raise RefusalError(504, message) from None
+        except SmartSearchError as error:
+            # The error may name the server's hosts and files, so only the operator sees it.
             _tell_operator(f"A request failed: {error}")
-            raise RefusalError(
-                503, "The model or the retriever failed. See the server's output."
-            ) from None
+            message = "The model or the retriever failed. See the server's output."
+            raise RefusalError(503, message) from None
         finally:
             self.requests -= 1
 
     @contextmanager
-    def _logged(self, name: str, start: Trajectory) -> Iterator[_Progress]:
+    def _logged(self, request_id: str, start: Trajectory) -> Iterator[_Progress]:
         """Log a request when it ends, however it ends."""
         status, reason = 500, "The server failed. See its output."
         with counting_usage() as usage:
@@ -150,47 +181,29 @@ class Service:
                 status, reason = HUNG_UP, "The client hung up."
                 raise
             finally:
-                ended = progress.trajectory
-                self._record(
-                    name, ended if status == 200 else _failed(ended, reason), usage, status
-                )
+                if status != 200:
+                    progress.trajectory = with_failed_search(progress.trajectory, reason)
+                self._record(request_id, progress, status)
 
-    def _record(self, name: str, trajectory: Trajectory, usage: Usage, status: int) -> None:
+    def _record(self, request_id: str, progress: _Progress, status: int) -> None:
         if not self._log:
             return
-        about = {"format": FORMAT, "time": datetime.now(UTC), "model": self.settings.name}
-        spent = {"tokens": usage.tokens, "seconds": usage.seconds, "cost": usage.cost}
-        record = replace(trajectory.in_words(), id=name, others=())
-        line = msgspec.json.encode({**about, "status": status, **spent, "record": record}) + b"\n"
+        entry = {
+            "format": FORMAT,
+            "time": datetime.now(UTC),
+            "model": self.settings.name,
+            "status": status,
+            "tokens": progress.usage.tokens,
+            "seconds": progress.usage.seconds,
+            "cost": progress.usage.cost,
+            "record": replace(progress.trajectory.in_words(), id=request_id, others=()),
+        }
         try:
-            _append_whole(self._log, line)
+            append_whole(self._log, msgspec.json.encode(entry) + b"\n")
         except OSError as error:  # The client still gets its answer.
-            _tell_operator(f"{name} is missing from serve.log, which cannot be written: {error}")
-
-
-def _failed(trajectory: Trajectory, reason: str) -> Trajectory:
-    """Return the trajectory with a failed search at its end, which is what an audit counts.
-
-    Where no search was under way, the question stands as its query.
-    """
-    last = trajectory.steps[-1] if trajectory.steps else None
-    calls = last.calls if isinstance(last, Turn) and last.awaits_tools else ()
-    if not any(call.name == SEARCH for call in calls):
-        calls = (ToolCall.search(trajectory.question),)
-        trajectory = trajectory.then(Turn("", calls))
-    return trajectory.observing(Observation(message=reason, refused=True) for _ in calls)
-
-
-def _append_whole(log: IO[bytes], line: bytes) -> None:
-    """Append all of a line to an unbuffered file, or else none of it."""
-    written = 0
-    try:
-        while written < len(line):
-            written += log.write(line[written:])
-    except OSError:
-        if written:
-            log.truncate(log.tell() - written)
-        raise
+            _tell_operator(
+                f"{request_id} is missing from serve.log, which cannot be written: {error}"
+            )
 
 
 def _tell_operator(message: str) -> None:

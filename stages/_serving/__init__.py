@@ -1,1 +1,0 @@
-"""The agent as a server: an OpenAI-compatible model, and two tools of MCP."""
