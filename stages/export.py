@@ -1,19 +1,67 @@
 """Makes a run's models ready for any server, and writes its data for other trainers."""
 
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rewriter._pairs import candidates, rank
 from smartsearch.base import SmartSearchError, say
+from smartsearch.records import Graded, Pair, Repaired, Trajectory
+from smartsearch.runs._record_step import stored_records
+from smartsearch.train._datasets import LAYOUTS, export_pairs, export_trajectories
 from stages._cli.command import run_command
-from stages._config import STAGES
+from stages._config import STAGES, DpoConfig
 from stages._experiment import Experiment
-from stages._exporting.datasets import export_data
 from stages._exporting.models import export_model
+from stages._selection import Decisions, is_screened, stored_demonstrations
+
+
+def export_data(run: Path, settings: DpoConfig) -> Iterator[tuple[Path, int]]:
+    """Export the run's screened trajectories and its pairs. Yield each file with its row count."""
+    demonstrations = stored_demonstrations(run)
+    if demonstrations and is_screened(run):
+        decisions = Decisions.load(run)
+        for layout in LAYOUTS:
+            yield export_trajectories(run, layout, _screened(demonstrations, decisions))
+    elif demonstrations:
+        say(
+            "The SFT data is left out, because its screening did not finish. Run the training "
+            "command again, and it resumes.",
+            "yellow",
+        )
+
+    rollouts = stored_records(run / "dpo/rollouts", list[Repaired])
+    if rollouts:
+        for layout in LAYOUTS:
+            yield export_pairs(run, layout, _pairs(rollouts, settings))
+
+
+def _screened(
+    demonstrations: Iterable[Graded], decisions: Decisions
+) -> Iterator[tuple[Trajectory, list[int]]]:
+    """Yield each trajectory that was kept, with the positions of its masked steps."""
+    for graded in demonstrations:
+        trajectory = graded.trajectory
+        if trajectory.id not in decisions.dropped:
+            yield trajectory, decisions.masked.get(trajectory.id, [])
+
+
+def _pairs(rollouts: Iterable[list[Repaired]], settings: DpoConfig) -> Iterator[Pair]:
+    for first, second in candidates(rollouts, settings.rewrite):
+        pair = rank(first, second, by_queries=settings.rank_by_queries, at_fork=settings.at_fork)
+        if pair:
+            yield pair
 
 
 def main(experiment: Experiment) -> None:
-    models = filter(None, (export_model(experiment, stage) for stage in (*STAGES, "climb")))
-    lines = [f"{folder}: ready to serve, with its card" for folder in models]
-    files = export_data(experiment.run.folder, experiment.config.dpo)
-    if not (lines := lines + [f"{path}: {rows} rows" for path, rows in files]):
-        raise SmartSearchError(f"{experiment.run.folder} has nothing to export. Choose run_dir=.")
+    run = experiment.run.folder
+    lines = []
+    for stage in (*STAGES, "climb"):
+        if folder := export_model(experiment, stage):
+            lines.append(f"{folder}: ready to serve, with its card")
+    for path, rows in export_data(run, experiment.config.dpo):
+        lines.append(f"{path}: {rows} rows")
+    if not lines:
+        raise SmartSearchError(f"{run} has nothing to export. Name a trained run in run_dir=.")
     say("\n".join(lines))
 
 

@@ -1,1 +1,1 @@
-"""What leaves a run: its models with their cards, and its data for other trainers."""
+"""Makes a run's models ready to leave it, each with its card."""

@@ -15,15 +15,17 @@ from smartsearch.evaluation._scoreboard import Scoreboard
 from smartsearch.evaluation._summary import Scores
 from smartsearch.llm._chat_wire import write_tool
 from smartsearch.runs._funnel import read_funnels
+from smartsearch.runs._run import Run
 from smartsearch.runs._step import is_step
 from smartsearch.runs._stored import our_path, write_whole
 from smartsearch.train._jobs import LAST
 from stages import _build as build
 from stages._cli import run_info
-from stages._config import STAGES
+from stages._config import STAGES, Config
 from stages._experiment import Experiment
 
-_TAG = "smartsearch-model-card"
+_TAG = "smartsearch-model-card"  # It tells our README.md from one that the user wrote.
+# For each stage, the funnel that counts its training data, and what a card calls that data.
 _TRAINED_ON = {
     "sft": ("teacher trajectories", "screened trajectories"),
     "dpo": ("pairs", "preference pairs"),
@@ -32,82 +34,109 @@ _TRAINED_ON = {
 
 
 def export_model(experiment: Experiment, stage: str) -> Path | None:
-    """Its folder, if this run has that model. The weights stay as they are."""
-    if not is_step(folder := experiment.run.folder / stage / "model"):
+    """Give a stage's model its chat template and its card. The weights stay as they are.
+
+    Return its folder, or None if this run has no such model.
+    """
+    folder = experiment.run.folder / stage / "model"
+    if not is_step(folder):
         return None
-    model, tools = Model(folder), build.tool_specs(experiment.config, experiment.loaded)
+    model = Model(folder)
+    tools = build.tool_specs(experiment.config, experiment.loaded)
     renderer = renderer_of(model.tokenizer, model.spec)
     renderer.export(folder, tools)
-    last = folder.with_name("training") / LAST
-    if last.is_dir():
-        renderer.export(last, tools)
-    options = ""
+    last_weights = folder.with_name("training") / LAST
+    if last_weights.is_dir():
+        renderer.export(last_weights, tools)
+
+    vllm_options = ""
     if isinstance(renderer, NativeRenderer):
-        options = f" --enable-auto-tool-choice --tool-call-parser {renderer.vllm_parser}"
-    card = _card(experiment, stage, model.spec, tools, options)
-    place = our_path(folder / "README.md", lambda path: _TAG.encode() in path.read_bytes())
-    if not place.exists() or place.read_bytes() != card.encode():
-        write_whole(place, [card.encode()])
+        vllm_options = f" --enable-auto-tool-choice --tool-call-parser {renderer.vllm_parser}"
+    card = _card(experiment.config, experiment.run, stage, model.spec, tools, vllm_options).encode()
+    readme = our_path(folder / "README.md", lambda path: _TAG.encode() in path.read_bytes())
+    if not readme.exists() or readme.read_bytes() != card:
+        write_whole(readme, [card])
     return folder
 
 
 def _card(
-    experiment: Experiment, stage: str, spec: tags.ProtocolSpec, tools: tags.Tools, options: str
+    config: Config,
+    run: Run,
+    stage: str,
+    spec: tags.ProtocolSpec,
+    tools: tags.Tools,
+    vllm_options: str,
 ) -> str:
-    config, data = experiment.config, experiment.config.data
-    info = run_info.read(experiment.run.folder)
-    base = _public(origin := info.origin if info else config.model.path)
-    about = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": [_TAG]}
-    about |= {"base_model": base} if base == origin else {}
-    sources = _names(config.traces or data.train)
+    """Return the model card's Markdown."""
+    info = run_info.read(run.folder)
+    origin = info.origin if info else config.model.path
+    base = _public_name(origin)
+    metadata = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": [_TAG]}
+    if base == origin:  # The Hub accepts only its own names here, and no local folder.
+        metadata["base_model"] = base
+    if config.data.world:
+        questions = "a generated world"
+        corpus = "that world"
+    else:
+        questions = _file_names(config.traces or config.data.train) or "not recorded"
+        corpus = _file_names(config.data.corpus) or "the run's passages"
+
     text = Path(__file__).with_name("card.md.jinja").read_text(encoding="utf-8")
     card: jinja2.Template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
     return card.render(
-        front_matter=msgspec.yaml.encode(about).decode(),
+        front_matter=msgspec.yaml.encode(metadata).decode(),
         name=f"{config.name}, after {stage}",
         method=config.method,
         base=base,
-        stages=dict(_stages(experiment, stage)),
-        questions="a generated world" if data.world else sources,
-        corpus="that world" if data.world else _names(data.corpus, "the run's passages"),
+        stages=dict(_training_data(run, stage)),
+        questions=questions,
+        corpus=corpus,
         retriever=config.retriever,
-        encoder=_public(config.retriever.encoder),
-        scores=list(_scores(experiment.run.folder, stage)),
+        encoder=_public_name(config.retriever.encoder),
+        scores=list(_score_rows(run.folder, stage)),
         spec=spec,
-        tools=json.dumps(list(map(write_tool, tools))),
+        tools=json.dumps([write_tool(tool) for tool in tools]),
         stops=", ".join(f"`{stop}`" for stop in tags.stops(tools)),
-        vllm_options=options,
+        vllm_options=vllm_options,
     )
 
 
-def _public(name: str) -> str:
-    """A card is sent on, so it holds no path of this machine."""
-    is_local = name.startswith(("/", ".", "~")) or Path(name).exists()
-    return "/".join(Path(name).parts[-2:]) + " (a local folder)" if is_local else name
+def _public_name(model: str) -> str:
+    """Return a model's name with no full path of this machine, because a card is sent on."""
+    if model.startswith(("/", ".", "~")) or Path(model).exists():
+        return "/".join(Path(model).parts[-2:]) + " (a local folder)"
+    return model
 
 
-def _names(files: str | Sequence[str] | None, otherwise: str = "not recorded") -> str:
-    named = [files] if isinstance(files, str) else files or ()
-    return ", ".join(f"`{Path(name).name}`" for name in named) or otherwise
+def _file_names(files: str | Sequence[str] | None) -> str:
+    if isinstance(files, str):
+        files = [files]
+    return ", ".join(f"`{Path(file).name}`" for file in files or ())
 
 
-def _stages(experiment: Experiment, last: str) -> Iterator[tuple[str, str]]:
-    runs = [experiment.run.folder, *filter(None, [experiment.run.earlier])]
+def _training_data(run: Run, last: str) -> Iterator[tuple[str, str]]:
+    """Yield each stage up to `last` that gave a model, with what it was trained on."""
+    runs = [run.folder, run.earlier] if run.earlier else [run.folder]
     order = ("sft", "dpo", "climb") if last == "climb" else STAGES
     for stage in order[: order.index(last) + 1]:
-        for folder in [run / stage for run in runs if (run / stage / "model").is_dir()][:1]:
+        folders = [folder / stage for folder in runs if (folder / stage / "model").is_dir()]
+        if folders:
             funnel, unit = _TRAINED_ON.get(stage, ("", ""))
-            counts = read_funnels(folder).get(funnel)
+            counts = read_funnels(folders[0]).get(funnel)
             yield stage, f"{counts['kept']} {unit}" if counts else "its own rollouts"
 
 
-def _scores(run: Path, stage: str) -> Iterator[tuple[object, ...]]:
-    def figure(scores: Scores, name: str) -> str:
-        interval = scores.intervals.get(name)
-        bounds = " ({:.3f} to {:.3f})".format(*interval) if interval else ""
-        return f"{getattr(scores, name):.3f}{bounds}"
-
+def _score_rows(run: Path, stage: str) -> Iterator[tuple[str, int, str, str]]:
+    """Yield the name, size, EM and F1 of each set of questions that the model was scored on."""
     for entry, scores in Scoreboard(run).entries().items():
         questions, _, model = entry.rpartition("/")
         if model == stage:
-            yield questions or "held out", scores.n, figure(scores, "em"), figure(scores, "f1")
+            yield questions or "held out", scores.n, _figure(scores, "em"), _figure(scores, "f1")
+
+
+def _figure(scores: Scores, name: str) -> str:
+    text = f"{getattr(scores, name):.3f}"
+    if name not in scores.intervals:
+        return text
+    low, high = scores.intervals[name]
+    return f"{text} ({low:.3f} to {high:.3f})"

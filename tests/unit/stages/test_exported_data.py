@@ -6,9 +6,10 @@ from msgspec.structs import replace
 from smartsearch.records import ContextReset, Graded, Note, Repair, Repaired
 from smartsearch.runs._record_file import RecordFile
 from smartsearch.runs._step import CachedStep
+from smartsearch.train._datasets import _openai_sft, _trl_sft
 from stages._cli.loading import load_config
-from stages._exporting.datasets import _openai_sft, _trl_sft, export_data
 from stages._selection import Decisions
+from stages.export import export_data
 
 from support.commands import attempt, read_json_lines
 from support.records import FILM, GOOD, PILOT, POET, USELESS, searched, trajectory
@@ -78,9 +79,9 @@ def test_a_pair_is_the_two_turns_at_its_fork(tmp_path):
 def test_each_context_is_a_row_of_its_own():
     steps = (searched("first", FILM), ContextReset(carries=True), Note("So far."))
     done = trajectory(*steps, searched("second", POET), answer="Elmford")
-    rows = [str(row["messages"]) for row in _openai_sft((done, []))]
+    rows = [str(row["messages"]) for row in _openai_sft(done, [])]
     assert [("first" in row, "So far." in row) for row in rows] == [(True, False), (False, True)]
-    assert [len(row["prompt"]) for row in _trl_sft((done, []))] == [2, 3, 5]
+    assert [len(row["prompt"]) for row in _trl_sft(done, [])] == [2, 3, 5]
 
 
 @pytest.mark.parametrize("decisions", ["missing", "of other demonstrations", "with no hash"])
