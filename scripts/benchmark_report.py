@@ -16,6 +16,7 @@ from playwright.sync_api import sync_playwright
 
 from smartsearch.base import say
 from smartsearch.base._console import use_terminal
+from smartsearch.records import Trajectory
 from smartsearch.records._verdict import EvaluationResult
 from smartsearch.runs._record_file import RecordFile
 
@@ -23,31 +24,34 @@ _TRAJECTORIES = 10_000
 
 
 def inflate(run: Path, copy: Path) -> None:
-    """Each copy's passages differ, so that the page cannot hold them once for all."""
+    """Copy the run, and repeat its SFT evaluation until that has enough trajectories."""
     shutil.copytree(run, copy, ignore=shutil.ignore_patterns("model*", "sft", "dpo", "rl"))
     source = next(run.glob("*/sft/records.jsonl"))
-    (path := copy / source.relative_to(run)).parent.mkdir(parents=True)
+    path = copy / source.relative_to(run)
+    path.parent.mkdir(parents=True)
     records = RecordFile(path, EvaluationResult)
-    for n, result in zip(range(_TRAJECTORIES), cycle(RecordFile(source, EvaluationResult))):
-        turns = []
-        for turn in result.trajectory.turns:
-            seen = (
-                replace(o, passages=tuple(replace(p, title=f"{p.title} {n}") for p in o.passages))
-                for o in turn.observations
-            )
-            turns.append(replace(turn, observations=tuple(seen)))
-        records.append(
-            str(n), replace(result, trajectory=replace(result.trajectory, steps=tuple(turns)))
-        )
+    for number, result in zip(range(_TRAJECTORIES), cycle(RecordFile(source, EvaluationResult))):
+        records.append(str(number), replace(result, trajectory=numbered(result.trajectory, number)))
+
+
+def numbered(trajectory: Trajectory, number: int) -> Trajectory:
+    """Add a number to each passage's title, so that the page cannot share it between copies."""
+    turns = []
+    for turn in trajectory.turns:
+        replies = []
+        for reply in turn.observations:
+            passages = tuple(replace(p, title=f"{p.title} {number}") for p in reply.passages)
+            replies.append(replace(reply, passages=passages))
+        turns.append(replace(turn, observations=tuple(replies)))
+    return replace(trajectory, steps=tuple(turns))
 
 
 def time_opening(report: Path) -> None:
     errors: list[object] = []
     with sync_playwright() as driver:
         offline = ["--host-resolver-rules=MAP * ~NOTFOUND"]
-        page = driver.chromium.launch(
-            executable_path=shutil.which("chromium"), args=offline
-        ).new_page()
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=offline)
+        page = browser.new_page()
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda note: errors.append(note.text) if note.type == "error" else None)
         began = time.perf_counter()
@@ -61,7 +65,8 @@ def time_opening(report: Path) -> None:
 if __name__ == "__main__":
     use_terminal()
     with TemporaryDirectory() as temporary:
-        inflate(Path(sys.argv[1]), folder := Path(temporary, "run"))
+        folder = Path(temporary, "run")
+        inflate(Path(sys.argv[1]), folder)
         command = [sys.executable, "-m", "stages.report", f"run_dir={folder}", *sys.argv[2:]]
         subprocess.run(command, check=True)
         time_opening(folder / "report.html")

@@ -15,7 +15,7 @@ from smartsearch.evaluation._summary import Scores
 from smartsearch.train import _jobs as jobs
 from stages._climbing import read_rounds
 
-# A title, a trainer's folder, and the figures that share the chart.
+# A title, a trainer's folder, and the metrics that share the chart.
 _CURVES = (
     ("Pretraining: loss", "base/reader", ["loss"]),
     ("The student's loss", "judge/student", ["loss"]),
@@ -27,7 +27,6 @@ _CURVES = (
     ("RL: drift", "rl", ["actor/entropy", "actor/kl_loss"]),
     ("RL: validation", "rl", ["valid/em", "valid/f1"]),
 )
-_Line = tuple[Sequence[tuple[int, float]], str]
 STYLE = {
     "font.size": 9,
     "text.parse_math": False,
@@ -40,23 +39,34 @@ STYLE = {
 
 @dataclass(frozen=True)
 class Chart:
+    """An image, whose `source` is a data URL."""
+
     title: str
     source: str
 
 
+@dataclass(frozen=True)
+class _Line:
+    steps: list[int]
+    values: list[float]
+    colour: str
+
+
 def score_chart(rows: Mapping[str, Scores]) -> Chart:
+    """Draw each row's EM and F1, with their intervals."""
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         axes = _axes(5.2, 0.7 + 0.32 * len(rows))
-        for offset, figure in ((-0.14, "em"), (0.14, "f1")):
-            means = [getattr(scores, figure) for scores in rows.values()]
-            bounds = [
-                s.intervals.get(figure, (m, m)) for s, m in zip(rows.values(), means, strict=True)
-            ]
-            errors = [
-                [abs(b[side] - m) for b, m in zip(bounds, means, strict=True)] for side in (0, 1)
-            ]
+        for offset, metric in ((-0.14, "em"), (0.14, "f1")):
+            means, below, above = [], [], []
+            for scores in rows.values():
+                mean = getattr(scores, metric)
+                low, high = scores.intervals.get(metric, (mean, mean))
+                means.append(mean)
+                below.append(abs(mean - low))
+                above.append(abs(high - mean))
             places = [number + offset for number in range(len(rows))]
-            axes.errorbar(means, places, xerr=errors, fmt="o", markersize=4, label=figure.upper())
+            errors = [below, above]
+            axes.errorbar(means, places, xerr=errors, fmt="o", markersize=4, label=metric.upper())
         axes.set_yticks(range(len(rows)), list(rows))
         axes.set(xlim=(-0.02, 1.02), ylim=(len(rows) - 0.5, -0.5))
         axes.grid(axis="x", alpha=0.3)
@@ -65,33 +75,48 @@ def score_chart(rows: Mapping[str, Scores]) -> Chart:
 
 
 def curve_charts(runs: Mapping[str, Path]) -> list[Chart]:
-    """With several runs, each chart has its first figure alone, once for each run."""
+    """Draw the training curves that any of the runs has, and the first run's climb."""
+    curves = list(_CURVES)
+    first_run = next(iter(runs.values()))
+    for climbed in read_rounds(first_run):
+        title = f"Round {climbed.number}: reward"
+        curves.append((title, f"{climbed.folder}/rl", ["reward/total", "rollouts/correct"]))
     charts = []
-    rounds = (
-        (f"Round {r.number}: reward", f"{r.folder}/rl", ["reward/total", "rollouts/correct"])
-        for r in read_rounds(next(iter(runs.values())))
-    )
-    for title, stage, metrics in (*_CURVES, *rounds):
-        lines: dict[str, _Line] = {}
-        for number, (run, folder) in enumerate(runs.items()):
-            history = jobs.read_history(jobs.training_of(folder / stage))
-            for figure in metrics[: 1 if len(runs) > 1 else None]:
-                name = figure.rpartition("/")[2].replace("_", " ")
-                points = [(r["step"], r["data"][figure]) for r in history if figure in r["data"]]
-                if points:
-                    colour = f"C{number if len(runs) > 1 else len(lines)}"  # A run keeps its own.
-                    lines[f"{run}: {name}" if len(runs) > 1 else name] = points, colour
+    for title, stage, metrics in curves:
+        lines = _lines(runs, stage, metrics)
         if lines:
             charts.append(_line_chart(title, lines))
     return charts
 
 
+def _lines(runs: Mapping[str, Path], stage: str, metrics: Sequence[str]) -> dict[str, _Line]:
+    """Return a line for each metric of one run, or for the first metric of each of several."""
+    compares_runs = len(runs) > 1
+    if compares_runs:
+        metrics = metrics[:1]
+    lines: dict[str, _Line] = {}
+    for number, (run, folder) in enumerate(runs.items()):
+        history = jobs.read_history(jobs.training_of(folder / stage))
+        for metric in metrics:
+            rows = [row for row in history if metric in row["data"]]
+            if not rows:
+                continue
+            steps = [row["step"] for row in rows]
+            values = [row["data"][metric] for row in rows]
+            name = metric.rpartition("/")[2].replace("_", " ")
+            if compares_runs:  # A run has the same colour in every chart.
+                lines[f"{run}: {name}"] = _Line(steps, values, colour=f"C{number}")
+            else:
+                lines[name] = _Line(steps, values, colour=f"C{len(lines)}")
+    return lines
+
+
 def _line_chart(title: str, lines: Mapping[str, _Line]) -> Chart:
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         axes = _axes(3.4, 2.1)
-        for name, (points, colour) in lines.items():
-            marker = "o" * (len(points) < 20)
-            axes.plot(*zip(*points, strict=True), marker=marker, color=colour, label=name)
+        for name, line in lines.items():
+            marker = "o" if len(line.steps) < 20 else ""
+            axes.plot(line.steps, line.values, marker=marker, color=line.colour, label=name)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, nbins=6))
         axes.set_xlabel("step")
         axes.legend(frameon=False, fontsize=8)
@@ -103,7 +128,8 @@ def _axes(width: float, height: float) -> Axes:
 
 
 def _chart(title: str, axes: Axes) -> Chart:
-    figure, image = axes.get_figure(root=True), io.BytesIO()
+    figure = axes.get_figure(root=True)
     assert figure is not None
+    image = io.BytesIO()
     figure.savefig(image, format="svg", metadata={"Date": None})
     return Chart(title, "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode())

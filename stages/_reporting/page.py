@@ -2,7 +2,10 @@
 
 import base64
 import hashlib
+from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import msgspec
@@ -16,21 +19,82 @@ from stages._display import signed
 from stages._experiment import Experiment
 from stages._reporting import summaries
 from stages._reporting.cases import Cases
+from stages._reporting.training import TrainingCases
+from stages._reporting.views import Describer, PassageTable
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
 def write_report(experiment: Experiment) -> Path:
+    """Write the run's `report.html`, and return its path."""
+    config, folder = experiment.config, experiment.run.folder
+    runs = _runs_to_compare(folder, config.runs)
+    audit = read_report(folder / "summary.json")
+
+    judged_by_evidence = config.judge.kind == "evidence"
+    describer = Describer(experiment.run, lambda: experiment.data, judged_by_evidence)
+    training = TrainingCases(
+        folder, describer, cache(experiment.model), config.dpo, config.rl, config.reward
+    )
+    cases = Cases(folder, describer, config.report_size)
+    cases.add_audit(audit)
+    training.add_to(cases)
+    cases.add_evaluations(config.eval.split, show_sealed=config.report_sealed)
+
+    page = _render(folder, runs, audit, cases, describer.passages)
+    path = our_path(folder / "report.html", _is_report)
+    write_whole(path, [page.encode()])
+    return path
+
+
+def _runs_to_compare(folder: Path, named: Sequence[str]) -> dict[str, Path]:
+    """Return this run and the `named` ones, or else a sweep's jobs, each under a distinct name."""
+    jobs = [folder / job for job in read_report(folder / "sweep.json").get("jobs", {})]
+    others = [Path(run) for run in named] or jobs
+    missing = [str(other) for other in others if not other.is_dir()]
+    if missing:
+        raise SmartSearchError(f"runs=: no such run folder: {', '.join(missing)}")
+    folders = list(dict.fromkeys(path.resolve() for path in (folder, *others)))
+    by_name = {path.name: path for path in folders}
+    return by_name if len(by_name) == len(folders) else {str(path): path for path in folders}
+
+
+def _render(
+    folder: Path,
+    runs: Mapping[str, Path],
+    audit: Mapping[str, Any],
+    cases: Cases,
+    passages: PassageTable,
+) -> str:
     from stages._reporting import charts  # matplotlib is slow to load.
 
-    folder, runs = experiment.run.folder, _runs(experiment)
-    cases, standings = Cases(experiment), list(summaries.standings(runs))
+    tables = list(summaries.score_tables(runs))
     agreements = summaries.agreements(folder)
-    if not (cases.cases or standings or agreements):
+    if not (cases.cases or tables or agreements):
         raise SmartSearchError(f"{folder} holds nothing to report on. Name a run in run_dir=.")
-    disputes = [dispute for standing in standings for dispute in standing.disputes]
-    data = {"cases": cases.cases, "passages": cases.describer.shelf.passages, "disputes": disputes}
+    disputes = [dispute for table in tables for dispute in table.disputes]
+    data = {"cases": cases.cases, "passages": passages.rows, "disputes": disputes}
     script = (_TEMPLATES / "browser.js").read_text(encoding="utf-8")
+    return _template().render(
+        name=folder.resolve().name,
+        info=run_info.read(folder),
+        score_tables=[(table, charts.score_chart(table.rows)) for table in tables],
+        curves=charts.curve_charts(runs),
+        funnels=list(summaries.funnels(folder)),
+        rounds=read_rounds(folder),
+        agreements=agreements,
+        audit=audit,
+        sources=cases.sources,
+        sealed=cases.sealed,
+        disputes=disputes,
+        data=msgspec.to_builtins(data),
+        script=Markup(script),
+        # The page's security policy lets only the script with this hash run.
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -39,38 +103,10 @@ def write_report(experiment: Experiment) -> Path:
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     templates.filters["signed"] = signed
-    page = templates.get_template("report.html").render(
-        name=folder.resolve().name,
-        info=run_info.read(folder),
-        standings=[(standing, charts.score_chart(standing.rows)) for standing in standings],
-        curves=charts.curve_charts(runs),
-        funnels=list(summaries.funnels(folder)),
-        rounds=read_rounds(folder),
-        agreements=agreements,
-        audit=read_report(folder / "summary.json"),
-        sources=cases.sources,
-        sealed=cases.sealed,
-        disputes=disputes,
-        data=msgspec.to_builtins(data),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
-    write_whole(path := our_path(folder / "report.html", _is_report), [page.encode()])
-    return path
+    return templates.get_template("report.html")
 
 
 def _is_report(path: Path) -> bool:
+    """Return whether we wrote this file, and so may replace it."""
     with path.open("rb") as file:
         return " · SmartSearch</title>".encode() in file.read(4096)
-
-
-def _runs(experiment: Experiment) -> dict[str, Path]:
-    """This run and those in `runs=`, or a sweep's jobs, by the shortest names that part them."""
-    folder = experiment.run.folder
-    jobs = [folder / job for job in read_report(folder / "sweep.json").get("jobs", {})]
-    others = [Path(run) for run in experiment.config.runs] or jobs
-    if missing := [str(other) for other in others if not other.is_dir()]:
-        raise SmartSearchError(f"runs=: no such run folder: {', '.join(missing)}")
-    folders = list(dict.fromkeys(path.resolve() for path in (folder, *others)))
-    distinct = len({path.name for path in folders}) == len(folders)
-    return {path.name if distinct else str(path): path for path in folders}

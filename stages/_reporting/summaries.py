@@ -13,10 +13,12 @@ from smartsearch.runs._stored import read_report
 from stages._climbing import read_rounds
 from stages._display import label
 
+_Entries = Mapping[tuple[str, str], Scores]  # By the name of the run, and that of its entry.
+
 
 @dataclass(frozen=True)
 class Dispute:
-    """The ids of the questions that only one of two runs got right. `entry` is this run's."""
+    """The ids of the questions that this run's `entry` alone `won` or `lost` against `other`."""
 
     other: str
     entry: str
@@ -25,8 +27,8 @@ class Dispute:
 
 
 @dataclass(frozen=True)
-class Standing:
-    """The entries, of one run or of several, that were scored on the same questions."""
+class ScoreTable:
+    """The scores, from one run or several, that share their questions and their corpus."""
 
     name: str
     corpus: str
@@ -35,60 +37,77 @@ class Standing:
     disputes: list[Dispute]
 
 
-def standings(runs: Mapping[str, Path]) -> Iterator[Standing]:
-    same: dict[tuple[str, str | None], dict[tuple[str, str], Scores]] = defaultdict(dict)
+def score_tables(runs: Mapping[str, Path]) -> Iterator[ScoreTable]:
+    """Yield a table for each set of questions and each corpus that the runs were scored on."""
+    by_questions: dict[tuple[str, str | None], dict[tuple[str, str], Scores]] = defaultdict(dict)
     for run, folder in runs.items():
         for entry, scores in Scoreboard(folder).entries().items():
-            same[entry.rpartition("/")[0], scores.questions][run, entry] = scores
-    for (name, _), entries in same.items():
+            set_name, _, _ = entry.rpartition("/")
+            by_questions[set_name, scores.questions][run, entry] = scores
+    for (set_name, _), entries in by_questions.items():
         for corpus, comparable in by_corpus(entries).items():
-            yield Standing(name, corpus, *_compare_runs(runs, comparable))
+            yield _score_table(set_name, corpus, runs, comparable)
 
 
-def _compare_runs(
-    runs: Mapping[str, Path], entries: Mapping[tuple[str, str], Scores]
-) -> tuple[dict[str, Scores], list[Gain], list[Dispute]]:
+def _score_table(name: str, corpus: str, runs: Mapping[str, Path], entries: _Entries) -> ScoreTable:
+    """Compare the first run's stages with each other, and its last model with each other run's."""
+
+    def titled(run: str, text: str) -> str:
+        return f"{run}: {text}" if len(runs) > 1 else text
+
     by_run: dict[str, dict[str, Scores]] = defaultdict(dict)
     for (run, entry), scores in entries.items():
         by_run[run][entry] = scores
-    boards = {run: Scoreboard(runs[run]) for run in by_run}
-    prefix = {run: f"{run}: " * (len(runs) > 1) for run in by_run}
     first, *others = by_run
     rows = {
-        prefix[run] + label(entry, scores): scores
+        titled(run, label(entry, scores)): scores
         for (run, entry), scores in entries.items()
         if run == first or not is_yardstick(entry)
     }
+    board = Scoreboard(runs[first])
     gains = [
-        Gain(prefix[first] + label(g.before), prefix[first] + label(g.after), g.differences)
-        for g in boards[first].gains(by_run[first])
+        Gain(titled(first, label(gain.before)), titled(first, label(gain.after)), gain.differences)
+        for gain in board.gains(by_run[first])
     ]
+
     disputes = []
+    model = _last_model(by_run[first])
     for run in others:
-        if (ours := _last_model(by_run[first])) and (theirs := _last_model(by_run[run])):
-            own, other = boards[first].outcomes(ours), boards[run].outcomes(theirs)
-            name = prefix[run] + label(theirs)
-            gains.append(Gain(name, prefix[first] + label(ours), compare(other, own)))
-            right, also = ({o.id for o in outcomes if o.em} for outcomes in (own, other))
-            disputes.append(Dispute(name, ours, sorted(right - also), sorted(also - right)))
-    return rows, gains, disputes
+        rival = _last_model(by_run[run])
+        if not (model and rival):
+            continue
+        outcomes = board.outcomes(model)
+        rival_outcomes = Scoreboard(runs[run]).outcomes(rival)
+        rival_title = titled(run, label(rival))
+        differences = compare(rival_outcomes, outcomes)
+        gains.append(Gain(rival_title, titled(first, label(model)), differences))
+        right = {outcome.id for outcome in outcomes if outcome.em}
+        rival_right = {outcome.id for outcome in rival_outcomes if outcome.em}
+        won, lost = sorted(right - rival_right), sorted(rival_right - right)
+        disputes.append(Dispute(rival_title, model, won, lost))
+    return ScoreTable(name, corpus, rows, gains, disputes)
 
 
 def _last_model(entries: Mapping[str, Scores]) -> str | None:
-    return next((entry for entry in reversed(list(entries)) if not is_yardstick(entry)), None)
+    models = [entry for entry in entries if not is_yardstick(entry)]
+    return models[-1] if models else None
 
 
 def funnels(folder: Path) -> Iterator[dict[str, Any]]:
-    rounds = (f"{r.folder}/{part}" for r in read_rounds(folder) for part in ("rl", "sft"))
-    for stage in ("synthesis", "judge", "sft", "dpo", "rl", *rounds):
+    """Yield each of the run's funnels, in the order of its stages."""
+    stages = ["synthesis", "judge", "sft", "dpo", "rl"]
+    for climbed in read_rounds(folder):
+        stages += [f"{climbed.folder}/rl", f"{climbed.folder}/sft"]
+    for stage in stages:
         for name, funnel in read_funnels(folder / stage).items():
             yield {"stage": stage, "name": name, **funnel}
 
 
 def agreements(folder: Path) -> dict[str, dict[str, Any]]:
-    student = read_report(folder / "judge/report.json").get("verdicts", {})
-    pairs = read_report(folder / "agreement.json").get("pairs", [])
-    return {
-        **{f"the teacher / {name}": metrics for name, metrics in student.items()},
-        **{f"{' / '.join(p['raters'])} ({p.get('dimension', 'useful')})": p for p in pairs},
-    }
+    """Return how far each two raters agree, from a distillation and from `judge.agreement`."""
+    students = read_report(folder / "judge/report.json").get("verdicts", {})
+    by_raters = {f"the teacher / {name}": metrics for name, metrics in students.items()}
+    for pair in read_report(folder / "agreement.json").get("pairs", []):
+        raters = " / ".join(pair["raters"])
+        by_raters[f"{raters} ({pair.get('dimension', 'useful')})"] = pair
+    return by_raters

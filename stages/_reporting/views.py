@@ -1,18 +1,15 @@
-"""What the report shows of a trajectory. It asks no model, and does without missing files."""
+"""What the report shows of a trajectory. Describing one asks no model."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from itertools import groupby
 
 from msgspec import Struct
 
 from judge import EvidenceJudge
 from judge._audit import repeated_round, status_of
 from judge._grader import each_in_context, with_feedback
-from smartsearch.agent import Model
 from smartsearch.base import SmartSearchError
-from smartsearch.llm import Tokenizer
+from smartsearch.data._sources import Data
 from smartsearch.records import (
     Graded,
     Passage,
@@ -24,10 +21,9 @@ from smartsearch.records import (
     Trajectory,
     Verdict,
 )
-from stages._config import STAGES
-from stages._experiment import Experiment
+from smartsearch.runs._run import Run
 
-_MASKED_CHARACTERS = 160
+Stretch = tuple[str, bool]  # A piece of a training sequence's text, and whether it was trained.
 _UNEXPLAINED = (
     "The judge found it needless, or its results short of its aim. A model writes out its reason "
     "only for a query that is rewritten, and in judge.grade."
@@ -35,7 +31,11 @@ _UNEXPLAINED = (
 
 
 class SearchView(Struct, omit_defaults=True):
-    """`passages` are places in `Shelf.passages`. A repeat `repeats` a round, counted from 1."""
+    """One search with its verdict, as `browser.js` reads it.
+
+    `passages` are places in the `PassageTable`. `repeats` is the earlier round that this one
+    repeats, counted from 1, and `better` is a query that an audit found to do better.
+    """
 
     query: str
     status: str
@@ -50,7 +50,7 @@ class SearchView(Struct, omit_defaults=True):
 
 
 class TrajectoryView(Struct, omit_defaults=True):
-    """`tokens` is the trainer's sequence, in stretches of text that were trained or were not."""
+    """One trajectory, as `browser.js` reads it. `tokens` is the text that the trainer saw."""
 
     label: str
     searches: list[SearchView]
@@ -59,12 +59,15 @@ class TrajectoryView(Struct, omit_defaults=True):
     ending: str = ""
     reward: Reward | None = None
     advantages: list[float | None] = []
-    tokens: list[tuple[str, bool]] = []
+    tokens: list[Stretch] = []
     id: str = ""
 
 
 class Case(Struct, omit_defaults=True):
-    """One trajectory, an original and its branch from the search `fork` on, or an RL group."""
+    """One entry of the browser: a trajectory, an original with its branch, or an RL group.
+
+    `fork` is the number of the first search in which a branch differs.
+    """
 
     stage: str
     question: str
@@ -75,108 +78,105 @@ class Case(Struct, omit_defaults=True):
     id: str = ""
 
 
-class Shelf:
-    """Holds each passage once, however many searches show it."""
+class PassageTable:
+    """Holds each passage's title and text once, however many searches show it."""
 
     def __init__(self) -> None:
         self._places: dict[tuple[str, str], int] = {}
 
-    def place(self, passage: Passage) -> int:
-        return self._places.setdefault((passage.title, passage.text), len(self._places))
+    def add(self, passages: Iterable[Passage]) -> list[int]:
+        """Add those of the passages that are new, and return the place of each."""
+        return [self._places.setdefault((p.title, p.text), len(self._places)) for p in passages]
 
     @property
-    def passages(self) -> list[tuple[str, str]]:
+    def rows(self) -> list[tuple[str, str]]:
         return list(self._places)
 
 
-def stretches(tokenizer: Tokenizer, ids: list[int], mask: list[int]) -> list[tuple[str, bool]]:
-    """Masked text is shortened, because the passages are shown elsewhere."""
-    runs = groupby(zip(ids, mask, strict=True), key=lambda pair: bool(pair[1]))
-    texts = ((tokenizer.decode([token for token, _ in run]), trained) for trained, run in runs)
-    return [(text if trained else _abridge(text), trained) for text, trained in texts]
-
-
-def _abridge(text: str) -> str:
-    half = _MASKED_CHARACTERS // 2
-    return text if len(text) <= _MASKED_CHARACTERS else f"{text[:half]} … {text[-half:]}"
-
-
 class Describer:
-    def __init__(self, experiment: Experiment) -> None:
-        self.shelf = Shelf()
-        self._experiment = experiment
-        self._models: dict[str, Model | None] = {}
+    """Makes views and cases of graded trajectories, and collects their passages.
 
-    @cached_property
-    def _questions(self) -> dict[str, Question]:
-        with suppress(SmartSearchError):  # The run's data may have moved.
-            data = self._experiment.data
-            named = {q.text: q for questions in data.sets.values() for q in questions}
-            return {**data.splits.by_text, **named}
-        return {}
+    `load_data` gives the gold answers, and is called only if they are needed. If the run was
+    `judged_by_evidence`, its bad verdicts are explained afresh, which takes no model.
+    """
 
-    def question(self, trajectory: Trajectory) -> Question:
-        unknown = Question(trajectory.question_id, trajectory.question)
-        return self._questions.get(trajectory.question, unknown)
+    def __init__(self, run: Run, load_data: Callable[[], Data], judged_by_evidence: bool) -> None:
+        self.passages = PassageTable()
+        self._run = run
+        self._load_data = load_data
+        self._judged_by_evidence = judged_by_evidence
 
-    def model(self, stage: str) -> Model | None:
-        """The stage's model, or an earlier stage's while it is still training."""
-        if stage not in self._models:
-            earlier = reversed(STAGES[: STAGES.index(stage) + 1])
-            folders = (self._experiment.run.folder / name / "model" for name in earlier)
-            folder = next((folder for folder in folders if folder.is_dir()), None)
-            self._models[stage] = self._experiment.model(str(folder)) if folder else None
-        return self._models[stage]
-
-    def tokens(self, stage: str, ids: list[int], mask: list[int]) -> list[tuple[str, bool]]:
-        return stretches(model.tokenizer, ids, mask) if (model := self.model(stage)) else []
+    def case(
+        self,
+        stage: str,
+        graded: Graded,
+        members: list[TrajectoryView],
+        note: str,
+        fork: int | None = None,
+    ) -> Case:
+        """Return a case of these members, under the question that `graded` answers."""
+        question = self._question(graded.trajectory)
+        question_id = graded.trajectory.question_id
+        return Case(stage, question.text, members, question.answers, note, fork, question_id)
 
     def view(self, label: str, graded: Graded, repairs: Sequence[Repair] = ()) -> TrajectoryView:
-        trajectory, histories = graded.trajectory, each_in_context(graded.trajectory)
-        written = {r.round: r.explanation for r in repairs if r.parent_id == trajectory.id}
+        """Return a trajectory's view. Its `repairs` hold the judge's words on its bad rounds."""
+        trajectory = graded.trajectory
+        explanations = {r.round: r.explanation for r in repairs if r.parent_id == trajectory.id}
+        judged = zip(each_in_context(trajectory), graded.verdicts, strict=True)
         searches = []
-        for n, (rounds, verdict) in enumerate(zip(histories, graded.verdicts, strict=True)):
+        for number, (rounds, verdict) in enumerate(judged):
             search = rounds[-1]
-            reason = written.get(n) or self._reason(trajectory, rounds, verdict)
-            is_untold = reason == _UNEXPLAINED and verdict.needed is None
-            status = "bad" if is_untold else status_of(verdict, reason)
-            places = [self.shelf.place(passage) for passage in search.passages]
-            probability = None if verdict.probability in (0, 1) else verdict.probability
-            rewritten = search.step == trajectory.fork
+            explanation = explanations.get(number) or self._explain(trajectory, rounds, verdict)
+            is_cause_unknown = explanation == _UNEXPLAINED and verdict.needed is None
             searches.append(
                 SearchView(
-                    search.query,
-                    status,
-                    reason,
-                    places,
-                    search.thought,
-                    probability,
-                    rewritten,
-                    None if verdict.novel else repeated_round(rounds, n + 1),
+                    query=search.query,
+                    status="bad" if is_cause_unknown else status_of(verdict, explanation),
+                    explanation=explanation,
+                    passages=self.passages.add(search.passages),
+                    thought=search.thought,
+                    probability=None if verdict.probability in (0, 1) else verdict.probability,
+                    rewritten=search.step == trajectory.fork,
+                    repeats=None if verdict.novel else repeated_round(rounds, number + 1),
                 )
             )
+        ending = _ending(trajectory)
         return TrajectoryView(
-            label,
-            searches,
-            trajectory.answer,
-            graded.correct,
-            _ending(trajectory),
-            id=trajectory.id,
+            label, searches, trajectory.answer, graded.correct, ending, id=trajectory.id
         )
 
-    def _reason(self, trajectory: Trajectory, rounds: Sequence[Round], verdict: Verdict) -> str:
+    def _explain(self, trajectory: Trajectory, rounds: Sequence[Round], verdict: Verdict) -> str:
+        """Return what can be said about the last round's verdict without asking a model."""
         if verdict.useful is not False:
             return with_feedback(verdict)
-        question = self.question(trajectory)
-        if self._experiment.config.judge.kind == "evidence" and question.hops:
-            reason = self._experiment.run.wait(EvidenceJudge().explain(question, rounds))
+        question = self._question(trajectory)
+        if self._judged_by_evidence and question.hops:
+            reason = self._run.wait(EvidenceJudge().explain(question, rounds))
             return with_feedback(verdict, reason)
         return _UNEXPLAINED
 
+    def _question(self, trajectory: Trajectory) -> Question:
+        """Return the trajectory's question, with its gold data if the run's files have it."""
+        without_gold = Question(trajectory.question_id, trajectory.question)
+        return self._questions_by_text.get(trajectory.question, without_gold)
+
+    @cached_property
+    def _questions_by_text(self) -> dict[str, Question]:
+        try:
+            data = self._load_data()
+            in_named_sets = {q.text: q for questions in data.sets.values() for q in questions}
+            return {**data.splits.by_text, **in_named_sets}
+        except SmartSearchError:  # The run's data may have moved.
+            return {}
+
 
 def _ending(trajectory: Trajectory) -> str:
+    """Say how a trajectory ended, unless that was with a well-formed answer."""
     if trajectory.stop is Stop.ANSWERED:
         return "" if trajectory.valid_format else "Its format is not valid."
+    reason = str(trajectory.stop).replace("_", " ")
     last = trajectory.turns[-1] if trajectory.turns else None
-    wrote = f" It wrote: {last.thought:.300}" if last and not (last.calls or last.answer) else ""
-    return f"It stopped: {str(trajectory.stop).replace('_', ' ')}.{wrote}"
+    if last and not (last.calls or last.answer):
+        return f"It stopped: {reason}. It wrote: {last.thought:.300}"
+    return f"It stopped: {reason}."
