@@ -16,28 +16,33 @@ from stages._experiment import Experiment
 
 
 class SearchAgent(AbstractContextManager["SearchAgent"]):
-    """It takes the overrides that `stages.ask` does."""
+    """A run's agent with its search. It takes the same overrides as `stages.ask`."""
 
     def __init__(self, *overrides: str) -> None:
-        kept = run_info.inherited(load_config("ask", overrides), overrides)
-        config = load_config("ask", [*kept, *overrides])
-        self._experiment = Experiment("ask", config, overrides, Run(Path(config.run_dir)), False)
-        loaded, model = self._experiment.loaded, self._experiment.latest_policy()
+        inherited = run_info.inherited(load_config("ask", overrides), overrides)
+        config = load_config("ask", [*inherited, *overrides])
+        run = Run(Path(config.run_dir))
+        self._experiment = Experiment("ask", config, overrides, run, stores=False)
+        loaded = self._experiment.loaded
+        model = self._experiment.latest_policy()
         build.prepare_search(config, loaded)
         self._solver = build.agent_under_test(config, loaded, model).agent()
 
     def ask(self, question: str) -> Trajectory:
-        """Its `answer` is None where there is none, and its `stop` says why it ended."""
+        """Return the agent's trajectory. Its `answer` may be None, and `stop` says why it ended."""
         return self._start(question).result()
 
     async def ask_async(self, question: str) -> Trajectory:
+        """Do the same as `ask`, from any event loop."""
         return await asyncio.wrap_future(self._start(question))
 
     def _start(self, question: str) -> Future[Trajectory]:
-        return in_background(self._solver.run(Trajectory.start(Question("ask", question), "ask")))
+        start = Trajectory.start(Question("ask", question), "ask")
+        return in_background(self._solver.run(start))
 
     @staticmethod
     def evidence(trajectory: Trajectory) -> list[Passage]:
+        """Return the passages that support the trajectory's answer."""
         return supporting_passages(trajectory)
 
     def __exit__(self, *_: object) -> None:

@@ -2,7 +2,7 @@
 
 from smartsearch.agent.harness._best_of_n import supporting_passages
 from smartsearch.base import SmartSearchError, say
-from smartsearch.records import ContextReset, Note, Question, Stop, Trajectory
+from smartsearch.records import ContextReset, Note, Question, Stop, Trajectory, Turn
 from smartsearch.records._trajectory import SEARCH, Step
 from stages import _build as build
 from stages._cli.command import run_command
@@ -11,18 +11,26 @@ from stages._experiment import Experiment
 
 
 def main(experiment: Experiment) -> None:
-    if not (question := (experiment.config.question or "").strip()):
+    config, loaded = experiment.config, experiment.loaded
+    question = (config.question or "").strip()
+    if not question:
         raise SmartSearchError('Give a question, as in question="Who directed Vertigo?"')
     model = experiment.latest_policy()
-    tested = build.agent_under_test(experiment.config, experiment.loaded, model)
-    build.prepare_search(experiment.config, experiment.loaded)
-    show_line("model", model.path if model else str(experiment.config.policy.model), "dim")
+    tested = build.agent_under_test(config, loaded, model)
+    build.prepare_search(config, loaded)
+    show_line("model", model.path if model else str(config.policy.model), "dim")
 
-    start, narrator = Trajectory.start(Question("ask", question), "ask"), _Narrator()
-    if experiment.config.harness.samples == 1:
-        trajectory = experiment.run.wait(tested.agent().run(start, narrator))
-    else:  # Several run at once, so only the one that is picked is told.
-        narrator(trajectory := experiment.run.wait(tested.agent().run(start)))
+    start = Trajectory.start(Question("ask", question), "ask")
+    show_new_steps = _StepPrinter()
+    if config.harness.samples == 1:
+        trajectory = experiment.run.wait(tested.agent().run(start, show_new_steps))
+    else:  # Several samples run at once, so we show only the one that is picked, at the end.
+        trajectory = experiment.run.wait(tested.agent().run(start))
+        show_new_steps(trajectory)
+    _show_answer(trajectory)
+
+
+def _show_answer(trajectory: Trajectory) -> None:
     for other in trajectory.others:
         show_line("not picked", other.answer or f"no answer ({other.stop})", "dim")
     if trajectory.answer:
@@ -30,24 +38,30 @@ def main(experiment: Experiment) -> None:
             show_line("stopped by", str(trajectory.stop))
         say()
         show_results("evidence", supporting_passages(trajectory), around=trajectory.answer)
-    say(f"\n{trajectory.answer or f'No answer ({trajectory.stop}).'}", "bold")
+    answer = trajectory.answer or f"No answer ({trajectory.stop})."
+    say(f"\n{answer}", "bold")
 
 
-class _Narrator:
-    """Shown a growing trajectory, it tells each finished step once."""
+class _StepPrinter:
+    """Is called with a growing trajectory, and prints each of its finished steps once."""
 
     def __init__(self) -> None:
-        self._told: tuple[Step, ...] = ()
+        self._shown: list[Step] = []
 
     def __call__(self, trajectory: Trajectory) -> None:
-        steps = tuple(s for s in trajectory.steps if not getattr(s, "awaits_tools", False))
-        for number, step in enumerate(steps):
-            if self._told[number : number + 1] != (step,):
-                _tell(step)
-        self._told = steps
+        finished = [step for step in trajectory.steps if not _awaits_tools(step)]
+        for position, step in enumerate(finished):
+            # The harness may have replaced a step that was already shown.
+            if position >= len(self._shown) or step != self._shown[position]:
+                _show_step(step)
+        self._shown = finished
 
 
-def _tell(step: Step) -> None:
+def _awaits_tools(step: Step) -> bool:
+    return isinstance(step, Turn) and step.awaits_tools
+
+
+def _show_step(step: Step) -> None:
     if isinstance(step, ContextReset):
         show_line("harness", "The context is emptied.", "yellow")
     elif isinstance(step, Note):

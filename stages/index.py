@@ -1,6 +1,6 @@
-"""Builds or imports the corpus's index. Other commands do so too, on first need.
+"""Builds or imports the corpus's index. Other commands do so too, when they first need it.
 
-This one also updates the index in `retriever.index`, once its folder of documents has changed.
+Only this command updates the index in `retriever.index` after its folder of documents has changed.
 """
 
 from smartsearch.base import SmartSearchError, say
@@ -11,7 +11,10 @@ from stages._experiment import Experiment
 
 def main(experiment: Experiment) -> None:
     if not experiment.config.retriever.is_local:
-        raise SmartSearchError("A search service has no index here. Choose retriever=e5 or bm25.")
+        raise SmartSearchError(
+            "This retriever is a search service, so there is no index to build. "
+            "Choose retriever=e5 or bm25."
+        )
     index = build.index(experiment.config, experiment.loaded)
     index.update()
     say(f"The index of {len(index.store)} passages is in {index.folder.path}")

@@ -14,7 +14,17 @@ from stages import _build as build
 from stages._cli.command import run_command
 from stages._experiment import Experiment
 
-_BYTES_A_QUERY = 4096  # Larger results take several places in the cache.
+_BYTES_A_QUERY = 4096
+
+
+def _memory_cache(queries: int) -> Store:
+    """Return a cache for that many queries. Large results take the places of several."""
+
+    def places(hits: bytes) -> int:
+        return min(queries, 1 + len(hits) // _BYTES_A_QUERY)
+
+    cache: Store = LRUCache(queries, getsizeof=places)
+    return cache
 
 
 def main(experiment: Experiment) -> None:
@@ -25,12 +35,13 @@ def main(experiment: Experiment) -> None:
 
     build.prepare_search(config, loaded)
     retriever = build.retriever(config, loaded)
-    passages = len(build.index(config, loaded).store) if config.retriever.is_local else None
+    passages = None
     if config.retriever.is_local:
+        passages = len(build.index(config, loaded).store)
         experiment.run.wait(retriever.search("Loads the models", 1))
-    if size := config.serve.cached_queries:
-        store: Store = LRUCache(size, lambda hits: min(size, 1 + len(hits) // _BYTES_A_QUERY))
-        retriever = Cached(retriever, store)
+    if config.serve.cached_queries:
+        retriever = Cached(retriever, _memory_cache(config.serve.cached_queries))
+
     logging.getLogger("uvicorn.error").addHandler(logging.StreamHandler(sys.__stderr__))
     with listen(config.host, config.port) as listener:
         app = make_app(
