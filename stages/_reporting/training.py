@@ -17,7 +17,7 @@ from stages._climbing import read_rounds
 from stages._config import STAGES, DpoConfig, RewardConfig, RlConfig
 from stages._reporting.cases import Cases
 from stages._reporting.views import Case, Describer, Stretch
-from stages._selection import Decisions, stored_demonstrations
+from stages._selection import Decisions, is_screened, stored_demonstrations
 
 _MASKED_CHARACTERS = 160
 
@@ -55,14 +55,17 @@ class TrainingCases:
         return None
 
     @cached_property
-    def _decisions(self) -> Decisions:
-        return Decisions.load(self.folder)
+    def _decisions(self) -> Decisions | None:
+        """What screening decided, or None if it has not finished for these demonstrations."""
+        return Decisions.load(self.folder) if is_screened(self.folder) else None
 
     def _sft_cases(self, stage: str, graded: Graded) -> list[Case]:
         """Return a demonstration as a case, with what screening decided about it."""
         view = self.describer.view("the teacher", graded)
         trajectory = graded.trajectory.in_words()
-        if fault := self._decisions.dropped.get(trajectory.id):
+        if self._decisions is None:
+            note = "Not screened yet. Run the training command again, and it resumes."
+        elif fault := self._decisions.dropped.get(trajectory.id):
             note = f"Screened out, as one {fault}."
         else:
             note = "Kept for SFT."

@@ -5,11 +5,12 @@ from judge import RewardRule
 from smartsearch.evaluation._outcomes import search_outcome
 from smartsearch.evaluation._scoreboard import Scoreboard
 from smartsearch.evaluation._summary import summarise
-from smartsearch.records import Group, Passage, Question
+from smartsearch.records import Graded, Group, Passage, Question
 from smartsearch.records._verdict import EvaluationResult
 from smartsearch.runs._record_file import RecordFile
 from smartsearch.runs._step import CachedStep
 from smartsearch.train import _jobs as jobs
+from stages._selection import Decisions
 
 from support import endpoints, logs
 from support.commands import refusal, run
@@ -127,6 +128,22 @@ def test_a_run_that_is_in_the_middle_of_rl_opens(tmp_path, browser):
         assert "1.10" in page.inner_text("#case table")
         assert "bad query is never paid for" in page.inner_text("#case")
         assert page.locator("figure img").count()
+
+
+@pytest.mark.parametrize("decisions", ["missing", "out of date", "current"])
+def test_only_a_finished_screening_says_what_was_kept(tmp_path, decisions):
+    folder = tmp_path / "sft/demonstrations"
+    CachedStep(folder, None).mark(folder)
+    demonstrations = RecordFile(folder / "records.jsonl", Graded)
+    demonstrations.append("t", graded(True, GOOD))
+    if decisions != "missing":
+        Decisions().save(tmp_path)
+    if decisions != "current":
+        demonstrations.append("t", graded(False, REPEATED))
+    run("stages.report", f"run_dir={tmp_path}")
+    page = (tmp_path / "report.html").read_text()
+    assert ("Kept for SFT" in page) == (decisions == "current")
+    assert ("Not screened yet" in page) == (decisions != "current")
 
 
 def test_agreement_opens(tmp_path, browser):
