@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from judge._decisions import Decisions, is_screened, stored_demonstrations
 from rewriter._pairs import candidates, rank
 from smartsearch.base import SmartSearchError, say
 from smartsearch.records import Graded, Pair, Repaired, Trajectory
@@ -12,7 +13,6 @@ from stages._cli.command import run_command
 from stages._config import STAGES, DpoConfig
 from stages._experiment import Experiment
 from stages._exporting.models import export_model
-from stages._selection import Decisions, is_screened, stored_demonstrations
 
 
 def export_data(run: Path, settings: DpoConfig) -> Iterator[tuple[Path, int]]:

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from smartsearch.evaluation._summary import Scores
+from smartsearch.runs._climb_rounds import read_rounds
 from smartsearch.train import _jobs as jobs
-from stages._climbing import read_rounds
 
 # A title, a trainer's folder, and the metrics that share the chart.
 _CURVES = (

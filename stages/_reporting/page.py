@@ -12,9 +12,9 @@ import msgspec
 from markupsafe import Markup
 
 from smartsearch.base import SmartSearchError
+from smartsearch.runs._climb_rounds import read_rounds
 from smartsearch.runs._stored import our_path, read_report, write_whole
 from stages._cli import run_info
-from stages._climbing import read_rounds
 from stages._display import signed
 from stages._experiment import Experiment
 from stages._reporting import summaries

@@ -6,18 +6,18 @@ from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
+from judge._decisions import Decisions, is_screened, stored_demonstrations
 from rewriter import pair_sequences, rank
 from smartsearch.agent import Model, TokenSequence
 from smartsearch.records import Graded, Group, Pair, Repair, Repaired
+from smartsearch.runs._climb_rounds import read_rounds
 from smartsearch.runs._record_file import RecordFile
 from smartsearch.runs._record_step import stored_records
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._trl import DpoExample
-from stages._climbing import read_rounds
 from stages._config import STAGES, DpoConfig, RewardConfig, RlConfig
 from stages._reporting.cases import Cases
 from stages._reporting.views import Case, Describer, Stretch
-from stages._selection import Decisions, is_screened, stored_demonstrations
 
 _MASKED_CHARACTERS = 160
 

@@ -3,12 +3,12 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from judge._decisions import Decisions
 from smartsearch.records import ContextReset, Graded, Note, Repair, Repaired
 from smartsearch.runs._record_file import RecordFile
 from smartsearch.runs._step import CachedStep
 from smartsearch.train._datasets import _openai_sft, _trl_sft
 from stages._cli.loading import load_config
-from stages._selection import Decisions
 from stages.export import export_data
 
 from support.commands import attempt, read_json_lines

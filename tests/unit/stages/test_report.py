@@ -2,6 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from judge import RewardRule
+from judge._decisions import Decisions
 from smartsearch.evaluation._outcomes import search_outcome
 from smartsearch.evaluation._scoreboard import Scoreboard
 from smartsearch.evaluation._summary import summarise
@@ -10,7 +11,6 @@ from smartsearch.records._verdict import EvaluationResult
 from smartsearch.runs._record_file import RecordFile
 from smartsearch.runs._step import CachedStep
 from smartsearch.train import _jobs as jobs
-from stages._selection import Decisions
 
 from support import endpoints, logs
 from support.commands import refusal, run
