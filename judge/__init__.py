@@ -1,6 +1,7 @@
-"""Credit for queries: judges, the grader, the reward and advantages."""
+"""Credit for queries: judges, the grader, the reward, advantages and the audit."""
 
 from judge._advantages import Advantage, GroupAdvantage, InformationGain, VerdictAdvantage
+from judge._audit import AuditReport, Finding, audit
 from judge._grader import Grader, NoveltyRule
 from judge._model import ModelJudge
 from judge._reader import ReaderJudge
@@ -11,8 +12,10 @@ from judge._usefulness import Assessment, CrossEncoderJudge, EvidenceJudge, Usef
 __all__ = [
     "Advantage",
     "Assessment",
+    "AuditReport",
     "CrossEncoderJudge",
     "EvidenceJudge",
+    "Finding",
     "Grader",
     "GroupAdvantage",
     "InformationGain",
@@ -23,6 +26,7 @@ __all__ = [
     "Score",
     "UsefulnessJudge",
     "VerdictAdvantage",
+    "audit",
     "score",
     "score_async",
 ]

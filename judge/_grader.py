@@ -1,11 +1,12 @@
 """Grades a trajectory: its answer, and each search by the novelty rule and then by a judge."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import asdict, replace
 
+from judge._faults import was_needless
 from judge._usefulness import NoJudge, UsefulnessJudge, wording
 from smartsearch.base import OutageError, UnreadableError
 from smartsearch.base._parts import key_of
@@ -19,17 +20,22 @@ AMBIGUOUS = "The query is ambiguous, and found:"
 
 @dataclass(frozen=True)
 class NoveltyRule:
-    """Passages are the same when their normalised text is, whatever their ids or pages."""
+    """The rule that a search is novel unless it repeats over `max_repeated` earlier passages.
+
+    Passages are the same when their normalised text is, whatever their ids or pages.
+    """
 
     max_repeated: int = 1
 
     def check(self, rounds: Sequence[Round]) -> Verdict:
-        """The last round's verdict, with its usefulness still open."""
+        """Return the last round's verdict, with its usefulness still open."""
         *earlier, current = rounds
         seen = {wording(p) for past in earlier for p in past.passages}
         repeated = sum(wording(p) in seen for p in current.passages)
-        if current.passages:  # However few they are, one of them must be new.
-            return Verdict(repeated <= min(self.max_repeated, len(current.passages) - 1), repeated)
+        if current.passages:
+            # However few the passages are, one of them must be new.
+            allowed = min(self.max_repeated, len(current.passages) - 1)
+            return Verdict(repeated <= allowed, repeated)
         asked = {normalize_words(past.query) for past in earlier}
         return Verdict(normalize_words(current.query) not in asked, repeated)
 
@@ -44,12 +50,13 @@ def each_in_context(
     rounds = trajectory.rounds if rounds is None else rounds
     histories = []
     for number, search in enumerate(rounds, start=1):
-        lost = trajectory.forgotten(search.step)
-        histories.append([past for past in rounds[:number] if past.step >= lost])
+        first_remembered = trajectory.forgotten(search.step)
+        histories.append([past for past in rounds[:number] if past.step >= first_remembered])
     return histories
 
 
 def novelty_feedback(verdict: Verdict) -> str:
+    """Say why a round is a repeat, or return "" if it is novel."""
     if verdict.novel:
         return ""
     if verdict.repeated:
@@ -58,20 +65,26 @@ def novelty_feedback(verdict: Verdict) -> str:
 
 
 def namesakes(search: Round) -> tuple[str, ...]:
-    """The titles of results that bear one name from the query, which singles out none of them."""
-    bearers: dict[str, dict[str, str]] = {}
-    for title in (passage.title for passage in search.passages):
-        bearers.setdefault(normalize_words(bare_title(title)), {})[normalize_words(title)] = title
-    asked = set(normalize_words(search.query).split())
+    """Return the titles of results that share a name in the query, if it singles out none.
 
-    def is_mixed_up(name: str) -> bool:
-        meant = [title for title in bearers[name] if title != name and asked >= set(title.split())]
-        return len(bearers[name]) > 1 and mentions(search.query, name) and len(meant) != 1
+    "Ada Moss" mixes up "Ada Moss (poet)" and "Ada Moss (pilot)", and "poet Ada Moss" does not.
+    """
+    titles_by_name: dict[str, dict[str, str]] = {}
+    for passage in search.passages:
+        name = normalize_words(bare_title(passage.title))
+        titles_by_name.setdefault(name, {})[normalize_words(passage.title)] = passage.title
+    query_words = set(normalize_words(search.query).split())
 
-    return tuple(title for name in filter(is_mixed_up, bearers) for title in bearers[name].values())
+    mixed_up: list[str] = []
+    for name, titles in titles_by_name.items():
+        singled_out = [t for t in titles if t != name and query_words >= set(t.split())]
+        if len(titles) > 1 and mentions(search.query, name) and len(singled_out) != 1:
+            mixed_up += titles.values()
+    return tuple(mixed_up)
 
 
 def namesake_feedback(verdict: Verdict) -> str:
+    """Name the namesakes that a query mixed up, or return "" if there are none."""
     if not verdict.namesakes:
         return ""
     return f"{AMBIGUOUS} {'; '.join(verdict.namesakes)}."
@@ -81,7 +94,8 @@ def namesake_feedback(verdict: Verdict) -> str:
 class Grader:
     """Gives each search a verdict, and says whether the answer is correct.
 
-    No reward may rest on an outage, so it is raised. If `lenient`, the round stays unjudged.
+    A judge's outage is raised, since no reward may rest on one. A `lenient` grader leaves the
+    round unjudged instead.
     """
 
     usefulness: UsefulnessJudge
@@ -97,32 +111,40 @@ class Grader:
 
     @property
     def judges_rounds(self) -> bool:
-        """False where only answers are judged, so that unjudged rounds are no failure."""
+        """Whether searches are judged at all. If not, an unjudged round is no failure."""
         return not isinstance(self.usefulness, NoJudge)
 
     async def grade(
         self, question: Question, trajectory: Trajectory, known: Sequence[Verdict] = ()
     ) -> Graded:
-        """`known` holds the verdicts of the first rounds, which a branch has from its parent."""
-        histories = each_in_context(trajectory)[len(known) :]
-        fresh = await asyncio.gather(*(self.verdict(question, rounds) for rounds in histories))
+        """Grade the answer and each round.
+
+        `known` holds the verdicts of the first rounds, which a branch has from its parent.
+        """
+        fresh = await self.verdicts(question, each_in_context(trajectory)[len(known) :])
         return Graded(trajectory, await self.is_correct(question, trajectory), (*known, *fresh))
 
     async def is_correct(self, question: Question, trajectory: Trajectory) -> bool:
         answer = trajectory.answer
         return await self.answers.is_correct(question, answer) if answer else False
 
+    async def verdicts(
+        self, question: Question, histories: Iterable[Sequence[Round]], even_repeats: bool = False
+    ) -> list[Verdict]:
+        """Return the verdict on the last round of each history."""
+        asked = (self.verdict(question, rounds, even_repeats) for rounds in histories)
+        return await asyncio.gather(*asked)
+
     async def verdict(
         self, question: Question, rounds: Sequence[Round], even_repeats: bool = False
     ) -> Verdict:
-        """The last round's verdict. If the judge's reply is of no use, the round stays unjudged.
+        """Return the last round's verdict, which is unjudged if the judge's reply is of no use.
 
         No repeat is good, so the judge is not asked about one, unless `even_repeats`.
         """
         mixed = namesakes(rounds[-1])
-        verdict = replace(
-            self.novelty.check(rounds), ambiguous=Aspect(bool(mixed)), namesakes=mixed
-        )
+        verdict = self.novelty.check(rounds)
+        verdict = replace(verdict, ambiguous=Aspect(bool(mixed)), namesakes=mixed)
         if not (verdict.novel or even_repeats):
             return verdict
         try:
@@ -140,7 +162,7 @@ class Grader:
         return replace(verdict, **asdict(assessment))
 
     async def explain(self, question: Question, rounds: Sequence[Round], verdict: Verdict) -> str:
-        """Why the last round is bad: the rule's feedback, the judge's, and any namesakes."""
+        """Say why the last round is bad: the novelty rule's reason, the judge's, and namesakes."""
         try:
             reason = await self.usefulness.explain(question, rounds)
         except UnreadableError as error:
@@ -148,9 +170,27 @@ class Grader:
             reason = ""
         return with_feedback(verdict, reason)
 
+    async def is_needless(
+        self, question: Question, rounds: Sequence[Round], verdict: Verdict | None, explanation: str
+    ) -> bool:
+        """Return whether the last round, which is bad, asked for something that was not needed.
+
+        The judge is asked now if it has not seen the round: it has no verdict, or it is a repeat.
+        """
+        if verdict is None or not verdict.novel:
+            verdict = await self.verdict(question, rounds, even_repeats=True)
+        return was_needless(verdict, explanation)
+
+
+def verdicts_key(grader: Grader, trajectories: Iterable[Trajectory]) -> object:
+    """Return the cache key of a grader's verdicts on some logged trajectories."""
+    # An earlier release ignored context resets, so its verdicts on such logs must not be reused.
+    has_resets = any(each.forgotten(len(each.steps)) for each in trajectories)
+    return (grader.cache_key, "resets") if has_resets else grader.cache_key
+
 
 def with_feedback(verdict: Verdict, reason: str = "") -> str:
-    """A judge's `reason`, among what the verdict itself tells."""
+    """Join a judge's `reason` with what the verdict tells: a repeat, a quote, or namesakes."""
     quote = f'Answered by: "{verdict.quote}"' if verdict.good and verdict.quote else ""
     parts = (novelty_feedback(verdict), reason.strip(), quote, namesake_feedback(verdict))
     return " ".join(filter(None, parts))

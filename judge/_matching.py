@@ -22,6 +22,9 @@ class _Entry:
     rounds: Rounds
     is_logged: bool
 
+    def up_to(self, last: int) -> tuple[Cells, ...]:
+        return tuple(cells for number, cells in self.rounds.items() if number <= last)
+
 
 class Catalogue:
     """The trajectories of the logs, and those of the sheets that were matched so far."""
@@ -44,10 +47,11 @@ class Catalogue:
         for (name, number), rating in sorted(sheet.items()):
             shown[name][number] = rating.cells
         matched: dict[RoundKey, Rating] = {}
-        missing, taken = list[str](), set[_Entry]()
+        missing: list[str] = []
+        taken: set[_Entry] = set()
         for name, rounds in shown.items():
             entry = self._named(name, rounds, taken) or self._alike(name, rounds, taken)
-            if entry is None:  # Another sheet may rate it too.
+            if entry is None:  # The logs lack it, but another sheet may rate it too.
                 entry = _Entry(f"{name}/{self._contents.total()}", rounds, is_logged=False)
                 self._add(entry)
             taken.add(entry)
@@ -64,14 +68,14 @@ class Catalogue:
                 self._by_query[number, query].append(entry)
 
     def _named(self, name: str, rounds: Rounds, taken: set[_Entry]) -> _Entry | None:
-        """The trajectory of this name, unless what the sheet shows is of another."""
+        """Return the trajectory of this name, unless the sheet shows another one's rounds."""
         for entry in self._by_name[name]:
             if entry not in taken and (name.startswith(BY_CONTENT) or _agree(rounds, entry.rounds)):
                 return entry
         return None
 
     def _alike(self, name: str, rounds: Rounds, taken: set[_Entry]) -> _Entry | None:
-        """The trajectory that holds what the sheet shows, if that singles one out."""
+        """Return the trajectory that holds what the sheet shows, if that singles one out."""
         queries = [(number, normalize_words(cells.query)) for number, cells in rounds.items()]
         candidates = [self._by_query[number, query] for number, query in queries if query]
         if not candidates and name in self._positional:
@@ -84,13 +88,10 @@ class Catalogue:
             for entry in min(candidates, key=len, default=[])
             if rounds.keys() <= entry.rounds.keys() and _agree(rounds, entry.rounds)
         ]
-        # Later rounds make no difference to a rating.
-        beginnings = {
-            tuple(cells for number, cells in entry.rounds.items() if number <= max(rounds))
-            for entry in alike
-            if entry.is_logged
-        }
-        shows_all = len(rounds) == max(rounds) and any(cells.results for cells in rounds.values())
+        # Trajectories that differ only after the last rated round would get the same ratings.
+        last = max(rounds)
+        beginnings = {entry.up_to(last) for entry in alike if entry.is_logged}
+        shows_all = len(rounds) == last and any(cells.results for cells in rounds.values())
         if len(beginnings) > 1 and not shows_all:
             return None
         free = [entry for entry in alike if entry not in taken]
@@ -98,15 +99,18 @@ class Catalogue:
 
 
 def _spellings(cell: str) -> tuple[str, str]:
-    """A cell's words, and what is left of them once it is saved in a code page."""
+    """Return a cell's words, and what is left of them once it is saved in a code page."""
     return normalize_words(cell), normalize_words(cell.encode("ascii", "replace").decode())
 
 
 def _agree(first: Rounds, second: Rounds) -> bool:
-    """Whether no cell that both have differs by more than a spreadsheet would change."""
+    """Return whether no cell that both have differs by more than a spreadsheet would change."""
     for number in first.keys() & second.keys():
-        for cells in zip(first[number], second[number], strict=True):
-            ours, theirs = map(_spellings, cells)
-            if all(cells) and ours[0] not in theirs and theirs[0] not in ours:
+        for one, other in zip(first[number], second[number], strict=True):
+            if one and other and not _is_same_text(one, other):
                 return False
     return True
+
+
+def _is_same_text(one: str, other: str) -> bool:
+    return normalize_words(one) in _spellings(other) or normalize_words(other) in _spellings(one)

@@ -1,158 +1,152 @@
-"""Anyone who has rated rounds, person or judge, and the comparison of two of them."""
+"""Gathers the ratings of rounds: people's from sheets and labelled logs, and judges' own."""
 
-import asyncio
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
+from textwrap import shorten
 
-from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from judge import _statistics
-from judge._grader import Grader, NoveltyRule, each_in_context
-from judge._sheets import Rating, RoundKey, blind
-from smartsearch.logs import Trace
+from judge._grader import Grader, NoveltyRule, each_in_context, verdicts_key
+from judge._matching import Catalogue
+from judge._sheets import Rating, RoundKey, blind, read_sheet
+from smartsearch.base import say
+from smartsearch.base._files import locate, reading
+from smartsearch.logs import Logs, Trace
 from smartsearch.records import Aspect, Round, Verdict
-from smartsearch.records._verdict import Dimension
+from smartsearch.records._verdict import Dimension, all_judged
+from smartsearch.runs._run import Run
 
 Ratings = Mapping[RoundKey, Rating]
+People = Mapping[Dimension, Mapping[str, Ratings]]  # For each dimension, each rater by name.
 Judged = Mapping[RoundKey, tuple[Trace, Verdict]]
 
 
-class Disagreement(Struct, frozen=True):
-    """`useful` is what the first rater said, on the dimension that is compared."""
+def rated_rounds(trace: Trace) -> dict[int, Round]:
+    """Return a trace's rounds by number, as raters see them.
 
-    trajectory: str
-    round: int
-    question: str
-    query: str | None
-    useful: bool
-
-
-class Comparison(_statistics.Agreement, frozen=True):
-    raters: tuple[str, str]
-    unrated: tuple[int, int]
-    disagreements: list[Disagreement]
-    dimension: Dimension
+    In the public sets people labelled whole steps, so there a step's searches become one round.
+    """
+    numbered = dict(enumerate(trace.trajectory.rounds, start=1))
+    groups: dict[int, list[int]] = {}
+    for number, search in numbered.items():
+        groups.setdefault(search.step if trace.labelled else number, []).append(number)
+    return {numbers[0]: _pool([numbered[n] for n in numbers]) for numbers in groups.values()}
 
 
-def _rated_rounds(trace: Trace) -> dict[int, Round]:
-    """By number. People labelled whole steps in the public sets, so there a step is one round."""
-    rated: dict[int, Round] = {}
-    numbered = enumerate(trace.trajectory.rounds, start=1)
-    for _, step in groupby(numbered, lambda entry: entry[1].step if trace.labelled else entry[0]):
-        numbers, rounds = zip(*step, strict=True)
-        passages = {passage.contents: passage for search in rounds for passage in search.passages}
-        query = "; ".join(search.query for search in rounds)
-        rated[numbers[0]] = replace(rounds[0], query=query, passages=tuple(passages.values()))
-    return rated
+def _pool(rounds: Sequence[Round]) -> Round:
+    passages = {passage.contents: passage for search in rounds for passage in search.passages}
+    query = "; ".join(search.query for search in rounds)
+    return replace(rounds[0], query=query, passages=tuple(passages.values()))
 
 
-def prefixes(trace: Trace) -> list[list[Round]]:
-    return each_in_context(trace.trajectory, list(_rated_rounds(trace).values()))
+def rated_histories(trace: Trace) -> list[list[Round]]:
+    """Return, for each rated round, the rounds up to it that the agent still remembered."""
+    return each_in_context(trace.trajectory, list(rated_rounds(trace).values()))
 
 
-def from_labels(traces: Iterable[Trace]) -> dict[Dimension, Ratings]:
-    found: dict[Dimension, dict[RoundKey, Rating]] = {}
+def read_people(sheets: Sequence[str], logs: Logs) -> People:
+    """Return people's ratings. The logs' own labels are the rater "people", before each sheet."""
+    labels = _labels_in(logs.traces)
+    people = {dimension: {"people": ratings} for dimension, ratings in labels.items()}
+    if sheets:
+        people.setdefault("useful", {}).update(_read_sheets(sheets, logs))
+    return people
+
+
+def _labels_in(traces: Iterable[Trace]) -> Mapping[Dimension, Ratings]:
+    ratings: dict[Dimension, dict[RoundKey, Rating]] = {}
     for trace in traces:
         name = trace.trajectory.id
         for dimension, labels in trace.labelled.items():
-            for number, search in _rated_rounds(trace).items():
+            for number, search in rated_rounds(trace).items():
                 rating = Rating(name, trace.question.id, labels.get(search.step))
-                found.setdefault(dimension, {})[blind(name), number] = rating
-    return dict(found)
-
-
-async def judge_rounds(grader: Grader, trace: Trace) -> list[Verdict]:
-    """A repeat may well answer its query, so where people say that, the judge is asked too."""
-    asks = (grader.verdict(trace.question, r, "answered" in trace.aspects) for r in prefixes(trace))
-    return await asyncio.gather(*asks)
-
-
-def novelty_alone(rule: NoveltyRule, trace: Trace) -> list[Verdict]:
-    """The baseline that says yes to every novel round."""
-    return [replace(v := rule.check(rounds), useful=v.novel) for rounds in prefixes(trace)]
-
-
-def by_round(judged: Iterable[tuple[Trace, Sequence[Verdict]]]) -> Judged:
-    return {
-        (blind(trace.trajectory.id), number): (trace, verdict)
-        for trace, verdicts in judged
-        for number, verdict in zip(_rated_rounds(trace), verdicts, strict=True)
-    }
-
-
-def from_verdicts(judged: Judged, dimension: Dimension = "useful") -> Ratings:
-    ratings = {}
-    for key, (trace, verdict) in judged.items():
-        said = _says(verdict, dimension)
-        word = (None, None) if said is None else (said.holds, said.probability)
-        ratings[key] = Rating(trace.trajectory.id, trace.question.id, *word)
+                ratings.setdefault(dimension, {})[blind(name), number] = rating
     return ratings
 
 
-def _says(verdict: Verdict, dimension: Dimension) -> Aspect | None:
-    """A repeat is neither useful nor needed. A judge with no word on an aspect gives `useful`."""
-    if dimension == "ambiguous":
-        return verdict.ambiguous
-    if dimension != "answered" and not verdict.novel:
-        return Aspect(False)
-    own = {"answered": verdict.answered, "needed": verdict.needed}.get(dimension)
-    if own is None and verdict.useful is not None:
-        return Aspect(verdict.useful, verdict.probability)
-    return own
+def _read_sheets(sources: Sequence[str], logs: Logs) -> dict[str, Ratings]:
+    """Return each sheet's ratings under its rater's name, matched to the logs' rounds."""
+    located = [locate(source) for source in sources]
+    paths = {path.stem: path for path in located}
+    if len(paths) < len(located):  # Two files have one name.
+        paths = {f"{n + 1}: {sources[n]}": path for n, path in enumerate(located)}
+    sheets = {name: read_sheet(path) for name, path in paths.items()}
+
+    def hides_queries(name: str) -> bool:
+        return not any(rating.cells.query for rating in sheets[name].values())
+
+    catalogue = Catalogue(logs)
+    # A sheet that shows its rounds goes first, so that a copy without them can be matched to it.
+    for name in sorted(sheets, key=hides_queries):
+        with reading(paths[name]):
+            sheets[name], missing = catalogue.match(sheets[name])
+        if missing and logs.traces:
+            say(
+                f"{len(missing)} trajectories of {paths[name]} match none in the logs, or several "
+                f"that differ, so no judge rates them: {shorten(', '.join(missing), 400)}",
+                "yellow",
+            )
+    return dict(sheets)
 
 
-def _rated_by_both(first: Ratings, second: Ratings) -> list[RoundKey]:
-    shared = sorted(first.keys() & second.keys())
-    return [key for key in shared if None not in (first[key].useful, second[key].useful)]
+def rated_traces(people: People, traces: Sequence[Trace]) -> list[Trace]:
+    """Return the traces of which somebody has rated a round."""
+    names: set[str] = set()
+    for raters in people.values():
+        for ratings in raters.values():
+            names.update(name for name, _ in ratings)
+    return [trace for trace in traces if blind(trace.trajectory.id) in names]
 
 
-def fitted_to(people: Ratings, judge: Ratings) -> Ratings | None:
-    """The judge with thresholds from people's labels on other questions, if it has odds to cut."""
-    keys = [key for key in _rated_by_both(people, judge) if judge[key].probability is not None]
-    odds = [judge[key].probability or 0.0 for key in keys]
-    questions = [judge[key].question for key in keys]
-    if len(set(odds)) < 3 or len(set(questions)) < 2:
-        return None
-    verdicts = _statistics.cross_validated(
-        [bool(people[key].useful) for key in keys], odds, questions
-    )
+def rate_with_judge(run: Run, name: str, grader: Grader, traces: Sequence[Trace]) -> Judged:
+    """Have a judge rate each round, and store its verdicts in the run under its name."""
+
+    async def rate(trace: Trace) -> list[Verdict]:
+        # A repeat may well answer its query. If people were asked that, the judge is asked too.
+        even_repeats = "answered" in trace.aspects
+        return await grader.verdicts(trace.question, rated_histories(trace), even_repeats)
+
+    items = {f"{place:09}": trace for place, trace in enumerate(traces)}
+    key = verdicts_key(grader, (trace.trajectory for trace in traces))
+    verdicts = run.records(f"ratings/{name}", key, list[Verdict], items, rate, all_judged)
+    return _by_round(zip(traces, verdicts, strict=True))
+
+
+def rate_by_novelty(rule: NoveltyRule, traces: Sequence[Trace]) -> Judged:
+    return _by_round((trace, novelty_alone(rule, trace)) for trace in traces)
+
+
+def novelty_alone(rule: NoveltyRule, trace: Trace) -> list[Verdict]:
+    """Return the verdicts of the baseline, which calls every novel round useful."""
+    verdicts = map(rule.check, rated_histories(trace))
+    return [replace(verdict, useful=verdict.novel) for verdict in verdicts]
+
+
+def _by_round(judged: Iterable[tuple[Trace, Sequence[Verdict]]]) -> Judged:
     return {
-        **judge,
-        **{key: replace(judge[key], useful=said) for key, said in zip(keys, verdicts, strict=True)},
+        (blind(trace.trajectory.id), number): (trace, verdict)
+        for trace, verdicts in judged
+        for number, verdict in zip(rated_rounds(trace), verdicts, strict=True)
     }
 
 
-def compare(
-    names: tuple[str, str],
-    first: Ratings,
-    second: Ratings,
-    traces: Mapping[str, Trace],
-    dimension: Dimension = "useful",
-) -> Comparison | None:
-    """None where the two have rated no round in common. `traces` are by blind name."""
-    if not (keys := _rated_by_both(first, second)):
-        return None
+def as_ratings(judged: Judged, dimension: Dimension) -> Ratings:
+    """Return what a judge's verdicts say on one dimension, in the form of people's ratings."""
+    ratings = {}
+    for key, (trace, verdict) in judged.items():
+        rating = Rating(trace.trajectory.id, trace.question.id, useful=None)
+        aspect = _aspect_of(verdict, dimension)
+        if aspect is not None:
+            rating = replace(rating, useful=aspect.holds, probability=aspect.probability)
+        ratings[key] = rating
+    return ratings
 
-    def question(key: RoundKey) -> str:
-        trace = traces.get(key[0])
-        return (trace.question.text or trace.question.id) if trace else first[key].question
 
-    def query(key: RoundKey) -> str | None:
-        search = _rated_rounds(traces[key[0]]).get(key[1]) if key[0] in traces else None
-        return search.query if search else None
-
-    ours, theirs = ([bool(ratings[key].useful) for key in keys] for ratings in (first, second))
-    measured = _statistics.measure(ours, theirs, [question(key) for key in keys])
-    blank = [sum(rating.useful is None for rating in side.values()) for side in (first, second)]
-    return Comparison(
-        **asdict(measured),
-        raters=names,
-        dimension=dimension,
-        unrated=(blank[0], blank[1]),
-        disagreements=[
-            Disagreement(first[key].trajectory, key[1], question(key), query(key), said)
-            for key, said, other in zip(keys, ours, theirs, strict=True)
-            if said != other
-        ],
-    )
+def _aspect_of(verdict: Verdict, dimension: Dimension) -> Aspect | None:
+    if dimension == "ambiguous":
+        return verdict.ambiguous
+    if dimension != "answered" and not verdict.novel:  # A repeat is neither useful nor needed.
+        return Aspect(False)
+    aspect = {"answered": verdict.answered, "needed": verdict.needed}.get(dimension)
+    if aspect is None and verdict.useful is not None:  # Usefulness stands in for a missing aspect.
+        return Aspect(verdict.useful, verdict.probability)
+    return aspect

@@ -6,12 +6,12 @@
 import asyncio
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
-from judge._usefulness import Assessment, reason_from
+from judge._usefulness import Assessment, earlier_passages, reason_from
 from smartsearch.base._batching import Batcher
 from smartsearch.base._parts import PickledAfresh
 from smartsearch.base._text import first_words, one_line, sentences
@@ -19,33 +19,36 @@ from smartsearch.llm._checkpoints import load_pretrained, model_key
 from smartsearch.records import Aspect, Passage, Question, Round
 from smartsearch.retrieval._ranking import CrossEncoder
 
-# Weights of a reading's relevance and margin, and an intercept.
+# The weights of a candidate's relevance and margin, and an intercept.
 WEIGHTS = (0.309, 0.037, -2.052)
-_EARLIER = 20  # passages, so that a long trajectory's cost stays linear
-_TOKENS, _QUERY_WORDS, _ANSWER_TOKENS = 384, 48, 30
-_SUREST = 1e-6
+_EARLIER_PASSAGES = 20  # The limit keeps a long trajectory's cost linear.
+_MAX_TOKENS = 384
+_QUERY_WORDS = 48
+_ANSWER_TOKENS = 30
+_LEAST_PROBABILITY = 1e-6  # A probability of 0 or 1 has no log-odds.
 
 
-class Reading(NamedTuple):
-    """Log-odds that a passage is relevant, and that it has an answer rather than none."""
+class Candidate(NamedTuple):
+    """The likeliest answer to a query in some passages."""
 
-    relevance: float
-    margin: float
+    relevance: float  # The log-odds that its passage is relevant.
+    margin: float  # The log-odds that the passage has an answer rather than none.
     quote: str
 
 
-def probability(weights: Sequence[float], reading: Reading) -> float:
-    odds = weights[0] * reading.relevance + weights[1] * reading.margin + weights[2]
-    return (1 + math.tanh(odds / 2)) / 2
-
-
-def _earlier_passages(rounds: Sequence[Round]) -> list[Passage]:
-    return list(dict.fromkeys(p for past in rounds[:-1] for p in past.passages))[-_EARLIER:]
+def probability(weights: Sequence[float], candidate: Candidate | None) -> float:
+    """Return the probability that a candidate answers its query."""
+    if candidate is None:
+        return 0.0
+    relevance_weight, margin_weight, intercept = weights
+    log_odds = relevance_weight * candidate.relevance + margin_weight * candidate.margin + intercept
+    return (1 + math.tanh(log_odds / 2)) / 2
 
 
 class ReaderJudge(PickledAfresh):
-    """A round is answered if a sentence of it answers its query, and needed if no earlier one did.
+    """A judge that looks for the sentence that answers a query.
 
+    A round is answered if its results hold such a sentence, and needed if no earlier results did.
     The question is not read, so a good answer to a pointless query passes.
     """
 
@@ -57,45 +60,59 @@ class ReaderJudge(PickledAfresh):
         device: str = "cpu",
     ) -> None:
         self.cache_key = (model_key(reader), model_key(cross_encoder), threshold, WEIGHTS)
-        self._relevance, self._reader = CrossEncoder(cross_encoder, device), _Reader(reader, device)
+        self._relevance = CrossEncoder(cross_encoder, device)
+        self._reader = _Reader(reader, device)
         self._threshold = 0.5 if threshold is None else threshold
-        # An explanation follows its verdict closely, and needs the same readings.
-        self._recent = LRUCache[tuple[str, tuple[Passage, ...]], Reading](4096)
+        # An explanation follows its verdict closely, and needs the same candidates.
+        self._recent = LRUCache[tuple[str, tuple[Passage, ...]], Candidate](4096)
 
     async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment:
-        query = rounds[-1].query
-        now, before = await asyncio.gather(
-            self.read(query, rounds[-1].passages), self.read(query, _earlier_passages(rounds))
+        search = rounds[-1]
+        current, earlier = await asyncio.gather(
+            self.read(search.query, search.passages),
+            self.read(search.query, earlier_passages(rounds)[-_EARLIER_PASSAGES:]),
         )
-        here, earlier = (probability(WEIGHTS, found) if found else 0.0 for found in (now, before))
-        answered = Aspect(here > self._threshold, here)
-        needed = Aspect(earlier <= self._threshold, 1 - earlier)
-        return Assessment.of(answered, needed, now.quote if now and answered else "")
+        answered_now = probability(WEIGHTS, current)
+        answered_before = probability(WEIGHTS, earlier)
+        answered = Aspect(answered_now > self._threshold, answered_now)
+        needed = Aspect(answered_before <= self._threshold, 1 - answered_before)
+        return Assessment.of(answered, needed, current.quote if current and answered else "")
 
     async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
         return reason_from(await self.assess(question, rounds))
 
-    async def read(self, query: str, passages: Sequence[Passage]) -> Reading | None:
-        """None where there is nothing to read."""
-        if not (passages := tuple(passage for passage in passages if passage.text.strip())):
+    async def read(self, query: str, passages: Sequence[Passage]) -> Candidate | None:
+        """Return the best answer in the most relevant passage, or None if none has any text."""
+        passages = tuple(passage for passage in passages if passage.text.strip())
+        if not passages:
             return None
-        if (known := self._recent.get((query, passages))) is None:
-            scores = await self._relevance.score(query, passages)
-            found = await self._reader.find(query, passages[scores.index(max(scores))])
-            best = min(max(*scores, _SUREST), 1 - _SUREST)
-            known = self._recent[query, passages] = Reading(math.log(best / (1 - best)), *found)
-        return known
+        if (query, passages) in self._recent:
+            return self._recent[query, passages]
+        scores = await self._relevance.score(query, passages)
+        best = max(scores)
+        margin, quote = await self._reader.find(query, passages[scores.index(best)])
+        clipped = min(max(best, _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
+        candidate = Candidate(math.log(clipped / (1 - clipped)), margin, quote)
+        self._recent[query, passages] = candidate
+        return candidate
+
+
+@cache
+def default_judge() -> ReaderJudge:
+    """Return the judge that calls with no grader share, so that its models are loaded once."""
+    return ReaderJudge()
 
 
 class _Reader:
     """An extractive model of SQuAD 2's kind, whose first token stands for "no answer"."""
 
     def __init__(self, model: str, device: str) -> None:
-        self._model, self._device = model, device
-        self._batcher = Batcher(self._find_each, 8)
+        self._model = model
+        self._device = device
+        self._batcher = Batcher(self._find_each, batch_size=8)
 
     async def find(self, query: str, passage: Passage) -> tuple[float, str]:
-        """How far the best answer beats none, and the sentence in which it begins."""
+        """Return how far the best answer beats none, and the sentence in which it begins."""
         return await self._batcher.submit((first_words(query, _QUERY_WORDS), passage))
 
     @cached_property
@@ -110,17 +127,20 @@ class _Reader:
         texts = [f"{p.title}. {p.text}" if p.title else p.text for _, p in requests]
         pairs = [(query, text) for (query, _), text in zip(requests, texts, strict=True)]
         batch = tokenizer(
-            pairs, padding=True, truncation=True, max_length=_TOKENS, return_tensors="pt"
+            pairs, padding=True, truncation=True, max_length=_MAX_TOKENS, return_tensors="pt"
         )
         with torch.no_grad():
             output = network(**batch.to(self._device))
         found = []
         for row, text in enumerate(texts):
+            # The places of the passage's tokens, which follow the query's.
             inside = [n for n, side in enumerate(batch.sequence_ids(row)) if side == 1] or [0]
             starts, ends = output.start_logits[row].cpu(), output.end_logits[row].cpu()
             spans = starts[inside, None] + ends[None, inside]
+            # An answer cannot end before it starts, nor run on for too long.
             allowed = torch.ones_like(spans, dtype=torch.bool).triu().tril(_ANSWER_TOKENS)
-            score, place = spans.masked_fill(~allowed, -math.inf).max(dim=1).values.max(dim=0)
+            best_by_start = spans.masked_fill(~allowed, -math.inf).max(dim=1).values
+            score, place = best_by_start.max(dim=0)
             span = batch.token_to_chars(row, inside[int(place)])
             quote = _sentence_at(text, span.start) if span else ""
             found.append((float(score - starts[0] - ends[0]), quote))
@@ -129,6 +149,7 @@ class _Reader:
 
 def _sentence_at(text: str, offset: int) -> str:
     for sentence in sentences(text):
-        if (offset := offset - len(sentence)) < 0:
+        offset -= len(sentence)
+        if offset < 0:
             return one_line(sentence)
     return ""

@@ -3,12 +3,11 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 
 from msgspec import Struct
 
 from judge._grader import Grader
-from judge._reader import ReaderJudge
+from judge._reader import default_judge
 from judge._reward import RewardRule
 from smartsearch.base import SmartSearchError
 from smartsearch.base._batching import in_background
@@ -19,6 +18,7 @@ from smartsearch.logs._conversations import Message, conversation, in_text
 from smartsearch.logs._messages import (
     QUERY_ARGUMENTS,
     TOOL_NAMES,
+    ToolNames,
     guess_search_tools,
     text_arguments,
 )
@@ -27,11 +27,12 @@ from smartsearch.logs._transcripts import split_prompt
 from smartsearch.records import Graded, Question, Reward, Stop, Trajectory
 
 Log = Trajectory | str | Sequence[Row]
-_default_judge = cache(ReaderJudge)
 _PASSAGE_WORDS = 5  # A shorter reply, such as a calculator's, is no search result.
 
 
 class Score(Struct, frozen=True):
+    """A conversation's verdicts, and the reward that they earn."""
+
     graded: Graded
     reward: Reward
 
@@ -73,10 +74,11 @@ async def score_async(
     tool_names: Sequence[str] | None = None,
     query_arguments: Sequence[str] = QUERY_ARGUMENTS,
 ) -> Score:
+    """Do as `score` does, without blocking the caller's event loop."""
     trajectory = log if isinstance(log, Trajectory) else _read(log, tool_names, query_arguments)
     gold = (answers,) if isinstance(answers, str) else tuple(map(str, answers))
     asked = Question(trajectory.question_id, question or trajectory.question, gold)
-    grading = (grader or Grader(_default_judge())).grade(asked, trajectory)
+    grading = (grader or Grader(default_judge())).grade(asked, trajectory)
     graded = await asyncio.wrap_future(in_background(grading))
     return Score(graded, (reward or RewardRule())(graded))
 
@@ -84,16 +86,31 @@ async def score_async(
 def _read(
     log: str | Sequence[Row], tool_names: Sequence[str] | None, query_arguments: Sequence[str]
 ) -> Trajectory:
+    """Read a conversation as a trajectory. One that cannot be read is empty, and so earns 0."""
     if not isinstance(log, str) and not all(isinstance(m, Mapping) and "role" in m for m in log):
         raise SmartSearchError("score takes a transcript, or messages that each have a role.")
+    names = _search_tools(_messages_of(log), tool_names, query_arguments)
+    # With a `question`, the messages are one trajectory, however often the user speaks.
     row: Row = (
         {"transcript": log} if isinstance(log, str) else {"messages": list(log), "question": ""}
     )
-    messages: list[Message] = []
-    with suppress(SmartSearchError), reading("the log"):  # It then earns 0, below.
-        messages = (
-            list(in_text(split_prompt(log)[1])) if isinstance(log, str) else conversation(row) or []
-        )
+    traces = read_logs(row, tool_names=names.tools, query_arguments=names.arguments).traces
+    return traces[0].trajectory if traces else Trajectory("", "", "", (), Stop.MALFORMED)
+
+
+def _messages_of(log: str | Sequence[Row]) -> list[Message]:
+    with suppress(SmartSearchError), reading("the log"):
+        if isinstance(log, str):
+            _, after_prompt = split_prompt(log)
+            return list(in_text(after_prompt))
+        return conversation({"messages": list(log)}) or []
+    return []
+
+
+def _search_tools(
+    messages: Sequence[Message], tool_names: Sequence[str] | None, query_arguments: Sequence[str]
+) -> ToolNames:
+    """Return the names of the search tools, guessed if need be, and of their query arguments."""
     calls = [call for message in messages for call in message.calls if text_arguments(call)]
     if tool_names is None:
         guessed = guess_search_tools(calls, query_arguments)
@@ -103,9 +120,9 @@ def _read(
                 f"score cannot tell whether any of {sorted({call.name for call in calls})} is a "
                 "search. Name your search tools in tool_names=[...]."
             )
-    own = [name for call in calls if call.name in tool_names for name in text_arguments(call)[:1]]
-    logs = read_logs(row, tool_names=tool_names, query_arguments=[*query_arguments, *own])
-    return logs.traces[0].trajectory if logs.traces else Trajectory("", "", "", (), Stop.MALFORMED)
+    # Where a search has no argument of a known name, its first text is its query.
+    first_texts = [text_arguments(call)[0] for call in calls if call.name in tool_names]
+    return ToolNames(tool_names, [*query_arguments, *first_texts])
 
 
 def _holds_passages(message: Message) -> bool:

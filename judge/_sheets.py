@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from judge._grader import each_in_context
 from judge._model import RUBRIC
-from smartsearch.base import digest
+from smartsearch.base import SmartSearchError, digest
 from smartsearch.base._columns import Columns, Row
 from smartsearch.base._files import reading
 from smartsearch.base._rows import read_rows
@@ -22,7 +22,7 @@ from smartsearch.records import Passage
 
 # A round is known by its trajectory's blind name and its number, which counts from 1.
 RoundKey = tuple[str, int]
-_NEEDED = ("trajectory", "round", "useful")
+_REQUIRED = ("trajectory", "round", "useful")
 _COLUMNS = (
     "trajectory",
     "round",
@@ -39,6 +39,7 @@ _LABELS = {
     "": None,
 }
 _TOTALS = ("total", "totals", "grand total", "sum")
+_WHOLE_NUMBER = re.compile(r"(\d+)(?:[.,]0*)?(?:[eE]\+?0+)?")  # Such as 2, 2,0 or 2.0E+00.
 _BLIND = re.compile(r"[ct]-[0-9a-f]{12}")
 BY_CONTENT = "c-"  # Begins a name that is made from what a trajectory holds.
 _RESET = "The agent's context was reset before this round. Disregard the earlier ones."
@@ -54,7 +55,7 @@ class Cells(NamedTuple):
 
 
 class Rating(Struct, frozen=True):
-    """One rater's word on one round. `useful` is None where it is unrated."""
+    """One rater's label for one round. `useful` is None where it is unrated."""
 
     trajectory: str
     question: str
@@ -64,7 +65,7 @@ class Rating(Struct, frozen=True):
 
 
 def blind(trajectory_id: str) -> str:
-    """An id tells which model and stage a trajectory is from, and whether it is a branch."""
+    """Return a name that hides the id, which would tell a rater the model and the stage."""
     return trajectory_id if _BLIND.fullmatch(trajectory_id) else f"t-{digest(trajectory_id)[:12]}"
 
 
@@ -78,20 +79,35 @@ def _cells(question: str, query: str, passages: Sequence[Passage]) -> Cells:
 
 
 def content_name(rounds: Iterable[Cells], seen: Counter[str]) -> str:
-    """Name a trajectory by what it holds. `seen` tells equal ones apart."""
+    """Name a trajectory by what it holds. `seen` counts equal ones, to tell them apart."""
     content = digest(list(rounds))
     seen[content] += 1
     return BY_CONTENT + digest(content, seen[content])[:12]
 
 
+def export_sheet(path: Path, traces: Iterable[Trace], size: int, seed: int) -> int:
+    """Write a sheet of up to `size` shuffled trajectories, and return how many it holds."""
+    searching = [trace for trace in traces if trace.trajectory.rounds]
+    sample = sorted(searching, key=lambda trace: digest(trace.trajectory.id, seed))[:size]
+    content = write_sheet(sample)
+    if path.exists() and path.read_bytes() != content:
+        raise SmartSearchError(f"{path} may hold somebody's labels. Move it, or choose run_dir=.")
+    path.write_bytes(content)
+    return len(sample)
+
+
 def write_sheet(traces: Sequence[Trace]) -> bytes:
-    text, seen = io.StringIO(), Counter[str]()
+    """Return a CSV file with a row for each round, and the rubric in its first row."""
+    text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(_COLUMNS)
+    seen = Counter[str]()
     rubric = f"Put yes or no under useful, given the earlier rounds of the trajectory. {RUBRIC}"
     for trace in traces:
-        shown, histories = cells_of(trace), each_in_context(trace.trajectory)
-        name, answers = content_name(shown, seen), _as_text(" / ".join(trace.question.answers))
+        shown = cells_of(trace)
+        name = content_name(shown, seen)
+        answers = _as_text(" / ".join(trace.question.answers))
+        histories = each_in_context(trace.trajectory)
         for number, (question, query, results) in enumerate(shown, start=1):
             is_after_reset = number > 1 and len(histories[number - 1]) == 1
             note = _RESET if is_after_reset else rubric
@@ -101,24 +117,25 @@ def write_sheet(traces: Sequence[Trace]) -> bytes:
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula."""
+    """Cut a cell to size, and quote one that a spreadsheet would run as a formula."""
     cell = cell.strip()[:_CELL_CHARACTERS]
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
 
 
 def read_sheet(path: Path) -> dict[RoundKey, Rating]:
-    """A sheet, or the `verdicts.jsonl` of `judge.grade`."""
+    """Read the ratings in a sheet, or in the `verdicts.jsonl` of `judge.grade`."""
     ratings: dict[RoundKey, Rating] = {}
-    columns = Columns({name: (name,) for name in _NEEDED}, _NEEDED)
-    # The columns that are needed are ASCII, so a sheet that was saved in a Windows code page reads.
+    columns = Columns({name: (name,) for name in _REQUIRED}, _REQUIRED)
+    # The required columns are ASCII, so even a sheet in a Windows code page can be read.
     for where, row in read_rows(path, columns, errors="replace"):
         with reading(where):
-            name, number, label = ("" if row[c] is None else str(row[c]).strip() for c in _NEEDED)
+            name, number, label = ("" if row[c] is None else str(row[c]).strip() for c in _REQUIRED)
             if name.lower().rstrip(":") in _TOTALS:
                 continue
             if not name:
                 raise ValueError("the trajectory is blank")
-            if not (whole := re.fullmatch(r"(\d+)(?:[.,]0*)?(?:[eE]\+?0+)?", number)):
+            whole = _WHOLE_NUMBER.fullmatch(number)
+            if not whole:
                 raise ValueError(f"the round must be a whole number, but is {number!r:.40}")
             if label.lower() not in _LABELS:
                 raise ValueError(

@@ -7,18 +7,16 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
+from judge._faults import NEEDLESS, UNANSWERED
 from smartsearch.base._text import bare_title, normalize_words
 from smartsearch.data._evidence import Evidence
 from smartsearch.llm._checkpoints import model_key
 from smartsearch.records import Aspect, Passage, Question, Round
 from smartsearch.retrieval._ranking import CrossEncoder
 
-# An explanation begins with the kind of fault.
-NEEDLESS, UNANSWERED = "Needless:", "Unanswered:"
-
 
 class Assessment(Struct, frozen=True):
-    """What a judge says of a round. Beyond the first two, it fills in what it can tell."""
+    """What a judge says of a round. Only `useful` and its `probability` are required."""
 
     useful: bool
     probability: float
@@ -30,36 +28,49 @@ class Assessment(Struct, frozen=True):
 
     @classmethod
     def of(cls, answered: Aspect, needed: Aspect, quote: str = "") -> "Assessment":
-        """A search is useful when both hold."""
-        first, second = (
-            float(a.holds) if a.probability is None else a.probability for a in (answered, needed)
-        )
-        return cls(bool(answered and needed), first * second, answered, needed, quote=quote)
+        """Combine the two aspects. A search is useful when it was needed and is answered."""
+        probability = _probability(answered) * _probability(needed)
+        return cls(bool(answered and needed), probability, answered, needed, quote=quote)
 
 
-def reason_from(said: Assessment) -> str:
-    """For a judge that tells the aspects apart, and writes no text."""
-    if said.needed is not None and not said.needed:
+def _probability(aspect: Aspect) -> float:
+    return float(aspect.holds) if aspect.probability is None else aspect.probability
+
+
+def reason_from(assessment: Assessment) -> str:
+    """Write the explanation for a judge that tells the aspects apart, but writes no text."""
+    if assessment.needed is not None and not assessment.needed:
         return f"{NEEDLESS} earlier searches had given what this one asks for."
-    return "" if said.answered else f"{UNANSWERED} no sentence of the results answers this query."
+    if not assessment.answered:
+        return f"{UNANSWERED} no sentence of the results answers this query."
+    return ""
 
 
 @lru_cache(8192)  # Each round is compared with all before it, in every member of its group.
 def wording(passage: Passage) -> str:
+    """Return the normalised text by which passages are compared."""
     return normalize_words(passage.contents)
 
 
+def earlier_passages(rounds: Sequence[Round]) -> list[Passage]:
+    """Return the distinct passages of all rounds but the last."""
+    return list(dict.fromkeys(passage for past in rounds[:-1] for passage in past.passages))
+
+
 def new_passages(rounds: Sequence[Round]) -> list[Passage]:
+    """Return the last round's passages that no earlier round had shown."""
     seen = {wording(p) for past in rounds[:-1] for p in past.passages}
     return [p for p in rounds[-1].passages if wording(p) not in seen]
 
 
 class UsefulnessJudge(Protocol):
+    """Judges the last of some rounds, given the earlier ones. A failure is an `OutageError`."""
+
     async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment | None:
-        """None where the question is not one for this judge. A failure is an `OutageError`."""
+        """Say whether the round was useful, or return None if this judge cannot tell."""
 
     async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
-        """Why a round is bad. It is asked for only when somebody will read it."""
+        """Say why the round is bad. This is called only when somebody will read the reason."""
 
 
 class NoJudge:
@@ -75,7 +86,7 @@ class NoJudge:
 
 
 class EvidenceJudge:
-    """A round is useful when its text, as displayed, is the first to show an open hop."""
+    """A judge by gold hops: a round is useful if it is the first to show one that was missing."""
 
     cache_key = "evidence"
 
@@ -83,22 +94,24 @@ class EvidenceJudge:
         if not question.hops:
             return None
         before = Evidence(question, rounds[:-1])
-        if (hop := before.next_hop) is None:
+        hop = before.next_hop
+        if hop is None:
             return Assessment(False, 0.0, needed=Aspect(False))
         answered = Evidence(question, rounds).closed != before.closed
-        said = Assessment.of(Aspect(answered), Aspect(True))
+        assessment = Assessment.of(Aspect(answered), Aspect(True))
         wanted = hop.passage_title or ""
         titles = dict.fromkeys(p.title for p in rounds[-1].passages)
         others = tuple(t for t in titles if t != wanted and bare_title(t) == bare_title(wanted))
         if answered or not others:
-            return said
-        return replace(said, ambiguous=Aspect(True), namesakes=others)
+            return assessment
+        return replace(assessment, ambiguous=Aspect(True), namesakes=others)
 
     async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
         if not question.hops:
             return ""
         before = Evidence(question, rounds[:-1])
-        if (hop := before.next_hop) is None:
+        hop = before.next_hop
+        if hop is None:
             return f"{NEEDLESS} earlier results answer the question."
         subject = before.subject(hop)
         if not hop.relation:
@@ -108,7 +121,7 @@ class EvidenceJudge:
 
 
 class CrossEncoderJudge:
-    """A round is useful when one of its new passages answers its query.
+    """A judge by relevance: a round is useful when one of its new passages answers its query.
 
     The question is not read, so a good answer to a pointless query passes.
     """
@@ -124,14 +137,13 @@ class CrossEncoderJudge:
         self._threshold = 0.5 if threshold is None else threshold
 
     async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment:
-        best = await self._best(rounds[-1].query, new_passages(rounds))
+        best = await self._best_score(rounds[-1].query, new_passages(rounds))
         return Assessment(best > self._threshold, best)
 
     async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
-        earlier = list(dict.fromkeys(p for past in rounds[:-1] for p in past.passages))
-        if await self._best(rounds[-1].query, earlier) > self._threshold:
+        if await self._best_score(rounds[-1].query, earlier_passages(rounds)) > self._threshold:
             return f"{NEEDLESS} earlier results already answer this query."
         return f"{UNANSWERED} none of the passages answers this query."
 
-    async def _best(self, query: str, passages: Sequence[Passage]) -> float:
+    async def _best_score(self, query: str, passages: Sequence[Passage]) -> float:
         return max(await self._model.score(query, passages), default=0.0)

@@ -19,17 +19,18 @@ from smartsearch.base import show_table
 from smartsearch.base._console import use_terminal
 from smartsearch.runs._stored import write_json_lines
 
-_SEARCHES, _DOCUMENTS = 4, 1000
+_SEARCHES = 4
+_DOCUMENTS = 1000
 
 
-def measure(*command: str) -> tuple[float, int]:
-    """Its seconds, and its peak in MiB."""
+def measure(label: str, *command: str) -> tuple[str, float, int]:
+    """Run a command, and return a row of the label, its seconds, and its peak memory in MiB."""
     began = time.perf_counter()
     with subprocess.Popen([sys.executable, "-m", *command], stdout=subprocess.DEVNULL) as child:
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         sys.exit(f"{command[0]} failed.")
-    return time.perf_counter() - began, usage.ru_maxrss // 1024
+    return label, time.perf_counter() - began, usage.ru_maxrss // 1024
 
 
 def conversation(number: int, texts: Sequence[str]) -> dict[str, object]:
@@ -51,20 +52,23 @@ def main(texts: Sequence[str], work: Path) -> None:
     for queries in (10_000, 100_000):
         log = work / f"{queries}.jsonl"
         write_json_lines(log, (conversation(n, texts) for n in range(queries // _SEARCHES)))
-        audit = (f"traces={log}", "judge.rounds=false", f"run_dir={work / str(queries)}")
-        rows.append((f"{queries:,} queries", *measure("judge.grade", *audit)))
-    (folder := work / "documents").mkdir()
+        audit = ["judge.grade", f"traces={log}", f"run_dir={work / str(queries)}"]
+        rows.append(measure(f"{queries:,} queries", *audit, "judge.rounds=false"))
+
+    folder = work / "documents"
+    folder.mkdir()
     for number in range(_DOCUMENTS):
-        (folder / f"{number}.md").write_text("\n\n".join(texts[3 * number :][:3]))
-    index: tuple[str, ...] = (
+        (folder / f"{number}.md").write_text("\n\n".join(texts[3 * number : 3 * number + 3]))
+    index = [
+        "stages.index",
         f"data.corpus={folder}",
         f"retriever.index={work / 'index'}",
         f"cache_dir={work}",
-    )
-    index += ("retriever.encoder=intfloat/e5-small-v2",)
-    rows.append((f"an index of {_DOCUMENTS:,} files", *measure("stages.index", *index)))
+        "retriever.encoder=intfloat/e5-small-v2",
+    ]
+    rows.append(measure(f"an index of {_DOCUMENTS:,} files", *index))
     (folder / "0.md").write_text(texts[-1])
-    rows.append(("its update after one changed", *measure("stages.index", *index)))
+    rows.append(measure("its update after one changed", *index))
     show_table(["", "seconds", "MiB"], rows)
 
 

@@ -26,13 +26,13 @@ _SAMPLE = 24
 
 
 async def one_at_a_time(grader: Grader, items: Sequence[Item]) -> None:
-    """An explanation and a verdict are as many tokens as an explanation and its end-of-turn."""
+    """Judge as the authors do. Their verdict is one token, for which our end-of-turn stands in."""
     for question, rounds in items:
         await grader.usefulness.explain(question, rounds)
 
 
 async def verdicts(grader: Grader, items: Sequence[Item]) -> None:
-    await asyncio.gather(*(grader.verdict(*item) for item in items))
+    await asyncio.gather(*(grader.verdict(question, rounds) for question, rounds in items))
 
 
 async def with_explanations(grader: Grader, items: Sequence[Item]) -> None:
@@ -41,7 +41,7 @@ async def with_explanations(grader: Grader, items: Sequence[Item]) -> None:
         if not verdict.good:
             await grader.explain(question, rounds, verdict)
 
-    await asyncio.gather(*(judge(*item) for item in items))
+    await asyncio.gather(*(judge(question, rounds) for question, rounds in items))
 
 
 def rounds_a_second(
@@ -49,7 +49,8 @@ def rounds_a_second(
     overrides: list[str],
     items: list[Item],
 ) -> float:
-    config, loaded = load_config("grade", [*overrides, "judge.cache=false"]), Loaded()
+    config = load_config("grade", [*overrides, "judge.cache=false"])
+    loaded = Loaded()
     grader = build.grader(config, loaded)
 
     async def timed() -> float:
@@ -73,16 +74,16 @@ def main(overrides: list[str]) -> None:
     }
     items = [(question, list(rounds)) for question, rounds in distinct]
     sample = random.Random(0).sample(items, min(_SAMPLE, len(items)))
-    theirs = rounds_a_second(one_at_a_time, [*overrides, "hardware.prefix_cache_mb=0"], sample)
+    baseline = rounds_a_second(one_at_a_time, [*overrides, "hardware.prefix_cache_mb=0"], sample)
     rates = {
-        "one at a time, explanation first": theirs,
+        "one at a time, explanation first": baseline,
         "verdicts alone": rounds_a_second(verdicts, overrides, items),
         "with explanations of the bad rounds": rounds_a_second(with_explanations, overrides, items),
     }
     say(f"{len(items)} distinct rounds")
     show_table(
         ["", "rounds a second", "speed-up"],
-        [(n, r, f"{r / theirs:.1f}x") for n, r in rates.items()],
+        [(name, rate, f"{rate / baseline:.1f}x") for name, rate in rates.items()],
     )
 
 

@@ -9,7 +9,7 @@ from stages._distillation.cases import Case
 from stages._distillation.negatives import _without_answers
 
 from judge import Assessment, EvidenceJudge, Grader, NoveltyRule
-from judge._audit import audit
+from judge._audit.findings import examine
 from judge._grader import namesakes
 from smartsearch.base import digest
 from smartsearch.base._text import sentences
@@ -32,7 +32,7 @@ class OneWordJudge:
 
 
 def audited(judge, *steps):
-    return asyncio.run(audit(Grader(judge, NoveltyRule(0)), QUESTION, trajectory(*steps)))
+    return asyncio.run(examine(Grader(judge, NoveltyRule(0)), QUESTION, trajectory(*steps)))
 
 
 def test_the_evidence_judge_tells_the_faults_apart_and_names_a_namesake():

@@ -6,8 +6,8 @@ import random
 import msgspec
 import pytest
 
+from judge._audit.slices import Slices
 from smartsearch.records import ContextReset, Passage
-from stages._auditing.slices import Slices
 
 from support import endpoints, logs
 from support.commands import attempt, read_json, read_json_lines, refusal, run

@@ -1,0 +1,94 @@
+"""Tries unanswered queries again, to find whether the query, retriever or corpus was at fault."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from judge._audit.findings import Finding
+from judge._faults import Fault
+from judge._grader import Grader, each_in_context
+from smartsearch.logs import Trace
+from smartsearch.records import Discard, Observation, Question, Round, ToolCall, Trajectory, Verdict
+from smartsearch.records._verdict import all_judged
+
+
+class Miss(Struct, frozen=True):
+    """An unanswered query. `place` is its trace's index in the logs, and `round` counts from 1."""
+
+    id: str
+    place: int
+    round: int
+    explanation: str
+
+
+class Diagnosis(Struct, frozen=True):
+    """Whose fault a miss was. It is `judged` if the judge gave every verdict that it rests on."""
+
+    place: int
+    round: int
+    fault: Fault
+    query: str = ""
+    judged: bool = False
+
+
+def misses_in(graded: Iterable[Sequence[Finding]]) -> list[Miss]:
+    return [
+        Miss(f"{place:09}/{finding.round}", place, finding.round, finding.explanation)
+        for place, findings in enumerate(graded)
+        for finding in findings
+        if finding.status == "unanswered"
+    ]
+
+
+@dataclass(frozen=True)
+class Diagnoser:
+    """Searches for an unanswered query again: as it was, as rewritten, and in fixed wordings."""
+
+    grader: Grader
+    search: Callable[[ToolCall], Awaitable[Observation]]
+    rewrite: Callable[[Trajectory, int, str], Awaitable[str]] | None
+    reason_to_discard: Callable[[str, Question, Sequence[Round]], Discard | None]
+
+    async def diagnose(self, miss: Miss, trace: Trace) -> Diagnosis:
+        question = trace.question
+        rounds = each_in_context(trace.trajectory)[miss.round - 1]
+        *earlier, missed = rounds
+
+        async def verdict_on(query: str) -> Verdict:
+            """Search for `query`, and judge whether its results answer the agent's own query."""
+            found = await self.search(ToolCall.search(query))
+            retried = replace(missed, passages=found.passages)
+            return await self.grader.verdict(question, [*earlier, retried])
+
+        unchanged = await verdict_on(missed.query)
+        if unchanged.good or unchanged.unjudged:
+            return Diagnosis(miss.place, miss.round, "retriever", judged=unchanged.good)
+
+        queries = _fixed_wordings(missed.query, question.text)
+        if self.rewrite:
+            rewritten = await self.rewrite(trace.trajectory, miss.round - 1, miss.explanation)
+            queries.insert(0, rewritten)
+        usable = [
+            query
+            for query in dict.fromkeys(queries)
+            if not self.reason_to_discard(query, question, rounds)
+        ]
+        verdicts = await asyncio.gather(*map(verdict_on, usable))
+        for query, verdict in zip(usable, verdicts, strict=True):
+            if verdict.good:
+                return Diagnosis(miss.place, miss.round, "query", query, judged=True)
+        return Diagnosis(miss.place, miss.round, "corpus", judged=all_judged(verdicts))
+
+
+def _fixed_wordings(query: str, question: str) -> list[str]:
+    """Reword a query with no model: its names and numbers, its halves, and with the question."""
+    words = query.split()
+    names = [word for word in words if word != word.lower() or not word.isalpha()]
+    wordings = [" ".join(names)]
+    if len(words) > 3:
+        middle = len(words) // 2
+        wordings += [" ".join(words[:middle]), " ".join(words[middle:])]
+    return [*wordings, question, f"{query} {question}"]

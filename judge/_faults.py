@@ -1,0 +1,76 @@
+"""All that can be wrong with a search, and the rule that says which fault a round has."""
+
+from typing import Literal, get_args
+
+from smartsearch.records import Verdict
+
+BadStatus = Literal["repeated", "needless", "unanswered"]
+BAD_STATUSES: tuple[BadStatus, ...] = get_args(BadStatus)
+Status = Literal["good", BadStatus, "unjudged", "failed"]
+# What was to blame for an unanswered query, as found by trying it again.
+Fault = Literal["query", "retriever", "corpus"]
+# The shares on which `audit.at_most` can set a limit.
+LimitedShare = Literal["bad", BadStatus, "ambiguous", "unjudged", "failed", "wrong", "malformed"]
+
+# A judge's explanation begins with one of these.
+NEEDLESS = "Needless:"
+UNANSWERED = "Unanswered:"
+
+# Each cause of waste, with what happened and what to do about it. A search can have several.
+CAUSES = {
+    "repeated": (
+        "returned passages that the agent already had",
+        "Show it its earlier queries, or filter out passages that it has seen.",
+    ),
+    "needless": (
+        "asked for what it already knew",
+        "Tell it to answer as soon as the evidence is there.",
+    ),
+    "unanswered": (
+        "got no answer to their query",
+        "Name a retriever, and the audit tries better queries.",
+    ),
+    "failed": (
+        "got an error from the tool",
+        "Check the tool's logs, and the schema that the agent is given.",
+    ),
+    "query": ("got no answer, and a better query finds one", "Teach it to write better queries."),
+    "retriever": (
+        "got no answer, though the retriever that you named has one for the same query",
+        "Compare the two retrievers.",
+    ),
+    "corpus": ("got no answer, and no other wording found one", "Check that the corpus holds it."),
+    "ambiguous": ("mixed up namesakes", "Tell it to add what sets its subject apart."),
+    "reading": (
+        "were good, and the answer was still wrong",
+        "Look at how it reads, and when it stops.",
+    ),
+    "heavy": (
+        "lie in the few trajectories that waste most",
+        "Limit the searches for one question.",
+    ),
+    "heavy_question": (
+        "belong to the few questions that waste most",
+        "Read those questions first.",
+    ),
+}
+
+
+def was_needless(verdict: Verdict, explanation: str) -> bool:
+    """Return whether a bad round asked for something that the agent did not need."""
+    if verdict.needed is not None:
+        return not verdict.needed
+    # A language model says so only in its explanation, and may write "**needless**" instead.
+    opening = explanation.lstrip("*\"' ").lower()
+    return NEEDLESS in explanation or opening.startswith("needless")
+
+
+def status_of(verdict: Verdict, explanation: str) -> Status:
+    """Sum up a verdict in one word."""
+    if not verdict.novel:
+        return "repeated"
+    if verdict.useful is None:
+        return "unjudged"
+    if verdict.useful:
+        return "good"
+    return "needless" if was_needless(verdict, explanation) else "unanswered"
