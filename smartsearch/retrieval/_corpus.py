@@ -92,6 +92,8 @@ def _folder_corpus(folder: Path, words: int, cache: Path | None) -> Corpus:
         if cut.is_screened:  # An index that holds all of this file is another one.
             keys[name] = digest(keys[name], "screened")
             screened.append(name)
+        if cut.hid_word_text:  # An earlier index may have lost its data, and kept this text.
+            keys[name] = digest(keys[name], "hidden in Word")
         if not cut.passages:
             empty.append(name)
     left_out = {

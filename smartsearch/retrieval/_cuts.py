@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from smartsearch.base import digest
+from smartsearch.retrieval import _markup as markup
 from smartsearch.retrieval._documents import VERSION, Cut, cut_document
 from smartsearch.runs._cache import DiskStore
 from smartsearch.runs._stored import write_whole
@@ -28,7 +29,7 @@ class Cuts:
     def get(self, name: str, content_key: str) -> Cut:
         if self._place is None:
             return cut_document(self._folder, name, self._words)
-        path = self._place / f"{digest(VERSION, name, content_key)}.{self._words}.json"
+        path = self._place / f"{_cut_key(name, content_key)}.{self._words}.json"
         try:
             return msgspec.json.decode(path.read_bytes(), type=Cut)
         except (FileNotFoundError, msgspec.DecodeError):
@@ -43,7 +44,7 @@ class Cuts:
         if not (self._place / _SOURCE).exists():
             write_whole(self._place.with_name("CACHEDIR.TAG"), [_CACHE_TAG])
             write_whole(self._place / _SOURCE, [os.fsencode(self._folder)])
-        wanted = {digest(VERSION, name, content_key) for name, content_key in documents}
+        wanted = {_cut_key(name, content_key) for name, content_key in documents}
         for path in self._place.glob("*.json"):
             if path.name.partition(".")[0] not in wanted:
                 path.unlink(missing_ok=True)
@@ -52,6 +53,12 @@ class Cuts:
                 if not Path(os.fsdecode(source.read_bytes())).is_dir():
                     shutil.rmtree(source.parent)
         _delete_database(self._place.parents[1] / "documents")
+
+
+def _cut_key(name: str, content_key: str) -> str:
+    key = digest(VERSION, name, content_key)
+    # A Word document's cut under the plain key may hold hidden text.
+    return digest(key, "shown text") if markup.kind(name) == ".docx" else key
 
 
 def _delete_database(folder: Path) -> None:

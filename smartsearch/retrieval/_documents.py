@@ -40,6 +40,7 @@ class Cut(msgspec.Struct, frozen=True):
 
     passages: list[Passage]
     is_screened: bool
+    hid_word_text: bool = False
 
 
 def with_provenance(passage: Passage, row: Mapping[str, Any]) -> Passage:
@@ -74,7 +75,11 @@ def cut_document(folder: Path, name: str, words: int) -> Cut:
     passages = list(_passages(name, without_data(title), shown, words))
     # Some of what is removed, such as a link's definition, would have reached no passage anyway.
     is_screened = shown != text and passages != list(_passages(name, title, text, words))
-    return Cut([with_provenance(passage, stated) for passage in passages], is_screened or hid_text)
+    return Cut(
+        [with_provenance(passage, stated) for passage in passages],
+        is_screened=is_screened or hid_text,
+        hid_word_text=hid_text and markup.kind(name) == ".docx",
+    )
 
 
 def _passages(name: str, title: str, text: str, words: int) -> Iterator[Passage]:

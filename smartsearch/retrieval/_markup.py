@@ -60,15 +60,9 @@ def plain_text(path: Path) -> tuple[str, str]:
 def html_source(path: Path) -> str:
     with reading(path):
         if kind(path) == ".docx":
-            import mammoth
+            from smartsearch.retrieval._word import word_as_html
 
-            files.require_small_archive(path)
-            options = {
-                "style_map": "p[style-name='Title'] => h1:fresh",
-                "convert_image": lambda _: [],
-            }
-            with path.open("rb") as file:
-                return str(mammoth.convert_to_html(file, **options).value)
+            return word_as_html(path)
         if kind(path) == ".rst":
             from docutils.core import publish_parts
 

@@ -2,7 +2,9 @@
 
 import logging
 import subprocess
+import zipfile
 
+import msgspec
 import pytest
 
 from smartsearch import SmartSearchError
@@ -159,6 +161,72 @@ def test_what_no_reader_sees_is_dropped(name, unseen, tmp_path):
 def test_a_document_that_hides_nothing_keeps_its_text_and_its_key(name, text, tmp_path):
     assert "shown" in texts(write(tmp_path, {name: text}))[0]
     assert Corpus.from_source(str(tmp_path)).cache_key == key_of_whole_files(tmp_path, name)
+
+
+WORD_STYLES = (
+    '<w:style w:type="character" w:styleId="Secret"><w:rPr><w:vanish/></w:rPr></w:style>'
+    '<w:style w:type="paragraph" w:styleId="Note"><w:rPr><w:vanish/></w:rPr></w:style>'
+    '<w:style w:type="paragraph" w:styleId="Aside"><w:basedOn w:val="Note"/></w:style>'
+    '<w:style w:type="paragraph" w:styleId="Loop"><w:basedOn w:val="Loop"/></w:style>'
+)
+
+
+def word_paragraph(text, run="", paragraph=""):
+    return f"<w:p><w:pPr>{paragraph}</w:pPr><w:r><w:rPr>{run}</w:rPr><w:t>{text}</w:t></w:r></w:p>"
+
+
+def write_word(folder, *paragraphs):
+    namespace = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
+    body = f"<w:body>{''.join(paragraphs)}</w:body>"
+    folder.mkdir(exist_ok=True)
+    with zipfile.ZipFile(folder / "a.docx", "w") as archive:
+        archive.writestr("word/document.xml", f"<w:document {namespace}>{body}</w:document>")
+        archive.writestr("word/styles.xml", f"<w:styles {namespace}>{WORD_STYLES}</w:styles>")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        word_paragraph("sesame", run="<w:vanish/>"),
+        word_paragraph("sesame", run='<w:rStyle w:val="Secret"/>'),
+        word_paragraph("sesame", paragraph='<w:pStyle w:val="Aside"/>'),
+    ],
+    ids=["mark", "style", "inherited"],
+)
+def test_what_word_hides_is_dropped_and_named(hidden, tmp_path, caplog):
+    with caplog.at_level(logging.INFO, "smartsearch"):
+        assert texts(write_word(tmp_path, word_paragraph("Open."), hidden)) == ["a Open."] * 2
+    assert caplog.text.count("a.docx") == 2
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        word_paragraph("Open.", '<w:vanish w:val="0"/>', '<w:pStyle w:val="Note"/>'),
+        word_paragraph("Open.", paragraph="<w:rPr><w:vanish/></w:rPr>"),
+        word_paragraph("Open.", paragraph='<w:pStyle w:val="Loop"/>'),
+    ],
+    ids=["switched off", "paragraph mark", "circle of styles"],
+)
+def test_a_word_document_that_hides_no_text_keeps_its_key(shown, tmp_path):
+    assert texts(write_word(tmp_path, shown)) == ["a Open."] * 2
+    assert Corpus.from_source(str(tmp_path)).cache_key == key_of_whole_files(tmp_path, "a.docx")
+
+
+def test_words_hidden_text_leaves_a_cache_and_an_index_that_hold_it(tmp_path):
+    hidden = word_paragraph("sesame", run="<w:vanish/>")
+    folder = write_word(tmp_path / "docs", word_paragraph(DATA[0]), hidden)
+    content = file_digest(folder / "a.docx")
+    leaky = tmp_path / "cuts" / digest(bytes(folder)) / f"{digest(3, 'a.docx', content)}.100.json"
+    leaky.parent.mkdir(parents=True)
+    cut = {"passages": [Passage("a.docx#0", "a", "sesame")], "is_screened": True}
+    leaky.write_bytes(msgspec.json.encode(cut))
+    corpus = Corpus.from_source(str(folder), cache=tmp_path)
+    assert "sesame" not in str(list(corpus.read()))
+    assert not leaky.exists()
+    leaky_key = digest({"a.docx": digest(digest(3, 100, "a.docx", content), "screened")})
+    assert corpus.cache_key != leaky_key
 
 
 def test_an_index_with_leaked_text_is_not_served_until_it_is_updated(tmp_path):
