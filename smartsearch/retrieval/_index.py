@@ -177,6 +177,13 @@ class Index:
             del self._passages
 
     @property
+    def follows_folder(self) -> bool:
+        """Whether the corpus is a folder of documents, from which text may later be deleted."""
+        if self._settings.index and not self._names_corpus and self.folder.read("passages"):
+            return _is_of_documents(self.store)
+        return self._find_corpus is not None and self._corpus.folder is not None
+
+    @property
     def is_built(self) -> bool:
         return self.folder.read("bm25" if self._settings.kind == "bm25" else "vectors") is not None
 

@@ -14,6 +14,7 @@ from stages._cli import run_info
 from stages._cli.loading import load_config
 from stages._loaded import Loaded
 
+from support.records import write_rows
 from support.searching import ENCODER
 
 
@@ -85,6 +86,14 @@ def test_a_trained_run_keeps_an_index_that_has_no_note_of_it(docs):
     (docs / "a.md").unlink()
     assert built(docs).folder.path != index.folder.path
     assert len(open_index(index.folder.path).store) == 2
+
+
+def test_an_index_knows_whether_it_follows_a_folder(docs, tmp_path):
+    rows = write_rows(tmp_path / "rows.jsonl", {"text": "A passage."})
+    for corpus in (docs, rows):
+        place = tmp_path / f"index of {corpus.name}"
+        with_corpus = open_index(place, str(corpus), kind="bm25")
+        assert with_corpus.follows_folder == open_index(place).follows_folder == (corpus == docs)
 
 
 def test_a_copy_of_a_folder_has_its_own_index(docs):
