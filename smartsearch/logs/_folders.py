@@ -17,13 +17,13 @@ _COUNTER_DIGITS = 4  # A longer number is a date.
 
 
 def kind_of(path: Path) -> str:
-    """A log's suffix in lower case, under any rotation and compression, or "" for another file."""
+    """Return a log's suffix, under any rotation and compression, or "" for another file."""
     parts = _LOG_NAME.fullmatch(path.name)
     return parts["kind"].lower() if parts else ""
 
 
 def short_name(path: Path) -> str:
-    """The name that a file lends to its rows with no id."""
+    """Return the name that a file lends to those of its rows that have no id."""
     parts = _LOG_NAME.fullmatch(path.name)
     return path.name if parts and parts["age"] else path.stem
 
@@ -63,9 +63,18 @@ def _is_run(folder: Path) -> bool:
 
 
 def _oldest_first(path: Path) -> tuple[str, int, int, str]:
-    """Sort a log's rotated parts by age, because a row replaces the earlier one that it extends."""
+    """Return a sort key that puts a log's rotated parts in the order in which they were written.
+
+    The order matters because a row replaces the earlier one that it extends.
+    """
     parts = _LOG_NAME.fullmatch(path.name)
     if not (parts and parts["age"]):
         return path.name, 1, 0, ""
     is_counter = parts["age"].isdigit() and len(parts["age"]) <= _COUNTER_DIGITS
-    return parts["base"], 0, -int(parts["age"]) if is_counter else 0, parts["age"]
+    counter = int(parts["age"]) if is_counter else 0
+    return (
+        parts["base"],
+        0,
+        -counter,
+        parts["age"],
+    )  # A higher counter is older, as is a lower date.

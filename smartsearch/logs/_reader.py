@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import partial
 from itertools import accumulate, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -23,8 +23,8 @@ from smartsearch.base._spool import Spool
 from smartsearch.logs import _folders as folders
 from smartsearch.logs import _formats as formats
 from smartsearch.logs import _transcripts as transcripts
-from smartsearch.logs._conversations import conversation, spans_in
-from smartsearch.logs._formats import LogReader, Trace
+from smartsearch.logs._conversations import first_value, spans_in
+from smartsearch.logs._formats import LogReader, LogRow, Trace
 from smartsearch.logs._messages import QUERY_ARGUMENTS, TOOL_NAMES, ToolNames
 
 _LOG_FIELDS = (
@@ -32,7 +32,8 @@ _LOG_FIELDS = (
     *(*formats.TRANSCRIPT_FIELDS, "record", "steps", "any_relevant", "trace", "role"),
 )
 _COLUMNS = Columns({"log": _LOG_FIELDS}, needed=("log",))
-_NO_FIELDS = {
+# These are the log itself, so they are not among a trace's `fields`.
+_CONTENT_FIELDS = {
     *_LOG_FIELDS,
     *formats.GOLD_FIELDS,
     "log",
@@ -46,16 +47,32 @@ _NO_FIELDS = {
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _PLAIN_TEXT = (".txt", ".log")
 _SNIFFED_ROWS = 20
-_Placed = tuple[str, str, Row]
+_TIME_FIELDS = ("timestamp", "time", "created", "created_at", "date")
+_UNITS_A_SECOND = {
+    "seconds": 1,
+    "latency": 1,
+    "duration": 1,
+    "latency_ms": 1000,
+    "duration_ms": 1000,
+}
+
+
+class _PlacedRow(NamedTuple):
+    """A row, its file and line, and the id that its trajectory gets if it has none."""
+
+    where: str
+    default_id: str
+    fields: Row
 
 
 @dataclass
 class Logs:
     """The trajectories of some logs, and an account of all that was not read.
 
-    `malformed` names each bad row's place and fault, and `other_tools` counts calls passed over.
-    Of a folder's files, the `left_out` are no logs, and a fault cut the `broken_files` short.
-    `positional_ids` come from a row's line or its rank among namesakes, so they shift as logs roll.
+    `malformed` names each bad row's place and fault, and `other_tools` counts the calls that were
+    no searches. `left_out` are a folder's files that are no logs, and `broken_files` are those that
+    could not be read to their end. `positional_ids` were made from a row's line, or from its rank
+    among rows with the same id, so they change when a log is rotated.
     """
 
     traces: Sequence[Trace]
@@ -73,7 +90,7 @@ def read_logs(
     tool_names: Sequence[str] = TOOL_NAMES,
     query_arguments: Sequence[str] = QUERY_ARGUMENTS,
 ) -> Logs:
-    """Each source is a file, a folder or one row. Your own `readers` are tried before ours."""
+    """Read files, folders or single rows of logs. Your own `readers` are tried before ours."""
     logs = spool_logs(sources, readers, tool_names, query_arguments)
     return dataclasses.replace(logs, traces=list(logs.traces))
 
@@ -84,104 +101,138 @@ def spool_logs(
     tool_names: Sequence[str],
     query_arguments: Sequence[str],
 ) -> Logs:
-    """Its traces wait on disk."""
-    names, ids, found = ToolNames(tool_names, query_arguments), Counter[str](), Spool[Trace]()
-    logs = Logs(found, [], names.others)
-    chat, tagged = (partial(read, names) for read in (formats.read_chat, formats.read_tagged))
-    readers = (
-        *readers,
-        formats.read_records,
-        formats.read_nomiracl,
-        chat,
-        tagged,
-        formats.read_seekbench,
-    )
-    read, replaced = Spool[tuple[str, list[Trace] | str]](), set[int]()
-    # A log of requests has each conversation many times. A row replaces the one that it extends.
-    ends = defaultdict[str, list[int]](list)
-    rows = ((s, *row) for s in sources for row in _rows(s, logs))
-    for number, (source, where, place, row) in enumerate(rows):
-        row = {name: value for name, value in row.items() if value is not None}
-        if starts := _starts(row):
-            if extended := next((ends[s] for s in starts[-2::-1] if ends.get(s)), None):
-                replaced.add(extended.pop())
-            ends[starts[-1]].append(number)
-        try:
-            with reading(where):
-                fields, seconds, traces = _fields(row, source), _seconds(row), _read(row, readers)
-                seconds = seconds and seconds / max(1, len(traces))
-                timed = (dataclasses.replace(t, seconds=seconds) for t in traces)
-                read.append(
-                    (place, [dataclasses.replace(t, fields=fields | t.fields) for t in timed])
-                )
-        except SmartSearchError as error:
-            read.append((place, str(error)))
-    for place, entry in (both for number, both in enumerate(read) if number not in replaced):
-        if isinstance(entry, str):
-            logs.malformed.append(entry)
+    """Read logs as `read_logs` does, but keep the traces on disk."""
+    names = ToolNames(tool_names, query_arguments)
+    traces = Spool[Trace]()
+    logs = Logs(traces, [], names.others)
+
+    # Each row's default id, with its traces or its fault. A later row may still replace it.
+    results = Spool[tuple[str, list[Trace] | str]]()
+    requests = _RequestLog()
+    for source in sources:
+        for where, default_id, fields in _rows(source, logs):
+            row = LogRow({name: value for name, value in fields.items() if value is not None})
+            requests.add(len(results), row)
+            try:
+                with reading(where):
+                    results.append((default_id, _read_traces(row, source, names, readers)))
+            except SmartSearchError as error:
+                results.append((default_id, str(error)))
+
+    id_counts = Counter[str]()
+    for number, (default_id, result) in enumerate(results):
+        if number in requests.replaced:
             continue
-        logs.readable_rows += bool(entry)
-        for trace in entry:
-            name = trace.trajectory.id or place
-            ids[name] += 1
-            if not trace.trajectory.id or ids[name] > 1:
-                logs.positional_ids.add(name)
-            if ids[name] > 1:  # A question's samples often share an id.
-                name = f"{name}#{ids[name]}"
-                logs.positional_ids.add(name)
-            question = replace(trace.question, id=trace.question.id or digest(name))
-            trajectory = replace(trace.trajectory, id=name, question_id=question.id)
-            found.append(dataclasses.replace(trace, question=question, trajectory=trajectory))
+        if isinstance(result, str):
+            logs.malformed.append(result)
+        elif result:
+            logs.readable_rows += 1
+            for trace in result:
+                traces.append(_with_unique_id(trace, default_id, id_counts, logs.positional_ids))
     return logs
 
 
-def _fields(row: Row, source: object) -> dict[str, str]:
-    """One level down, a field is named like `metadata.model`. A time gives a `day`."""
-    flat = dict(row)
-    for name, value in row.items():
-        if isinstance(value, dict) and name not in _NO_FIELDS:
-            flat |= {f"{name}.{column_name(str(inner))}": item for inner, item in value.items()}
-    times = (
-        flat[name]
-        for name in ("timestamp", "time", "created", "created_at", "date")
-        if name in flat
-    )
-    if isinstance(time := next(times, None), int | float) and 1e9 < time < 1e13:
-        time = datetime.fromtimestamp(time / (1000 if time > 1e11 else 1), UTC)
-    day = {"day": str(time)[:10]} if _DAY.match(str(time)) else {}
-    short = {n: str(v) for n, v in flat.items() if isinstance(v, str | int) and len(str(v)) <= 100}
-    named = {"log": str(source)} if isinstance(source, str | Path) else {}
-    return {name: text for name, text in short.items() if name not in _NO_FIELDS} | day | named
+class _RequestLog:
+    """Finds the rows whose conversation a later row continues.
+
+    A log of requests holds a conversation once for each turn, and only the longest copy counts.
+    """
+
+    def __init__(self) -> None:
+        self.replaced: set[int] = set()
+        self._rows_by_hash = defaultdict[str, list[int]](list)
+
+    def add(self, number: int, row: LogRow) -> None:
+        hashes = _prefix_hashes(row)
+        if not hashes:
+            return
+        *prefixes, whole = hashes
+        for prefix in reversed(prefixes):
+            if self._rows_by_hash.get(prefix):
+                self.replaced.add(self._rows_by_hash[prefix].pop())
+                break
+        self._rows_by_hash[whole].append(number)
 
 
-def _seconds(row: Row) -> float | None:
-    units = {"seconds": 1, "latency": 1, "duration": 1, "latency_ms": 1000, "duration_ms": 1000}
-    given = (row[n] / unit for n, unit in units.items() if isinstance(row.get(n), int | float))
-    return next((seconds for seconds in given if 0 <= seconds < math.inf), None)
-
-
-def _starts(row: Row) -> list[str]:
-    """A hash of the row's conversation up to each of its messages."""
+def _prefix_hashes(row: LogRow) -> list[str]:
+    """Return a hash of the row's conversation up to each of its messages, if it has a sound one."""
     with suppress(SmartSearchError), reading("the row"):
-        messages = conversation(row) or ()
-        said = (digest(m.role, m.text, repr(m.calls), repr(m.reply)) for m in messages)
-        return list(accumulate(said, digest))
+        hashes = [
+            digest(message.role, message.text, repr(message.calls), repr(message.reply))
+            for message in row.messages or ()
+        ]
+        return list(accumulate(hashes, digest))
     return []
 
 
-def _read(row: Row, readers: Sequence[LogReader]) -> list[Trace]:
-    for reader in readers:
-        if (traces := reader(row)) is not None:
-            return list(traces)
-    raise ValueError(
-        f"the row needs `messages`, or a transcript in one of {formats.TRANSCRIPT_FIELDS}"
-    )
+def _read_traces(
+    row: LogRow, source: object, names: ToolNames, readers: Sequence[LogReader]
+) -> list[Trace]:
+    """Read a row's traces, and give each the row's other fields and a share of its time."""
+    fields = _short_fields(row.fields, source)
+    seconds = _seconds(row.fields)
+    traces = formats.read_row(row, names, readers)
+    if seconds and traces:
+        seconds /= len(traces)
+    return [
+        dataclasses.replace(trace, fields=fields | trace.fields, seconds=seconds)
+        for trace in traces
+    ]
 
 
-def _rows(source: str | Path | Row, logs: Logs) -> Iterator[_Placed]:
-    """Yield each row after its place, in full and in short. `logs` is told what is not read."""
+def _with_unique_id(
+    trace: Trace, default_id: str, id_counts: Counter[str], positional_ids: set[str]
+) -> Trace:
+    """Give a trace an id that no earlier one has, and note the ids that depend on position."""
+    name = trace.trajectory.id or default_id
+    id_counts[name] += 1
+    if not trace.trajectory.id:
+        positional_ids.add(name)
+    if id_counts[name] > 1:  # A question's samples often share an id.
+        positional_ids.add(name)
+        name = f"{name}#{id_counts[name]}"
+        positional_ids.add(name)
+    question = replace(trace.question, id=trace.question.id or digest(name))
+    trajectory = replace(trace.trajectory, id=name, question_id=question.id)
+    return dataclasses.replace(trace, question=question, trajectory=trajectory)
+
+
+def _short_fields(row: Row, source: object) -> dict[str, str]:
+    """Return the row's day, its log and its short values, also those like `metadata.model`."""
+    flat = dict(row)
+    for name, value in row.items():
+        if isinstance(value, dict) and name not in _CONTENT_FIELDS:
+            flat |= {f"{name}.{column_name(str(inner))}": item for inner, item in value.items()}
+    fields = {
+        name: str(value)
+        for name, value in flat.items()
+        if name not in _CONTENT_FIELDS and isinstance(value, str | int) and len(str(value)) <= 100
+    }
+    time = first_value(flat, _TIME_FIELDS)
+    if (
+        isinstance(time, int | float) and 1e9 < time < 1e13
+    ):  # Unix time, in seconds or milliseconds.
+        time = datetime.fromtimestamp(time / 1000 if time > 1e11 else time, UTC)
+    if _DAY.match(str(time)):
+        fields["day"] = str(time)[:10]
+    if isinstance(source, str | Path):
+        fields["log"] = str(source)
+    return fields
+
+
+def _seconds(row: Row) -> float | None:
+    """Return how long the row's work took, if it says."""
+    for name, units in _UNITS_A_SECOND.items():
+        value = row.get(name)
+        if isinstance(value, int | float) and 0 <= value < math.inf:
+            return value / units
+    return None
+
+
+def _rows(source: str | Path | Row, logs: Logs) -> Iterator[_PlacedRow]:
+    """Yield a source's rows, and note in `logs` whatever is not read."""
     if isinstance(source, Mapping):
-        yield from _joined([("row", "row", _COLUMNS.rename(source))])
+        yield from _joined([_PlacedRow("row", "row", _COLUMNS.rename(source))])
         return
     path = locate(str(source))
     if not path.is_dir():
@@ -195,9 +246,11 @@ def _rows(source: str | Path | Row, logs: Logs) -> Iterator[_Placed]:
             logs.broken_files.append(str(file))
 
 
-def _placed_rows(path: Path, short_name: str, logs: Logs) -> Iterator[_Placed]:
-    rows = _file_rows(path, logs.malformed)
-    return _joined((where, where.replace(str(path), short_name), row) for where, row in rows)
+def _placed_rows(path: Path, short_name: str, logs: Logs) -> Iterator[_PlacedRow]:
+    return _joined(
+        _PlacedRow(where, where.replace(str(path), short_name), row)
+        for where, row in _file_rows(path, logs.malformed)
+    )
 
 
 def _file_rows(path: Path, malformed: list[str]) -> Iterator[tuple[str, Row]]:
@@ -215,41 +268,36 @@ def _holds_log(path: Path) -> bool:
     """Whether one of the file's first rows has messages or a transcript."""
     with suppress(SmartSearchError):
         for _, row in islice(_file_rows(path, []), _SNIFFED_ROWS):
-            if "record" in row or "role" in row or "resourcespans" in row or _starts(row):
+            if row.keys() & {"record", "role", "resourcespans"} or _prefix_hashes(LogRow(row)):
                 return True
             with suppress(SmartSearchError), reading(path):
-                if formats.read_tagged(ToolNames(TOOL_NAMES, QUERY_ARGUMENTS), row):
+                if formats.read_tagged(row, ToolNames(TOOL_NAMES, QUERY_ARGUMENTS)):
                     return True
     return False
 
 
-def _joined(rows: Iterable[_Placed]) -> Iterator[_Placed]:
-    """One trace's spans may lie in several rows, and a row may be a single message."""
-    gathered: dict[tuple[str, str], tuple[str, str, list[Row]]] = {}
-    for where, place, row in rows:
+def _joined(rows: Iterable[_PlacedRow]) -> Iterator[_PlacedRow]:
+    """Join the rows that are single messages into one row, and the spans of each trace too."""
+    joined: dict[tuple[str, str], _PlacedRow] = {}
+    for where, default_id, row in rows:
         parts = [("messages", "", row)] if "role" in row else []
-        with suppress(AttributeError, TypeError, KeyError):  # It is then named as malformed.
+        with suppress(AttributeError, TypeError, KeyError):  # The row is later named as malformed.
             parts += [("spans", str(span["traceId"]), span) for span in spans_in(row)]
-        for column, name, part in parts:
-            gathered.setdefault((column, name), (where, name or place, []))[2].append(part)
+        for column, trace_id, part in parts:
+            if (column, trace_id) not in joined:
+                joined[column, trace_id] = _PlacedRow(where, trace_id or default_id, {column: []})
+            joined[column, trace_id].fields[column].append(part)
         if not parts:
-            yield where, place, row
-    for (column, _), (where, place, each) in gathered.items():
-        yield where, place, {column: each}
+            yield _PlacedRow(where, default_id, row)
+    yield from joined.values()
 
 
 def _text_rows(path: Path) -> Iterator[tuple[str, Row]]:
-    """A transcript a line, escaped or not, or else transcripts with blank lines between them."""
+    """Yield a row for each transcript in a file of plain text."""
     with reading(path):
         for name, file in files.text_files(path):
             text = file.read(files.MAX_TEXT_BYTES + 1)
             files.require_size(len(text), files.MAX_TEXT_BYTES)
             files.require_decoded(name, 1, text)
-            lines = [(n, line) for n, line in enumerate(text.split("\n"), start=1) if line.strip()]
-            tagged = [line for _, line in lines if transcripts.has_tags(line)]
-            whole = sum("</search>" in line and "</answer>" in line for line in tagged)
-            if any("\\n" in line for line in tagged) or 2 * whole > len(tagged):
-                found = [(number, transcripts.unescape(line)) for number, line in lines]
-            else:
-                found = list(transcripts.each_transcript(text))
-            yield from ((f"{name}:{number}", {"transcript": part}) for number, part in found)
+            for line, transcript in transcripts.split_file(text):
+                yield f"{name}:{line}", {"transcript": transcript}

@@ -1,25 +1,33 @@
 """Reads the tagged transcripts of SmartSearch's authors, of Search-R1 and of their kin."""
 
 import re
-from bisect import bisect
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from smartsearch.agent import _tags as tags
-from smartsearch.logs._passages import observations
+from smartsearch.logs._passages import observation
 from smartsearch.records import Turn
 
-_TAG = re.compile(r"<(/?)(search|result|information|answer)>")
+_TAG = re.compile(r"<(?P<closes>/?)(?P<name>search|result|information|answer)>")
 _RESULTS = ("result", "information")
 # R1-Searcher's, Search-o1's and others': what opens and closes a query, and then its results.
 _OTHER_TAGS = (
     ("<|begin_of_query|>", "<|end_of_query|>", "<|begin_of_documents|>", "<|end_of_documents|>"),
     ("<begin_of_query>", "<end_of_query>", "<begin_of_documents>", "<end_of_documents>"),
-    tuple(f"<|{end}_search_{part}|>" for part in ("query", "result") for end in ("begin", "end")),
+    (
+        "<|begin_search_query|>",
+        "<|end_search_query|>",
+        "<|begin_search_result|>",
+        "<|end_search_result|>",
+    ),
     ("<query>", "</query>", "<information>", "</information>"),
 )
-_OURS = ("<search>", "</search>", "<information>", "</information>")
+_RESULTS_TAG = re.compile(r"</search>\s*<(?P<opens>result|information)>|</(?:result|information)>")
+_OUR_TAGS = ("<search>", "</search>", "<information>", "</information>")
 _FIRST_ACTION = re.compile("<search>|<tool_call>")
-_BETWEEN = re.compile(r"</answer>(?:<\|\w{1,20}\|>\s*\n|[ \t]*\n(?:[ \t]*(?:-{3,}|={3,})?\n)+)")
+_TRANSCRIPT_END = re.compile(
+    r"</answer>(?:<\|\w{1,20}\|>\s*\n|[ \t]*\n(?:[ \t]*(?:-{3,}|={3,})?\n)+)"
+)
 # How the chat templates of Qwen, Llama, Gemma, Granite, Phi and DeepSeek open a role's turn.
 _HEADER = (
     r"(?:<\|im_start\|>|^){0}\n|<start_of_turn>{1}\n|<\|\w{{1,20}}\|>{0}<\|\w{{1,20}}\|>"
@@ -53,35 +61,55 @@ def has_tags(text: str) -> bool:
 
 def has_calls(text: str) -> bool:
     """Whether the agent writes its calls as JSON, between Hermes's tags."""
-    return bool((first := _FIRST_ACTION.search(text)) and first[0] != "<search>")
+    first = _FIRST_ACTION.search(text)
+    return first is not None and first[0] == "<tool_call>"
 
 
 def _in_our_tags(text: str) -> str:
-    if "<search>" not in text and (theirs := next((t for t in _OTHER_TAGS if t[0] in text), None)):
-        for their, our in zip(theirs, _OURS, strict=True):
-            text = text.replace(their, our)
+    """Replace another agent's tags for queries and results with ours."""
+    if "<search>" in text:
+        return text
+    for other_tags in _OTHER_TAGS:
+        if other_tags[0] in text:
+            for other_tag, our_tag in zip(other_tags, _OUR_TAGS, strict=True):
+                text = text.replace(other_tag, our_tag)
+            break
     return text
 
 
-def each_transcript(text: str) -> Iterator[tuple[int, str]]:
-    """Those of a file, after their first lines. A blank line after an answer parts them."""
-    start, line = 0, 1
-    for gap in _BETWEEN.finditer(text):
-        part = text[start : gap.end()]
+def split_file(text: str) -> list[tuple[int, str]]:
+    """Return a file's transcripts with their line numbers. Each has one line, or many."""
+    lines = text.split("\n")
+    tagged = list(filter(has_tags, lines))
+    whole = [line for line in tagged if "</search>" in line and "</answer>" in line]
+    is_escaped = any("\\n" in line for line in tagged)
+    if is_escaped or len(whole) > len(tagged) / 2:
+        return [(number, _unescape(line)) for number, line in enumerate(lines, 1) if line.strip()]
+    return list(_split_after_answers(text))
+
+
+def _split_after_answers(text: str) -> Iterator[tuple[int, str]]:
+    """Yield transcripts of many lines, each of which ends at a blank line after an answer."""
+    start = 0
+    line = 1
+    for end in _TRANSCRIPT_END.finditer(text):
+        part = text[start : end.end()]
         bare = _without_roles(part)
         is_prompt = _USER.search(bare) and not _ASSISTANT.search(bare)
-        if not is_prompt:
+        if not is_prompt:  # A prompt may quote an answer as an example.
             yield line, part
-            start, line = gap.end(), line + part.count("\n")
+            start = end.end()
+            line += part.count("\n")
     if text[start:].strip():
         yield line, text[start:]
 
 
-def unescape(line: str) -> str:
-    """Undoes the backslash escapes with which a log puts a transcript on one line."""
+def _unescape(line: str) -> str:
+    """Undo the backslash escapes with which a log puts a transcript on one line."""
 
     def character(escape: re.Match[str]) -> str:
-        if code := escape[2] or escape[3]:
+        code = escape[2] or escape[3]
+        if code:
             return chr(int(code, 16)).encode(errors="replace").decode()
         return {"n": "\n", "r": "\r", "t": "\t"}.get(escape[1], escape[4])
 
@@ -96,7 +124,7 @@ def _without_roles(text: str) -> str:
 
 
 def split_prompt(text: str) -> tuple[str, str]:
-    """The prompt, where the transcript holds it, and the agent's part. Prompts quote the tags."""
+    """Split a transcript into any prompt, which may quote the tags, and the agent's part."""
     text = _without_roles(text)
     found = _ASSISTANT.search(text)
     if found and text[: found.start()].rstrip().endswith("</tool_response>"):
@@ -106,56 +134,59 @@ def split_prompt(text: str) -> tuple[str, str]:
 
 
 def question_in(prompt: str) -> str:
-    prompt = _SPECIAL_TOKEN.sub("", _ASSISTANT.split(_USER.split(prompt)[-1])[0])
-    return prompt.rpartition("Question:")[2].strip()
+    """Return the question in a prompt's last turn of the user."""
+    from_last_turn = _USER.split(prompt)[-1]
+    last_turn = _ASSISTANT.split(from_last_turn)[0]
+    return _SPECIAL_TOKEN.sub("", last_turn).rpartition("Question:")[2].strip()
 
 
-def _closed(text: str) -> str:
-    """Results that were cut for length have lost their closing tag, and end at the next thought."""
-    found = list(
-        re.finditer(r"(</search>\s*)<(result|information)>|</(?:result|information)>", text)
-    )
-    thoughts, cuts = [tag.start() for tag in re.finditer("<think>", text)], []
-    for tag, after in zip(found, [*found[1:], None], strict=False):
-        if tag[2] and (after is None or after[2]):
-            later = thoughts[(next_one := bisect(thoughts, tag.end() - 1)) : next_one + 1]
-            if later and (after is None or later[0] < after.start()):
-                cuts.append((later[0], f"</{tag[2]}>"))
-    starts = [0, *(at for at, _ in cuts)]
-    return (
-        "".join(text[s:at] + end for s, (at, end) in zip(starts, cuts, strict=False))
-        + text[starts[-1] :]
-    )
+def _close_cut_results(text: str) -> str:
+    """Give results that were cut for length their closing tag back, before the next thought."""
+    found = list(_RESULTS_TAG.finditer(text))
+    pieces = []
+    start = 0
+    for tag, next_tag in zip_longest(found, found[1:]):
+        is_closed = next_tag and not next_tag["opens"]
+        if tag["opens"] and not is_closed:
+            thought = text.find("<think>", tag.end(), next_tag.start() if next_tag else len(text))
+            if thought >= 0:
+                pieces += [text[start:thought], f"</{tag['opens']}>"]
+                start = thought
+    return "".join(pieces) + text[start:]
 
 
 def read_transcript(text: str) -> list[Turn]:
-    """A last search that never ran is kept without results. Tags inside results are text."""
-    text = _closed(_in_our_tags(_without_roles(text)))
+    """Return a transcript's turns. A last search that never ran is kept, without results."""
+    text = _close_cut_results(_in_our_tags(_without_roles(text)))
     turns: list[Turn] = []
-    thought_start, opened = 0, None
-    pending: tuple[Turn, int] | None = None
+    opened: re.Match[str] | None = None  # The tag that is not closed yet.
+    search: Turn | None = None  # The search that waits for its results.
+    thought_start = search_end = 0
     for tag in _TAG.finditer(text):
-        closes, name = bool(tag[1]), tag[2]
-        if opened and opened[2] in _RESULTS:
-            if closes and name == opened[2] and pending:
-                found = tuple(observations(text[opened.end() : tag.start()], 1) or ())
-                turns.append(Turn(pending[0].thought, pending[0].calls, observations=found))
-                thought_start, opened, pending = tag.end(), None, None
-        elif not closes:
-            follows_search = pending and not text[pending[1] : tag.start()][:200].strip()
+        name = tag["name"]
+        if opened and opened["name"] in _RESULTS:  # Inside results, all other tags are text.
+            if tag["closes"] and name == opened["name"] and search:
+                found = observation(text[opened.end() : tag.start()])
+                turns.append(Turn(search.thought, search.calls, observations=(found,)))
+                thought_start = tag.end()
+                opened = search = None
+        elif not tag["closes"]:
+            follows_search = search and not text[search_end : tag.start()][:200].strip()
             opened = tag if name not in _RESULTS or follows_search else None
         elif opened and text[opened.end() : tag.start()].strip() == "and":
             opened = None  # A trainer's notice says what goes "between <search> and </search>".
-        elif opened and name == opened[2]:
+        elif opened and name == opened["name"]:
             thought = re.sub("</?think>", "", text[thought_start : opened.start()]).strip()
-            read = tags.read_turn(text[opened.start() : tag.end()])
-            if read.answer is not None:
-                return [*turns, Turn(thought, answer=read.answer)]
-            pending, opened = (Turn(thought, read.calls), tag.end()) if read.calls else None, None
-    if opened and opened[2] in _RESULTS:
-        raise ValueError(f"a <{opened[2]}> is never closed")
-    if pending:
-        turns.append(pending[0])
+            action = tags.read_turn(text[opened.start() : tag.end()])
+            if action.answer is not None:
+                return [*turns, Turn(thought, answer=action.answer)]
+            search = Turn(thought, action.calls) if action.calls else None
+            search_end = tag.end()
+            opened = None
+    if opened and opened["name"] in _RESULTS:
+        raise ValueError(f"a <{opened['name']}> is never closed")
+    if search:
+        turns.append(search)
     if not turns:
         raise ValueError("it holds no whole <search> or <answer>")
     return turns
