@@ -29,20 +29,24 @@ from stages import _build as build
 from stages._cli.loading import load_config
 from stages._loaded import Loaded
 
-K, CLIENTS, BASELINE_QUERIES = 5, 32, 64
-COMPRESSED, EXACT = "retriever.compress_above=0", f"retriever.compress_above={2**40}"
+K = 5
+CLIENTS = 32
+BASELINE_QUERIES = 64
+COMPRESSED = "retriever.compress_above=0"
+EXACT = f"retriever.compress_above={2**40}"
 
 
-def index_of(*overrides: str) -> Index:
+def index_of(overrides: Sequence[str]) -> Index:
     return build.index(load_config("index", overrides), Loaded())
 
 
 def measure_recall(overrides: Sequence[str], questions: Sequence[str]) -> float:
-    exact = index_of(*overrides, EXACT)
+    """Return the share of compressed search's hits that are as good as exact search's."""
+    exact = index_of([*overrides, EXACT])
     truth, _ = exact.neighbours().search(exact.encoder.queries(questions), K)
-    ours = index_of(*overrides, COMPRESSED)
-    found, _ = ours.neighbours().search(ours.query_encoder.queries(questions), K)
-    # By score, because either of two equal passages is as good as the other.
+    compressed = index_of([*overrides, COMPRESSED])
+    found, _ = compressed.neighbours().search(compressed.query_encoder.queries(questions), K)
+    # Scores are compared, because either of two equal passages is as good as the other.
     return float(np.mean(found >= truth[:, -1:] - 1e-6))
 
 
@@ -52,8 +56,9 @@ def unpageable_bytes(process: subprocess.Popen[str]) -> int:
 
 
 def time_import(overrides: Sequence[str]) -> tuple[float, int]:
-    """Its seconds, and the peak of its memory that cannot be paged out."""
-    start, peak = time.perf_counter(), 0
+    """Run an import. Return its seconds, and the peak of its memory that cannot be paged out."""
+    start = time.perf_counter()
+    peak = 0
     with subprocess.Popen([sys.executable, "-m", "stages.index", *overrides], text=True) as process:
         while process.returncode is None:
             peak = max(peak, unpageable_bytes(process))
@@ -65,8 +70,8 @@ def time_import(overrides: Sequence[str]) -> tuple[float, int]:
 
 
 @contextmanager
-def started(*arguments: str) -> Iterator[tuple[subprocess.Popen[str], str, float]]:
-    """A server, its address, and the seconds until it had answered a query."""
+def started(arguments: Sequence[str]) -> Iterator[tuple[subprocess.Popen[str], str, float]]:
+    """Start a server. Yield it, its address, and the seconds until it had answered a query."""
     start = time.perf_counter()
     with subprocess.Popen(
         [sys.executable, *arguments], stdout=subprocess.PIPE, text=True
@@ -80,12 +85,14 @@ def started(*arguments: str) -> Iterator[tuple[subprocess.Popen[str], str, float
 
 
 async def load(url: str, questions: Sequence[str]) -> tuple[float, float, float]:
-    """Queries a second, and the P50 and P99 of their milliseconds."""
-    waiting, latencies = iter(questions), []
+    """Send the questions. Return the queries a second, and the P50 and P99 in milliseconds."""
+    waiting = iter(questions)
+    latencies = []
 
     async def client(web: httpx.AsyncClient) -> None:
         for question in waiting:
-            start, body = time.perf_counter(), {"queries": [question], "topk": K}
+            start = time.perf_counter()
+            body = {"queries": [question], "topk": K}
             reply = (await web.post(f"{url}/retrieve", json=body)).raise_for_status()
             assert len(reply.json()["result"][0]) == K
             latencies.append(1000 * (time.perf_counter() - start))
@@ -98,33 +105,35 @@ async def load(url: str, questions: Sequence[str]) -> tuple[float, float, float]
 
 
 def measure_scale(size: int, overrides: list[str], questions: list[str], work: Path) -> None:
-    real = index_of(*overrides)
+    """Import and serve made-up sets of two sizes, and compare the larger with a plain server."""
+    real = index_of(overrides)
     real.build()
     vectors = open_vectors(real.folder.path / "vectors", len(real.store))
-    rows, memories = [], []
+    rows = []
+    memories = []
     for count in (size // 10, size):
         corpus, flat = write_large_set(work / str(count), real.store, vectors, count)
         settings = [*overrides, COMPRESSED, f"data.corpus={corpus}"]
         settings.append(f"retriever.index={corpus.parent / 'index'}")
         seconds, peak = time_import([*settings, f"retriever.prebuilt=[{flat}]"])
         serve = ("-m", "stages.serve", *settings, "port=0", "serve.cached_queries=0")
-        with started(*serve) as (server, url, ready):
-            ours = asyncio.run(load(url, questions))
+        with started(serve) as (server, url, ready):
+            speed = asyncio.run(load(url, questions))
             memories.append(unpageable_bytes(server))
         rows.append((count, seconds, peak / 2**30, ready, memories[-1] / 2**30))
     show_table(["vectors", "import, s", "import, GiB", "ready, s", "server, GiB"], rows)
     say(f"Memory grows by {(memories[1] - memories[0]) / (size - size // 10):.0f} bytes a passage.")
 
     baseline = (str(Path(__file__).with_name("retrieval_fixtures.py")), str(flat), *settings)
-    with started(*baseline) as (_, url, _):
-        theirs = asyncio.run(load(url, questions[:BASELINE_QUERIES]))
-    speeds = [("flat, one request at a time", *theirs), ("stages.serve", *ours)]
+    with started(baseline) as (_, url, _):
+        baseline_speed = asyncio.run(load(url, questions[:BASELINE_QUERIES]))
+    speeds = [("flat, one request at a time", *baseline_speed), ("stages.serve", *speed)]
     show_table([f"{CLIENTS} clients", "queries a second", "P50, ms", "P99, ms"], speeds)
-    say(f"That is {ours[0] / theirs[0]:.1f} times the baseline.")
+    say(f"That is {speed[0] / baseline_speed[0]:.1f} times the baseline.")
     say(f"Recall@{K} at those settings: {measure_recall(settings, questions):.4f}")
 
 
-def main(mode: str, *arguments: str) -> None:
+def main(mode: str, arguments: Sequence[str]) -> None:
     overrides = list(arguments[1:] if mode == "scale" else arguments)
     splits = build.data(load_config("index", overrides), Loaded()).splits
     questions = list(dict.fromkeys(q.text for q in (*splits.eval, *splits.valid, *splits.train)))
@@ -140,4 +149,4 @@ if __name__ == "__main__":
     own_this_process()
     if sys.argv[1:2] not in (["recall"], ["scale"]):
         sys.exit(__doc__)
-    main(*sys.argv[1:])
+    main(sys.argv[1], sys.argv[2:])

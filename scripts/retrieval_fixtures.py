@@ -25,25 +25,30 @@ _CHUNK = 2**14
 def write_large_set(
     folder: Path, store: PassageStore, real: Vectors, count: int
 ) -> tuple[Path, Path]:
-    """A corpus, and a flat FAISS index of it, in which each real passage has many relatives.
+    """Write a corpus and its flat FAISS index, in which each real passage has many relatives.
 
     A relative mixes a real vector with noise of the real vectors' covariance, so the set keeps
     their mean and covariance. Two relatives are as close as real nearest neighbours are.
     """
-    random, mean = np.random.default_rng(0), real.mean(0)
+    random = np.random.default_rng(0)
+    mean = real.mean(0)
     centred = real - mean
     directions = centred / np.linalg.norm(centred, axis=1, keepdims=True)
     sample = directions[random.choice(len(real), 1000)]
-    kinship = float(faiss.knn(sample, directions, 2, faiss.METRIC_INNER_PRODUCT)[0][:, 1].mean())
+    similarities, _ = faiss.knn(sample, directions, 2, faiss.METRIC_INNER_PRODUCT)
+    kinship = float(similarities[:, 1].mean())  # A vector's nearest neighbour is itself.
     _, spread, axes = np.linalg.svd(centred, full_matrices=False)
     colour = (spread[:, None] * axes * ((1 - kinship) / len(real)) ** 0.5).astype(np.float32)
 
     folder.mkdir()
-    corpus, flat, width = folder / "corpus.jsonl", folder / "flat.index", real.shape[1]
+    corpus = folder / "corpus.jsonl"
+    flat = folder / "flat.index"
+    width = real.shape[1]
     texts = store.contents(0, len(store))
     with corpus.open("wb") as passages, flat.open("wb") as vectors:
-        header = (b"IxFI", width, count, 2**20, 2**20, True, 0, count * width)
-        vectors.write(struct.pack("<4siqqq?iQ", *header))
+        vectors.write(struct.pack("<4siq", b"IxFI", width, count))
+        # Two unused fields, "is trained", the metric, and the number of floats.
+        vectors.write(struct.pack("<qq?iQ", 2**20, 2**20, True, 0, count * width))
         for start in range(0, count, _CHUNK):
             sources = random.integers(len(real), size=min(_CHUNK, count - start))
             noise = random.standard_normal((len(sources), len(colour)), np.float32) @ colour
@@ -54,18 +59,19 @@ def write_large_set(
     return corpus, flat
 
 
-def serve_plainly(flat: str, *overrides: str) -> None:
-    """As Search-R1 serves on a CPU: the flat index in memory, and one request at a time.
+def serve_plainly(flat: str, overrides: list[str]) -> None:
+    """Serve as Search-R1 does on a CPU: the flat index in memory, and one request at a time.
 
     It has our encoder and our passage store, so only the search and the batching differ.
     """
-    ours, index = build.index(load_config("index", overrides), Loaded()), faiss.read_index(flat)
+    index = build.index(load_config("index", overrides), Loaded())
+    flat_index = faiss.read_index(flat)
     app = FastAPI()
 
     @app.post("/retrieve")
     async def retrieve(body: dict[str, Any]) -> dict[str, Any]:
-        _, found = index.search(ours.encoder.queries(body["queries"]), body["topk"])
-        return {"result": [[{"contents": ours.store[r].contents} for r in rows] for rows in found]}
+        _, found = flat_index.search(index.encoder.queries(body["queries"]), body["topk"])
+        return {"result": [[{"contents": index.store[r].contents} for r in rows] for rows in found]}
 
     with listen("127.0.0.1", 0) as listener:
         print(url_of(listener), flush=True)
@@ -75,4 +81,4 @@ def serve_plainly(flat: str, *overrides: str) -> None:
 if __name__ == "__main__":
     use_terminal()
     own_this_process()
-    serve_plainly(*sys.argv[1:])
+    serve_plainly(sys.argv[1], sys.argv[2:])

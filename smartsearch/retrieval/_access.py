@@ -20,7 +20,7 @@ Refuse = Callable[[int, str], Response]
 
 @dataclass(frozen=True)
 class Guard:
-    """Wants the key. With none, a web page in the operator's browser is still kept out.
+    """Demands the key. With no key, it still keeps out web pages in the operator's browser.
 
     `address` is the one that the server listens on.
     """
@@ -33,18 +33,19 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_open = scope["type"] != "http" or scope["path"] == "/health"
         refusal = None if is_open else self._refusal(Headers(scope=scope))
-        await (refusal or self.app)(scope, receive, send)
+        respond = refusal or self.app
+        await respond(scope, receive, send)
 
     def _refusal(self, headers: Headers) -> Response | None:
         if self.key:
-            given = headers.get("Authorization", "").encode("latin-1")
-            if secrets.compare_digest(given, f"Bearer {self.key}".encode()):
+            sent = headers.get("Authorization", "").encode("latin-1")
+            if secrets.compare_digest(sent, f"Bearer {self.key}".encode()):
                 return None
             return self.refuse(401, "Send `Authorization: Bearer <key>`.")
-        names = headers.getlist("Origin")
+        urls = headers.getlist("Origin")
         if ip_address(self.address).is_loopback:
-            names.append(f"//{headers.get('Host', '')}")
-        if all(map(self._is_local, names)):
+            urls.append(f"//{headers.get('Host', '')}")
+        if all(map(self._is_local, urls)):
             return None
         return self.refuse(403, "To serve web pages or another host name, set serve.token_env.")
 

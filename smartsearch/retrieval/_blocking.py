@@ -15,6 +15,8 @@ _ADDRESS = re.compile(r"""(?<![\w-])[\w-]+(?:\.[\w-]+)+(?::\d+)?(?:/[^\s<>"'`|\\
 
 
 class BlockList:
+    """Sites, paths, ids and titles that must not be shown. Case is ignored."""
+
     def __init__(self, patterns: Sequence[str]) -> None:
         self.cache_key = tuple(patterns)
         self._names = {_without_scheme(pattern.casefold()) for pattern in patterns}
@@ -26,8 +28,8 @@ class BlockList:
         ]
 
     def blocks(self, passage: Passage) -> bool:
-        given = (passage.id, passage.document, passage.title, passage.source)
-        names = {name.casefold() for name in given if name}
+        fields = (passage.id, passage.document, passage.title, passage.source)
+        names = {name.casefold() for name in fields if name}
         for address in (passage.id, passage.source):
             if "://" in address:
                 names |= _sites_and_folders(address.casefold())
@@ -49,7 +51,9 @@ class BlockList:
         return self._has_any(names)
 
     def _has_any(self, names: set[str]) -> bool:
-        return bool(names & self._names) or any(g.match(n) for g in self._globs for n in names)
+        if names & self._names:
+            return True
+        return any(glob.match(name) for glob in self._globs for name in names)
 
 
 @dataclass
@@ -81,7 +85,7 @@ def _without_scheme(address: str) -> str:
 
 
 def _sites_and_folders(url: str) -> set[str]:
-    """For a.b.org/x/y: b.org, a.b.org, b.org/x, and so on."""
+    """Return the sites and folders that hold a page: b.org, a.b.org/x and so on for a.b.org/x/y."""
     whole = _without_scheme(url)
     authority, *folders = whole.partition("#")[0].partition("?")[0].split("/")
     labels = authority.rpartition("@")[2].partition(":")[0].split(".")

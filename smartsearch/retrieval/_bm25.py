@@ -16,43 +16,51 @@ from smartsearch.retrieval._retriever import Hit
 from smartsearch.retrieval._store import PassageStore
 from smartsearch.runs._stored import require_space
 
-_BATCH, _CHUNK = 64, 4096
+_BATCH = 64
+_CHUNK = 4096
 _STOP_WORDS = frozenset(STOPWORDS_EN) - {"a"}  # It is also the A of "vitamin A".
 
 
 def write_bm25(folder: Path, store: PassageStore) -> None:
-    """What `BM25.index` computes, in two passes, because it would hold every word in memory."""
-    frequencies, length = Counter[str](), 0
+    """Write the matrix of `BM25.index` in two passes, without holding every word in memory."""
+    frequencies = Counter[str]()  # The number of passages that hold each word.
+    total_words = 0
     for _, passages in _words(store, "counting words"):
-        length += sum(map(len, passages))
+        total_words += sum(map(len, passages))
         frequencies.update(word for words in passages for word in dict.fromkeys(words))
     if not frequencies:
         raise SmartSearchError("BM25 finds no word in the corpus. Use retriever=e5.")
-    index, entries = bm25s.BM25(), frequencies.total()
+    index = bm25s.BM25()
+    entries = frequencies.total()
     require_space(folder, 2 * 8 * entries, "retriever.index")
     index.vocab_dict = {word: column for column, word in enumerate(frequencies)}
     counts = np.fromiter(frequencies.values(), np.int64)
-    rarity = np.log1p((len(store) - counts + 0.5) / (counts + 0.5))
+    idf = np.log1p((len(store) - counts + 0.5) / (counts + 0.5))
+    # The matrix is sparse, with a column for each word. These say where each column's entries
+    # start, and where its next one goes.
     starts = np.concatenate([[0], np.cumsum(counts)])
-    filled = starts[:-1].copy()
+    next_free = starts[:-1].copy()
 
     with TemporaryFile(dir=folder) as file:
         postings = np.memmap(file, np.int32, "w+", shape=(2, entries))
-        rows, weights = postings[0], postings[1].view(np.float32)
+        rows = postings[0]
+        weights = postings[1].view(np.float32)
         for first, passages in _words(store, "weighing words"):
             for row, words in enumerate(passages, first):
                 uses = Counter(index.vocab_dict[word] for word in words)
-                columns, times = np.fromiter(uses, np.int64), np.fromiter(uses.values(), float)
-                damping = index.k1 * (1 - index.b + index.b * len(words) * len(store) / length)
-                rows[filled[columns]] = row
-                weights[filled[columns]] = rarity[columns] * times / (times + damping)
-                filled[columns] += 1
+                columns = np.fromiter(uses, np.int64)
+                times = np.fromiter(uses.values(), float)
+                damping = index.k1 * (1 - index.b + index.b * len(words) * len(store) / total_words)
+                rows[next_free[columns]] = row
+                weights[next_free[columns]] = idf[columns] * times / (times + damping)
+                next_free[columns] += 1
         index.scores = {"data": weights, "indices": rows, "indptr": starts, "num_docs": len(store)}
         index.nonoccurrence_array = None
         index.save(folder)
 
 
 def _words(store: PassageStore, label: str) -> Iterator[tuple[int, list[list[str]]]]:
+    """Yield the passages' words a chunk at a time, each chunk with its first row."""
     with progress(label, len(store)) as advance:
         for first in range(0, len(store), _CHUNK):
             passages = _tokenize(store.contents(first, _CHUNK))
@@ -65,7 +73,7 @@ def _tokenize(texts: Sequence[str]) -> list[list[str]]:
 
 
 class Bm25Retriever:
-    """A passage that shares no word with the query is never a hit."""
+    """Searches by keywords. A passage that shares no word with the query is never a hit."""
 
     def __init__(self, store: PassageStore, folder: Path) -> None:
         self._store = store
@@ -78,7 +86,8 @@ class Bm25Retriever:
     def _search_batch(self, requests: Sequence[tuple[str, int]]) -> list[list[Hit]]:
         queries, ks = zip(*requests, strict=True)
         rows, scores = self._index.retrieve(_tokenize(queries), k=max(ks), show_progress=False)
-        return [
-            [Hit(self._store[rows[n, r]], float(scores[n, r])) for r in range(k) if scores[n, r]]
-            for n, k in enumerate(ks)
-        ]
+        results = []
+        for number, k in enumerate(ks):
+            best = zip(rows[number, :k], scores[number, :k], strict=True)
+            results.append([Hit(self._store[row], float(score)) for row, score in best if score])
+        return results

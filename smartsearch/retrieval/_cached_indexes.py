@@ -28,57 +28,59 @@ class _Note(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Runs:
-    """`own` is this command's run folder, if it stores anything.
+    """The run folders that may need an index.
 
-    `trained_on` finds the run folders whose models were trained on a corpus, by its key.
+    `current` is this command's, if it stores anything. `trained_on` takes a corpus's key, and
+    finds the runs whose models were trained on it.
     """
 
-    own: Path | None = None
+    current: Path | None = None
     trained_on: Callable[[str], list[str]] = lambda _: []
 
 
 def choose_index(
     by_content: Path, folder: Path, corpus: str, encoding: object, runs: Runs
 ) -> tuple[Path, Path | None]:
-    """The folder's index, and any other whose vectors it can start from.
+    """Return the index for a folder of documents, and any other whose vectors it can reuse.
 
-    That is the one that the folder had before, unless a stored run needs it as it is.
-    `by_content` is where an index of this corpus is if it has not followed any folder yet.
+    A folder keeps the index that it had, unless a stored run needs that one as it is.
+    `by_content` is where an index of this corpus lies if it has not followed any folder yet.
     """
-    wanted, indexes = _Note(str(folder), corpus, digest(encoding)), by_content.parent
+    wanted = _Note(str(folder), corpus, digest(encoding))
+    indexes = by_content.parent
     with _locked(indexes):
-        # The one that was used last has the most vectors to keep.
+        # The latest comes first, because it has the most vectors to reuse.
         paths = sorted(indexes.glob(f"*/{_NOTE}"), key=lambda path: -path.stat().st_mtime_ns)
         notes = {path.parent: read_versioned(path, _Note, FORMAT) for path in paths}
         if by_content.exists():
             notes.setdefault(by_content, wanted)
-        alike = [path for path, note in notes.items() if note.encoding == wanted.encoding]
-        equal = [path for path in alike if notes[path].corpus == corpus]
-        own = [path for path, note in notes.items() if note.folder == wanted.folder]
-        moved = [path for path in equal if not Path(notes[path].folder).is_dir()]
-        outdated = [path for path in own if notes[path].corpus != corpus]
-        free = [path for path in outdated if not _is_needed(path, notes[path], runs)]
+        same_encoding = [path for path in notes if notes[path].encoding == wanted.encoding]
+        up_to_date = [path for path in same_encoding if notes[path].corpus == corpus]
+        of_moved_folder = [path for path in up_to_date if not Path(notes[path].folder).is_dir()]
+        of_this_folder = [path for path in notes if notes[path].folder == wanted.folder]
+        outdated = [path for path in of_this_folder if notes[path].corpus != corpus]
+        unneeded = [path for path in outdated if not _is_needed(path, notes[path], runs)]
 
-        usable = [path for path in [*own, *moved] if path in equal]
-        usable += [path for path in free if path in alike]
+        usable = [path for path in [*of_this_folder, *of_moved_folder] if path in up_to_date]
+        usable += [path for path in unneeded if path in same_encoding]
         chosen = usable[0] if usable else indexes / uuid4().hex[:20]
-        if chosen in equal:
+        if chosen in up_to_date:
             wanted.runs = notes[chosen].runs
-        if runs.own:
-            wanted.runs = sorted({*wanted.runs, str(runs.own)})
+        if runs.current:
+            wanted.runs = sorted({*wanted.runs, str(runs.current)})
         write_json(chosen / _NOTE, wanted)
-        for path in set(free) - {chosen}:
+        for path in set(unneeded) - {chosen}:
             shutil.rmtree(path)
-    kept = [path for path in outdated if path in alike and path not in free]
-    return chosen, next((path for path in [*equal, *kept] if path != chosen), None)
+    kept = [path for path in outdated if path in same_encoding and path not in unneeded]
+    return chosen, next((path for path in [*up_to_date, *kept] if path != chosen), None)
 
 
 def keep_for(index: Path, runs: Runs) -> None:
-    """Notes that this run needs the index that it names, should that be one of the cache's."""
-    if runs.own and has_shape(index / _NOTE, _Note):
+    """Note that the current run needs this index, if it is one of the cache's."""
+    if runs.current and has_shape(index / _NOTE, _Note):
         with _locked(index.resolve().parent):
             note = read_versioned(index / _NOTE, _Note, FORMAT)
-            note.runs = sorted({*note.runs, str(runs.own)})
+            note.runs = sorted({*note.runs, str(runs.current)})
             write_json(index / _NOTE, note)
 
 
@@ -87,9 +89,9 @@ def _locked(indexes: Path) -> FileLock:
 
 
 def _is_needed(index: Path, note: _Note, runs: Runs) -> bool:
-    """A run that goes on to the folder as it is now gives up the earlier state."""
-    if str(runs.own) in note.runs:
-        note.runs.remove(str(runs.own))
+    """Whether any run still needs an outdated index. The current run gives it up."""
+    if str(runs.current) in note.runs:
+        note.runs.remove(str(runs.current))
         write_json(index / _NOTE, note)
     users = {run for run in note.runs if Path(run).is_dir()}.union(runs.trained_on(note.corpus))
     if users:

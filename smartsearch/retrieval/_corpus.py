@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 
@@ -33,9 +34,10 @@ _CHUNK = 2**16
 
 @dataclass(frozen=True)
 class Corpus:
-    """`cache_key` follows the content: a moved file keeps its index and an edited one does not.
+    """Passages that can be read many times, and any folder of documents that they come from.
 
-    `folder` is that of its documents, if it has one.
+    `cache_key` follows the content: a moved file keeps its index and an edited one does not.
+    `name_left_out` tells the user which of the folder's files are not searched.
     """
 
     cache_key: str
@@ -55,21 +57,22 @@ class Corpus:
         columns: Columns = PASSAGE_COLUMNS,
         cache: Path | None = None,
     ) -> "Corpus":
-        """A file on the hub is known by its name, so only a missing index downloads it.
+        """Open a file of rows or a folder of documents.
 
-        `cache` keeps the hashes of large files, and the passages of documents.
+        A file on the hub is keyed by its name, so only a missing index downloads it. `cache` keeps
+        the hashes of large files, and the passages of documents.
         """
-        named = "" if columns == PASSAGE_COLUMNS else f"#{digest(columns.usual)}"
+        suffix = "" if columns == PASSAGE_COLUMNS else f"#{digest(columns.usual)}"
         if is_on_hub(source):
-            return cls(source + named, lambda: _read_file(locate(source), columns))
+            return cls(source + suffix, lambda: _read_file(locate(source), columns))
         path = locate(source)
         with reading(path):
             if path.is_dir():
                 return _folder_corpus(path.resolve(), words, cache)
-            return cls(_content_key(path, cache) + named, lambda: _read_file(path, columns))
+            return cls(_content_key(path, cache) + suffix, lambda: _read_file(path, columns))
 
     def cut(self, words: int) -> "Corpus":
-        """With each row taken as a document."""
+        """Return this corpus with each row cut into passages of up to `words` words."""
         return replace(
             self,
             cache_key=digest(self.cache_key, "cut", words),
@@ -82,14 +85,17 @@ def _content_key(path: Path, cache: Path | None) -> str:
 
 
 def _folder_corpus(folder: Path, words: int, cache: Path | None) -> Corpus:
-    listing, cuts = list_folder(folder), Cuts(folder, words, cache)
+    listing = list_folder(folder)
+    cuts = Cuts(folder, words, cache)
     contents = {name: _content_key(folder / name, cache) for name in listing.names}
     cuts.keep_only(contents.items())
-    keys, empty, screened = {}, [], []
+    keys = {}
+    empty = []
+    screened = []
     for name, content in contents.items():
         cut = cuts.get(name, content)
         keys[name] = digest(VERSION, words, name, content)
-        if cut.is_screened:  # An index that holds all of this file is another one.
+        if cut.is_screened:  # The key must differ from that of an index with the hidden text.
             keys[name] = digest(keys[name], "screened")
             screened.append(name)
         if cut.hid_word_text:  # An earlier index may have lost its data, and kept this text.
@@ -114,7 +120,8 @@ def _folder_corpus(folder: Path, words: int, cache: Path | None) -> Corpus:
 
 
 def _read_file(path: Path, columns: Columns) -> Iterator[Passage]:
-    """The ids' hashes are compared on disk, because a set of them would grow with the corpus."""
+    """Yield a file's passages, and then refuse it if two have the same id."""
+    # The ids' hashes go to disk, because a set of them would grow with the corpus.
     with TemporaryFile() as file:
         for _, passage in _placed_passages(path, columns):
             file.write(hash(passage.id).to_bytes(8, "little", signed=True))
@@ -122,15 +129,22 @@ def _read_file(path: Path, columns: Columns) -> Iterator[Passage]:
         if not file.tell():
             raise SmartSearchError(f"{path} holds no passages")
         file.flush()
-        hashes = np.memmap(file, "<i8", "r+")
-        hashes.sort()
-        windows = (hashes[start : start + _CHUNK + 1] for start in range(0, len(hashes), _CHUNK))
-        twins = (int(twin) for window in windows for twin in window[1:][window[1:] == window[:-1]])
-        if suspects := set(islice(twins, _CHUNK)):
-            _refuse_doubled_id(path, columns, suspects)
+        suspects = set(islice(_repeated_hashes(file), _CHUNK))
+    if suspects:
+        _refuse_doubled_id(path, columns, suspects)
+
+
+def _repeated_hashes(file: IO[bytes]) -> Iterator[int]:
+    hashes = np.memmap(file, "<i8", "r+")
+    hashes.sort()
+    for start in range(0, len(hashes), _CHUNK):
+        window = hashes[start : start + _CHUNK + 1]
+        equals_previous = window[1:] == window[:-1]
+        yield from window[1:][equals_previous].tolist()
 
 
 def _refuse_doubled_id(path: Path, columns: Columns, suspects: set[int]) -> None:
+    """Read the file again to find a doubled id, since two different ids may share a hash."""
     seen: set[str] = set()
     for where, passage in _placed_passages(path, columns):
         if passage.id in seen:
@@ -147,7 +161,7 @@ def _placed_passages(path: Path, columns: Columns) -> Iterator[tuple[str, Passag
 
 
 def _join_paragraphs(row: Row) -> Row:
-    """KILT gives a page's text as a list, which its copy on the hub keeps under `paragraph`."""
+    """Join a text that comes as a list, as KILT's does. On the hub it is under `paragraph`."""
     text = row.get("text")
     paragraphs = text.get("paragraph") if isinstance(text, dict) else text
     if not isinstance(paragraphs, list) or not all(isinstance(part, str) for part in paragraphs):
@@ -170,7 +184,7 @@ def _passage(row: Row, number: int, has_text_column: bool) -> Passage:
         )
     passage_id = str(row.get("id", number))
     if row.get("contents") == text:
-        return with_provenance(Passage.from_contents(passage_id, text), row)
-    return with_provenance(
-        Passage(passage_id, str(row.get("title") or ""), row.get("text", "")), row
-    )
+        passage = Passage.from_contents(passage_id, text)
+    else:
+        passage = Passage(passage_id, str(row.get("title") or ""), row.get("text", ""))
+    return with_provenance(passage, row)

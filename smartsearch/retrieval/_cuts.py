@@ -19,12 +19,12 @@ _CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n"  # Backup programs
 
 
 class Cuts:
-    """Each document has a file of its own, so that deleting that file deletes its text."""
+    """A cache of one folder's cut documents. Each has its own file, so its text can be deleted."""
 
     def __init__(self, folder: Path, words: int, cache: Path | None) -> None:
         self._folder = folder
         self._words = words
-        self._place = cache and cache / "cuts" / digest(os.fsencode(folder))
+        self._place = cache / "cuts" / digest(os.fsencode(folder)) if cache else None
 
     def get(self, name: str, content_key: str) -> Cut:
         if self._place is None:
@@ -38,7 +38,7 @@ class Cuts:
             return cut
 
     def keep_only(self, documents: Collection[tuple[str, str]]) -> None:
-        """Deletes all but these names' cuts for these contents, and those of vanished folders."""
+        """Delete the cuts of other names or contents than these, and those of vanished folders."""
         if self._place is None:
             return
         if not (self._place / _SOURCE).exists():
@@ -62,7 +62,7 @@ def _cut_key(name: str, content_key: str) -> str:
 
 
 def _delete_database(folder: Path) -> None:
-    """A cache may hold all folders' cuts in one database, where deleted text would stay."""
+    """Delete the database in which an earlier release kept all cuts, deleted text included."""
     if (folder / "cache.db").exists():
         with DiskStore(folder).opened() as database:
             database.clear()

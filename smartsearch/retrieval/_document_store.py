@@ -25,15 +25,16 @@ UNKNOWN = "There is no such document. Use a name that stands in brackets before 
 
 class DocumentStore(Protocol):
     async def read(self, name: str) -> Passage:
-        """The whole document, or `ToolError`."""
+        """Return the whole document, or raise `ToolError`."""
 
 
 def write_names(folder: Path, store: PassageStore) -> None:
-    """Each document's hashed name and first row, sorted on disk."""
+    """Write each document's hashed name and first row, and sort them on disk."""
     with (folder / _FILE).open("wb") as file, progress("naming documents", len(store)) as advance:
         previous = None
-        for row in range(len(store)):
-            if (name := store[row].document) != previous:
+        for row, passage in enumerate(store):
+            name = passage.document
+            if name != previous:
                 file.write(_ENTRY.pack(_hash(name), row))
             previous = name
             advance(1)
@@ -45,7 +46,7 @@ def _hash(name: str) -> int:
 
 
 class IndexedDocuments:
-    """A document is the passages that were cut from it, or else the neighbours with its title."""
+    """An index's documents. Each is the passages cut from it, or the neighbours with one title."""
 
     def __init__(self, store: PassageStore, folder: Path, block_list: BlockList) -> None:
         self._store = store
@@ -54,20 +55,25 @@ class IndexedDocuments:
         self._block_list = block_list
 
     async def read(self, name: str) -> Passage:
-        name = name.removeprefix("[").removesuffix("]") if self._row(name) is None else name
-        if (row := self._row(name)) is None:
+        if self._first_row(name) is None:  # An agent may copy the brackets around a name.
+            name = name.removeprefix("[").removesuffix("]")
+        row = self._first_row(name)
+        if row is None:
             raise ToolError(UNKNOWN)
-        passages = [*reversed(list(self._kin(row, -1))), self._store[row], *self._kin(row, 1)]
-        if not (allowed := [p.text for p in passages if not self._block_list.blocks(p)]):
+        before = list(self._same_document(row, direction=-1))
+        passages = [*reversed(before), self._store[row], *self._same_document(row, direction=1)]
+        texts = [passage.text for passage in passages if not self._block_list.blocks(passage)]
+        if not texts:
             raise ToolError(UNKNOWN)
-        return replace(self._store[row], id=name, text=" ".join(allowed), unquoted=False)
+        return replace(self._store[row], id=name, text=" ".join(texts), unquoted=False)
 
-    def _row(self, name: str) -> int | None:
+    def _first_row(self, name: str) -> int | None:
         place = self._entries.searchsorted(_ENTRY.pack(_hash(name), 0))
         rows = map(int, self._rows[place : place + 1])
         return next((row for row in rows if self._store[row].document == name), None)
 
-    def _kin(self, row: int, direction: int) -> Iterator[Passage]:
+    def _same_document(self, row: int, direction: int) -> Iterator[Passage]:
+        """Yield the passages to one side of this row, as long as they are of its document."""
         first = self._store[row]
 
         def belongs(other: Passage) -> bool:
@@ -75,5 +81,5 @@ class IndexedDocuments:
                 return other.document == first.document
             return bool(first.title) and other.title == first.title
 
-        rows = range(row + direction, len(self._store) if direction > 0 else -1, direction)
-        return takewhile(belongs, map(self._store.__getitem__, rows[:_MOST_PASSAGES]))
+        rows = range(row + 1, len(self._store)) if direction > 0 else range(row - 1, -1, -1)
+        return takewhile(belongs, (self._store[other] for other in rows[:_MOST_PASSAGES]))

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from frontmatter.default_handlers import YAMLHandler
@@ -17,7 +17,7 @@ from smartsearch.records import Passage
 from smartsearch.retrieval import _markup as markup
 from smartsearch.retrieval._hidden import shown_markdown, without_data
 
-VERSION = 3  # Of the way of cutting.
+VERSION = 3  # The version of the way of cutting. It is part of a folder's corpus key.
 PROVENANCE = {
     "source": ("source", "url", "site", "collection"),
     "date": ("date", "updated", "updated_at", "last_modified", "published", "published_at"),
@@ -26,17 +26,22 @@ PROVENANCE = {
 _ANY_PROVENANCE = {name for names in PROVENANCE.values() for name in names}
 _LONGEST_FRONT_MATTER = 20_000
 _PROSE = "paragraph_open"
+_HEADING = "heading_open"
 _TITLE = re.compile(r"\s*#+ +([^\n]+)")
 _STATED_TITLE = re.compile(r"---\ntitle: ([^\n]{1,300})\n")
 _SENTENCE_END = re.compile(r"[.!?]\s|[\u3002\uff01\uff1f]|\n[ \t]*\n")
 
 
-# A heading's level, or a block's kind, and its text.
-_Block = tuple[int | str, str]
+class _Block(NamedTuple):
+    """A heading, paragraph, table or the like, by markdown-it's `kind`. A heading has a level."""
+
+    kind: str
+    text: str
+    level: int = 0
 
 
 class Cut(msgspec.Struct, frozen=True):
-    """A document's passages. One that `is_screened` had hidden text or data, which they lack."""
+    """A document's passages. If it `is_screened`, hidden text or data was left out of them."""
 
     passages: list[Passage]
     is_screened: bool
@@ -44,31 +49,38 @@ class Cut(msgspec.Struct, frozen=True):
 
 
 def with_provenance(passage: Passage, row: Mapping[str, Any]) -> Passage:
-    """With the source, date and author that a row has, also under its `metadata`."""
-    inner = row.get("metadata")
-    given = {**inner, **row} if isinstance(inner, dict) else row
-    if given.keys().isdisjoint(_ANY_PROVENANCE):
+    """Return the passage with the source, date and author of a row, or of its `metadata`."""
+    metadata = row.get("metadata")
+    fields = {**metadata, **row} if isinstance(metadata, dict) else row
+    if fields.keys().isdisjoint(_ANY_PROVENANCE):
         return passage
 
     def text(names: Sequence[str]) -> str:
-        value = next(filter(None, map(given.get, names)), "")
+        value = next(filter(None, map(fields.get, names)), "")
         joined = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
         return joined.encode(errors="replace").decode()  # It may end in half an emoji.
 
-    return replace(passage, **{ours: text(names) for ours, names in PROVENANCE.items()})
+    return replace(passage, **{field: text(names) for field, names in PROVENANCE.items()})
 
 
 def cut_document(folder: Path, name: str, words: int) -> Cut:
-    """Ids are like `notes/a.md#3`. The title is a sole top heading, a stated one or the name."""
-    path, hid_text = folder / name, False
+    """Cut a document into passages of up to `words` words, with ids like `notes/a.md#3`.
+
+    The title is its only top heading, or else the title that it states, or else its file's name.
+    """
+    path = folder / name
+    title = ""
+    hid_text = False
     if markup.kind(name) in markup.PLAIN:
         title, text = markup.plain_text(path)
     elif markup.kind(name) in markup.MARKDOWN:
-        title, text = "", read_document(path)
+        text = read_document(path)
     else:
         title, text, hid_text = markup.as_markdown(path)
-    stated, text = _split_front_matter(text.replace("\xa0", " "))  # Pasted text has them.
-    title = stated["title"] if isinstance(stated.get("title"), str) else title
+    text = text.replace("\xa0", " ")  # Pasted text often has no-break spaces.
+    front_matter, text = _split_front_matter(text)
+    if isinstance(front_matter.get("title"), str):
+        title = front_matter["title"]
     shown = without_data(text)
     if markup.kind(name) in markup.MARKDOWN:
         shown = shown_markdown(shown)
@@ -76,7 +88,7 @@ def cut_document(folder: Path, name: str, words: int) -> Cut:
     # Some of what is removed, such as a link's definition, would have reached no passage anyway.
     is_screened = shown != text and passages != list(_passages(name, title, text, words))
     return Cut(
-        [with_provenance(passage, stated) for passage in passages],
+        [with_provenance(passage, front_matter) for passage in passages],
         is_screened=is_screened or hid_text,
         hid_word_text=hid_text and markup.kind(name) == ".docx",
     )
@@ -84,113 +96,144 @@ def cut_document(folder: Path, name: str, words: int) -> Cut:
 
 def _passages(name: str, title: str, text: str, words: int) -> Iterator[Passage]:
     is_plain = markup.kind(name) in markup.PLAIN
-    blocks: list[_Block] = [(_PROSE, text)] if is_plain else list(_blocks(text))
-    if is_plain and (heading := _TITLE.match(text)):
-        blocks = [(1, heading[1]), (_PROSE, text[heading.end() :])]
-    if blocks and isinstance(top := blocks[0][0], int):
+    blocks = _plain_blocks(text) if is_plain else list(_markdown_blocks(text))
+    if blocks and blocks[0].kind == _HEADING:
+        first, *rest = blocks
+        has_rival = any(block.kind == _HEADING and block.level <= first.level for block in rest)
         # Word's title and its first headings are of one level.
-        rivals = (isinstance(level, int) and level <= top for level, _ in blocks[1:])
-        if markup.kind(name) == ".docx" or not any(rivals):
-            title = blocks.pop(0)[1]
-    passages = (
-        "\n".join(filter(None, [" > ".join(headings), part]))
-        for headings, section in _sections(blocks)
-        for part in list(_pack_blocks(section, words)) or [""] * bool(headings)
-    )
-    for number, passage in enumerate(passages):
-        yield Passage(f"{name}#{number}", one_line(title) or Path(name).stem, passage)
+        if markup.kind(name) == ".docx" or not has_rival:
+            title = first.text
+            blocks = rest
+    title = one_line(title) or Path(name).stem
+    for number, passage in enumerate(_passage_texts(blocks, words)):
+        yield Passage(f"{name}#{number}", title, passage)
 
 
-def _blocks(text: str) -> Iterator[_Block]:
+def _passage_texts(blocks: Sequence[_Block], words: int) -> Iterator[str]:
+    """Yield each passage's text, whose first line is the headings above it."""
+    for headings, section in _sections(blocks):
+        heading_line = " > ".join(headings)
+        parts = list(_pack_blocks(section, words))
+        if headings and not parts:
+            yield heading_line
+        for part in parts:
+            yield f"{heading_line}\n{part}" if headings else part
+
+
+def _plain_blocks(text: str) -> list[_Block]:
+    if match := _TITLE.match(text):
+        return [_Block(_HEADING, match[1], level=1), _Block(_PROSE, text[match.end() :])]
+    return [_Block(_PROSE, text)]
+
+
+def _markdown_blocks(text: str) -> Iterator[_Block]:
     from markdown_it import MarkdownIt
 
     tokens = MarkdownIt("js-default").disable("inline").parse(text)
     lines = re.split(r"\r\n?|\n", text)
-    for token, after in zip(tokens, [*tokens[1:], None], strict=False):
-        if token.type == "heading_open" and token.level == 0 and after:
-            yield int(token.tag[1]), after.content
-        elif token.level == 0 and token.map and token.type != "hr":
-            yield token.type, "\n".join(lines[slice(*token.map)]).rstrip()
+    for token, next_token in zip_longest(tokens, tokens[1:]):
+        if token.level > 0:  # It is nested in a list, a quote or the like, which is one block.
+            continue
+        if token.type == _HEADING:
+            yield _Block(_HEADING, next_token.content, level=int(token.tag[1]))
+        elif token.map and token.type != "hr":
+            start, end = token.map
+            yield _Block(token.type, "\n".join(lines[start:end]).rstrip())
 
 
 def _sections(blocks: Sequence[_Block]) -> Iterator[tuple[list[str], list[_Block]]]:
-    """Each after the headings above it. A heading with only others under it is no section."""
-    above, section = dict[int, str](), list[_Block]()
-    for level, text in [*blocks, (0, "")]:
-        if isinstance(level, str):
-            section.append((level, text))
+    """Yield each section's headings and blocks. A heading with only subheadings is no section."""
+    headings: dict[int, str] = {}  # Those above the current section, by their level.
+    section: list[_Block] = []
+    end = _Block(_HEADING, "", level=0)
+    for block in [*blocks, end]:
+        if block.kind != _HEADING:
+            section.append(block)
             continue
-        if section or level <= max(above, default=0):
-            yield list(filter(None, above.values())), section
-        above, section = {n: higher for n, higher in above.items() if n < level} | {level: text}, []
+        is_subheading = block.level > max(headings, default=0)
+        if section or not is_subheading:
+            yield [text for text in headings.values() if text], section
+        headings = {level: text for level, text in headings.items() if level < block.level}
+        headings[block.level] = block.text
+        section = []
 
 
-def _pack_blocks(section: Sequence[_Block], most: int) -> Iterator[str]:
-    passage, size, was_prose = "", 0, False
-    for kind, text in section:
-        for part in _cut_block(kind, text, most):
-            if passage and size + _count(part) > most:
+def _pack_blocks(section: Sequence[_Block], max_words: int) -> Iterator[str]:
+    """Join a section's blocks, or their parts, into texts of up to `max_words` words."""
+    passage = ""
+    size = 0
+    was_prose = False
+    for block in section:
+        is_prose = block.kind == _PROSE
+        parts = (
+            _pack_sentences(block.text, max_words) if is_prose else _pack_lines(block, max_words)
+        )
+        for part in parts:
+            if passage and size + _count_words(part) > max_words:
                 yield passage
-                passage, size = "", 0
-            gap = " " if was_prose and kind == _PROSE else "\n"
-            passage, was_prose = passage + gap * bool(passage) + part, kind == _PROSE
-            size += _count(part)
+                passage = ""
+                size = 0
+            if passage:
+                passage += " " if was_prose and is_prose else "\n"
+            passage += part
+            size += _count_words(part)
+            was_prose = is_prose
     if passage:
         yield passage
 
 
-def _cut_block(kind: int | str, text: str, most: int) -> Iterator[str]:
-    """Prose is cut at sentences, and all else at lines. Each part of a table has its header."""
-    if kind == _PROSE:
-        yield from _pack_sentences(text, most)
-        return
-    lines = text.split("\n")
-    header = lines[:2] if kind == "table_open" and 2 * _count(lines[0]) < most else []
-    room = most - sum(map(_count, header))
-    rest = islice(lines, len(header), None)
-    short = (
-        p for line in rest for p in (_pack_sentences(line, room) if _count(line) > room else [line])
-    )
-    part, size = list(header), 0
-    for line in short:
-        if size + _count(line) > room:
+def _pack_lines(block: _Block, max_words: int) -> Iterator[str]:
+    """Cut a table, a list or code between its lines. Each part of a table repeats the header."""
+    lines = block.text.split("\n")
+    repeats_header = block.kind == "table_open" and _count_words(lines[0]) < max_words / 2
+    header = lines[:2] if repeats_header else []
+    room = max_words - sum(map(_count_words, header))
+    short_lines: list[str] = []
+    for line in lines[len(header) :]:
+        short_lines += _pack_sentences(line, room) if _count_words(line) > room else [line]
+    part = list(header)
+    size = 0
+    for line in short_lines:
+        if size + _count_words(line) > room:
             yield "\n".join(part)
-            part, size = list(header), 0
+            part = list(header)
+            size = 0
         part.append(line)
-        size += _count(line)
+        size += _count_words(line)
     yield "\n".join(part)
 
 
-def _count(text: str) -> int:
-    """A table's bars and rules are no words."""
+def _count_words(text: str) -> int:
+    """Count the words, but not a table's bars and short rules."""
     return sum(bool(word.strip().strip("|:-")) or len(word) > 20 for word in written_words(text))
 
 
 def _split_front_matter(text: str) -> tuple[dict[str, Any], str]:
-    """Prose between two rules is no front matter."""
+    """Return the fields of any YAML front matter, and the rest of the text."""
+    handler = YAMLHandler()
     with suppress(ValueError, RecursionError):
-        if (handler := YAMLHandler()).detect(text):
+        if handler.detect(text):
             head, body = handler.split(text)
-            if len(head) < _LONGEST_FRONT_MATTER and isinstance(
-                stated := msgspec.yaml.decode(head), dict
-            ):
-                return stated, body
+            fields = msgspec.yaml.decode(head) if len(head) < _LONGEST_FRONT_MATTER else None
+            if isinstance(fields, dict):  # Otherwise it is only prose between two rules.
+                return fields, body
     return {}, text
 
 
 def cut_row(row: Passage, words: int) -> Iterator[Passage]:
-    """A row with no title may have one in its front matter, as BrowseComp-Plus's do."""
+    """Cut a corpus's row into passages of up to `words` words."""
+    # A row with no title may have one in its front matter, as BrowseComp-Plus's do.
     stated = _STATED_TITLE.match(row.text)
     title = row.title or (stated[1].strip() if stated else "")
     for number, passage in enumerate(_pack_sentences(without_data(row.text), words)):
         yield replace(row, id=f"{row.id}#{number}", title=title, text=passage, unquoted=False)
 
 
-def _pack_sentences(text: str, most: int) -> Iterator[str]:
-    """A sentence is split only where it is longer than a passage."""
+def _pack_sentences(text: str, max_words: int) -> Iterator[str]:
+    """Join sentences into texts of up to `max_words` words. Only a longer sentence is split."""
     passage: list[str] = []
-    for sentence in _sentences(text, most):
-        if len(passage) + len(sentence) > most:
+    for sentence in _sentences(text, max_words):
+        if len(passage) + len(sentence) > max_words:
             yield one_line("".join(passage))
             passage = []
         passage += sentence
@@ -198,11 +241,12 @@ def _pack_sentences(text: str, most: int) -> Iterator[str]:
         yield one_line("".join(passage))
 
 
-def _sentences(text: str, most: int) -> Iterator[list[str]]:
+def _sentences(text: str, max_words: int) -> Iterator[list[str]]:
+    """Yield each sentence as its words, and a long one in pieces of `max_words` words."""
     sentence: list[str] = []
     for word in written_words(text):
         sentence.append(word)
-        if len(sentence) == most or _SENTENCE_END.search(word):
+        if len(sentence) == max_words or _SENTENCE_END.search(word):
             yield sentence
             sentence = []
     yield sentence

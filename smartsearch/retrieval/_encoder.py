@@ -19,7 +19,7 @@ from smartsearch.retrieval._store import PassageStore
 from smartsearch.runs._stored import require_space
 
 Vectors = NDArray[np.float32]
-# Gives the texts' vectors, and has only those encoded that it does not know.
+# Takes texts and a function that encodes. Returns their vectors, and encodes only the new texts.
 Reuse = Callable[[Sequence[str], Callable[[Sequence[str]], Vectors]], Vectors]
 _BATCH_TOKENS = 4096
 _CPU_PADDING = 64  # On a CPU, this many tokens cost about as much as another pass.
@@ -29,7 +29,7 @@ _CHUNK = 512
 
 @dataclass(frozen=True)
 class Encoder:
-    """It computes in fp32 on a CPU, and on a GPU in fp16, as E5 was trained."""
+    """Turns texts into unit vectors, in fp32 on a CPU and, as E5 was trained, in fp16 on a GPU."""
 
     model: str
     query_prefix: str = "query: "
@@ -44,7 +44,7 @@ class Encoder:
         return load_pretrained("AutoTokenizer", self.model), network.to(self.device).eval()
 
     def load(self) -> None:
-        _ = self._loaded
+        _ = self._loaded  # Asking for it loads the tokenizer and the network.
 
     @cached_property
     def dimensions(self) -> int:
@@ -72,25 +72,30 @@ class Encoder:
         return np.stack([vectors[row] for row in range(len(ids))])
 
     def _tokenize(self, texts: list[str]) -> list[list[int]]:
-        return list(self._loaded[0](texts, truncation=True, max_length=self.max_tokens).input_ids)
+        tokenizer, _ = self._loaded
+        return list(tokenizer(texts, truncation=True, max_length=self.max_tokens).input_ids)
 
     def _pool(self, ids: list[list[int]]) -> Vectors:
+        """Return the mean of each text's hidden states, scaled to length 1."""
         tokens, mask = padded(ids)
         summed: Vectors = np.einsum("rtd,rt->rd", self._states(tokens, mask), mask.astype("f"))
         summed /= np.maximum(np.linalg.norm(summed, axis=1, keepdims=True), 1e-12)
         return summed
 
-    def _states(self, *inputs: NDArray[np.int64]) -> Vectors:
+    def _states(self, tokens: NDArray[np.int64], mask: NDArray[np.int64]) -> Vectors:
         import torch
 
-        ids, mask = (torch.from_numpy(array).to(self.device) for array in inputs)
+        _, network = self._loaded
         with torch.no_grad():
-            states = self._loaded[1](input_ids=ids, attention_mask=mask).last_hidden_state
-        return np.asarray(states.float().cpu())
+            output = network(
+                input_ids=torch.from_numpy(tokens).to(self.device),
+                attention_mask=torch.from_numpy(mask).to(self.device),
+            )
+        return np.asarray(output.last_hidden_state.float().cpu())
 
 
 def padded(ids: Sequence[Sequence[int]]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The ids and their mask. What follows a text is masked, so any id will do there."""
+    """Return the ids as one array, and its mask. Padding is masked, so any id will do for it."""
     lengths = np.array(list(map(len, ids)))
     mask = np.arange(lengths.max()) < lengths[:, None]
     tokens = np.zeros(mask.shape, np.int64)
@@ -100,7 +105,7 @@ def padded(ids: Sequence[Sequence[int]]) -> tuple[NDArray[np.int64], NDArray[np.
 
 @contextmanager
 def appending(folder: Path, rows: int, dimensions: int) -> Iterator[tuple[BinaryIO, int]]:
-    """The file, and how many whole rows an interrupted attempt left in it."""
+    """Open the vectors' file to append. Yield it, and the rows that an earlier attempt finished."""
     row_bytes = 4 * dimensions
     require_space(folder, rows * row_bytes, "retriever.index")
     with (folder / _FILE).open("ab") as file:
@@ -112,7 +117,7 @@ def appending(folder: Path, rows: int, dimensions: int) -> Iterator[tuple[Binary
 def encode_passages(
     folder: Path, store: PassageStore, encoders: Sequence[Encoder], reuse: Reuse | None = None
 ) -> None:
-    """Each encoder has a device of its own, and they take a chunk each at a time."""
+    """Write every passage's vector. The encoders, one a device, take a chunk each at a time."""
     for encoder in encoders:
         encoder.load()
 
@@ -132,7 +137,7 @@ def encode_passages(
 
 
 def open_vectors(folder: Path, rows: int, scattered: bool = False) -> Vectors:
-    """`scattered` tells the kernel not to read ahead of each row."""
+    """Map the vectors' file. `scattered` tells the kernel not to read ahead of each row."""
     with (folder / _FILE).open("rb") as file:
         mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     if scattered:
@@ -141,8 +146,9 @@ def open_vectors(folder: Path, rows: int, scattered: bool = False) -> Vectors:
 
 
 def prefetch(vectors: Vectors, rows: NDArray[np.int64]) -> None:
-    """The disk then fetches these rows together, and not one after another as they are read."""
-    if isinstance(mapping := vectors.base, mmap.mmap):
+    """Ask the disk for these rows together, so that reading them does not wait for each."""
+    mapping = vectors.base
+    if isinstance(mapping, mmap.mmap):
         size = vectors.strides[0]
         for start in (rows * size).tolist():
             lead = start % mmap.PAGESIZE

@@ -55,6 +55,7 @@ class Cached(_Transparent):
 
     @cached_property
     def _retriever_keys(self) -> tuple[object, object]:
+        """The retriever's key now, and its key in the releases whose stored searches we reuse."""
         key = key_of(self.inner)
         return key, released_key("cached searches", [key, self.needs_sources])
 
@@ -66,7 +67,7 @@ class Cached(_Transparent):
 
 @dataclass(frozen=True)
 class RateLimited(_Transparent):
-    """Starts are evenly spaced. `clock` holds, under `service`, the time of the latest."""
+    """Spaces searches evenly. `clock` holds, under `service`, the time when the latest began."""
 
     per_minute: float
     clock: DiskStore
@@ -94,21 +95,20 @@ class Retrying(_Transparent):
         ticket = object()
 
         def announce(error: OutageError) -> None:
-            if not self._waiting:
+            if not self._waiting:  # Only the first search that meets an outage announces it.
                 say(f"{error}\nTrying again for up to {self.seconds:g} s.")
             self._waiting.add(ticket)
 
+        attempt = partial(self.inner.search, query, k)
         try:
-            return await retry(
-                partial(self.inner.search, query, k), math.inf, self.seconds, announce
-            )
+            return await retry(attempt, math.inf, self.seconds, announce)
         finally:
             self._waiting.discard(ticket)
 
 
 @dataclass(frozen=True)
 class Budgeted(_Transparent):
-    """A search is paid for before it is sent, so the cap is never passed."""
+    """Pays for each search before it is sent, so that the cap is never passed."""
 
     budget: Budget
     price: float

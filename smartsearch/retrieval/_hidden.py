@@ -48,12 +48,12 @@ _PARAGRAPH_END = re.compile(r"\n[ \t]*\n|\Z")
 
 
 def without_data(text: str) -> str:
-    """The text with a placeholder for each data: URI, and for each word of thousands of letters."""
+    """Replace each data: URI, and each word of thousands of letters, with a placeholder."""
     return _GIANT_WORD.sub(_PLACEHOLDER, _DATA_URI.sub(_PLACEHOLDER, text))
 
 
 def drop_hidden(root: Any, styles: str) -> bool:
-    """Removes the elements that a browser would not show, and says whether any held text."""
+    """Remove the elements that a browser would not show, and return whether any held text."""
     selectors = _hiding_selectors(styles)
     # A page whose whole body is hidden is shown by a script once it has loaded.
     hidden = [element for element in root.xpath("//body//*") if _is_hidden(element, selectors)]
@@ -64,7 +64,7 @@ def drop_hidden(root: Any, styles: str) -> bool:
 
 
 def _hiding_selectors(styles: str) -> set[str]:
-    """Those of the rules that hide. What is hidden only in print, say, is shown."""
+    """Return the selectors of the rules that hide. At-rules, such as for print, do not count."""
     selectors: set[str] = set()
     for rule in _CSS_AT_RULE_OR_COMMENT.sub("", styles).split("}"):
         names, _, declarations = rule.partition("{")
@@ -87,11 +87,12 @@ def _is_hidden(element: Any, selectors: Collection[str] = ()) -> bool:
 
 
 def shown_markdown(text: str) -> str:
-    """Markdown without its comments and its hidden HTML. Code keeps both, since it shows them."""
+    """Remove Markdown's comments and hidden HTML. Code keeps both, since it shows them."""
     if not any(mark in text for mark in ("<", "{", "%%", "]:")):
         return text
     prose = _blank_code(text)
-    shown, kept_from, position = [], 0, 0
+    shown = []
+    kept_from = position = 0
     while part := _MARKDOWN_PART.search(prose, position):
         position = part.end()
         end = position if part["comment"] else _end_if_hidden(part)
@@ -102,25 +103,28 @@ def shown_markdown(text: str) -> str:
 
 
 def _blank_code(text: str) -> str:
-    """The text with line breaks for each character of its code blocks, so that nothing moves."""
+    """Replace each character of a code block with a line break, so that nothing else moves."""
     from markdown_it import MarkdownIt
 
     lines = text.split("\n")
     for token in MarkdownIt("js-default", {"html": True}).disable("inline").parse(text):
         if token.type in ("fence", "code_block") and token.map:
-            for number in range(*token.map):
+            start, end = token.map
+            for number in range(start, end):
                 lines[number] = "\n" * len(lines[number])
     return "\n".join(lines)
 
 
 def _end_if_hidden(part: re.Match[str]) -> int | None:
-    """Where the element ends that this tag opens, if it is a hidden one."""
+    """Return the end of the element that this tag opens, or None if the element is shown."""
     import lxml.html
 
     name = (part["tag"] or "").lower()
     if not name or name in lxml.html.defs.empty_tags or part[0].endswith("/>"):
         return None
-    page = lxml.html.document_fromstring(f"<body><span{part[0][len(name) + 1 :]}")
+    # The attributes are read on a <span>, because the parser drops some tags outside their place.
+    attributes = part[0][len(name) + 1 :]
+    page = lxml.html.document_fromstring(f"<body><span{attributes}")
     is_hidden = any(map(_is_hidden, page.iter("span")))
     if not is_hidden and name not in _NEVER_SHOWN:
         return None

@@ -25,7 +25,10 @@ _MAX_REPLY_BYTES = 2**25
 
 
 class HttpApi(Struct, frozen=True, forbid_unknown_fields=True):
-    """`results` and the fields after it are JMESPath expressions. `docs/retrieval.md` has more."""
+    """How to ask a search service, and where its reply has the results. See `docs/retrieval.md`.
+
+    `results` and the five fields after it are JMESPath expressions.
+    """
 
     request: dict[str, Any]
     results: str
@@ -55,11 +58,12 @@ class HttpApi(Struct, frozen=True, forbid_unknown_fields=True):
         return {name: text.replace("{key}", key) for name, text in wanted.items()}
 
     def read_hits(self, reply: object) -> list[Hit]:
-        """Raises `ValueError` at a reply of another shape."""
+        """Return the hits in a reply. Raise `ValueError` if it has another shape."""
         rows = jmespath.search(self.results, reply)
         if not isinstance(rows, list):
             raise ValueError(f"`results: {self.results}` finds no list")
-        hits = [hit for rank, row in enumerate(rows, start=1) if (hit := self._hit(row, rank))]
+        found = [self._hit(row, rank) for rank, row in enumerate(rows, start=1)]
+        hits = [hit for hit in found if hit]
         if rows and not hits:
             raise ValueError("no result has anything at `text`, `title` or `contents`")
         return hits
@@ -71,7 +75,8 @@ class HttpApi(Struct, frozen=True, forbid_unknown_fields=True):
         )
         if not (contents or title or text):
             return None
-        name, score = name or digest(title, text, contents), jmespath.search(self.score, row)
+        name = name or digest(title, text, contents)
+        score = jmespath.search(self.score, row)
         passage = Passage.from_contents(name, contents) if contents else Passage(name, title, text)
         if isinstance(row, dict):
             inner = row.get("document")
@@ -80,25 +85,25 @@ class HttpApi(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def _text(value: object) -> str:
-    """A snippet may be cut in the middle of an emoji, and such a half cannot be stored."""
+    """Return a value as text that can be stored, even if it was cut in the middle of an emoji."""
     return "" if value is None else str(value).encode(errors="replace").decode()
 
 
 def _fill(template: Any, values: Mapping[str, object]) -> Any:
-    """One pass over the template, so a query that holds `{key}` stays text."""
+    """Fill a template's placeholders in one pass, so that `{key}` in a query stays text."""
     if isinstance(template, dict):
         return {name: _fill(value, values) for name, value in template.items()}
     if isinstance(template, list):
         return [_fill(value, values) for value in template]
     if not isinstance(template, str):
         return template
-    if alone := _PLACEHOLDER.fullmatch(template):
-        return values[alone[1]]
+    if match := _PLACEHOLDER.fullmatch(template):  # A lone `{k}` stays a number.
+        return values[match[1]]
     return _PLACEHOLDER.sub(lambda found: str(values[found[1]]), template)
 
 
 def _drop_query(record: logging.LogRecord) -> bool:
-    """httpx logs each request's address, and that of a GET API may hold its key."""
+    """Remove the query from the addresses that httpx logs, since that of a GET may hold the key."""
     if isinstance(record.args, tuple):
         record.args = tuple(
             part.copy_with(query=None) if isinstance(part, httpx.URL) else part
@@ -108,6 +113,8 @@ def _drop_query(record: logging.LogRecord) -> bool:
 
 
 class HttpRetriever(PickledAfresh):
+    """Searches a service over HTTP, as its `api` describes."""
+
     def __init__(
         self, api: HttpApi, url: str, key: str = "", timeout: float = 60, concurrency: int = 64
     ) -> None:
@@ -142,8 +149,10 @@ class HttpRetriever(PickledAfresh):
             raise SmartSearchError(self._describe(event)) from None
 
     async def _send(self, query: str, k: int) -> httpx.Response:
-        fields, method = self._api.write_request(query, k, self._key), self._api.method
-        params, body = (fields, None) if method == "GET" else (None, fields)
+        fields = self._api.write_request(query, k, self._key)
+        method = self._api.method
+        params = fields if method == "GET" else None
+        body = fields if method == "POST" else None
         async with self._client.stream(method, self._url, params=params, json=body) as response:
             content = bytearray()
             async for block in response.aiter_bytes():
@@ -153,11 +162,13 @@ class HttpRetriever(PickledAfresh):
         return httpx.Response(response.status_code, content=bytes(content))
 
     def _failure(self, response: httpx.Response) -> SmartSearchError:
-        status, broke = response.status_code, self._api.out_of_credit
+        """Return the kind of error that a refusal calls for: an outage, a bad query, or a stop."""
+        status = response.status_code
+        no_credit = self._api.out_of_credit
         message = self._describe(f"answered {status}: {response.text}")
         if status in (401, 403):
             return SmartSearchError(f"{message}\nName its key's variable in retriever.api_key_env.")
-        if status == 402 or (broke and broke.casefold() in response.text.casefold()):
+        if status == 402 or (no_credit and no_credit.casefold() in response.text.casefold()):
             return SmartSearchError(f"{message}\nAdd credit, and the same command resumes.")
         if status in (408, 429) or status >= 500:
             return OutageError(message)

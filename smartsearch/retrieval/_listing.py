@@ -16,7 +16,7 @@ from smartsearch.runs._step import is_step
 
 UNSEEN = "unseen, the comments, hidden text or embedded data in these files"
 _PACKAGES = ("node_modules", "bower_components", "site-packages", "__pycache__")
-# A run or an audit, an exported model, and a cache each hold all the names of one of these.
+# A folder with all the files of one of these is a run, an audit, an exported model or a cache.
 _OUR_FOLDERS = (
     ("run.log", ".lock"),
     ("run.json", "config.yaml", "metrics.json"),
@@ -24,25 +24,27 @@ _OUR_FOLDERS = (
     ("as_trained.hashes",),
     ("cuts/CACHEDIR.TAG",),
 )
+# A report or a model card has this name before its suffix, and this text near its start.
 _OUR_FILES = {"report": " · SmartSearch</title>", "README": "- smartsearch-model-card"}
 
 
 @dataclass(frozen=True)
 class Listing:
-    """Paths within the folder. Those that are `left_out` stand under the reason for it."""
+    """A folder's files to read, and the paths that are `left_out`, by the reason for it."""
 
     names: list[str]
     left_out: dict[str, list[str]]
 
 
 def list_folder(folder: Path, is_read: Callable[[str], bool] = markup.is_document) -> Listing:
-    """A link counts only where it leads to a file that is listed itself."""
+    """List a folder's documents. A link counts only if it leads to a file that is listed too."""
     root = folder.resolve()
-    reasons = dict(_walk(root, _outer_rules(root)))
+    reasons = dict(_walk(root, _outer_rules(root)))  # An empty reason keeps the file.
     for path, reason in reasons.items():
         if not reason and not is_read(path.name):
             reasons[path] = "of a kind that is not read"
-    names, left_out = [], defaultdict(list)
+    names = []
+    left_out = defaultdict(list)
     for path, reason in reasons.items():
         if not reason and reasons.get(path.resolve()) != "":
             reason = "a link to a file that is no document of this folder"
@@ -55,6 +57,7 @@ def list_folder(folder: Path, is_read: Callable[[str], bool] = markup.is_documen
 
 
 def name_left_out(left_out: dict[str, list[str]]) -> None:
+    """Tell the user which paths were left out, and why."""
     for reason, names in left_out.items():
         if names:
             say(f"Left out, as {reason} ({len(names)}): {', '.join(names)}", "yellow")
@@ -66,12 +69,13 @@ def is_in_package(name: str) -> bool:
 
 @dataclass(frozen=True)
 class _GitRules:
-    """Each file of patterns beside the folder that it governs, the one that wins first."""
+    """What git ignores. `specs` pairs a folder with its patterns, and the first match wins."""
 
     specs: Sequence[tuple[Path, GitIgnoreSpec]] = ()
     tracked: frozenset[Path] = frozenset()
 
     def within(self, folder: Path) -> "_GitRules":
+        """Return the rules that hold inside a subfolder, which may be a checkout of its own."""
         rules = _checkout_rules(folder) if (folder / ".git").exists() else self
         return _GitRules([(folder, _patterns(folder / ".gitignore")), *rules.specs], rules.tracked)
 
@@ -87,22 +91,22 @@ class _GitRules:
 
 
 def _checkout_rules(root: Path) -> _GitRules:
-    """What git adds to the `.gitignore` files. It never ignores a file that is committed."""
+    """Return a checkout's rules beyond `.gitignore`, and the committed files that match any."""
     usual = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git/ignore").expanduser()
-    files = (
+    exclude_files = (
         _git(root, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude",
         _git(root, "config", "--path", "core.excludesFile") or usual,
     )
     names = _git(root, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
     tracked = [root / name for name in names.split("\0") if name]
     return _GitRules(
-        [(root, _patterns(root / file)) for file in files],
+        [(root, _patterns(root / file)) for file in exclude_files],
         frozenset(part for path in tracked for part in (path, *path.parents)),
     )
 
 
 def _git(root: Path, *arguments: str) -> str:
-    """What git prints, or nothing where it is not installed."""
+    """Return what git prints, or nothing if it is not installed."""
     # A checkout's own config could name a monitor, which git would run.
     command = ["git", "--git-dir=.git", "-c", "core.fsmonitor=", *arguments]
     try:
@@ -121,7 +125,7 @@ def _patterns(file: Path) -> GitIgnoreSpec:
 
 
 def _outer_rules(root: Path) -> _GitRules:
-    """Those of the checkout around `root`, but none that ignores all of it: the user named it."""
+    """Return the rules from above `root`, except any that ignore all of it: the user named it."""
     rules = _GitRules()
     checkouts = [folder for folder in root.parents if (folder / ".git").exists()]
     for folder in reversed(root.parents):
@@ -133,7 +137,7 @@ def _outer_rules(root: Path) -> _GitRules:
 
 
 def _walk(folder: Path, rules: _GitRules) -> Iterator[tuple[Path, str]]:
-    """Each file, and each folder that is not entered, with any reason to leave it out."""
+    """Yield each file, and each folder that is not entered, with any reason to leave it out."""
     rules = rules.within(folder)
     for path in sorted(folder.iterdir()):
         reason = _why_left_out(path, rules)
@@ -152,13 +156,13 @@ def _why_left_out(path: Path, rules: _GitRules) -> str:
         return "a link to a folder"
     if is_in_package(path.name) or (path / "pyvenv.cfg").exists():
         return "installed packages"
-    if _is_ours(path):
+    if _is_smartsearch_output(path):
         return "written by SmartSearch"
     return "ignored by git" if rules.ignores(path) else ""
 
 
-def _is_ours(path: Path) -> bool:
-    """A run's files are known one by one too, since its folder may be the one that is listed."""
+def _is_smartsearch_output(path: Path) -> bool:
+    """Whether SmartSearch wrote this folder or file. A run's own folder may be the one listed."""
     if path.is_dir():
         is_marked = any(all((path / name).exists() for name in names) for names in _OUR_FOLDERS)
         return is_marked or is_step(path) or is_step(path / "passages")

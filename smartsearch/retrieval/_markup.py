@@ -7,7 +7,8 @@ from smartsearch.base import _files as files
 from smartsearch.base._files import read_document, reading
 from smartsearch.retrieval._hidden import drop_hidden
 
-MARKDOWN, PLAIN = (".md", ".markdown"), (".txt", ".pdf")
+MARKDOWN = (".md", ".markdown")
+PLAIN = (".txt", ".pdf")
 AS_HTML = (".html", ".htm", ".docx", ".rst")
 KINDS = (*MARKDOWN, *PLAIN, *AS_HTML)
 _NO_CONTENT = "//head | //script | //style | //nav | //footer | //template"
@@ -41,7 +42,7 @@ def is_document(name: str) -> bool:
 
 
 def plain_text(path: Path) -> tuple[str, str]:
-    """Its stated title, if any, and its text."""
+    """Return the stated title, if any, and the text of a PDF or a text file."""
     if kind(path) != ".pdf":
         return "", read_document(path)
     import pypdf
@@ -51,13 +52,14 @@ def plain_text(path: Path) -> tuple[str, str]:
         try:
             document = pypdf.PdfReader(path)
             text = "\n\n".join(page.extract_text() for page in document.pages)
-            title = str((document.metadata and document.metadata.title) or "")
+            title = str(document.metadata.title or "") if document.metadata else ""
         except (pypdf.errors.PyPdfError, pypdf.errors.DependencyError) as error:
             raise ValueError(f"this PDF cannot be read ({error})") from error
     return title, text.encode(errors="replace").decode()
 
 
 def html_source(path: Path) -> str:
+    """Return an HTML, Word or reStructuredText document as HTML."""
     with reading(path):
         if kind(path) == ".docx":
             from smartsearch.retrieval._word import word_as_html
@@ -73,6 +75,7 @@ def html_source(path: Path) -> str:
 
 
 def html_body(source: str) -> Html:
+    """Parse a page, and remove its navigation and all that it does not show."""
     import lxml.html
 
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
@@ -83,22 +86,25 @@ def html_body(source: str) -> Html:
     # docutils complains of Sphinx's directives, and quotes them. The quotes are content.
     for element in root.xpath(f"{_NO_CONTENT} | //*[@class='system-message']/p"):
         element.drop_tree()
-    return Html(title, refresh.partition("=")[2].strip("'\" "), root, drop_hidden(root, styles))
+    hid_text = drop_hidden(root, styles)
+    moved_to = refresh.partition("=")[2].strip("'\" ")
+    return Html(title, moved_to, root, hid_text)
 
 
 def as_markdown(path: Path) -> tuple[str, str, bool]:
-    """A document's stated title, if any, its Markdown, and whether it had hidden text too."""
+    """Return a document's stated title, its Markdown, and whether it had hidden text too."""
     import lxml.html
     from markdownify import markdownify
 
     with reading(path):
-        title, _, root, hid_text = html_body(html_source(path))
-        plain: dict[str, Any] = {
-            "escape_asterisks": False,
-            "escape_underscores": False,
-            "table_infer_header": True,
-        }
-        inline = ["a", "img", "b", "strong", "i", "em"]
-        source = lxml.html.tostring(root, encoding="unicode")
-        text = markdownify(source, heading_style="ATX", strip=inline, bullets="-", **plain)
-        return title, text, hid_text
+        page = html_body(html_source(path))
+        text = markdownify(
+            lxml.html.tostring(page.root, encoding="unicode"),
+            heading_style="ATX",
+            bullets="-",
+            strip=["a", "img", "b", "strong", "i", "em"],
+            escape_asterisks=False,
+            escape_underscores=False,
+            table_infer_header=True,
+        )
+    return page.title, text, page.hid_text

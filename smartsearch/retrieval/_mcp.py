@@ -18,17 +18,18 @@ from smartsearch.base._api_keys import hide_key
 from smartsearch.base._errors import RefusedQueryError
 from smartsearch.base._parts import Description, PickledAfresh
 from smartsearch.retrieval._http import LOOPBACK, HttpApi
-from smartsearch.retrieval._listings import split_listing
 from smartsearch.retrieval._retriever import Hit
+from smartsearch.retrieval._text_results import split_results
 
 _COUNTS = ("k", "top_k", "topk", "top_n", "limit", "count", "max_results", "num_results")
 _Session = tuple[Client, HttpApi]
 
 
 class McpRetriever(PickledAfresh):
-    """`server` is an address or a command. With no `api`, the tool's schema tells its arguments.
+    """Searches with a tool of an MCP server, which is an address or a command.
 
-    An address is sent the key as a bearer token, and a command finds it in `key_variable`.
+    With no `api`, the tool's schema tells its arguments. An address is sent the key as a bearer
+    token, and a command finds it in `key_variable`.
     """
 
     def __init__(
@@ -42,8 +43,11 @@ class McpRetriever(PickledAfresh):
         concurrency: int = 64,
     ) -> None:
         self.cache_key = Description("McpRetriever", {"server": server, "tool": tool, "api": api})
-        self._server, self._tool, self._api = server, tool, api
-        self._key, self._key_variable = key, key_variable
+        self._server = server
+        self._tool = tool
+        self._api = api
+        self._key = key
+        self._key_variable = key_variable
         self._timeout = timeout
         self._places = asyncio.Semaphore(concurrency)
         self._keeper: asyncio.Task[None] | None = None
@@ -54,16 +58,15 @@ class McpRetriever(PickledAfresh):
             if self._keeper is None or self._keeper.done() or self._keeper.cancelling():
                 self._session = asyncio.Future[_Session]()
                 self._keeper = asyncio.create_task(self._keep(self._session))
-            keeper, session = self._keeper, self._session
+            keeper = self._keeper  # Another search may replace it while this one waits.
             try:
                 async with asyncio.timeout(self._timeout):
-                    client, api = await asyncio.shield(session)
-                    reply = await client.call_tool(
-                        self._tool, api.write_request(query, k, self._key)
-                    )
+                    client, api = await asyncio.shield(self._session)
+                    arguments = api.write_request(query, k, self._key)
+                    reply = await client.call_tool(self._tool, arguments)
             except SmartSearchError:
                 raise
-            except Exception as error:  # The SDK has many, and wraps some in groups.
+            except Exception as error:  # The SDK's errors have no common class.
                 if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
                     raise RefusedQueryError(self._describe(f"refused: {error}")) from None
                 # One slow search is no cause to end the others, or a server that is starting.
@@ -79,7 +82,7 @@ class McpRetriever(PickledAfresh):
             raise SmartSearchError(self._describe(event)) from None
 
     async def _keep(self, session: asyncio.Future[_Session]) -> None:
-        """The SDK must close a session in the task that opened it."""
+        """Hold a session open until cancelled. The SDK must close it in the task that opened it."""
         failure: BaseException = ConnectionError("the session was closed")
         try:
             async with self._connected() as client:
@@ -88,13 +91,13 @@ class McpRetriever(PickledAfresh):
                 except SmartSearchError as error:
                     session.set_exception(error)
                     return
-                await asyncio.Future()
+                await asyncio.Future()  # This waits for ever.
         except Exception as error:
             failure = error
         finally:
             if not session.done():
                 session.set_exception(failure)
-                session.exception()  # Whoever waited for it may have given up.
+                session.exception()  # This stops asyncio's warning, if nobody waits any more.
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[Client]:
@@ -102,9 +105,10 @@ class McpRetriever(PickledAfresh):
             self._is_denied |= response.status_code in (401, 403)
 
         async with AsyncExitStack() as stack:
-            if isinstance(server := self._server, str):
+            server = self._server
+            if isinstance(server, str):
                 http = httpx2.AsyncClient(
-                    headers=(self._api or _any_fields("query")).write_headers(self._key),
+                    headers=(self._api or _usual_api("query")).write_headers(self._key),
                     timeout=None,
                     trust_env=urlsplit(server).hostname not in LOOPBACK,
                     event_hooks={"response": [note_denial]},
@@ -112,31 +116,36 @@ class McpRetriever(PickledAfresh):
                 await stack.enter_async_context(http)
                 transport = streamable_http_client(server, http_client=http)
             else:
-                given = {self._key_variable: self._key} if self._key_variable else None
-                child = StdioServerParameters(command=server[0], args=list(server[1:]), env=given)
+                env = {self._key_variable: self._key} if self._key_variable else None
+                child = StdioServerParameters(command=server[0], args=list(server[1:]), env=env)
                 transport = stdio_client(child, sys.__stderr__ or sys.stderr)
             yield await stack.enter_async_context(Client(transport))
 
     async def _find_api(self, client: Client) -> HttpApi:
-        tools, cursor = dict[str, Tool](), None
-        while self._tool not in tools:
+        """Look for the tool among the server's, page by page, and return how to call it."""
+        tools: dict[str, Tool] = {}
+        cursor = None
+        while True:
             page = await client.list_tools(cursor=cursor)
             tools |= {tool.name: tool for tool in page.tools}
-            if self._tool not in tools and not (cursor := page.next_cursor):
-                fault = (
-                    f"has no tool {self._tool}. Choose retriever.tool= among: {', '.join(tools)}"
-                )
+            if self._tool in tools:
+                return self._api or self._guess_api(tools[self._tool].input_schema)
+            cursor = page.next_cursor
+            if not cursor:
+                names = ", ".join(tools)
+                fault = f"has no tool {self._tool}. Choose retriever.tool= among: {names}"
                 raise SmartSearchError(self._describe(fault))
-        return self._api or self._guess_api(tools[self._tool].input_schema)
 
     def _guess_api(self, schema: Mapping[str, Any]) -> HttpApi:
         known = schema.get("properties", {})
         count = next((name for name in _COUNTS if name in known), None)
         needed = [name for name in schema.get("required", ()) if name != count]
-        if len(needed := needed or ["query"] * ("query" in known)) != 1:
+        if not needed and "query" in known:
+            needed = ["query"]
+        if len(needed) != 1:
             fault = f"wants {needed or list(known)}. Say in retriever.api what to send"
             raise SmartSearchError(self._describe(fault))
-        return _any_fields(needed[0], count)
+        return _usual_api(needed[0], count)
 
     def _failure(self, error: BaseException) -> SmartSearchError:
         while isinstance(error, BaseExceptionGroup):
@@ -153,10 +162,13 @@ class McpRetriever(PickledAfresh):
         return f"The MCP server {name} {hide_key(self._key, event):.400}"
 
 
-def _any_fields(query: str, count: str | None = None) -> HttpApi:
-    request = {query: "{query}", **({count: "{k}"} if count else {})}
+def _usual_api(query_argument: str, count_argument: str | None = None) -> HttpApi:
+    """Describe a tool that takes these arguments, and whose results have the usual fields."""
+    request = {query_argument: "{query}"}
+    if count_argument:
+        request[count_argument] = "{k}"
     text = "text || content || snippet || description"
-    return HttpApi(request, "@", "id || url || link", "title || name", text)
+    return HttpApi(request, results="@", id="id || url || link", title="title || name", text=text)
 
 
 def _texts(reply: CallToolResult) -> list[str]:
@@ -172,15 +184,16 @@ def _payload(reply: CallToolResult) -> object:
 
 def _parsed(text: str) -> object:
     with suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(text), dict | list):
+        value = json.loads(text)
+        if isinstance(value, dict | list):
             return value
     return text
 
 
 def _rows(payload: object) -> list[object]:
-    """The results in a reply: its list, wherever that stands, or those that a text lists."""
+    """Return the results in a reply: its list, wherever that stands, or those that a text lists."""
     if isinstance(payload, dict):
-        if list(payload) == ["result"]:  # The SDK's wrapping of all that is no object.
+        if list(payload) == ["result"]:  # The SDK wraps any value that is no object in this way.
             inner = payload["result"]
             return _rows(_parsed(inner) if isinstance(inner, str) else inner)
         lists = [value for value in payload.values() if isinstance(value, list)]
@@ -189,5 +202,5 @@ def _rows(payload: object) -> list[object]:
     rows = payload if isinstance(payload, list) else [payload]
     results: list[object] = []
     for row in filter(None, rows):
-        results += split_listing(row) if isinstance(row, str) else [row]
+        results += split_results(row) if isinstance(row, str) else [row]
     return results

@@ -30,7 +30,7 @@ _BATCH = 64
 
 class Neighbours(Protocol):
     def search(self, queries: Vectors, k: int) -> tuple[Vectors, Rows]:
-        """Each query's `k` best inner products, and their rows."""
+        """Return each query's `k` best inner products, and their rows."""
 
 
 class ExactNeighbours:
@@ -44,21 +44,24 @@ class ExactNeighbours:
 
 
 def code_bytes(dimensions: int) -> int:
-    """A bit for each dimension, two correction factors, and a row number."""
+    """Return a code's size: a bit for each dimension, two correction factors and a row number."""
     return math.ceil(dimensions / 8) + 16
 
 
 def write_codes(folder: Path, vectors: Vectors) -> None:
-    """RaBitQ codes, in about as many clusters as each has members."""
-    faiss, (rows, dimensions) = _faiss(), vectors.shape
+    """Write the vectors' RaBitQ codes, in about as many clusters as each has members."""
+    faiss = _faiss()
+    rows, dimensions = vectors.shape
     require_space(folder, rows * code_bytes(dimensions), "retriever.index")
     lists = max(1, min(math.isqrt(rows), rows // _SAMPLES_A_LIST))
     index = faiss.index_factory(dimensions, f"IVF{lists},RaBitQfs", faiss.METRIC_INNER_PRODUCT)
-    sample = np.random.default_rng(0).choice(rows, min(rows, lists * _SAMPLES_A_LIST), False)
+    sample_size = min(rows, lists * _SAMPLES_A_LIST)
+    sample = np.random.default_rng(0).choice(rows, sample_size, replace=False)
     with progress("compressing vectors", rows) as advance:
         index.train(vectors[np.sort(sample)])
         for start in range(0, rows, _CHUNK):
-            index.add(chunk := vectors[start : start + _CHUNK])
+            chunk = vectors[start : start + _CHUNK]
+            index.add(chunk)
             advance(len(chunk))
     try:
         faiss.write_index(index, str(folder / _FILE))
@@ -67,7 +70,7 @@ def write_codes(folder: Path, vectors: Vectors) -> None:
 
 
 class CompressedNeighbours:
-    """Only the codes are held in memory. They choose `candidates`, whose vectors are then read."""
+    """Picks `candidates` by the codes in memory, and ranks those by their vectors on disk."""
 
     def __init__(self, folder: Path, vectors: Vectors, probe_share: float, candidates: int) -> None:
         self._codes = _faiss().read_index(str(folder / _FILE))
@@ -79,7 +82,8 @@ class CompressedNeighbours:
     def search(self, queries: Vectors, k: int) -> tuple[Vectors, Rows]:
         _, candidates = self._codes.search(queries, max(k, self._candidates))
         prefetch(self._vectors, candidates[candidates >= 0])
-        found = [self._rerank(*pair, k) for pair in zip(queries, candidates, strict=True)]
+        pairs = zip(queries, candidates, strict=True)
+        found = [self._rerank(query, rows, k) for query, rows in pairs]
         return np.stack([scores for scores, _ in found]), np.stack([rows for _, rows in found])
 
     def _rerank(self, query: Vectors, rows: Rows, k: int) -> tuple[Vectors, Rows]:
@@ -101,6 +105,8 @@ def _faiss() -> Any:
 
 
 class DenseRetriever:
+    """Searches by the nearest vectors. Queries that arrive together are encoded in one batch."""
+
     def __init__(self, store: PassageStore, encoder: Encoder, neighbours: Neighbours) -> None:
         self._store = store
         self._encoder = encoder

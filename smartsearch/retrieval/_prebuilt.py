@@ -12,15 +12,19 @@ import httpx
 from smartsearch.base import SmartSearchError, progress
 from smartsearch.base._files import is_on_hub, locate, reading
 from smartsearch.retrieval._encoder import Encoder, appending
+from smartsearch.retrieval._neighbours import code_bytes
+from smartsearch.runs._stored import require_space
 
 # The kind, dimensions and rows, then fields that we skip, then the number of floats.
 _HEADER = struct.Struct("<4siq21xQ")
 _INNER_PRODUCT = b"IxFI"
 _READ_BYTES = 2**26
+# Wikipedia's passages of 100 words, with their offsets and the download that they come in.
+_TEXT_BYTES_A_PASSAGE = 1000
 
 
 class FlatIndex:
-    """`parts` are the pieces of one file, in order. Those on the hub are streamed, not kept."""
+    """A flat FAISS index, whose `parts` are one file's pieces. Those on the hub are streamed."""
 
     def __init__(self, parts: Sequence[str]) -> None:
         self._parts = parts
@@ -28,6 +32,7 @@ class FlatIndex:
 
     @cached_property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of dimensions, once the header and the size are found sound."""
         size = sum(self._sizes)
         header = b"".join(self._read(0, _HEADER.size)).ljust(_HEADER.size, b"\0")
         kind, dimensions, rows, floats = _HEADER.unpack(header)
@@ -36,7 +41,8 @@ class FlatIndex:
                 f"{self._name} does not begin as a flat inner-product FAISS index does. "
                 "If it comes in parts, list them in order."
             )
-        if size != (expected := _HEADER.size + 4 * floats):
+        expected = _HEADER.size + 4 * floats
+        if size != expected:
             raise SmartSearchError(
                 f"{self._name} has {size} bytes, and its {rows} vectors need {expected}. "
                 "A part is missing, doubled or truncated."
@@ -57,6 +63,12 @@ class FlatIndex:
                 "passages. Give data.corpus= the file that it was built from."
             )
 
+    def require_space(self, index: Path) -> None:
+        """Refuse a disk that has no room for the vectors, their codes and their passages."""
+        rows, dimensions = self.shape
+        row_bytes = 4 * dimensions + code_bytes(dimensions) + _TEXT_BYTES_A_PASSAGE
+        require_space(index, rows * row_bytes, "retriever.index")
+
     def copy_vectors(self, folder: Path) -> None:
         rows, dimensions = self.shape
         total = 4 * rows * dimensions
@@ -75,17 +87,20 @@ class FlatIndex:
         return sizes
 
     def _read(self, start: int, end: int) -> Iterator[bytes]:
-        """The bytes of the joined file from `start` up to `end`."""
+        """Yield the bytes of the joined file from `start` up to `end`."""
+        part_start = 0
         for part, size in zip(self._parts, self._sizes, strict=True):
-            position, stop = max(start, 0), min(end, size)
-            start, end = start - size, end - size
+            position = max(start - part_start, 0)
+            stop = min(end - part_start, size)
             while position < stop:
                 with _open(part) as file:
                     file.seek(position)
-                    if not (block := file.read(min(_READ_BYTES, stop - position))):
+                    block = file.read(min(_READ_BYTES, stop - position))
+                    if not block:
                         raise ValueError("the file ends early")
                 position += len(block)
                 yield block
+            part_start += size
 
 
 @contextmanager
@@ -93,12 +108,12 @@ def _open(source: str) -> Iterator[BinaryIO]:
     from huggingface_hub import HfFileSystem
 
     try:
-        with (
-            reading(source),
-            HfFileSystem().open(source, "rb", cache_type="none")
-            if is_on_hub(source)
-            else locate(source).open("rb") as file,
-        ):
-            yield file
+        with reading(source):
+            if is_on_hub(source):
+                file = HfFileSystem().open(source, "rb", cache_type="none")
+            else:
+                file = locate(source).open("rb")
+            with file:
+                yield file
     except httpx.HTTPError as error:
         raise SmartSearchError(f"{source}: {error}. The same command resumes.") from error

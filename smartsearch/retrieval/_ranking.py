@@ -14,26 +14,30 @@ from smartsearch.llm._checkpoints import load_pretrained, model_key
 from smartsearch.records import Passage
 from smartsearch.retrieval._retriever import Hit, Retriever
 
-_REQUESTS, _PAIRS = 16, 16
+_REQUESTS_A_BATCH = 16
+_PAIRS_A_PASS = 16
 _RANK_OFFSET = 60  # From Cormack, Clarke and Buettcher, who introduced the method.
 
 
 def pair_text(passage: Passage) -> str:
+    """Return a passage as a cross-encoder reads it, beside the query."""
     return f"{passage.title} {passage.text}"
 
 
 class CrossEncoder(PickledAfresh):
+    """A model that reads a query and a passage together, and scores how well they match."""
+
     def __init__(self, model: str, device: str = "cpu") -> None:
         self._model = model
         self._device = device
-        self._batcher = Batcher(self._score_batch, _REQUESTS)
+        self._batcher = Batcher(self._score_batch, _REQUESTS_A_BATCH)
 
     @property
     def cache_key(self) -> object:
         return model_key(self._model)
 
     async def score(self, query: str, passages: Sequence[Passage]) -> list[float]:
-        """For each passage, the probability that it answers the query."""
+        """Return, for each passage, the probability that it answers the query."""
         return await self._batcher.submit((query, passages))
 
     @cached_property
@@ -45,12 +49,12 @@ class CrossEncoder(PickledAfresh):
         import torch
 
         tokenizer, network = self._loaded
-        pairs = [(query, pair_text(p)) for query, found in requests for p in found]
-        # Like lengths together need little padding.
+        pairs = [(query, pair_text(passage)) for query, found in requests for passage in found]
+        # Pairs of like length share a pass, so that little of it is padding.
         order = sorted(range(len(pairs)), key=lambda number: len(pairs[number][1]))
         scores = torch.empty(len(pairs), dtype=torch.float64)
-        for start in range(0, len(order), _PAIRS):
-            chosen = order[start : start + _PAIRS]
+        for start in range(0, len(order), _PAIRS_A_PASS):
+            chosen = order[start : start + _PAIRS_A_PASS]
             batch = tokenizer(
                 [pairs[n] for n in chosen], padding=True, truncation=True, return_tensors="pt"
             )
@@ -74,21 +78,25 @@ class Hybrid:
 
 @dataclass(frozen=True)
 class Reranked(Part):
+    """Fetches at least `depth` hits, and keeps those that a cross-encoder scores best."""
+
     inner: Retriever
     model: CrossEncoder
     depth: int
 
     async def search(self, query: str, k: int) -> list[Hit]:
         passages = [hit.passage for hit in await self.inner.search(query, max(k, self.depth))]
-        return _best(list(map(Hit, passages, await self.model.score(query, passages))), k)
+        scores = await self.model.score(query, passages)
+        return _best(list(map(Hit, passages, scores)), k)
 
 
 def fuse(weighted_lists: Sequence[tuple[Sequence[Hit], float]], k: int) -> list[Hit]:
+    """Merge lists of hits by reciprocal rank fusion, and return the best `k`."""
     scores = defaultdict[Passage, float](float)
     for hits, weight in weighted_lists:
         for rank, hit in enumerate(hits, start=1):
             scores[hit.passage] += weight / (_RANK_OFFSET + rank)
-    return _best([Hit(*entry) for entry in scores.items()], k)
+    return _best([Hit(passage, score) for passage, score in scores.items()], k)
 
 
 def _best(hits: Sequence[Hit], k: int) -> list[Hit]:

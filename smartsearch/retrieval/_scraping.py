@@ -13,13 +13,14 @@ from smartsearch.records import Passage
 from smartsearch.retrieval._blocking import BlockList
 from smartsearch.retrieval._document_store import UNKNOWN, DocumentStore
 
-_REDIRECTS, _CACHED_CHARACTERS = 5, 2**26
+_REDIRECTS = 5
+_CACHED_CHARACTERS = 2**26
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
 _READABLE = ("text/", "application/xhtml", "application/xml", "application/json")
 
 
 def is_public(address: str) -> bool:
-    """An IPv6 address that carries an IPv4 one could lead to a private host, so it is not."""
+    """Whether an IP address is public. An IPv6 address that carries an IPv4 one is not."""
     ip = ipaddress.ip_address(address)
     if isinstance(ip, ipaddress.IPv6Address) and (ip not in _GLOBAL_UNICAST or ip.sixtofour):
         return False
@@ -27,7 +28,7 @@ def is_public(address: str) -> bool:
 
 
 class WebDocuments:
-    """A name that is no web address is looked for in `otherwise`."""
+    """Fetches web pages by their address. Any other name is looked for in `otherwise`."""
 
     def __init__(
         self,
@@ -50,8 +51,8 @@ class WebDocuments:
             if self._otherwise is None:
                 raise ToolError(UNKNOWN)
             return await self._otherwise.read(name)
-        if page := self._pages.get(name):
-            return page
+        if name in self._pages:
+            return self._pages[name]
         try:
             async with asyncio.timeout(self._seconds):
                 response = await self._fetch(httpx.URL(name))
@@ -62,7 +63,8 @@ class WebDocuments:
             raise ToolError("The page could not be fetched.") from None
         if not text.strip():
             raise ToolError("The page has no text.")
-        page = self._pages[name] = Passage(name, "", text[:_CACHED_CHARACTERS])
+        page = Passage(name, "", text[:_CACHED_CHARACTERS])
+        self._pages[name] = page
         return page
 
     async def _fetch(self, url: httpx.URL) -> httpx.Response:
@@ -74,7 +76,7 @@ class WebDocuments:
         raise ToolError("The page redirects too often.")
 
     async def _get(self, url: httpx.URL) -> httpx.Response:
-        """It connects to the address that was checked, which a second lookup might not give."""
+        """Make one request, to the very address that was checked: a second lookup might differ."""
         host = url.raw_host.decode()
         site = url.copy_with(host=url.host.rstrip("."))
         if self._block_list.blocks(Passage(str(site), "", "")):
@@ -84,7 +86,7 @@ class WebDocuments:
         if not all(map(self._allows, addresses)):
             raise ToolError("That address is not public.")
         headers = {"Host": url.netloc.decode(), "User-Agent": "SmartSearch"}
-        # No proxy, which would look the name up for itself.
+        # A proxy would look the name up for itself, so none is used.
         async with (
             httpx.AsyncClient(verify=self._tls, trust_env=False, timeout=None) as client,
             client.stream(

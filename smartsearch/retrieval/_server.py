@@ -9,7 +9,6 @@ import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
-from itertools import starmap
 from tempfile import SpooledTemporaryFile
 from typing import IO, Annotated, TypeVar
 
@@ -23,13 +22,15 @@ from starlette.requests import ClientDisconnect
 
 from smartsearch.base import SmartSearchError
 from smartsearch.base._errors import RefusedQueryError
+from smartsearch.records import Passage
 from smartsearch.retrieval._access import Guard, UploadDeadline
 from smartsearch.retrieval._documents import PROVENANCE
 from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS, Hit, Retriever, ServerLimits
 
 Body = TypeVar("Body")
 _K = Annotated[int, Meta(ge=1)]
-_WINDOW, _BLOCK = 64, 2**20
+_WINDOW = 64
+_BLOCK = 2**20
 _KEEP_ALIVE_SECONDS = 120  # Longer than a client's, which would otherwise reuse a closing socket.
 
 
@@ -66,9 +67,12 @@ class _Routes:
         (result,), errors = await self._search_each(request, body.queries, body.topk, view)
         # Search-R1's trainer reads `result` whatever the status, so a refusal has one too.
         refused = bool(errors) and len(errors) == len(body.queries)
-        fields = {"errors": errors, **({"detail": errors[0]} if refused else {})}
-        end = b"," + msgspec.json.encode(fields)[1:] if errors else b"}"
-        return _streamed(b'{"result":[', result, b"]", end, status=400 if refused else 200)
+        end = b"]"
+        if errors:
+            end += b',"errors":' + msgspec.json.encode(errors)
+        if refused:
+            end += b',"detail":' + msgspec.json.encode(errors[0])
+        return _streamed(b'{"result":[', result, end, b"}", status=400 if refused else 200)
 
     async def search(self, request: Request) -> Response:
         body = await _read(request, _Search)
@@ -78,11 +82,9 @@ class _Routes:
         if errors:
             raise HTTPException(400, errors[0])
         documents, scores = found
-        return (
-            _streamed(b"[", documents, b",", scores, b"]")
-            if body.return_score
-            else _streamed(documents)
-        )
+        if body.return_score:
+            return _streamed(b"[", documents, b",", scores, b"]")
+        return _streamed(documents)
 
     async def batch_search(self, request: Request) -> Response:
         body = await _read(request, _BatchSearch)
@@ -106,12 +108,14 @@ class _Routes:
         k: int | None,
         *views: Callable[[Sequence[Hit]], object],
     ) -> tuple[list[IO[bytes]], dict[int, str]]:
-        """For each view, its JSON for every query, between commas.
+        """Search for each query. Return a file for each view of the hits, and the errors.
 
-        A bad query gets no hits and an error under its position. The others are answered.
+        A file holds the view's JSON for every query, with commas between. A bad query gets no hits,
+        and an error under its position.
         """
         k = self._default_k if k is None else self._checked(k)
-        if len(queries) > (most := self._limits.max_queries):
+        most = self._limits.max_queries
+        if len(queries) > most:
             raise HTTPException(413, f"{len(queries)} queries are above serve.max_queries={most}.")
         errors: dict[int, str] = {}
 
@@ -129,9 +133,11 @@ class _Routes:
             if first and await request.is_disconnected():
                 raise ClientDisconnect
             window = enumerate(queries[first : first + _WINDOW], first)
-            found = await asyncio.gather(*starmap(search, window))
+            found = await asyncio.gather(*(search(position, query) for position, query in window))
             for file, view in zip(files, views, strict=True):
-                file.write(b"," * bool(first) + msgspec.json.encode(list(map(view, found)))[1:-1])
+                if first > 0:
+                    file.write(b",")
+                file.write(b",".join(msgspec.json.encode(view(hits)) for hits in found))
         return files, errors
 
     def _checked(self, k: int) -> int:
@@ -176,7 +182,8 @@ async def _read(request: Request, kind: type[Body]) -> Body:
 
 
 def _usable(query: str) -> str:
-    if not (query := query.strip()):
+    query = query.strip()
+    if not query:
         raise RefusedQueryError("The query is blank.")
     if len(query) > MAX_QUERY_CHARACTERS:
         raise RefusedQueryError(f"The query is longer than {MAX_QUERY_CHARACTERS} characters.")
@@ -184,10 +191,12 @@ def _usable(query: str) -> str:
 
 
 def _documents(hits: Sequence[Hit]) -> list[dict[str, str]]:
-    return [
-        {"id": p.id, "contents": p.contents, **{n: v for n in PROVENANCE if (v := getattr(p, n))}}
-        for p in (hit.passage for hit in hits)
-    ]
+    return [_document(hit.passage) for hit in hits]
+
+
+def _document(passage: Passage) -> dict[str, str]:
+    provenance = {name: getattr(passage, name) for name in PROVENANCE if getattr(passage, name)}
+    return {"id": passage.id, "contents": passage.contents, **provenance}
 
 
 def _scores(hits: Sequence[Hit]) -> list[float]:
@@ -195,11 +204,11 @@ def _scores(hits: Sequence[Hit]) -> list[float]:
 
 
 def _scored_documents(hits: Sequence[Hit]) -> list[dict[str, object]]:
-    pairs = zip(_documents(hits), _scores(hits), strict=True)
-    return [{"document": document, "score": score} for document, score in pairs]
+    return [{"document": _document(hit.passage), "score": hit.score} for hit in hits]
 
 
 def _streamed(*parts: bytes | IO[bytes], status: int = 200) -> Response:
+    """Return a JSON response that sends these bytes and written files, one after another."""
     length = sum(len(part) if isinstance(part, bytes) else part.tell() for part in parts)
 
     async def blocks() -> AsyncIterator[bytes]:
@@ -208,13 +217,13 @@ def _streamed(*parts: bytes | IO[bytes], status: int = 200) -> Response:
                 file.seek(0)
                 while block := file.read(_BLOCK):
                     yield block
-                    await asyncio.sleep(0)
+                    await asyncio.sleep(0)  # This gives other requests their turn.
 
     return StreamingResponse(blocks(), status, {"Content-Length": str(length)}, "application/json")
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Port 0 takes any that is free. Connections wait here until the app is served."""
+    """Open a socket, on any free port if `port` is 0. Connections wait until an app is served."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
@@ -245,7 +254,7 @@ def make_server(app: FastAPI) -> uvicorn.Server:
 
 @contextmanager
 def serving(app: FastAPI) -> Iterator[str]:
-    """Serves on loopback, from a thread, until the block ends. Yields the address."""
+    """Serve the app on loopback, from a thread, until the block ends. Yield its address."""
     server = make_server(app)
     with listen("127.0.0.1", 0) as listener:
         url = url_of(listener)

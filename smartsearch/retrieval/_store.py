@@ -1,7 +1,7 @@
 """An index's passages. They stay on disk, and are read by row number."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -10,7 +10,8 @@ import numpy as np
 from smartsearch.base import progress
 from smartsearch.records import Passage
 
-_PASSAGES, _OFFSETS = "passages.jsonl", "offsets.i64"
+_PASSAGES = "passages.jsonl"
+_OFFSETS = "offsets.i64"
 _OFFSET = struct.Struct("<q")
 _DECODER = msgspec.json.Decoder(Passage)
 
@@ -27,7 +28,8 @@ class PassageStore:
             (folder / _OFFSETS).open("wb") as offsets,
             progress("reading passages", None) as advance,
         ):
-            offsets.write(_OFFSET.pack(end := 0))
+            end = 0
+            offsets.write(_OFFSET.pack(end))
             for passage in passages:
                 end += file.write(msgspec.json.encode(passage) + b"\n")
                 offsets.write(_OFFSET.pack(end))
@@ -41,5 +43,9 @@ class PassageStore:
         start, end = self._offsets[row : row + 2]
         return _DECODER.decode(self._bytes[start:end].tobytes())
 
+    def __iter__(self) -> Iterator[Passage]:
+        return (self[row] for row in range(len(self)))
+
     def contents(self, start: int, count: int) -> list[str]:
+        """Return the title and text of up to `count` passages, from the row `start` on."""
         return [self[row].contents for row in range(start, min(start + count, len(self)))]

@@ -27,7 +27,7 @@ _STARTS = [
 _HEADER = re.compile(r"^.{0,60}\b(?:results?|found)\b", re.IGNORECASE)
 
 
-def split_listing(text: str) -> list[dict[str, str]]:
+def split_results(text: str) -> list[dict[str, str]]:
     """Return a row for each result, or one row with the whole text where they cannot be told apart.
 
     A split counts only if each part has one address, so no page's text gets another's address.
@@ -47,15 +47,19 @@ def _is_header(text: str) -> bool:
 
 
 def _read_result(part: str) -> dict[str, str] | None:
+    """Return one result's address, title and text, or None unless it has exactly one address."""
     addresses = list(_OWN_ADDRESS.finditer(part))
     if len(addresses) != 1:
         return None
     address = addresses[0]
-    before, after = part[: address.start()], part[address.end() :]
-    title, text = address["title"] or "", f"{before.strip()}\n{after.strip()}"
-    if labelled := _TITLE.search(text):
-        title, text = labelled[1], _TITLE.sub("", text, count=1)
-    elif before.strip() and not title:
+    before = part[: address.start()].strip()
+    after = part[address.end() :].strip()
+    title = address["title"] or ""
+    text = f"{before}\n{after}"
+    if match := _TITLE.search(text):
+        title = match[1]
+        text = _TITLE.sub("", text, count=1)
+    elif before and not title:
         title, _, text = text.partition("\n")
     text = _TEXT_LABEL.sub("", text, count=1).strip().removesuffix("\n---").strip()
     url = address["bare"] or address["link"]
