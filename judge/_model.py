@@ -8,7 +8,8 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from judge._usefulness import NEEDLESS, UNANSWERED, Assessment
+from judge._faults import NEEDLESS, UNANSWERED
+from judge._usefulness import Assessment
 from smartsearch.base import UnreadableError
 from smartsearch.base._text import last_words, one_line
 from smartsearch.llm import CachedChat

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from judge import Grader
-from judge._usefulness import NEEDLESS
 from rewriter._rewriters import Rewriter, reason_to_discard
 from smartsearch.agent import Agent
 from smartsearch.agent._loop import stop_after
@@ -152,11 +151,8 @@ class Replayer:
         """Return whether the search was not needed. Only a repair of whole turns asks that."""
         if not self._turn_writer:
             return False
-        verdict = bad.verdict
-        if bad.is_answer or not verdict.novel:  # No judge has assessed this round yet.
-            verdict = await self.grader.verdict(question, bad.rounds, even_repeats=True)
-        # A language model says it only in its explanation.
-        return NEEDLESS in explanation if verdict.needed is None else not verdict.needed
+        verdict = None if bad.is_answer else bad.verdict  # No judge has assessed an answer.
+        return await self.grader.is_needless(question, bad.rounds, verdict, explanation)
 
     async def _fork(
         self, parent: Trajectory, step: int, query: str, is_needless: bool

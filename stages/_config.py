@@ -6,6 +6,9 @@ from typing import Annotated, Any, Final, Literal
 from msgspec import Meta, field
 
 from judge import RewardRule
+from judge._faults import LimitedShare
+from judge._distillation.parts import DistillSettings
+from judge._fine_filter import FineFilterSettings
 from rewriter._method import RepairSettings
 from smartsearch.agent import Limits
 from smartsearch.agent._tags import ProtocolName
@@ -13,10 +16,12 @@ from smartsearch.agent.harness._settings import HarnessSettings
 from smartsearch.base._api_keys import VariableName, check_url
 from smartsearch.base._settings import Count, Natural, NonNegative, Positive, Settings, Share
 from smartsearch.data._sources import DataSettings
+from smartsearch.lab._pretraining import PretrainConfig
 from smartsearch.llm import Hardware
 from smartsearch.llm._endpoint import LlmSettings
 from smartsearch.retrieval._http import HttpApi
 from smartsearch.retrieval._retriever import IndexSettings, ServerLimits
+from smartsearch.synthesis._synthesizer import SynthesisConfig
 from smartsearch.train import GrpoSettings, TrainSettings
 from smartsearch.train._jobs import MonitoringSettings
 
@@ -26,7 +31,6 @@ LabellingKind = Literal[
 JudgeKind = Literal[LabellingKind, "student"]
 Stage = Literal["sft", "dpo", "rl"]
 STAGES: Final[tuple[Stage, ...]] = ("sft", "dpo", "rl")
-MOST_HOPS = 12
 
 
 class ModelConfig(Settings, frozen=True):
@@ -175,74 +179,10 @@ class ServeConfig(ServerLimits, frozen=True):
     max_seconds: Positive = 600
 
 
-_Limited = Literal[
-    "bad",
-    "repeated",
-    "needless",
-    "unanswered",
-    "ambiguous",
-    "unjudged",
-    "failed",
-    "wrong",
-    "malformed",
-]
-
-
 class AuditConfig(Settings, frozen=True):
     rewrites: Natural = 200
     slice_by: tuple[str, ...] = ()
-    at_most: dict[_Limited, Share | None] = field(default_factory=dict)
-
-
-class SynthesisConfig(Settings, frozen=True):
-    hops: Annotated[int, Meta(ge=2, le=MOST_HOPS)]
-    questions: Count | None
-    candidates: Count | None
-    eval_share: Share
-    wave: Count
-    pages: Count
-    links: Count
-    reply_tokens: Count
-
-
-class PretrainConfig(Settings, frozen=True):
-    seed: Natural
-    width: Annotated[int, Meta(ge=8, multiple_of=8)]
-    layers: Count
-    hops: Annotated[int, Meta(ge=2)]
-    readings: Count
-    train: TrainSettings
-    tools: bool = False
-
-
-class DistillConfig(Settings, frozen=True):
-    model: str
-    instructions: str | None
-    questions: Count | None
-    samples: Count
-    test_samples: Count
-    test_questions: Count | None
-    train_on: Literal["teacher", "policy"]
-    test_on: Literal["teacher", "policy"]
-    fault_rate: Share
-    held_out_share: Annotated[float, Meta(gt=0, lt=0.5)]
-    rounds: Annotated[int, Meta(ge=2)] | None
-    advised_rounds: Count | None
-    test_rounds: Annotated[int, Meta(ge=2)]
-    withhold_answer: Share
-    class_weights: bool
-    spoiled_rounds: Natural | None
-    encoder: str | None
-    encoder_train: TrainSettings
-    train: TrainSettings
-
-
-class FineFilterConfig(Settings, frozen=True):
-    enabled: bool
-    rubric: str | None
-    criticised: Count
-    masked_share: Share
-    reply_tokens: Count
+    at_most: dict[LimitedShare, Share | None] = field(default_factory=dict)
 
 
 class SftConfig(Settings, frozen=True):
@@ -253,7 +193,7 @@ class SftConfig(Settings, frozen=True):
     drop_loops: bool
     drop_duplicates: bool
     least_calls: Natural
-    fine_filter: FineFilterConfig
+    fine_filter: FineFilterSettings
     headroom_questions: Natural
     lora_rank: Natural
     train: TrainSettings
@@ -347,7 +287,7 @@ class Config(Settings, frozen=True):
     tool_names: tuple[str, ...]
     query_arguments: tuple[str, ...]
     pretrain: PretrainConfig | None
-    distill: DistillConfig
+    distill: DistillSettings
     sft: SftConfig
     dpo: DpoConfig
     rl: RlConfig

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from judge._statistics import Agreement
-from smartsearch.agent.harness._extracts import best_extract
+from smartsearch.agent._extracts import best_extract
 from smartsearch.base import say, show_table
 from smartsearch.evaluation._benchmark import Benchmark
 from smartsearch.evaluation._intervals import Difference, Interval

@@ -3,11 +3,9 @@
 import dataclasses
 from collections.abc import Iterable, Mapping
 
-import msgspec
-
 from judge import Grader, NoveltyRule
 from judge._distillation.cases import label_rounds, split_questions
-from judge._distillation.parts import Adviser, Distillation, DistillSettings
+from judge._distillation.parts import Adviser, Distillation
 from judge._distillation.scoring import fit_thresholds, score_rewrites, score_verdicts
 from judge._distillation.training import Student, train_student
 from rewriter import ModelRewriter
@@ -30,11 +28,11 @@ from stages.pretrain import pretrain
 
 def distil(experiment: Experiment) -> None:
     config, loaded, run = experiment.config, experiment.loaded, experiment.run
-    settings = msgspec.convert(config.distill, DistillSettings, from_attributes=True)
+    settings = config.distill
     experiment.require_ready("judge")
     grader = build.grader(config, loaded, config.labeller)
     base = experiment.model(settings.model)
-    questions = _choose_questions(config, loaded, settings)
+    questions = _choose_questions(config, loaded)
     every_question = [question for split in questions.values() for question in split.values()]
     distillation = Distillation(
         run,
@@ -75,17 +73,15 @@ def distil(experiment: Experiment) -> None:
     say(f"The student is in {run.folder / 'judge/model'}. Use it with judge=student.")
 
 
-def _choose_questions(
-    config: Config, loaded: Loaded, settings: DistillSettings
-) -> dict[str, dict[str, Question]]:
+def _choose_questions(config: Config, loaded: Loaded) -> dict[str, dict[str, Question]]:
     """Return each split's questions by id: those of the logs if there are any, or the run's."""
     splits = build.data(config, loaded).splits
     if not config.traces:
         train = splits.require("train")
-        return split_questions(train, settings, config.seed, splits.valid, splits.eval)
+        return split_questions(train, config.distill, config.seed, splits.valid, splits.eval)
     logged = {trace.question.id: trace.question for trace in build.logs(config, loaded).traces}
     usable = [question for question in logged.values() if not splits.holds_out(question)]
-    return split_questions(usable, settings, config.seed)
+    return split_questions(usable, config.distill, config.seed)
 
 
 def _roll_out(

@@ -17,7 +17,7 @@ from stages._cli.catalog import COMMANDS
 from stages._cli.command import run_command
 from stages._config import STAGES, Config, Stage
 from stages._display import show_best_repair
-from stages._distillation.run import distil
+from stages._distilling import distil
 from stages._experiment import Experiment
 from stages._loaded import Loaded
 from stages._reporting.page import write_report

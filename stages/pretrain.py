@@ -3,28 +3,21 @@
 from itertools import islice
 from pathlib import Path
 
-import msgspec
-
 from judge import EvidenceJudge
 from judge._model import NO, YES, JudgePrompt
 from smartsearch import train
 from smartsearch.agent import TokenSequence
 from smartsearch.base import heading
-from smartsearch.lab._pretraining import (
-    PretrainConfig,
-    readings,
-    sample_searches,
-    save_untrained_model,
-)
+from smartsearch.lab._pretraining import readings, sample_searches, save_untrained_model
 from stages._experiment import Experiment
 
 
 def pretrain(experiment: Experiment, *later_stages: str) -> None:
     """Make `model.path`, if the config asks for that. Like a download, it ignores `seed=`."""
     config, run = experiment.config, experiment.run
-    if not config.pretraining:
+    settings = config.pretraining
+    if settings is None:
         return
-    settings = msgspec.convert(config.pretraining, PretrainConfig, from_attributes=True)
     instructions = config.model.instructions
     with run.step("base/model", (settings, instructions)) as step:
         if step.finished:

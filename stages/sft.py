@@ -5,12 +5,11 @@ Beyond the paper: a correct trajectory may be kept with its bad turns masked, to
 
 from collections.abc import Iterable, Sequence
 
-import msgspec
 from msgspec.structs import replace
 
 from judge import Grader
 from judge._decisions import Decisions
-from judge._fine_filter import FineFilter, FineFilterSettings
+from judge._fine_filter import FineFilter
 from judge._screening import ScreeningSettings, screen
 from rewriter import Method
 from smartsearch import train
@@ -131,8 +130,7 @@ def make_examples(
         say(f"  {len(screened.masked)} of those kept have a bad query, whose turn is masked.")
     if screened.kept and settings.fine_filter.enabled:
         chat = build.large_chat(config, experiment.loaded, "sft.fine_filter")
-        marking = msgspec.convert(settings.fine_filter, FineFilterSettings, from_attributes=True)
-        fine_filter = FineFilter(run, chat, marking, config.seed)
+        fine_filter = FineFilter(run, chat, settings.fine_filter, config.seed)
         screened.mask(fine_filter.steps_to_mask(screened.kept))
     Decisions(screened.dropped, screened.masked).save(run.folder)
     funnel.require_any(

@@ -7,8 +7,6 @@ import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import msgspec
-
 from smartsearch.base import SmartSearchError, derive_seed, heading, say
 from smartsearch.base._files import locate
 from smartsearch.base._hashing import file_digest
@@ -23,7 +21,7 @@ from smartsearch.synthesis._folders import read_page_folder
 from smartsearch.synthesis._graph import Graph
 from smartsearch.synthesis._pages import Page, read_page_file
 from smartsearch.synthesis._reference import Reference
-from smartsearch.synthesis._synthesizer import Candidate, SynthesisConfig, Synthesizer
+from smartsearch.synthesis._synthesizer import Candidate, Synthesizer
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._config import Config
@@ -58,7 +56,6 @@ def main(experiment: Experiment) -> None:
 
 def make_synthesizer(config: Config, loaded: Loaded) -> Synthesizer:
     """Build the synthesizer with its writer and reference model. No page is read yet."""
-    settings = msgspec.convert(config.synthesis, SynthesisConfig, from_attributes=True)
     facts = FactFiles([locate(name) for name in config.data.facts])
     writer_chat = None
     if config.writer.kind != "facts":
@@ -69,11 +66,11 @@ def make_synthesizer(config: Config, loaded: Loaded) -> Synthesizer:
     reference = None
     if reference_chat:
         answer_judge = build.answer_judge(config, loaded, falls_back=False)
-        reference = Reference(reference_chat, answer_judge, settings.reply_tokens)
+        reference = Reference(reference_chat, answer_judge, config.synthesis.reply_tokens)
     return Synthesizer(
         read_pages=lambda: facts.add_to(_read_pages(config, loaded)),
         source=config.data.pages or "the generated world",
-        settings=settings,
+        settings=config.synthesis,
         cut_words=config.data.cut_words,
         chat=writer_chat,
         reference=reference,

@@ -73,7 +73,9 @@ class Agent:
 
     async def run(self, trajectory: Trajectory, watch: Watcher = unwatched) -> Trajectory:
         """Continue the trajectory until it stops. `watch` is shown it after each step."""
-        trajectory = replace(trajectory, tools=tuple(tool.spec for tool in self.tools))
+        specs = tuple(tool.spec for tool in self.tools)
+        if specs != trajectory.tools:  # An equal copy of the default would be stored, and hashed.
+            trajectory = replace(trajectory, tools=specs)
         with counting_usage() as usage:
             while trajectory.stop is None:
                 try:

@@ -24,7 +24,16 @@ def load_pretrained(auto_class: str, model: str, **options: object) -> Any:
     with tuned_imports(), _loading(model):
         import transformers
 
-        return getattr(transformers, auto_class).from_pretrained(model, **options)
+        # The library prints nothing, so transformers' bar for loading weights is hidden.
+        users_hook = transformers.logging.set_tqdm_hook(_hidden_bar)
+        try:
+            return getattr(transformers, auto_class).from_pretrained(model, **options)
+        finally:
+            transformers.logging.set_tqdm_hook(users_hook)
+
+
+def _hidden_bar(make_bar: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    return make_bar(*arguments, **{**options, "disable": True})
 
 
 class Shape(msgspec.Struct, frozen=True):

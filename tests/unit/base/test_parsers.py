@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smartsearch.agent._tags import read_turn, unbox
+from smartsearch.agent._boxes import unbox
+from smartsearch.agent._tags import read_turn
 from smartsearch.base import SmartSearchError
 from smartsearch.logs._transcripts import read_transcript
 from smartsearch.records import ToolCall

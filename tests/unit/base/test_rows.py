@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from smartsearch.base import SmartSearchError
 from smartsearch.base import _files as files
 from smartsearch.data._predictions import read_predictions
-from smartsearch.data._questions import QUESTION_COLUMNS, read_questions
+from smartsearch.data._questions import QUESTION_COLUMNS, read_question_file
 from stages._cli.loading import load_config
 
 from support.commands import Built
@@ -44,7 +44,7 @@ def workbook(path, *sheets):
 def read(path, content=None, columns=QUESTION_COLUMNS):
     if content is not None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return [(question.text, *question.answers) for question in read_questions(path, columns)]
+    return [(question.text, *question.answers) for question in read_question_file(path, columns)]
 
 
 OBJECTS = [{"Question": question, "Answer": answer} for question, answer in TABLE]

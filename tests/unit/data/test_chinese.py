@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smartsearch.agent.harness._extracts import best_extract
+from smartsearch.agent._extracts import best_extract
 from smartsearch.base._answers import exact_match, token_f1
 from smartsearch.base._text import first_words, last_words, mentions, normalize_answer
 from smartsearch.records import Passage

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smartsearch.agent.harness._extracts import lead_and_extract
+from smartsearch.agent._extracts import lead_and_extract
 from smartsearch.data._reasoning import thought
 from smartsearch.lab._scripted_teacher import ScriptedTeacher
 from smartsearch.lab._world import generate_world

@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from stages._distillation.cases import Case
-from stages._distillation.negatives import _without_answers
 
 from judge import Assessment, EvidenceJudge, Grader, NoveltyRule
 from judge._audit.findings import examine
+from judge._audit import audit
+from judge._distillation.negatives import _without_answers
+from judge._distillation.parts import Case
 from judge._grader import namesakes
 from smartsearch.base import digest
 from smartsearch.base._text import sentences

@@ -97,6 +97,7 @@ def test_the_example_runs_with_the_default_judge(log, monkeypatch, capsys):
     example = str(Path(__file__).parents[3] / "examples/audit_logs.py")
     monkeypatch.setattr(sys, "argv", [example, str(log)])
     runpy.run_path(example, run_name="__main__")
-    printed = capsys.readouterr().out
+    printed, errors = capsys.readouterr()
+    assert not errors
     assert "of 4 queries were good." in printed
     assert "repeated: again" in printed

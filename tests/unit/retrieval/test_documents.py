@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smartsearch.agent.harness._extracts import best_extract, places_of, words_of
+from smartsearch.agent._extracts import best_extract, places_of, words_of
 from smartsearch.agent.harness._limits import Guards
 from smartsearch.agent.harness._reading import Reader
 from smartsearch.agent.harness._settings import GuardSettings

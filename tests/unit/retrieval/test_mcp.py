@@ -10,10 +10,8 @@ from smartsearch.retrieval._blocking import Blocked, BlockList
 from smartsearch.retrieval._http import HttpApi
 from smartsearch.retrieval._mcp import McpRetriever
 from smartsearch.retrieval._server import serving
+from smartsearch.serving import Service, ServiceSettings, make_app
 from stages._cli.loading import load_config
-from stages._config import ServeConfig
-from stages._serving.app import make_app
-from stages._serving.service import Service
 
 from support import mcp_server, riddles
 from support.commands import Built
@@ -66,7 +64,7 @@ def test_a_child_gets_its_key_and_is_started_again_after_a_crash():
 
 def test_our_own_server_is_searched_through_the_config(riddle_settings, monkeypatch):
     (local := Built(load_config("ask", riddle_settings))).prepare_search()
-    service = Service(None, local.search_tool(), ServeConfig(), 8)
+    service = Service(None, local.search_tool(), ServiceSettings(), 8)
     monkeypatch.setenv("KEY", "sesame")
 
     def remote(*overrides):

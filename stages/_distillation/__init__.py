@@ -1,1 +1,0 @@
-"""Passes on what has moved to `judge` and to `stages._distilling`."""
