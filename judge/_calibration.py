@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
@@ -14,6 +15,7 @@ from smartsearch.base import SmartSearchError
 from smartsearch.base._parts import key_of
 from smartsearch.evaluation._intervals import Floats, Interval
 from smartsearch.records import Aspect, Question, Round, Verdict
+from smartsearch.runs._stored import read_versioned
 
 FORMAT = 1
 _LEAST_QUESTIONS = 5
@@ -42,6 +44,10 @@ class Calibration(Struct, frozen=True):
     judge: str
     lines: Mapping[str, tuple[float, float]]
     format: int = FORMAT
+
+    @classmethod
+    def read(cls, path: Path) -> "Calibration":
+        return read_versioned(path, cls, FORMAT)
 
     @classmethod
     def fit(cls, judge: str, labels: Sequence[bool], verdicts: Sequence[Verdict]) -> "Calibration":
@@ -114,7 +120,7 @@ class CalibrationReport(Struct, frozen=True):
     interval: Interval
 
 
-def calibrate(judge: str, raters: Iterable[Ratings], judged: Judged) -> CalibrationReport:
+def fit_calibration(judge: str, raters: Iterable[Ratings], judged: Judged) -> CalibrationReport:
     """Fit a judge's verdicts to the raters' labels, and cross-validate the fit by question."""
     labels: list[bool] = []
     verdicts: list[Verdict] = []

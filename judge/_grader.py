@@ -50,7 +50,7 @@ def each_in_context(
     rounds = trajectory.rounds if rounds is None else rounds
     histories = []
     for number, search in enumerate(rounds, start=1):
-        first_remembered = trajectory.forgotten(search.step)
+        first_remembered = trajectory.forgotten_steps(search.step)
         histories.append([past for past in rounds[:number] if past.step >= first_remembered])
     return histories
 
@@ -185,7 +185,7 @@ class Grader:
 def verdicts_key(grader: Grader, trajectories: Iterable[Trajectory]) -> object:
     """Return the cache key of a grader's verdicts on some logged trajectories."""
     # An earlier release ignored context resets, so its verdicts on such logs must not be reused.
-    has_resets = any(each.forgotten(len(each.steps)) for each in trajectories)
+    has_resets = any(each.forgotten_steps(len(each.steps)) for each in trajectories)
     return (grader.cache_key, "resets") if has_resets else grader.cache_key
 
 

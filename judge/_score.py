@@ -5,16 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from judge._grader import Grader
 from judge._reader import default_judge
 from judge._reward import RewardRule
-from smartsearch.base import SmartSearchError
+from smartsearch.base import SmartSearchError, digest
 from smartsearch.base._batching import in_background
 from smartsearch.base._columns import Row
 from smartsearch.base._files import reading
-from smartsearch.logs import read_logs
 from smartsearch.logs._conversations import Message, conversation, in_text
+from smartsearch.logs._formats import LogRow, read_row
 from smartsearch.logs._messages import (
     QUERY_ARGUMENTS,
     TOOL_NAMES,
@@ -94,8 +95,13 @@ def _read(
     row: Row = (
         {"transcript": log} if isinstance(log, str) else {"messages": list(log), "question": ""}
     )
-    traces = read_logs(row, tool_names=names.tools, query_arguments=names.arguments).traces
-    return traces[0].trajectory if traces else Trajectory("", "", "", (), Stop.MALFORMED)
+    traces = []
+    with suppress(SmartSearchError), reading("the log"):
+        traces = read_row(LogRow(row), names, custom_readers=())
+    if not traces:
+        return Trajectory("", "", "", (), Stop.MALFORMED)
+    trajectory = traces[0].trajectory
+    return replace(trajectory, id="row", question_id=trajectory.question_id or digest("row"))
 
 
 def _messages_of(log: str | Sequence[Row]) -> list[Message]:

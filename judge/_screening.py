@@ -69,7 +69,7 @@ def screen(
     coarse = CoarseFilter(settings.drop_loops, settings.least_calls, settings.drop_duplicates)
     screened = Screened(renderer)
     for graded in demonstrations:
-        trajectory = graded.trajectory.in_words()
+        trajectory = graded.trajectory.without_tokens()
         fault = (
             screening_fault(graded, settings.screen_queries, settings.screen_turns)
             or _length_fault(trajectory, renderer, settings.max_tokens)

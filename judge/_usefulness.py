@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from judge._faults import NEEDLESS, UNANSWERED
 from smartsearch.base._text import bare_title, normalize_words
-from smartsearch.data._evidence import Evidence
+from smartsearch.data._evidence import HopProgress
 from smartsearch.llm._checkpoints import model_key
 from smartsearch.records import Aspect, Passage, Question, Round
 from smartsearch.retrieval._ranking import CrossEncoder
@@ -93,11 +93,11 @@ class EvidenceJudge:
     async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment | None:
         if not question.hops:
             return None
-        before = Evidence(question, rounds[:-1])
+        before = HopProgress(question, rounds[:-1])
         hop = before.next_hop
         if hop is None:
             return Assessment(False, 0.0, needed=Aspect(False))
-        answered = Evidence(question, rounds).closed != before.closed
+        answered = HopProgress(question, rounds).closed != before.closed
         assessment = Assessment.of(Aspect(answered), Aspect(True))
         wanted = hop.passage_title or ""
         titles = dict.fromkeys(p.title for p in rounds[-1].passages)
@@ -109,7 +109,7 @@ class EvidenceJudge:
     async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
         if not question.hops:
             return ""
-        before = Evidence(question, rounds[:-1])
+        before = HopProgress(question, rounds[:-1])
         hop = before.next_hop
         if hop is None:
             return f"{NEEDLESS} earlier results answer the question."

@@ -1,8 +1,8 @@
 """Repair of bad queries: rewriting, replay, preference pairs and rollout groups."""
 
 from rewriter._groups import GroupBuilder
-from rewriter._method import Method
-from rewriter._pairs import pair_sequences, rank
+from rewriter._method import Method, RepairSettings
+from rewriter._pairs import candidates, pair_sequences, rank
 from rewriter._replay import Replayer
 from rewriter._rewriters import BestRewrite, EvidenceRewriter, ModelRewriter, Rewriter
 
@@ -12,8 +12,14 @@ __all__ = [
     "GroupBuilder",
     "Method",
     "ModelRewriter",
+    "RepairSettings",
     "Replayer",
     "Rewriter",
+    "candidates",
     "pair_sequences",
     "rank",
 ]
+
+# Helpers that the commands share. Unlike the names in `__all__`, they may change in any release.
+from rewriter._headroom import measure_headroom
+from rewriter._rewriters import reason_to_discard

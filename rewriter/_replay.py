@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from judge import Grader
 from rewriter._rewriters import Rewriter, reason_to_discard
 from smartsearch.agent import Agent
-from smartsearch.agent._loop import stop_after
+from smartsearch.agent._loop import stop_reason_after
 from smartsearch.agent._policy import ANSWER_LEAD, TokenPolicy
 from smartsearch.records import (
     Discard,
@@ -175,7 +175,7 @@ class Replayer:
         return replace(
             before.then(new),
             id=f"{parent.id}/fork{step}",
-            stop=stop_after(new),
+            stop=stop_reason_after(new),
             parent_id=parent.id,
             fork=step,
         )

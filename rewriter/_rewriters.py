@@ -14,7 +14,7 @@ from smartsearch.agent import Tool
 from smartsearch.base import UnreadableError
 from smartsearch.base._parts import Part
 from smartsearch.base._text import mentions, normalize_words
-from smartsearch.data._evidence import Evidence, is_source, shows
+from smartsearch.data._evidence import HopProgress, is_source, shows
 from smartsearch.llm._chat import ChatRequest, Reply
 from smartsearch.records import Discard, Question, Round, ToolCall, Trajectory
 from smartsearch.records._trajectory import READING
@@ -96,7 +96,7 @@ class EvidenceRewriter(Part):
     async def rewrite(self, trajectory: Trajectory, bad_round: int, explanation: str) -> str:
         question = self.questions[trajectory.question_id]
         *earlier, bad = trajectory.rounds[: bad_round + 1]
-        evidence = Evidence(question, earlier, self.by_chain)
+        evidence = HopProgress(question, earlier, self.by_chain)
         hop = evidence.next_hop
         if self.search is None or hop is None:
             return evidence.next_query(besides=bad.query) or ""

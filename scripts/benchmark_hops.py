@@ -13,13 +13,13 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from smartsearch.agent.harness._searching import Searcher
+from smartsearch.agent.harness._searching import HarnessSearchTool
 from smartsearch.base import say, show_table
 from smartsearch.base._console import use_terminal
 from smartsearch.base._text import mentions
-from smartsearch.data._evidence import Evidence, is_source
+from smartsearch.data._evidence import HopProgress, is_source
 from smartsearch.evaluation._intervals import paired_difference
-from smartsearch.llm._tuning import own_this_process
+from smartsearch.llm._tuning import allow_process_tuning
 from smartsearch.records import Hop, Question, ToolCall, Trajectory, Turn
 from stages import _build as build
 from stages._cli.loading import load_config
@@ -28,14 +28,14 @@ from stages._loaded import Loaded
 
 
 def searches(question: Question) -> Iterator[tuple[Hop, str, str]]:
-    evidence = Evidence(question, ())
+    evidence = HopProgress(question, ())
     for hop in question.hops:
         known = (question.hops[number] for number in hop.depends_on)
         facts = (f"{evidence.query(earlier)}: {earlier.answer}." for earlier in known)
         yield hop, evidence.query(hop), " ".join([question.text, *facts])
 
 
-async def finds(searcher: Searcher, hop: Hop, query: str, reasoning: str) -> float:
+async def finds(searcher: HarnessSearchTool, hop: Hop, query: str, reasoning: str) -> float:
     """Whether two searches for the query show the hop's passage. Unpaged, they show the same."""
     context = Trajectory("", "", "")
     for _ in range(2):
@@ -56,7 +56,7 @@ async def measure(overrides: list[str]) -> None:
     say(f"{len(fair)} of {len(every)} hops, {config.retriever.top_k} results a page")
     tool, found = build.search_tool(config, loaded), {}
     for dual, paging in ((False, False), (False, True), (True, False), (True, True)):
-        searcher = Searcher(replace(config.harness, dual=dual, paging=paging), tool, tool)
+        searcher = HarnessSearchTool(replace(config.harness, dual=dual, paging=paging), tool, tool)
         found[dual, paging] = await asyncio.gather(*(finds(searcher, *each) for each in fair))
     plain = found[False, False]
     show_table(
@@ -67,5 +67,5 @@ async def measure(overrides: list[str]) -> None:
 
 if __name__ == "__main__":
     use_terminal()
-    own_this_process()
+    allow_process_tuning()
     asyncio.run(measure(sys.argv[1:]))

@@ -15,7 +15,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from judge import Grader
 from smartsearch.base import say, show_table
 from smartsearch.base._console import use_terminal
-from smartsearch.llm._tuning import own_this_process
+from smartsearch.llm._tuning import allow_process_tuning
 from smartsearch.records import Question, Round
 from stages import _build as build
 from stages._cli.loading import load_config
@@ -89,5 +89,5 @@ def main(overrides: list[str]) -> None:
 
 if __name__ == "__main__":
     use_terminal()
-    own_this_process()
+    allow_process_tuning()
     main(sys.argv[1:])

@@ -22,7 +22,7 @@ from retrieval_fixtures import write_large_set
 
 from smartsearch.base import say, show_table
 from smartsearch.base._console import use_terminal
-from smartsearch.llm._tuning import own_this_process
+from smartsearch.llm._tuning import allow_process_tuning
 from smartsearch.retrieval._encoder import open_vectors
 from smartsearch.retrieval._index import Index
 from stages import _build as build
@@ -146,7 +146,7 @@ def main(mode: str, arguments: Sequence[str]) -> None:
 
 if __name__ == "__main__":
     use_terminal()
-    own_this_process()
+    allow_process_tuning()
     if sys.argv[1:2] not in (["recall"], ["scale"]):
         sys.exit(__doc__)
     main(sys.argv[1], sys.argv[2:])

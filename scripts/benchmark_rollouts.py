@@ -20,7 +20,7 @@ from smartsearch.base import show_table
 from smartsearch.base._console import use_terminal
 from smartsearch.llm import Sample, SamplingRequest, Tokenizer
 from smartsearch.llm._checkpoints import load_pretrained
-from smartsearch.llm._tuning import own_this_process
+from smartsearch.llm._tuning import allow_process_tuning
 from smartsearch.records import Trajectory
 from stages import _build as build
 from stages._cli.loading import load_config
@@ -118,6 +118,6 @@ async def measure(overrides: list[str]) -> list[tuple[object, ...]]:
 
 if __name__ == "__main__":
     use_terminal()
-    own_this_process()
+    allow_process_tuning()
     columns = ["", "trajectories", "turns", "prefilled", "decoded", "trajectories a second"]
     show_table(columns, asyncio.run(measure(sys.argv[1:])))

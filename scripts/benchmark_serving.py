@@ -26,7 +26,7 @@ from smartsearch.evaluation._outcomes import answer_outcome
 from smartsearch.llm._chat_wire import write_tool
 from smartsearch.records import ToolCall
 from stages import _build as build
-from stages._cli import run_info
+from stages import _run_info as run_info
 from stages._cli.loading import load_config
 from stages._loaded import Loaded
 

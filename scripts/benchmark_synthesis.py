@@ -16,7 +16,7 @@ from benchmark_memory import peak_mib
 from judge._screening import has_loop, written_text
 from smartsearch.base import say, show_table
 from smartsearch.base._console import use_terminal
-from smartsearch.llm._tuning import own_this_process
+from smartsearch.llm._tuning import allow_process_tuning
 from stages import _build as build
 from stages._cli.loading import load_config
 from stages._loaded import Loaded
@@ -52,7 +52,7 @@ def count_loops(overrides: list[str]) -> None:
 
 if __name__ == "__main__":
     use_terminal()
-    own_this_process()
+    allow_process_tuning()
     if sys.argv[1] == "scale":
         pages = int(sys.argv[2])
         show_table(["pages", "seconds", "peak MiB"], [synthesize(pages), synthesize(10 * pages)])

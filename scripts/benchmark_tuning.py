@@ -13,7 +13,7 @@ from smartsearch.base import show_table
 from smartsearch.base._console import use_terminal
 from smartsearch.llm import Hardware, SamplingRequest
 from smartsearch.llm._checkpoints import load_pretrained
-from smartsearch.llm._tuning import own_this_process
+from smartsearch.llm._tuning import allow_process_tuning
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -47,5 +47,5 @@ def main() -> None:
 if __name__ == "__main__":
     use_terminal()
     if "tuned" in sys.argv:
-        own_this_process()
+        allow_process_tuning()
     main()

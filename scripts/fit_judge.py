@@ -16,7 +16,7 @@ from judge import NoveltyRule, ReaderJudge, _raters, _statistics
 from judge._reader import Candidate, probability
 from smartsearch.base import say
 from smartsearch.base._console import use_terminal
-from smartsearch.llm._tuning import own_this_process
+from smartsearch.llm._tuning import allow_process_tuning
 from smartsearch.logs import Trace, read_logs
 from smartsearch.records import Round
 from stages._display import show_agreements
@@ -80,6 +80,6 @@ async def main(sources: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    own_this_process()
+    allow_process_tuning()
     use_terminal()
     asyncio.run(main(sys.argv[1:]))

@@ -11,10 +11,10 @@ import numpy as np
 from fastapi import FastAPI
 
 from smartsearch.base._console import use_terminal
-from smartsearch.llm._tuning import own_this_process
+from smartsearch.llm._tuning import allow_process_tuning
 from smartsearch.retrieval._encoder import Vectors
-from smartsearch.retrieval._server import listen, make_server, url_of
 from smartsearch.retrieval._store import PassageStore
+from smartsearch.retrieval.server import listen, make_server, url_of
 from stages import _build as build
 from stages._cli.loading import load_config
 from stages._loaded import Loaded
@@ -80,5 +80,5 @@ def serve_plainly(flat: str, overrides: list[str]) -> None:
 
 if __name__ == "__main__":
     use_terminal()
-    own_this_process()
+    allow_process_tuning()
     serve_plainly(sys.argv[1], sys.argv[2:])

@@ -15,15 +15,15 @@ from judge._distillation.cases import undersample
 from judge._distillation.parts import Case
 from judge._distillation.scoring import agreement_with_teacher
 from smartsearch.base._console import use_terminal
-from smartsearch.llm._tuning import own_this_process
+from smartsearch.llm._tuning import allow_process_tuning
 from stages import _build as build
 from stages._cli.loading import load_config
-from stages._config import Config
+from stages._config import TrainingConfig
 from stages._display import show_agreements
 from stages._loaded import Loaded
 
 
-async def balanced_cases(config: Config) -> list[Case]:
+async def balanced_cases(config: TrainingConfig) -> list[Case]:
     """Return as many useful as useless rounds of the config's logs, by the evidence judge."""
     loaded = Loaded()
     teacher = build.grader(config, loaded, "evidence")
@@ -48,5 +48,5 @@ async def main(fitted_on: str, overrides: list[str]) -> None:
 
 if __name__ == "__main__":
     use_terminal()
-    own_this_process()
+    allow_process_tuning()
     asyncio.run(main(sys.argv[1], sys.argv[2:]))

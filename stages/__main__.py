@@ -17,8 +17,10 @@ def main() -> None:
         print(f"smartsearch {version('smartsearch')}")
         return
     name = typed.rpartition(".")[2].replace("-", "_")
-    if (command := COMMANDS.get(name)) is None:
-        guess = "".join(f" Did you mean {n}?" for n in get_close_matches(name, COMMANDS, 1))
+    command = COMMANDS.get(name)
+    if command is None:
+        similar = get_close_matches(name, COMMANDS, 1)
+        guess = f" Did you mean {similar[0]}?" if similar else ""
         sys.exit(f"{overview()}\n\nError: there is no command {typed!r}.{guess}")
     command.answer_help()
     sys.argv[1:] = rest

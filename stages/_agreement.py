@@ -4,20 +4,30 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
-from judge import NoveltyRule
-from judge._comparing import FORMAT, Comparison, compare_all, require_kappa, show_disagreements
-from judge._raters import Judged, rate_by_novelty, rate_with_judge, rated_traces, read_people
-from judge._sheets import export_sheet
+from judge import (
+    FORMAT,
+    Comparison,
+    Judged,
+    NoveltyRule,
+    compare_all,
+    export_sheet,
+    rate_by_novelty,
+    rate_with_judge,
+    rated_traces,
+    read_people,
+    require_kappa,
+    show_disagreements,
+)
 from smartsearch.base import SmartSearchError, say
 from smartsearch.logs import Logs, Trace
-from smartsearch.runs._stored import save_report
+from smartsearch.runs import save_report
 from stages import _build as build
-from stages._config import JudgeKind
+from stages._config import AgreementCommand, JudgeKind, JudgingConfig
 from stages._display import show_agreements
 from stages._experiment import Experiment
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Experiment[AgreementCommand]) -> None:
     config, folder = experiment.config, experiment.run.folder
     if not (config.sheets or config.traces):
         raise SmartSearchError(
@@ -48,7 +58,9 @@ def main(experiment: Experiment) -> None:
 
 
 def run_judge(
-    experiment: Experiment, kind: JudgeKind | Literal["novelty"], traces: Sequence[Trace]
+    experiment: Experiment[JudgingConfig],
+    kind: JudgeKind | Literal["novelty"],
+    traces: Sequence[Trace],
 ) -> Judged:
     """Build one kind of judge, have it rate the traces, and unload it to make room for the next."""
     config, loaded, run = experiment.config, experiment.loaded, experiment.run

@@ -2,22 +2,29 @@
 
 from collections.abc import Sequence
 
-from judge import Grader, ModelJudge
-from judge._audit.diagnosis import Diagnoser, Diagnosis, Miss, misses_in
-from judge._audit.display import show_audit
-from judge._audit.limits import require_within
-from judge._audit.report import make_report
-from judge._audit.run import grade_in_run
-from judge._audit.slices import require_fields
-from rewriter._rewriters import reason_to_discard
+from judge import (
+    Diagnoser,
+    Diagnosis,
+    Grader,
+    Miss,
+    ModelJudge,
+    grade_in_run,
+    make_report,
+    misses_in,
+    require_fields,
+    require_within,
+    show_audit,
+)
+from rewriter import reason_to_discard
 from smartsearch.base import say, seeded_sample
 from smartsearch.logs import Trace
 from stages import _build as build
+from stages._config import GradeCommand
 from stages._experiment import Experiment
 from stages._reporting.page import write_report
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Experiment[GradeCommand]) -> None:
     config, loaded, run = experiment.config, experiment.loaded, experiment.run
     logs = build.logs(config, loaded)
     slice_by = require_fields(config.audit.slice_by, logs.traces)
@@ -37,7 +44,10 @@ def main(experiment: Experiment) -> None:
 
 
 def diagnose(
-    experiment: Experiment, grader: Grader, traces: Sequence[Trace], misses: Sequence[Miss]
+    experiment: Experiment[GradeCommand],
+    grader: Grader,
+    traces: Sequence[Trace],
+    misses: Sequence[Miss],
 ) -> list[Diagnosis]:
     """Try up to `audit.rewrites` of the unanswered queries again, on the user's retriever."""
     config, loaded = experiment.config, experiment.loaded

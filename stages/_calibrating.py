@@ -1,16 +1,16 @@
 """`judge.calibrate`: fits a judge to people's labels, and says what that gains."""
 
-from judge._calibration import calibrate
-from judge._raters import rated_traces, read_people
+from judge import fit_calibration, rated_traces, read_people
 from smartsearch.base import SmartSearchError, say
-from smartsearch.runs._stored import save_report
+from smartsearch.runs import save_report
 from stages import _build as build
 from stages._agreement import run_judge
+from stages._config import CalibrateCommand
 from stages._display import show_agreements
 from stages._experiment import Experiment
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Experiment[CalibrateCommand]) -> None:
     config = experiment.config
     kind = config.judge.kind
     if not (config.sheets and config.traces):
@@ -24,7 +24,7 @@ def main(experiment: Experiment) -> None:
     raters = read_people(config.sheets, logs)["useful"]
     rated = rated_traces({"useful": raters}, logs.traces)
     judged = run_judge(experiment, kind, rated) if rated else {}
-    report = calibrate(build.judge_name(config, kind), raters.values(), judged)
+    report = fit_calibration(build.judge_name(config, kind), raters.values(), judged)
 
     show_agreements(f"people against {kind}", report.held_out)
     low, high = report.interval

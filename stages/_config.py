@@ -1,29 +1,33 @@
-"""The shape of the config. `conf/common.yaml` has the values, and says what each key means."""
+"""The types of the config's sections, and the sections that each command has.
+
+`conf/common.yaml` has the values, and says what each key means.
+"""
 
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal
 
 from msgspec import Meta, field
 
-from judge import RewardRule
-from judge._faults import LimitedShare
-from judge._distillation.parts import DistillSettings
-from judge._fine_filter import FineFilterSettings
-from rewriter._method import RepairSettings
-from smartsearch.agent import Limits
-from smartsearch.agent._tags import ProtocolName
-from smartsearch.agent.harness._settings import HarnessSettings
-from smartsearch.base._api_keys import VariableName, check_url
-from smartsearch.base._settings import Count, Natural, NonNegative, Positive, Settings, Share
-from smartsearch.data._sources import DataSettings
-from smartsearch.lab._pretraining import PretrainConfig
-from smartsearch.llm import Hardware
-from smartsearch.llm._endpoint import LlmSettings
-from smartsearch.retrieval._http import HttpApi
-from smartsearch.retrieval._retriever import IndexSettings, ServerLimits
-from smartsearch.synthesis._synthesizer import SynthesisConfig
-from smartsearch.train import GrpoSettings, TrainSettings
-from smartsearch.train._jobs import MonitoringSettings
+from judge import DistillSettings, FineFilterSettings, LimitedShare, RewardRule
+from rewriter import RepairSettings
+from smartsearch.agent import Limits, ProtocolName
+from smartsearch.agent.harness import HarnessSettings
+from smartsearch.base import (
+    Count,
+    Natural,
+    NonNegative,
+    Positive,
+    Settings,
+    Share,
+    VariableName,
+    check_url,
+)
+from smartsearch.data import DataSettings
+from smartsearch.lab import PretrainConfig
+from smartsearch.llm import Hardware, LlmSettings
+from smartsearch.retrieval import HttpApi, IndexSettings, ServerLimits
+from smartsearch.synthesis import SynthesisConfig
+from smartsearch.train import PROMPT_TOKENS, GrpoSettings, MonitoringSettings, TrainSettings
 
 LabellingKind = Literal[
     "evidence", "reader", "cross_encoder", "local", "endpoint", "teacher", "custom"
@@ -31,6 +35,7 @@ LabellingKind = Literal[
 JudgeKind = Literal[LabellingKind, "student"]
 Stage = Literal["sft", "dpo", "rl"]
 STAGES: Final[tuple[Stage, ...]] = ("sft", "dpo", "rl")
+Port = Annotated[int, Meta(ge=0, le=65535)]
 
 
 class ModelConfig(Settings, frozen=True):
@@ -162,21 +167,22 @@ class RetrieverConfig(IndexSettings, frozen=True):
     def is_local(self) -> bool:
         return self.kind not in ("http", "mcp", "custom")
 
-    @property
-    def matches_words(self) -> bool:
-        return self.kind in ("bm25", "hybrid")
+
+class ServeConfig(ServerLimits, frozen=True, kw_only=True):
+    token_env: VariableName | None
+    cached_queries: Natural
+    max_seconds: Positive
 
 
-class ServeConfig(ServerLimits, frozen=True):
-    """`stages.serve` and `stages.serve_agent` each show the keys that they read."""
-
-    token_env: VariableName | None = None
-    cached_queries: Natural = 0
-    name: str = "smartsearch"
-    log: str | None = None
-    max_question_characters: Count = 4000
-    max_requests: Count = 256
-    max_seconds: Positive = 600
+class ServeAgentConfig(Settings, frozen=True):
+    name: str
+    token_env: VariableName | None
+    log: str | None
+    max_body_kb: Count
+    max_question_characters: Count
+    max_requests: Count
+    max_seconds: Positive
+    max_k: Count
 
 
 class AuditConfig(Settings, frozen=True):
@@ -244,7 +250,7 @@ class PublishedScores(Settings, frozen=True):
 
 
 class ArmConfig(Settings, frozen=True):
-    """It is scored after `stage`, and compared with the arms that it is `against`."""
+    """An arm of an ablation, which is scored after `stage` and compared `against` other arms."""
 
     stage: Stage
     against: tuple[str, ...] = ()
@@ -257,7 +263,9 @@ class ArmConfig(Settings, frozen=True):
         return [*(stage for stage in earlier if stage not in self.skips), self.stage]
 
 
-class Config(Settings, frozen=True):
+class SearchConfig(Settings, frozen=True):
+    """The sections that every command has: the run, its data and its retriever."""
+
     name: str
     run_dir: str
     from_run: str | None
@@ -265,67 +273,32 @@ class Config(Settings, frozen=True):
     seed: Annotated[int, Meta(ge=0, lt=2**32)]
     cache_dir: str
     max_outage_rate: Annotated[float, Meta(ge=0, lt=1)]
-    model: ModelConfig
+    hardware: Hardware
     data: DataConfig
     retriever: RetrieverConfig
-    agent: Limits
-    tools: dict[str, dict[str, Any]]
-    policy: PolicyConfig
-    teacher: TeacherConfig
-    judge: JudgeConfig
-    rewriter: RewriterConfig
-    repair: RepairSettings
-    fresh_questions: bool
-    writer: WriterConfig
-    reference: ReferenceConfig
-    summariser: SummariserConfig
-    synthesis: SynthesisConfig
-    correctness: Literal["f1", "judge"]
-    correct_f1: Annotated[float, Meta(gt=0, le=1)]
-    reward: RewardConfig
-    traces: str | tuple[str, ...] | None
-    tool_names: tuple[str, ...]
-    query_arguments: tuple[str, ...]
-    pretrain: PretrainConfig | None
-    distill: DistillSettings
-    sft: SftConfig
-    dpo: DpoConfig
-    rl: RlConfig
-    climb: ClimbConfig
-    eval: EvalConfig
-    harness: HarnessSettings
-    report_size: Count
-    report_sealed: bool
-    watch: MonitoringSettings
-    hardware: Hardware
-    # Keys that single commands add.
-    stages: Annotated[tuple[Stage, ...], Meta(min_length=1)] = STAGES
-    question: str | None = None
-    predictions: str | None = None
-    retriever_only: bool = False
-    host: str = "127.0.0.1"
-    port: Annotated[int, Meta(ge=0, le=65535)] = 8000
-    serve: ServeConfig | None = None
-    audit: AuditConfig = field(default_factory=AuditConfig)
-    runs: tuple[str, ...] = ()
-    sheets: tuple[str, ...] = ()
-    raters: tuple[Literal[JudgeKind, "novelty"], ...] | None = None
-    min_kappa: Annotated[float, Meta(ge=-1, le=1)] | None = None
-    sheet_size: Count = 100
-    arm: ArmConfig | None = None
-
-    @property
-    def pretraining(self) -> PretrainConfig | None:
-        """It gives way as soon as `model.path` names another model."""
-        is_own = Path(self.model.path) == Path(self.run_dir, "base/model")
-        return self.pretrain if is_own else None
 
     @property
     def needs_provenance(self) -> bool:
-        return bool(self.retriever.shows or self.reward.trust or self.reward.freshness)
+        """Whether passages must carry their source, date and author."""
+        return bool(self.retriever.shows)
+
+
+class JudgingConfig(SearchConfig, frozen=True):
+    """The sections of a command that judges searches or answers."""
+
+    model: ModelConfig
+    teacher: TeacherConfig
+    judge: JudgeConfig
+    rewriter: RewriterConfig
+    correctness: Literal["f1", "judge"]
+    correct_f1: Annotated[float, Meta(gt=0, le=1)]
+    traces: str | tuple[str, ...] | None
+    tool_names: tuple[str, ...]
+    query_arguments: tuple[str, ...]
 
     @property
     def student(self) -> Path | None:
+        """The folder of the distilled judge, if there is one."""
         if self.judge.path:
             return Path(self.judge.path)
         folders = (Path(run) / "judge/model" for run in (self.run_dir, self.from_run) if run)
@@ -341,3 +314,131 @@ class Config(Settings, frozen=True):
         if self.judge.kind != "student":
             return self.judge.kind
         return self.judge.teacher or ("evidence" if self.teacher.kind == "scripted" else "teacher")
+
+    @property
+    def longest_context(self) -> int:
+        """The most tokens that a served model must hold."""
+        return self.judge.max_tokens + self.judge.reply_tokens + self.judge.thinking_tokens
+
+
+class AgentConfig(JudgingConfig, frozen=True):
+    """The sections of a command that runs an agent."""
+
+    agent: Limits
+    tools: dict[str, dict[str, Any]]
+    policy: PolicyConfig
+    summariser: SummariserConfig
+    harness: HarnessSettings
+    eval: EvalConfig
+
+    @property
+    def longest_context(self) -> int:
+        response = max(self.agent.response_tokens, self.eval.response_tokens)
+        return max(PROMPT_TOKENS + response, super().longest_context)
+
+
+class TrainingConfig(AgentConfig, frozen=True):
+    """The sections of a command that trains, or that shows what was trained."""
+
+    fresh_questions: bool
+    repair: RepairSettings
+    reward: RewardConfig
+    pretrain: PretrainConfig | None
+    distill: DistillSettings
+    sft: SftConfig
+    dpo: DpoConfig
+    rl: RlConfig
+    watch: MonitoringSettings
+    report_size: Count
+    report_sealed: bool
+
+    @property
+    def pretraining(self) -> PretrainConfig | None:
+        """The settings that pretrain the base model, unless `model.path` names another one."""
+        is_pretrained_here = Path(self.model.path) == Path(self.run_dir, "base/model")
+        return self.pretrain if is_pretrained_here else None
+
+    @property
+    def needs_provenance(self) -> bool:
+        return super().needs_provenance or bool(self.reward.trust or self.reward.freshness)
+
+
+class ServeCommand(SearchConfig, frozen=True):
+    host: str
+    port: Port
+    serve: ServeConfig
+
+
+class GradeCommand(JudgingConfig, frozen=True):
+    audit: AuditConfig
+    report_size: Count
+    report_sealed: bool
+
+
+class CalibrateCommand(JudgingConfig, frozen=True):
+    sheets: tuple[str, ...]
+
+
+class AgreementCommand(CalibrateCommand, frozen=True):
+    raters: tuple[Literal[JudgeKind, "novelty"], ...] | None
+    min_kappa: Annotated[float, Meta(ge=-1, le=1)] | None
+    sheet_size: Count
+
+
+class SynthesizeCommand(JudgingConfig, frozen=True):
+    writer: WriterConfig
+    reference: ReferenceConfig
+    synthesis: SynthesisConfig
+
+
+class EvaluateCommand(AgentConfig, frozen=True):
+    predictions: str | None
+    retriever_only: bool
+
+
+class AskCommand(AgentConfig, frozen=True):
+    question: str | None
+
+
+class ServeAgentCommand(AgentConfig, frozen=True):
+    host: str
+    port: Port
+    serve: ServeAgentConfig
+
+
+class CheckCommand(TrainingConfig, frozen=True):
+    stages: Annotated[tuple[Stage, ...], Meta(min_length=1)]
+
+
+class ClimbCommand(TrainingConfig, frozen=True):
+    climb: ClimbConfig
+    writer: WriterConfig
+    reference: ReferenceConfig
+    synthesis: SynthesisConfig
+
+
+class AblateCommand(TrainingConfig, frozen=True):
+    arm: ArmConfig
+
+
+class ReportCommand(TrainingConfig, frozen=True):
+    runs: tuple[str, ...]
+
+
+CONFIG_OF_COMMAND: dict[str, type[SearchConfig]] = {
+    "index": SearchConfig,
+    "serve": ServeCommand,
+    "grade": GradeCommand,
+    "agreement": AgreementCommand,
+    "calibrate": CalibrateCommand,
+    "synthesize": SynthesizeCommand,
+    "evaluate": EvaluateCommand,
+    "ladder": AgentConfig,
+    "ask": AskCommand,
+    "serve_agent": ServeAgentCommand,
+    "check": CheckCommand,
+    "climb": ClimbCommand,
+    "ablate": AblateCommand,
+    "report": ReportCommand,
+    **dict.fromkeys(("pipeline", "sft", "dpo", "rl", "distill", "export"), TrainingConfig),
+}

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 
-from judge._statistics import Agreement
-from smartsearch.agent._extracts import best_extract
+from judge import Agreement
+from smartsearch.agent import best_extract
 from smartsearch.base import say, show_table
-from smartsearch.evaluation._benchmark import Benchmark
-from smartsearch.evaluation._intervals import Difference, Interval
-from smartsearch.evaluation._scoreboard import Scoreboard, by_corpus, is_latest
-from smartsearch.evaluation._summary import Scores
+from smartsearch.evaluation import (
+    Benchmark,
+    Difference,
+    Interval,
+    Scoreboard,
+    Scores,
+    by_corpus,
+    is_latest,
+)
 from smartsearch.records import Graded, Passage, Repair, Repaired, Stop
 
 _WORDS = 40

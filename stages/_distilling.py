@@ -3,30 +3,36 @@
 import dataclasses
 from collections.abc import Iterable, Mapping
 
-from judge import Grader, NoveltyRule
-from judge._distillation.cases import label_rounds, split_questions
-from judge._distillation.parts import Adviser, Distillation
-from judge._distillation.scoring import fit_thresholds, score_rewrites, score_verdicts
-from judge._distillation.training import Student, train_student
-from rewriter import ModelRewriter
-from rewriter._rewriters import reason_to_discard
+from judge import (
+    Adviser,
+    Distillation,
+    Grader,
+    NoveltyRule,
+    Student,
+    fit_thresholds,
+    label_rounds,
+    score_rewrites,
+    score_verdicts,
+    split_questions,
+    train_student,
+)
+from rewriter import ModelRewriter, reason_to_discard
 from smartsearch.agent import Model
-from smartsearch.agent.harness._assembly import training_agent
+from smartsearch.agent.harness import training_agent
 from smartsearch.base import heading, say
-from smartsearch.evaluation._answer_judge import F1Threshold
-from smartsearch.lab._scripted_teacher import ScriptedTeacher
+from smartsearch.evaluation import F1Threshold
+from smartsearch.lab import ScriptedTeacher
 from smartsearch.records import Question, Trajectory
-from smartsearch.runs._outages import OutageMeter
-from smartsearch.runs._stored import save_report
+from smartsearch.runs import OutageMeter, save_report
 from stages import _build as build
-from stages._config import Config
+from stages._config import TrainingConfig
 from stages._display import show_agreements
-from stages._experiment import Experiment
+from stages._experiment import Training
 from stages._loaded import Loaded
 from stages.pretrain import pretrain
 
 
-def distil(experiment: Experiment) -> None:
+def distil(experiment: Training) -> None:
     config, loaded, run = experiment.config, experiment.loaded, experiment.run
     settings = config.distill
     experiment.require_ready("judge")
@@ -73,7 +79,7 @@ def distil(experiment: Experiment) -> None:
     say(f"The student is in {run.folder / 'judge/model'}. Use it with judge=student.")
 
 
-def _choose_questions(config: Config, loaded: Loaded) -> dict[str, dict[str, Question]]:
+def _choose_questions(config: TrainingConfig, loaded: Loaded) -> dict[str, dict[str, Question]]:
     """Return each split's questions by id: those of the logs if there are any, or the run's."""
     splits = build.data(config, loaded).splits
     if not config.traces:
@@ -85,7 +91,7 @@ def _choose_questions(config: Config, loaded: Loaded) -> dict[str, dict[str, Que
 
 
 def _roll_out(
-    experiment: Experiment, split: str, questions: Mapping[str, Question], policy: Model | None
+    experiment: Training, split: str, questions: Mapping[str, Question], policy: Model | None
 ) -> Iterable[Trajectory]:
     """Return a split's trajectories: from the logs, or sampled from the policy or the teacher."""
     config, loaded = experiment.config, experiment.loaded
@@ -113,7 +119,7 @@ def _roll_out(
 
 
 def _as_adviser(
-    config: Config, loaded: Loaded, student: Student, questions: Iterable[Question]
+    config: TrainingConfig, loaded: Loaded, student: Student, questions: Iterable[Question]
 ) -> Adviser:
     """Load the student as a local judge and rewriter."""
     judge = build.student(config, loaded, student.model.path, student.spec, student.encoder)
@@ -126,12 +132,12 @@ def _as_adviser(
     return Adviser(grader, build.best_rewrite(config, loaded, rewriter, grader, questions))
 
 
-def _can_search(config: Config, loaded: Loaded) -> bool:
+def _can_search(config: TrainingConfig, loaded: Loaded) -> bool:
     retriever = config.retriever
     return bool(not retriever.is_local or retriever.index or build.data(config, loaded).has_corpus)
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Training) -> None:
     pretrain(experiment, "judge")
     distil(experiment)
     experiment.record_settings()

@@ -2,26 +2,30 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from rewriter import Method
 from smartsearch.agent import Model
-from smartsearch.base import SmartSearchError, say, seeded_sample
-from smartsearch.base._downloads import keep_downloads_in
-from smartsearch.data._sources import Data
-from smartsearch.evaluation._scoreboard import Scoreboard
+from smartsearch.base import SmartSearchError, keep_downloads_in, say, seeded_sample
+from smartsearch.data import Data
+from smartsearch.evaluation import Scoreboard
 from smartsearch.records import Question
-from smartsearch.runs._run import Run
-from smartsearch.runs._step import is_step, set_aside
-from smartsearch.train._launch import Destination
+from smartsearch.runs import Run, is_step, set_aside
+from smartsearch.train import Destination
 from stages import _build as build
-from stages._cli import loading, run_info
-from stages._cli.preflight import Preflight
-from stages._config import STAGES, Config
+from stages import _run_info as run_info
+from stages._checks.preflight import Preflight
+from stages._config import STAGES, AgentConfig, SearchConfig, TrainingConfig
 from stages._loaded import Loaded
 
+Config = TypeVar("Config", bound=SearchConfig, covariant=True)
 
-class Experiment:
-    """One command's run. It is never handed to the library."""
+
+class Experiment(Generic[Config]):
+    """One run of a command. It stays in `stages/`, and the library gets the parts that it builds.
+
+    A method whose `self` is annotated is for the commands that have those sections of the config.
+    """
 
     def __init__(
         self, command: str, config: Config, overrides: Sequence[str], run: Run, stores: bool = True
@@ -32,7 +36,7 @@ class Experiment:
         keep_downloads_in(Path(config.cache_dir, "downloads"))
         self._command = command
         self._overrides = overrides
-        self._folders = [run.folder, *filter(None, [run.earlier])]
+        self._folders = [run.folder, run.earlier] if run.earlier else [run.folder]
         infos = filter(None, map(run_info.read, self._folders))
         self._origin = next((info.origin for info in infos), None)
 
@@ -40,23 +44,39 @@ class Experiment:
     def data(self) -> Data:
         return build.data(self.config, self.loaded)
 
-    def model(self, path: str) -> Model:
-        return build.model(self.config, self.loaded, path)
-
     def close(self) -> None:
         self.loaded.unload()
 
-    def method(self) -> Method:
+    def model(self: "Experiment[AgentConfig]", path: str) -> Model:
+        return build.model(self.config, self.loaded, path)
+
+    def models_to_examine(self: "Experiment[AgentConfig]") -> dict[str, Model]:
+        """Return the model that the user named, or else the run's models in training order."""
+        paths = {stage: self._trained(stage) for stage in (*STAGES, "climb")}
+        trained = {stage: path for stage, path in paths.items() if path}
+        if self._names_foreign_model():
+            return {"model": self.model(self.config.model.path)}
+        if self._names_model or not trained:
+            return {"base": self.model(self.config.model.path)}
+        return {stage: self.model(path) for stage, path in trained.items()}
+
+    def latest_policy(self: "Experiment[AgentConfig]") -> Model | None:
+        """Return the last of the models to examine, or None for `policy=endpoint`."""
+        if self.config.policy.kind == "endpoint":
+            return None
+        return list(self.models_to_examine().values())[-1]
+
+    def method(self: "Training") -> Method:
         """Return the config's method, which samples and grades, and repairs nothing."""
         return build.method(self.config, self.loaded)
 
-    def repairing_method(self, questions: Sequence[Question]) -> Method:
+    def repairing_method(self: "Training", questions: Sequence[Question]) -> Method:
         """Return the config's method with its rewriter, for these questions."""
         is_scripted = self.config.teacher.kind == "scripted" and not self.config.traces
         learned_from_script = is_scripted and self._trained("sft") is not None
         return build.repairing_method(self.config, self.loaded, questions, learned_from_script)
 
-    def destination(self, stage: str) -> Destination:
+    def destination(self: "Training", stage: str) -> Destination:
         """Return where a stage's trainer writes, and what must happen around it."""
         return Destination(
             self.run,
@@ -64,6 +84,60 @@ class Experiment:
             self.config.watch,
             before_training=self.loaded.unload,
             before_replacing=lambda: self._set_aside_models(stage),
+        )
+
+    def begin_training(self: "Training", *stages: str) -> Model:
+        """Check the input, record the run, and return the model that these stages start from."""
+        self.require_ready(*stages)
+        only_imitates_logs = self.config.traces and stages == ("sft",)
+        if not only_imitates_logs:
+            build.prepare_search(self.config, self.loaded)
+        self.record_settings(starts_afresh=stages[0] == "sft")
+        return self.model_before(stages[0])
+
+    def preflight(self: "Training", stages: Sequence[str]) -> Preflight:
+        """Return the checks of these stages. Distillation is the stage "judge"."""
+        return Preflight(self.config, self.loaded, self.run, stages, self.model_before)
+
+    def require_ready(self: "Training", *stages: str) -> None:
+        """Raise an error that lists all that would stop these stages later."""
+        self.preflight(stages).require()
+
+    def record_settings(self: "Training", starts_afresh: bool = False) -> None:
+        origin = self._origin if self._origin and not starts_afresh else self.config.model.path
+        run_info.write(self.config, origin, self._command, self._overrides, self.data.hashes)
+        run_info.save_config(self.config)
+
+    def training_questions(self: "Training", stage: str, count: int | None) -> list[Question]:
+        """Return a stage's seeded sample of the training questions.
+
+        With `fresh_questions`, those that an earlier stage was given come last.
+        """
+        order = seeded_sample(self.data.splits.train, None, self.config.seed, stage)
+        if self.config.fresh_questions and stage in STAGES:
+            used: set[str] = set()
+            for earlier in STAGES[: STAGES.index(stage)]:
+                given = self.training_questions(earlier, getattr(self.config, earlier).questions)
+                used.update(question.id for question in given)
+            order.sort(key=lambda question: question.id in used)
+        return order[:count]
+
+    def model_before(self: "Training", stage: str) -> Model:
+        """Return the model that a stage starts from."""
+        if stage == STAGES[0]:
+            return self.model(self.config.model.path)
+        previous = STAGES[STAGES.index(stage) - 1]
+        if self._command == "climb" and not self._trained(previous):
+            previous = "sft"  # Iris has no DPO.
+        path = self._trained(previous)
+        # Repeating the run's own `model.path=` on each command is no request to start over.
+        if path and not self._names_foreign_model():
+            return self.model(path)
+        if self._names_model:
+            return self.model(self.config.model.path)
+        raise SmartSearchError(
+            f"{self.run.folder} has no {previous} model. Run stages.{previous} first, "
+            "or give model.path= or from_run=."
         )
 
     def _set_aside_models(self, stage: str) -> None:
@@ -75,75 +149,22 @@ class Experiment:
                 say(f"The earlier model is kept in {set_aside(folder)}")
                 Scoreboard(self.run.folder).forget(name)
 
-    def begin_training(self, *stages: str) -> Model:
-        """Checks the input, records the run, and returns the model that the stages start from."""
-        self.require_ready(*stages)
-        if not (self.config.traces and stages == ("sft",)):
-            build.prepare_search(self.config, self.loaded)
-        self.record_settings(starts_afresh=stages[0] == "sft")
-        return self.model_before(stages[0])
-
-    def require_ready(self, *stages: str) -> None:
-        """Lists all that would stop these stages later. Distillation is the stage "judge"."""
-        Preflight(self, stages).require()
-
-    def record_settings(self, starts_afresh: bool = False) -> None:
-        origin = self._origin if self._origin and not starts_afresh else self.config.model.path
-        inputs = self.data.hashes
-        run_info.write(self.config, origin, self._command, self._overrides, inputs)
-        loading.save(self.config, self.run.folder / "config.yaml")
-
-    def training_questions(self, stage: str, count: int | None) -> list[Question]:
-        """With `fresh_questions`, those that an earlier stage was given come last."""
-        config = self.config
-        order = seeded_sample(self.data.splits.train, None, config.seed, stage)
-        if config.fresh_questions and stage in STAGES:
-            earlier = STAGES[: STAGES.index(stage)]
-            given = (self.training_questions(s, getattr(config, s).questions) for s in earlier)
-            used = {question.id for questions in given for question in questions}
-            order.sort(key=lambda question: question.id in used)
-        return order[:count]
-
-    def models_to_examine(self) -> dict[str, Model]:
-        """The model that the user named, or else each that the run has, in training order."""
-        trained = {stage: path for stage in (*STAGES, "climb") if (path := self._trained(stage))}
-        if self._names_model and (self._names_foreign_model or trained):
-            name = "model" if self._names_foreign_model else "base"
-            return {name: self.model(self.config.model.path)}
-        paths = trained or {"base": self.config.model.path}
-        return {name: self.model(path) for name, path in paths.items()}
-
-    def latest_policy(self) -> Model | None:
-        """The last of the models to examine, or None for `policy=endpoint`."""
-        if self.config.policy.kind == "endpoint":
-            return None
-        return list(self.models_to_examine().values())[-1]
-
-    def model_before(self, stage: str) -> Model:
-        if stage == STAGES[0]:
-            return self.model(self.config.model.path)
-        previous = STAGES[STAGES.index(stage) - 1]
-        if self._command == "climb" and not self._trained(previous):
-            previous = "sft"  # Iris has no DPO.
-        # Repeating the run's own `model.path=` on each command is no request to start over.
-        if not self._names_foreign_model and (path := self._trained(previous)):
-            return self.model(path)
-        if self._names_model:
-            return self.model(self.config.model.path)
-        raise SmartSearchError(
-            f"{self.run.folder} has no {previous} model. Run stages.{previous} first, "
-            "or give model.path= or from_run=."
-        )
-
     def _trained(self, stage: str) -> str | None:
+        """Return the folder of a stage's model, in this run or else in `from_run`."""
         paths = (folder / stage / "model" for folder in self._folders)
         return next((str(path) for path in paths if path.is_dir()), None)
 
     @property
     def _names_model(self) -> bool:
-        return any(run_info.override_key(o) in ("model", "model.path") for o in self._overrides)
+        keys = map(run_info.override_key, self._overrides)
+        return not {"model", "model.path"}.isdisjoint(keys)
 
-    @property
-    def _names_foreign_model(self) -> bool:
-        path, origin = self.config.model.path, self._origin
-        return self._names_model and (not origin or Path(path).resolve() != Path(origin).resolve())
+    def _names_foreign_model(self: "Experiment[AgentConfig]") -> bool:
+        """Return whether the user named a model other than the one that the run began with."""
+        if not self._origin:
+            return self._names_model
+        is_origin = Path(self.config.model.path).resolve() == Path(self._origin).resolve()
+        return self._names_model and not is_origin
+
+
+Training = Experiment[TrainingConfig]

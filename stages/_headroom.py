@@ -1,14 +1,14 @@
 """Says after SFT how much better queries could add, before stages 2 and 3 are paid for."""
 
-from rewriter._headroom import measure_headroom
+from rewriter import measure_headroom
 from smartsearch.agent import Model
 from smartsearch.base import SmartSearchError, say, seeded_sample
 from stages import _build as build
 from stages._display import signed
-from stages._experiment import Experiment
+from stages._experiment import Training
 
 
-def show_headroom(experiment: Experiment, model: Model) -> None:
+def show_headroom(experiment: Training, model: Model) -> None:
     """Print the model's EM on validation questions, without and with repairs of its queries."""
     config = experiment.config
     valid = seeded_sample(experiment.data.splits.valid, config.sft.headroom_questions, config.seed)

@@ -5,14 +5,18 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from smartsearch.agent import Model
-from stages._config import Config
+from stages._config import SearchConfig
 
 Built = TypeVar("Built")
+AnyConfig = TypeVar("AnyConfig", bound=SearchConfig)
 Arguments = ParamSpec("Arguments")
 
 
 class Loaded:
-    """Services' replies are kept in `run_cache`. A command that stores nothing has none."""
+    """The parts that have been built so far.
+
+    Services' replies are kept in `run_cache`. A command that stores nothing has none.
+    """
 
     def __init__(self, run_cache: Path | None = None) -> None:
         self.run_cache = run_cache
@@ -20,10 +24,11 @@ class Loaded:
         self._built: dict[object, Any] = {}
 
     @classmethod
-    def of(cls, config: Config) -> "Loaded":
+    def of(cls, config: SearchConfig) -> "Loaded":
         return cls(Path(config.run_dir, ".smartsearch-cache"))
 
     def once(self, key: object, build: Callable[[], Built]) -> Built:
+        """Return the part under `key`, which `build` makes the first time."""
         if key not in self._built:
             self._built[key] = build()
         return cast(Built, self._built[key])
@@ -32,21 +37,22 @@ class Loaded:
         return [built for built in self._built.values() if isinstance(built, kind)]
 
     def unload(self) -> None:
-        """Frees every language model, and stops its server. Each loads again on its next use."""
+        """Free every language model, and stop its server. Each loads again on its next use."""
         for model in (*self.each(Model), *self.policies):
             model.unload()
 
 
 def shared(
-    build: Callable[Concatenate[Config, Loaded, Arguments], Built],
-) -> Callable[Concatenate[Config, Loaded, Arguments], Built]:
-    """What it builds is kept in the pool, for that config and those arguments."""
+    build: Callable[Concatenate[AnyConfig, Loaded, Arguments], Built],
+) -> Callable[Concatenate[AnyConfig, Loaded, Arguments], Built]:
+    """Make a builder return the same part whenever it gets the same config and arguments."""
 
-    def once(
-        config: Config, loaded: Loaded, /, *rest: Arguments.args, **named: Arguments.kwargs
+    def build_once(
+        config: AnyConfig, loaded: Loaded, /, *rest: Arguments.args, **named: Arguments.kwargs
     ) -> Built:
         key = (build, id(config), rest, tuple(named.items()))
-        # The config is kept beside it, so that no other can take its id.
-        return loaded.once(key, lambda: (build(config, loaded, *rest, **named), config))[0]
+        # The config is kept beside the part, so that no later config can get the same id.
+        part, _ = loaded.once(key, lambda: (build(config, loaded, *rest, **named), config))
+        return part
 
-    return once
+    return build_once

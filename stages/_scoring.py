@@ -5,20 +5,19 @@ from pathlib import Path
 
 from smartsearch.agent import Model
 from smartsearch.base import say
-from smartsearch.evaluation._benchmark import Benchmark
-from smartsearch.evaluation._examiner import Examiner
-from smartsearch.llm._checkpoints import is_exported
+from smartsearch.evaluation import Benchmark, Examiner
+from smartsearch.llm import is_exported
 from smartsearch.records import Question
-from smartsearch.runs._run import Run
+from smartsearch.runs import Run
 from stages import _build as build
-from stages._config import Config, EvalConfig
+from stages._config import AgentConfig, EvalConfig
 from stages._display import show_benchmark
-from stages._experiment import Experiment
-from stages._exporting.models import export_model
+from stages._experiment import Training
+from stages._exporting.model_card import export_model
 from stages._loaded import Loaded
 
 
-def make_examiner(config: Config, loaded: Loaded) -> Examiner:
+def make_examiner(config: AgentConfig, loaded: Loaded) -> Examiner:
     is_local = config.retriever.is_local
     return Examiner(
         grader=build.grader(config, loaded, lenient=True),
@@ -37,13 +36,13 @@ def make_benchmark(
     return Benchmark(run, questions, name, settings.split, settings.slice_by, settings.write_runs)
 
 
-def held_out(experiment: Experiment) -> Benchmark:
+def held_out(experiment: Training) -> Benchmark:
     """Return the benchmark of the run's own held-out questions, of which there may be none."""
     settings = experiment.config.eval
     return make_benchmark(experiment.run, settings, getattr(experiment.data.splits, settings.split))
 
 
-def evaluate(experiment: Experiment, name: str, model: Model) -> Model:
+def evaluate(experiment: Training, name: str, model: Model) -> Model:
     """Score the model on the held-out questions, if there are any, and return it."""
     config, loaded = experiment.config, experiment.loaded
     benchmark = held_out(experiment)
@@ -54,7 +53,7 @@ def evaluate(experiment: Experiment, name: str, model: Model) -> Model:
     return model
 
 
-def score_and_export(experiment: Experiment, stage: str, model: Model) -> Model:
+def score_and_export(experiment: Training, stage: str, model: Model) -> Model:
     """Score a stage's model, bring its exported files up to date, and return it."""
     evaluate(experiment, stage, model)
     if is_exported(Path(model.path)):  # An earlier release's model waits for `stages.export`.
@@ -62,7 +61,7 @@ def score_and_export(experiment: Experiment, stage: str, model: Model) -> Model:
     return model
 
 
-def show_scores(experiment: Experiment) -> None:
+def show_scores(experiment: Training) -> None:
     """Print all that has been scored on the held-out questions."""
     benchmark = held_out(experiment)
     if benchmark.questions:

@@ -5,17 +5,17 @@ import sys
 from stages._ablation.summary import save_trial
 from stages._ablation.table import show_ablations
 from stages._cli.command import run_command
-from stages._cli.run_info import override_key
 from stages._cli.sweep import Planner
+from stages._config import AblateCommand
 from stages._experiment import Experiment
+from stages._run_info import override_key
 from stages.pipeline import train_stages
 
 _PAPERS_ARMS = "glob(*,exclude=[best_*,tools_*])"
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Experiment[AblateCommand]) -> None:
     arm = experiment.config.arm
-    assert arm is not None
     train_stages(experiment, arm.stages)
     save_trial(experiment.run.folder, arm)
 

@@ -5,13 +5,14 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from smartsearch.agent.harness._best_of_n import supporting_passages
-from smartsearch.base._batching import in_background
+from smartsearch.agent import Watcher, unwatched
+from smartsearch.agent.harness import supporting_passages
+from smartsearch.base import in_background
 from smartsearch.records import Passage, Question, Trajectory
-from smartsearch.runs._run import Run
+from smartsearch.runs import Run
 from stages import _build as build
-from stages._cli import run_info
-from stages._cli.loading import load_config
+from stages._cli.loading import load_run_config
+from stages._config import AgentConfig
 from stages._experiment import Experiment
 
 
@@ -19,8 +20,7 @@ class SearchAgent(AbstractContextManager["SearchAgent"]):
     """A run's agent with its search. It takes the same overrides as `stages.ask`."""
 
     def __init__(self, *overrides: str) -> None:
-        inherited = run_info.inherited(load_config("ask", overrides), overrides)
-        config = load_config("ask", [*inherited, *overrides])
+        config: AgentConfig = load_run_config("ask", overrides)
         run = Run(Path(config.run_dir))
         self._experiment = Experiment("ask", config, overrides, run, stores=False)
         loaded = self._experiment.loaded
@@ -35,6 +35,10 @@ class SearchAgent(AbstractContextManager["SearchAgent"]):
     async def ask_async(self, question: str) -> Trajectory:
         """Do the same as `ask`, from any event loop."""
         return await asyncio.wrap_future(self._start(question))
+
+    async def run(self, trajectory: Trajectory, watch: Watcher = unwatched) -> Trajectory:
+        """Continue a trajectory as an `Agent` does, so that `evaluate` can score this agent."""
+        return await asyncio.wrap_future(in_background(self._solver.run(trajectory, watch)))
 
     def _start(self, question: str) -> Future[Trajectory]:
         start = Trajectory.start(Question("ask", question), "ask")

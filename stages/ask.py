@@ -1,16 +1,16 @@
 """Answers one `question=`, and shows each step as it happens and the evidence for the answer."""
 
-from smartsearch.agent.harness._best_of_n import supporting_passages
+from smartsearch.agent.harness import supporting_passages
 from smartsearch.base import SmartSearchError, say
-from smartsearch.records import ContextReset, Note, Question, Stop, Trajectory, Turn
-from smartsearch.records._trajectory import SEARCH, Step
+from smartsearch.records import SEARCH, ContextReset, Note, Question, Step, Stop, Trajectory, Turn
 from stages import _build as build
 from stages._cli.command import run_command
+from stages._config import AskCommand
 from stages._display import show_line, show_results
 from stages._experiment import Experiment
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Experiment[AskCommand]) -> None:
     config, loaded = experiment.config, experiment.loaded
     question = (config.question or "").strip()
     if not question:

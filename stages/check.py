@@ -8,59 +8,61 @@ from msgspec.structs import replace
 from smartsearch.base import SmartSearchError, say
 from stages import _build as build
 from stages._cli.command import run_command
-from stages._cli.preflight import Preflight
-from stages._config import Config
+from stages._config import CheckCommand
 from stages._display import show_line
 from stages._experiment import Experiment
+from stages._loaded import Loaded
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Experiment[CheckCommand]) -> None:
     # A stage would wait for a search service that is still starting.
     impatient = replace(experiment.config.retriever, patience=0)
     experiment.config = config = replace(experiment.config, retriever=impatient)
-    stages = (*["judge"] * config.lacks_student, *config.stages)
+    stages = ("judge", *config.stages) if config.lacks_student else config.stages
     show_line("run_dir", config.run_dir)
     show_line("hardware", _hardware(config))
     available = None
     with suppress(SmartSearchError):  # Its cause is among the problems.
-        show_line("questions", _questions(experiment))
-        available = len(experiment.data.splits.train)
+        splits = experiment.data.splits
+        available = len(splits.train)
+        show_line(
+            "questions", f"{available} train, {len(splits.valid)} valid, {len(splits.eval)} eval"
+        )
     with suppress(SmartSearchError):
-        show_line("retriever", _retriever(experiment))
+        show_line("retriever", _retriever(config, experiment.loaded))
     for stage, work in _work(config, available):
         if stage in stages:
-            trained = (experiment.run.folder / stage / "model").is_dir()
-            show_line(stage, work + " A model is there, and is kept." * trained)
+            is_trained = (experiment.run.folder / stage / "model").is_dir()
+            show_line(stage, f"{work} A model is there, and is kept." if is_trained else work)
     with suppress(SmartSearchError):
-        for need in Preflight(experiment, stages).memory_needs():
+        for need in experiment.preflight(stages).memory_needs():
             show_line("each GPU", str(need))
     experiment.require_ready(*stages)
     say("No problem was found.", "green")
 
 
-def _hardware(config: Config) -> str:
+def _hardware(config: CheckCommand) -> str:
     hardware = config.hardware
+    zero3 = "ZeRO-3, " if hardware.uses_zero3 else ""
     return (
         f"{hardware.nodes} x {hardware.ranks} {hardware.device}, "
-        f"{'ZeRO-3, ' * hardware.uses_zero3}{hardware.attention}, the {hardware.sampler} sampler"
+        f"{zero3}{hardware.attention}, the {hardware.sampler} sampler"
     )
 
 
-def _questions(experiment: Experiment) -> str:
-    splits = experiment.data.splits
-    return f"{len(splits.train)} train, {len(splits.valid)} valid, {len(splits.eval)} eval"
-
-
-def _retriever(experiment: Experiment) -> str:
-    index, settings = build.index(experiment.config, experiment.loaded), experiment.config.retriever
+def _retriever(config: CheckCommand, loaded: Loaded) -> str:
+    settings = config.retriever
     described = f"{settings.kind}, top {settings.top_k}."
     if not settings.is_local:
         return described
+    index = build.index(config, loaded)
     state = "is" if index.is_built else "will be built"
     return f"{described} Its index {state} in {index.folder.path}"
 
 
-def _work(config: Config, available: int | None) -> Iterator[tuple[str, str]]:
+def _work(config: CheckCommand, available: int | None) -> Iterator[tuple[str, str]]:
+    """Yield each stage with a sentence on what it will do, given the `available` questions."""
+
     def count(wanted: int | None) -> int | None:
         return min(filter(None, (wanted, available)), default=None)
 

@@ -10,23 +10,18 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from judge._harvest import tally
+from judge import tally
 from smartsearch import train
 from smartsearch.agent import Model, TokenSequence
-from smartsearch.base import heading, say
-from smartsearch.base._errors import NothingToTrainOnError
-from smartsearch.base._text import normalize_words
-from smartsearch.evaluation._scoreboard import Scoreboard
+from smartsearch.base import NothingToTrainOnError, heading, normalize_words, say
+from smartsearch.evaluation import Scoreboard
 from smartsearch.records import Group, Question
-from smartsearch.runs._climb_rounds import ClimbRound, save_rounds
-from smartsearch.runs._funnel import Funnel
-from smartsearch.runs._record_file import RecordFile
-from smartsearch.runs._run import Run
-from smartsearch.synthesis._synthesizer import MOST_HOPS
-from smartsearch.train import _jobs as jobs
+from smartsearch.runs import ClimbRound, Funnel, RecordFile, Run, save_rounds
+from smartsearch.synthesis import MOST_HOPS
+from smartsearch.train import GROUPS
 from stages import _build as build
 from stages._cli.command import run_command
-from stages._config import ClimbConfig
+from stages._config import ClimbCommand, ClimbConfig
 from stages._experiment import Experiment
 from stages._reporting.page import write_report
 from stages._scoring import evaluate, score_and_export, show_scores
@@ -34,7 +29,7 @@ from stages.rl import reinforce
 from stages.synthesize import make_synthesizer
 
 
-def climb(experiment: Experiment, model: Model) -> Model:
+def climb(experiment: Experiment[ClimbCommand], model: Model) -> Model:
     """Alternate RL and SFT, and return the last model that RL gave."""
     config, run = experiment.config, experiment.run
     settings = config.climb
@@ -88,7 +83,7 @@ def harvest(
     run: Run, model: Model, number: int, folder: str, settings: ClimbConfig
 ) -> tuple[list[TokenSequence], ClimbRound]:
     """Return SFT's examples from the groups of a round of RL, and that round's figures."""
-    groups = RecordFile(run.folder / folder / "rl/training" / jobs.GROUPS, Group)
+    groups = RecordFile(run.folder / folder / "rl/training" / GROUPS, Group)
     tallies = tally(groups, settings.least_calls)
     funnel = Funnel(f"{folder}/sft", "harvested questions")
     examples: list[TokenSequence] = []
@@ -108,7 +103,7 @@ def harvest(
     return examples, ClimbRound(number, folder, len(tallies), pass_rate, funnel.kept, tokens)
 
 
-def _next_pool(experiment: Experiment, last: Sequence[Question]) -> list[Question]:
+def _next_pool(experiment: Experiment[ClimbCommand], last: Sequence[Question]) -> list[Question]:
     """Return questions of one hop more than the `last`, if `climb.harder` asks for any."""
     config = experiment.config
     if not config.climb.harder:
@@ -121,7 +116,9 @@ def _next_pool(experiment: Experiment, last: Sequence[Question]) -> list[Questio
     return harder_questions(experiment, hops, config.climb.harder, f"climb/hops_{hops}")
 
 
-def harder_questions(experiment: Experiment, hops: int, count: int, folder: str) -> list[Question]:
+def harder_questions(
+    experiment: Experiment[ClimbCommand], hops: int, count: int, folder: str
+) -> list[Question]:
     """Make up to `count` questions to train on, from no page that a held-out question needs."""
     run, splits = experiment.run, experiment.data.splits
     usual = make_synthesizer(experiment.config, experiment.loaded)
@@ -146,7 +143,7 @@ def harder_questions(experiment: Experiment, hops: int, count: int, folder: str)
     return list(kept.values())
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Experiment[ClimbCommand]) -> None:
     if experiment.config.climb.harder:
         # A fault in the writer or in the pages must show now, and not after hours of RL.
         synthesizer = make_synthesizer(experiment.config, experiment.loaded)

@@ -6,22 +6,19 @@ Beyond the paper: the loss starts at the fork, and a rewrite that leaks the answ
 import asyncio
 from collections.abc import Iterable, Sequence
 
-from rewriter import Method, pair_sequences, rank
-from rewriter._pairs import candidates
+from rewriter import Method, candidates, pair_sequences, rank
 from smartsearch import train
 from smartsearch.agent import Model, TokenSequence
 from smartsearch.base import heading
 from smartsearch.records import Question, Repaired, Trajectory
-from smartsearch.runs._funnel import Funnel
-from smartsearch.runs._record_file import RecordFile
-from smartsearch.runs._run import Run
+from smartsearch.runs import Funnel, RecordFile, Run
 from stages._cli.command import run_command
 from stages._config import DpoConfig
-from stages._experiment import Experiment
+from stages._experiment import Training
 from stages._scoring import score_and_export, show_scores
 
 
-def train_dpo(experiment: Experiment, model: Model) -> Model:
+def train_dpo(experiment: Training, model: Model) -> Model:
     heading("Stage 2: DPO on rewritten queries")
     run, settings = experiment.run, experiment.config.dpo
     questions = experiment.training_questions("dpo", settings.questions)
@@ -103,7 +100,7 @@ def count_repairs(run: Run, rollouts: Iterable[list[Repaired]]) -> None:
     rewritten.report(run)
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Training) -> None:
     model = experiment.begin_training("dpo")
     train_dpo(experiment, model)
     show_scores(experiment)

@@ -7,23 +7,27 @@ from msgspec.structs import replace
 
 from smartsearch.agent import Model
 from smartsearch.base import SmartSearchError, say, show_table
-from smartsearch.data._sources import Data
-from smartsearch.evaluation._answer_judge import AnswerJudge
-from smartsearch.evaluation._benchmark import Benchmark
-from smartsearch.evaluation._gold import score_retriever, with_gold_passages
-from smartsearch.evaluation._outcomes import AgentUnderTest, format_warning
+from smartsearch.data import Data
+from smartsearch.evaluation import (
+    AgentUnderTest,
+    AnswerJudge,
+    Benchmark,
+    format_warning,
+    score_retriever,
+    with_gold_passages,
+)
 from smartsearch.records import Question
-from smartsearch.runs._run import Run
+from smartsearch.runs import Run
 from stages import _build as build
 from stages._cli.command import run_command
-from stages._config import Config, EvalConfig
+from stages._config import EvalConfig, EvaluateCommand
 from stages._display import show_benchmark
 from stages._experiment import Experiment
 from stages._loaded import Loaded
 from stages._scoring import make_benchmark, make_examiner
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Experiment[EvaluateCommand]) -> None:
     config, loaded, data = experiment.config, experiment.loaded, experiment.data
     if config.retriever_only:
         evaluate_retriever(config, loaded, experiment.run, data.splits.require(config.eval.split))
@@ -54,7 +58,9 @@ def make_benchmarks(run: Run, settings: EvalConfig, data: Data) -> list[Benchmar
     return [make_benchmark(run, settings, questions, name) for name, questions in sets.items()]
 
 
-def evaluate_models(experiment: Experiment, benchmarks: Sequence[Benchmark]) -> None:
+def evaluate_models(
+    experiment: Experiment[EvaluateCommand], benchmarks: Sequence[Benchmark]
+) -> None:
     """Score the endpoint or each local model, and its baselines, on each benchmark."""
     config, loaded = experiment.config, experiment.loaded
     build.grader(config, loaded)  # A fault in its settings shows before a model loads.
@@ -79,7 +85,7 @@ def evaluate_models(experiment: Experiment, benchmarks: Sequence[Benchmark]) -> 
 
 
 def make_baselines(
-    config: Config, loaded: Loaded, tested: AgentUnderTest
+    config: EvaluateCommand, loaded: Loaded, tested: AgentUnderTest
 ) -> dict[str, AgentUnderTest]:
     """Return the simpler agents on the same model that are scored beside `tested`."""
     baselines: dict[str, AgentUnderTest] = {
@@ -102,7 +108,7 @@ def evaluate_predictions(benchmark: Benchmark, data: Data, source: str, judge: A
 
 
 def evaluate_retriever(
-    config: Config, loaded: Loaded, run: Run, questions: Sequence[Question]
+    config: EvaluateCommand, loaded: Loaded, run: Run, questions: Sequence[Question]
 ) -> None:
     settings = config.retriever
     questions = with_gold_passages(questions)

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from judge._decisions import Decisions, is_screened, stored_demonstrations
-from rewriter._pairs import candidates, rank
+from judge import Decisions, is_screened, stored_demonstrations
+from rewriter import candidates, rank
 from smartsearch.base import SmartSearchError, say
 from smartsearch.records import Graded, Pair, Repaired, Trajectory
-from smartsearch.runs._record_step import stored_records
-from smartsearch.train._datasets import LAYOUTS, export_pairs, export_trajectories
+from smartsearch.runs import stored_records
+from smartsearch.train import LAYOUTS, export_pairs, export_trajectories
 from stages._cli.command import run_command
 from stages._config import STAGES, DpoConfig
-from stages._experiment import Experiment
-from stages._exporting.models import export_model
+from stages._experiment import Training
+from stages._exporting.model_card import export_model
 
 
 def export_data(run: Path, settings: DpoConfig) -> Iterator[tuple[Path, int]]:
@@ -52,7 +52,7 @@ def _pairs(rollouts: Iterable[list[Repaired]], settings: DpoConfig) -> Iterator[
             yield pair
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Training) -> None:
     run = experiment.run.folder
     lines = []
     for stage in (*STAGES, "climb"):

@@ -6,10 +6,11 @@ Only this command updates the index in `retriever.index` after its folder of doc
 from smartsearch.base import SmartSearchError, say
 from stages import _build as build
 from stages._cli.command import run_command
+from stages._config import SearchConfig
 from stages._experiment import Experiment
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Experiment[SearchConfig]) -> None:
     if not experiment.config.retriever.is_local:
         raise SmartSearchError(
             "This retriever is a search service, so there is no index to build. "

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 
 from smartsearch.base import heading, show_table
-from smartsearch.evaluation._ladder import rungs
-from smartsearch.evaluation._scoreboard import Scoreboard
-from smartsearch.evaluation._summary import compare
+from smartsearch.evaluation import Scoreboard, compare, rungs
 from stages import _build as build
 from stages._cli.command import run_command
+from stages._config import AgentConfig
 from stages._display import label, signed, with_interval
 from stages._experiment import Experiment
 from stages._scoring import make_benchmark, make_examiner
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Experiment[AgentConfig]) -> None:
     config, loaded = experiment.config, experiment.loaded
     questions = experiment.data.splits.require(config.eval.split)
     benchmark = make_benchmark(experiment.run, config.eval, questions, "ladder")

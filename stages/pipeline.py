@@ -7,18 +7,17 @@ from pathlib import Path
 
 from smartsearch.agent import Agent
 from smartsearch.base import heading, say
-from smartsearch.evaluation._benchmark import Benchmark
-from smartsearch.evaluation._outcomes import AgentUnderTest
-from smartsearch.lab._scripted_teacher import ScriptedTeacher
+from smartsearch.evaluation import AgentUnderTest, Benchmark
+from smartsearch.lab import ScriptedTeacher
 from smartsearch.records import Repaired
-from smartsearch.runs._record_step import stored_records
+from smartsearch.runs import stored_records
 from stages import _build as build
 from stages._cli.catalog import COMMANDS
 from stages._cli.command import run_command
-from stages._config import STAGES, Config, Stage
+from stages._config import STAGES, Stage, TrainingConfig
 from stages._display import show_best_repair
 from stages._distilling import distil
-from stages._experiment import Experiment
+from stages._experiment import Training
 from stages._loaded import Loaded
 from stages._reporting.page import write_report
 from stages._scoring import evaluate, held_out, make_examiner, show_scores
@@ -30,7 +29,7 @@ from stages.sft import train_sft
 _TRAINERS = {"sft": train_sft, "dpo": train_dpo, "rl": train_rl}
 
 
-def train_stages(experiment: Experiment, stages: Sequence[Stage]) -> None:
+def train_stages(experiment: Training, stages: Sequence[Stage]) -> None:
     """Train these stages in order, after any pretraining and distillation that the config needs."""
     if experiment.config.lacks_student:
         pretrain(experiment, "judge", *stages)
@@ -46,7 +45,7 @@ def train_stages(experiment: Experiment, stages: Sequence[Stage]) -> None:
         model = _TRAINERS[stage](experiment, model)
 
 
-def score_baselines(config: Config, loaded: Loaded, benchmark: Benchmark) -> None:
+def score_baselines(config: TrainingConfig, loaded: Loaded, benchmark: Benchmark) -> None:
     """Score the floor and the ceiling: the best constant answer, and the scripted teacher."""
     questions = benchmark.questions
     if not questions:
@@ -59,7 +58,7 @@ def score_baselines(config: Config, loaded: Loaded, benchmark: Benchmark) -> Non
         benchmark.score_agent("teacher", tested, make_examiner(config, loaded))
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Training) -> None:
     train_stages(experiment, STAGES)
     heading("Results")
     show_scores(experiment)

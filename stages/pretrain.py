@@ -3,16 +3,15 @@
 from itertools import islice
 from pathlib import Path
 
-from judge import EvidenceJudge
-from judge._model import NO, YES, JudgePrompt
+from judge import NO, YES, EvidenceJudge, JudgePrompt
 from smartsearch import train
 from smartsearch.agent import TokenSequence
 from smartsearch.base import heading
-from smartsearch.lab._pretraining import readings, sample_searches, save_untrained_model
-from stages._experiment import Experiment
+from smartsearch.lab import readings, sample_searches, save_untrained_model
+from stages._experiment import Training
 
 
-def pretrain(experiment: Experiment, *later_stages: str) -> None:
+def pretrain(experiment: Training, *later_stages: str) -> None:
     """Make `model.path`, if the config asks for that. Like a download, it ignores `seed=`."""
     config, run = experiment.config, experiment.run
     settings = config.pretraining

@@ -2,12 +2,13 @@
 
 from smartsearch.base import say
 from stages._cli.command import run_command
+from stages._config import ReportCommand
 from stages._experiment import Experiment
 from stages._reporting.page import write_report
 
 
-def main(experiment: Experiment) -> None:
-    say(f"The report is {write_report(experiment)}")
+def main(experiment: Experiment[ReportCommand]) -> None:
+    say(f"The report is {write_report(experiment, experiment.config.runs)}")
 
 
 if __name__ == "__main__":

@@ -9,19 +9,15 @@ from dataclasses import dataclass, field, replace
 from judge import Advantage, GroupAdvantage, InformationGain, RewardRule, VerdictAdvantage
 from rewriter import GroupBuilder, Method
 from smartsearch import train
-from smartsearch.agent import Model
-from smartsearch.agent._policy import TokenPolicy
-from smartsearch.base import heading, seeded_sample
-from smartsearch.base._parts import Part
-from smartsearch.evaluation._answer_judge import F1Threshold
+from smartsearch.agent import Model, TokenPolicy
+from smartsearch.base import Part, heading, seeded_sample
+from smartsearch.evaluation import F1Threshold
 from smartsearch.records import Graded, Question, Reward, Trajectory
-from smartsearch.runs._funnel import Funnel
-from smartsearch.runs._outages import OutageMeter
-from smartsearch.runs._run import Run
+from smartsearch.runs import Funnel, OutageMeter, Run
 from stages import _build as build
 from stages._cli.command import run_command
-from stages._config import Config, EvalConfig, RlConfig
-from stages._experiment import Experiment
+from stages._config import EvalConfig, RlConfig, TrainingConfig
+from stages._experiment import Training
 from stages._scoring import score_and_export, show_scores
 
 
@@ -85,14 +81,14 @@ class RlRecipe(Part):
         return await self.method.grader.grade(question, trajectory)
 
 
-def train_rl(experiment: Experiment, model: Model) -> Model:
+def train_rl(experiment: Training, model: Model) -> Model:
     heading("Stage 3: query-aware GRPO")
     trained = reinforce(experiment, model, "rl")
     return score_and_export(experiment, "rl", trained)
 
 
 def reinforce(
-    experiment: Experiment, model: Model, stage: str, questions: Sequence[Question] = ()
+    experiment: Training, model: Model, stage: str, questions: Sequence[Question] = ()
 ) -> Model:
     """Run GRPO in the folder `stage`, on the hard ones among these questions or the run's."""
     config, settings = experiment.config, experiment.config.rl
@@ -116,7 +112,7 @@ def reinforce(
     return experiment.model(trained.path)
 
 
-def make_recipe(config: Config, method: Method, questions: Sequence[Question]) -> RlRecipe:
+def make_recipe(config: TrainingConfig, method: Method, questions: Sequence[Question]) -> RlRecipe:
     return RlRecipe(
         method,
         config.rl,
@@ -174,7 +170,7 @@ def find_hard_questions(
     return hard
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Training) -> None:
     model = experiment.begin_training("rl")
     train_rl(experiment, model)
     show_scores(experiment)

@@ -5,13 +5,13 @@ import sys
 
 from cachetools import LRUCache
 
-from smartsearch.base import say
-from smartsearch.base._api_keys import read_key
-from smartsearch.retrieval._guards import Cached
-from smartsearch.retrieval._server import listen, make_app, make_server, url_of
-from smartsearch.runs._cache import Store
+from smartsearch.base import read_key, say
+from smartsearch.retrieval import Cached
+from smartsearch.retrieval.server import listen, make_app, make_server, url_of
+from smartsearch.runs import Store
 from stages import _build as build
 from stages._cli.command import run_command
+from stages._config import ServeCommand
 from stages._experiment import Experiment
 
 _BYTES_A_QUERY = 4096
@@ -27,9 +27,8 @@ def _memory_cache(queries: int) -> Store:
     return cache
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Experiment[ServeCommand]) -> None:
     config, loaded = experiment.config, experiment.loaded
-    assert config.serve is not None
     token = read_key(config.serve.token_env, "serve.token_env")
     listen(config.host, config.port).close()  # A taken port is refused before the index loads.
 

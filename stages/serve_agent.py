@@ -7,22 +7,21 @@ from contextlib import ExitStack
 import msgspec
 from msgspec.structs import replace
 
-from smartsearch.base import say
-from smartsearch.base._api_keys import read_key
-from smartsearch.retrieval._server import listen, make_server, url_of
+from smartsearch.base import read_key, say
+from smartsearch.retrieval.server import listen, make_server, url_of
 from smartsearch.serving import Service, ServiceSettings, make_app, open_log
 from stages import _build as build
 from stages._cli.command import run_command
+from stages._config import ServeAgentCommand
 from stages._experiment import Experiment
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Experiment[ServeAgentCommand]) -> None:
     hardware = experiment.config.hardware
     if hardware.device == "cpu" and hardware.precision == "auto":
         # In bf16 the shape of a batch can tip a near tie, so other clients could change an answer.
         experiment.config = replace(experiment.config, hardware=replace(hardware, precision="fp32"))
     config, loaded, run = experiment.config, experiment.loaded, experiment.run
-    assert config.serve is not None
     settings = msgspec.convert(config.serve, ServiceSettings, from_attributes=True)
     key = read_key(config.serve.token_env, "serve.token_env")
     listen(config.host, config.port).close()  # A taken port is refused before the model loads.

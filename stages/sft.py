@@ -7,32 +7,26 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from judge import Grader
-from judge._decisions import Decisions
-from judge._fine_filter import FineFilter
-from judge._screening import ScreeningSettings, screen
+from judge import Decisions, FineFilter, Grader, ScreeningSettings, screen
 from rewriter import Method
 from smartsearch import train
-from smartsearch.agent import Model, Renderer, TokenSequence
-from smartsearch.agent._teacher import ModelTeacher
+from smartsearch.agent import Model, ModelTeacher, Renderer, TokenSequence
 from smartsearch.base import SmartSearchError, heading, say
-from smartsearch.data._splits import Splits
-from smartsearch.evaluation._answer_judge import ModelAnswerJudge
-from smartsearch.lab._scripted_teacher import ScriptedTeacher
+from smartsearch.data import Splits
+from smartsearch.evaluation import ModelAnswerJudge
+from smartsearch.lab import ScriptedTeacher
 from smartsearch.logs import Trace
 from smartsearch.records import Graded, Question, Trajectory
-from smartsearch.runs._funnel import Funnel
-from smartsearch.runs._record_file import RecordFile
-from smartsearch.runs._run import Run
+from smartsearch.runs import Funnel, RecordFile, Run
 from stages import _build as build
 from stages._cli.command import run_command
-from stages._experiment import Experiment
+from stages._experiment import Training
 from stages._headroom import show_headroom
 from stages._scoring import evaluate, score_and_export, show_scores
 from stages.pretrain import pretrain
 
 
-def train_sft(experiment: Experiment, base: Model) -> Model:
+def train_sft(experiment: Training, base: Model) -> Model:
     heading("Stage 1: screened SFT")
     config, loaded, run = experiment.config, experiment.loaded, experiment.run
     settings = config.sft
@@ -111,7 +105,7 @@ def grade_logs(
 
 
 def make_examples(
-    experiment: Experiment, demonstrations: Iterable[Graded], renderer: Renderer, funnel: Funnel
+    experiment: Training, demonstrations: Iterable[Graded], renderer: Renderer, funnel: Funnel
 ) -> list[TokenSequence]:
     """Screen the demonstrations, record what was left out, and return the tokens of the rest."""
     config, run = experiment.config, experiment.run
@@ -140,7 +134,7 @@ def make_examples(
     return screened.sequences()
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Training) -> None:
     pretrain(experiment, "sft")
     base = experiment.begin_training("sft")
     evaluate(experiment, "base", base)

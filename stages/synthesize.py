@@ -7,29 +7,37 @@ import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from smartsearch.base import SmartSearchError, derive_seed, heading, say
-from smartsearch.base._files import locate
-from smartsearch.base._hashing import file_digest
-from smartsearch.base._text import normalize_words
-from smartsearch.data._questions import as_row
-from smartsearch.lab._world import World
-from smartsearch.retrieval._corpus import PASSAGE_COLUMNS
-from smartsearch.runs._funnel import Funnel
-from smartsearch.runs._stored import our_path, write_json_lines
-from smartsearch.synthesis._facts import FactFiles
-from smartsearch.synthesis._folders import read_page_folder
-from smartsearch.synthesis._graph import Graph
-from smartsearch.synthesis._pages import Page, read_page_file
-from smartsearch.synthesis._reference import Reference
-from smartsearch.synthesis._synthesizer import Candidate, Synthesizer
+from smartsearch.base import (
+    SmartSearchError,
+    derive_seed,
+    file_digest,
+    heading,
+    locate,
+    normalize_words,
+    say,
+)
+from smartsearch.data import as_row
+from smartsearch.lab import World
+from smartsearch.retrieval import PASSAGE_COLUMNS
+from smartsearch.runs import Funnel, our_path, write_json_lines
+from smartsearch.synthesis import (
+    Candidate,
+    FactFiles,
+    Graph,
+    Page,
+    Reference,
+    Synthesizer,
+    read_page_file,
+    read_page_folder,
+)
 from stages import _build as build
 from stages._cli.command import run_command
-from stages._config import Config
+from stages._config import ClimbCommand, SynthesizeCommand
 from stages._experiment import Experiment
 from stages._loaded import Loaded
 
 
-def main(experiment: Experiment) -> None:
+def main(experiment: Experiment[SynthesizeCommand]) -> None:
     run, settings = experiment.run, experiment.config.synthesis
     synthesizer = make_synthesizer(experiment.config, experiment.loaded)
     run.wait(build.greet_endpoints(experiment.loaded))
@@ -54,7 +62,7 @@ def main(experiment: Experiment) -> None:
     funnel.require_any("Give it more pages, fewer synthesis.hops, or a stronger writer.")
 
 
-def make_synthesizer(config: Config, loaded: Loaded) -> Synthesizer:
+def make_synthesizer(config: SynthesizeCommand | ClimbCommand, loaded: Loaded) -> Synthesizer:
     """Build the synthesizer with its writer and reference model. No page is read yet."""
     facts = FactFiles([locate(name) for name in config.data.facts])
     writer_chat = None
@@ -78,10 +86,10 @@ def make_synthesizer(config: Config, loaded: Loaded) -> Synthesizer:
     )
 
 
-def _read_pages(config: Config, loaded: Loaded) -> Iterable[Page]:
+def _read_pages(config: SynthesizeCommand | ClimbCommand, loaded: Loaded) -> Iterable[Page]:
     if config.data.pages:
         path = locate(config.data.pages)
-        columns = PASSAGE_COLUMNS.called(config.data.columns)
+        columns = PASSAGE_COLUMNS.with_user_names(config.data.columns)
         return read_page_folder(path) if path.is_dir() else read_page_file(path, columns)
     world = build.data(config, loaded).world
     if not isinstance(world, World):

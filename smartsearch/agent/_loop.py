@@ -96,7 +96,7 @@ class Agent:
             turn = None
         if turn is None:
             return replace(trajectory, stop=Stop.TOKEN_LIMIT)
-        return replace(trajectory.then(turn), stop=stop_after(turn))
+        return replace(trajectory.then(turn), stop=stop_reason_after(turn))
 
     async def _run_tools(self, trajectory: Trajectory) -> Trajectory:
         call_count = sum(len(turn.calls) for turn in trajectory.turns)
@@ -114,7 +114,7 @@ class Agent:
         return trajectory.observing(replies)
 
 
-def stop_after(turn: Turn) -> Stop | None:
+def stop_reason_after(turn: Turn) -> Stop | None:
     """Return why a trajectory ends with this turn, or None if it goes on."""
     if turn.calls:
         return None

@@ -33,7 +33,7 @@ class Serving:
     logs: Path = Path()
 
 
-def renderer_of(tokenizer: Tokenizer, spec: ProtocolSpec) -> ProtocolRenderer:
+def make_renderer(tokenizer: Tokenizer, spec: ProtocolSpec) -> ProtocolRenderer:
     if spec.name == "native":
         return NativeRenderer(tokenizer, spec)
     return TagRenderer(tokenizer, spec)
@@ -77,7 +77,7 @@ class Model(PickledAfresh):
     @cached_property
     def renderer(self) -> Renderer:
         make = self._make_renderer
-        return make(self.tokenizer) if make else renderer_of(self.tokenizer, self.spec)
+        return make(self.tokenizer) if make else make_renderer(self.tokenizer, self.spec)
 
     def policy(self, limits: Limits | None = None, seed: int = 0) -> TokenPolicy:
         """Return a policy that samples as in training, or a greedy one if there are no `limits`."""
@@ -125,7 +125,7 @@ class Model(PickledAfresh):
         shape = model_shape(self.path)
         longest = self._serving.longest_context
         window = min(longest, shape.max_position_embeddings or longest)
-        split = hardware.split_of(use)
+        split = hardware.gpus_per_copy(use)
         options = {
             "dtype": "float32" if hardware.precision == "fp32" else "bfloat16",
             "gpu-memory-utilization": getattr(hardware.memory, use),

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from smartsearch.agent._chat_policy import ChatPolicy
-from smartsearch.agent._model import Model, renderer_of
+from smartsearch.agent._model import Model, make_renderer
 from smartsearch.agent._policy import Limits, Policy
 from smartsearch.agent._tags import ProtocolSpec
 from smartsearch.base._parts import Part
@@ -39,6 +39,6 @@ class ModelTeacher(Part):
             )
         # A model that SmartSearch trained keeps its own instructions.
         spec = ProtocolSpec.saved_with(Path(self.local.path)) or ProtocolSpec(self.instructions)
-        renderer = renderer_of(self.local.tokenizer, spec)
+        renderer = make_renderer(self.local.tokenizer, spec)
         policy = self.local.policy(limits, seed)
         return replace(policy, renderer=renderer, temperature=temperature, top_p=self.top_p)

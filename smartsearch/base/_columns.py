@@ -29,7 +29,7 @@ class Columns:
     own: Mapping[str, str] = field(default_factory=dict)
     ignored: Collection[str] = ()
 
-    def called(self, user_names: Mapping[Any, str | None]) -> "Columns":
+    def with_user_names(self, user_names: Mapping[Any, str | None]) -> "Columns":
         """Return these columns with the user's names for them, which win over the usual ones."""
         usual = dict(self.usual)
         own = {}

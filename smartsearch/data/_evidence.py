@@ -40,7 +40,7 @@ def shows(passage: Passage, hop: Hop) -> bool:
     return is_source(passage, hop) and mentions(passage.contents, hop.answer)
 
 
-class Evidence:
+class HopProgress:
     """How far these rounds of searching have come through a question's hops.
 
     A hop is *closed* once it has been shown and the hops that it depends on are closed. It is

@@ -79,7 +79,7 @@ def read_questions(path: str | Path, columns: Mapping[str, str] | None = None) -
                 f"{name!r} is no column of a question. The keys of `columns` must be among "
                 f"{list(QUESTION_COLUMNS.usual)}, and its values are the names in your file."
             )
-    return read_question_file(locate(str(path)), QUESTION_COLUMNS.called(columns))
+    return read_question_file(locate(str(path)), QUESTION_COLUMNS.with_user_names(columns))
 
 
 def read_question_file(path: Path, columns: Columns) -> list[Question]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from smartsearch.base._parts import Part
 from smartsearch.base._text import bare_title, normalize_words
-from smartsearch.data._evidence import Evidence
+from smartsearch.data._evidence import HopProgress
 from smartsearch.records import Hop, Question, Round, Trajectory
 
 _YEAR = re.compile(r"\b\d{3,4}\b")
@@ -14,12 +14,12 @@ _YEAR = re.compile(r"\b\d{3,4}\b")
 
 def thought(question: Question, rounds: Sequence[Round], reasons: bool) -> str:
     """Return what the teacher will do next. If it `reasons`, the facts just read come first."""
-    evidence = Evidence(question, rounds, by_chain=reasons)
+    evidence = HopProgress(question, rounds, by_chain=reasons)
     hop = evidence.next_hop
     intent = f"I need the {hop.relation or 'next fact'}." if hop else "I have the answer."
     if not reasons:
         return intent
-    newly_closed = evidence.closed - Evidence(question, rounds[:-1]).closed
+    newly_closed = evidence.closed - HopProgress(question, rounds[:-1]).closed
     read = [question.hops[number] for number in sorted(newly_closed)]
     facts = [f"The {fact.relation or 'fact'} is {fact.answer}." for fact in read]
     if hop is None:
@@ -38,10 +38,10 @@ class ScriptedThoughts(Part):
         return thought(self.questions[before.question_id], before.rounds, self.reasons)
 
 
-def note_of(question: Question, rounds: Sequence[Round]) -> str:
+def teacher_note(question: Question, rounds: Sequence[Round]) -> str:
     """Return the teacher's note: the facts that later hops still need, or that end a chain."""
     hops = question.hops
-    evidence = Evidence(question, rounds)
+    evidence = HopProgress(question, rounds)
     facts = []
     for number in sorted(evidence.closed):
         hop = hops[number]

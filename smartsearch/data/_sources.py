@@ -26,7 +26,7 @@ from smartsearch.data._questions import (
     carried_passages,
     read_question_file,
 )
-from smartsearch.data._splits import Splits, part_overlap
+from smartsearch.data._splits import Splits, split_by_overlap
 from smartsearch.records import Passage, Question
 from smartsearch.retrieval._corpus import PASSAGE_COLUMNS, Corpus
 
@@ -51,7 +51,7 @@ class DataSettings(Settings, frozen=True):
 
 
 @dataclass(frozen=True)
-class Generated:
+class GeneratedWorld:
     """Questions and passages that no file holds."""
 
     train: list[Question] = field(default_factory=list)
@@ -68,7 +68,7 @@ class Data:
         seed: int,
         cache: Path,
         predictions: str | None = None,
-        generate: Callable[[], Generated] | None = None,
+        generate: Callable[[], GeneratedWorld] | None = None,
         needs_answers: bool = True,
     ) -> None:
         self._generate = generate
@@ -77,14 +77,14 @@ class Data:
         self._seed = seed
         self._predictions = predictions
         columns = QUESTION_COLUMNS if needs_answers else QUERY_COLUMNS
-        self._columns = columns.called(config.columns)
+        self._columns = columns.with_user_names(config.columns)
         self._sources = {"train": config.train, "valid": config.valid, "eval": config.eval}
         self._sources |= {f"sets.{name}": source for name, source in config.sets.items()}
         self._files: dict[str, list[Question]] = {}
         self._id_is_found = False
 
     @cached_property
-    def world(self) -> Generated | None:
+    def world(self) -> GeneratedWorld | None:
         """The generated world, or None if the user named a data file."""
         has_files = self._config.corpus or any(self._sources.values())
         return self._generate() if self._generate and not has_files else None
@@ -95,7 +95,7 @@ class Data:
         train = self.read("train")
         held_out = self.read("eval")
         if config.overlap == "drop":
-            train, _ = part_overlap(train, held_out)
+            train, _ = split_by_overlap(train, held_out)
         valid = self.read("valid") if config.valid else None
         return Splits.cut(train, valid, held_out, config.valid_share, config.limit, self._seed)
 
@@ -116,10 +116,10 @@ class Data:
     ) -> dict[str, str | None]:
         """Return another tool's answers by id, for these questions and any others of the split."""
         texts = {question.id: question.text for question in (*self.read(split), *questions)}
-        columns = PREDICTION_COLUMNS.called(self._config.columns)
+        columns = PREDICTION_COLUMNS.with_user_names(self._config.columns)
         gold = self._sources[split] or self._config.train
         if gold:
-            gold_columns = QUESTION_COLUMNS.called(self._config.columns)
+            gold_columns = QUESTION_COLUMNS.with_user_names(self._config.columns)
             require_separate_gold(locate(source), columns, locate(gold), gold_columns)
         return read_predictions(locate(source), texts, columns)
 
@@ -137,7 +137,7 @@ class Data:
         all_have_usual_ids = True
         maps_unread_file = False
         for kind, sources in kinds:
-            columns = kind.called(self._config.columns)
+            columns = kind.with_user_names(self._config.columns)
             if not any(sources) and columns.own.keys() - {"id"}:
                 maps_unread_file = True
             paths = (locate(source) for source in sources if source)
@@ -178,7 +178,7 @@ class Data:
             return Corpus.of(self.world.pages)
         if config.corpus:
             self._require_id_column()
-            columns = PASSAGE_COLUMNS.called(config.columns)
+            columns = PASSAGE_COLUMNS.with_user_names(config.columns)
             corpus = Corpus.from_source(config.corpus, config.cut_words, columns, self._cache)
             return corpus.cut(config.cut_words) if config.cut_rows else corpus
         files = [locate(file) for file in self._sources.values() if file]

@@ -9,7 +9,7 @@ from smartsearch.base._text import normalize_words
 from smartsearch.records import Question
 
 
-def part_overlap(
+def split_by_overlap(
     questions: Sequence[Question], held_out: Sequence[Question]
 ) -> tuple[list[Question], list[Question]]:
     """Return the questions whose words are not among `held_out`, and those whose words are."""

@@ -4,3 +4,15 @@ from smartsearch.evaluation._evaluate import evaluate
 from smartsearch.evaluation._summary import Scores
 
 __all__ = ["Scores", "evaluate"]
+
+# Helpers that the commands share. Unlike the names in `__all__`, they may change in any release.
+from smartsearch.evaluation._answer_judge import AnswerJudge, F1Threshold, ModelAnswerJudge
+from smartsearch.evaluation._benchmark import Benchmark
+from smartsearch.evaluation._examiner import Examiner
+from smartsearch.evaluation._gold import score_retriever, with_gold_passages
+from smartsearch.evaluation._intervals import Difference, Interval
+from smartsearch.evaluation._ladder import rungs
+from smartsearch.evaluation._outcomes import AgentUnderTest, Exam, format_warning
+from smartsearch.evaluation._scoreboard import Gain, Scoreboard, by_corpus, is_latest, is_yardstick
+from smartsearch.evaluation._seeds import mean_curve, mean_gain, mean_score
+from smartsearch.evaluation._summary import compare, verdict_on

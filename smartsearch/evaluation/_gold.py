@@ -13,7 +13,7 @@ from msgspec import Struct
 from smartsearch.agent import SearchTool
 from smartsearch.base import SmartSearchError, say
 from smartsearch.base._text import normalize_words
-from smartsearch.data._evidence import Evidence, shows
+from smartsearch.data._evidence import HopProgress, shows
 from smartsearch.records import Observation, Passage, Question, ToolCall, Trajectory
 from smartsearch.records._verdict import Blame
 from smartsearch.runs._run import Run
@@ -90,7 +90,7 @@ def _needed_passages(question: Question) -> Iterator[tuple[str | None, Callable[
     """Yield, for each gold passage, a query that ought to find it and a test that knows it."""
     gold = gold_passages(question)
     if question.hops:
-        evidence = Evidence(question, ())
+        evidence = HopProgress(question, ())
         for hop in question.hops:
             yield evidence.query(hop), partial(shows, hop=hop)
     elif gold:

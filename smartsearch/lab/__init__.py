@@ -1,1 +1,11 @@
 """The generated world, the scripted teacher and the tiny model."""
+
+# Helpers that the commands share. They may change in any release.
+from smartsearch.lab._pretraining import (
+    PretrainConfig,
+    readings,
+    sample_searches,
+    save_untrained_model,
+)
+from smartsearch.lab._scripted_teacher import ScriptedTeacher
+from smartsearch.lab._world import World, generate_world

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from smartsearch.agent import Tool
 from smartsearch.agent import _tags as tags
-from smartsearch.agent.harness._context import CARRIED, WRITE_NOTE, note
+from smartsearch.agent.harness._context import CARRIED_NOTE_PREFIX, WRITE_NOTE, note
 from smartsearch.agent.harness._reading import Reader
 from smartsearch.base._settings import Count, Natural, Settings
 from smartsearch.base._text import bare_title
@@ -153,4 +153,4 @@ def _tool_phrases(instructions: str) -> Iterator[str]:
         yield tags.write_results(Observation((page,), labels=(page.id,)))
         yield tags.write_results(Observation((replace(page, text=PREAMBLE.strip()),)))
         yield f"user\n{WRITE_NOTE.text}"
-        yield f"?\n\n{CARRIED}The mentor is {page.title}."
+        yield f"?\n\n{CARRIED_NOTE_PREFIX}The mentor is {page.title}."

@@ -12,8 +12,8 @@ from smartsearch.agent.harness._context import WRITE_NOTE, note
 from smartsearch.base import derive_seed
 from smartsearch.base._parts import Part
 from smartsearch.base._text import normalize_words
-from smartsearch.data._evidence import Evidence, is_source
-from smartsearch.data._reasoning import note_of, thought
+from smartsearch.data._evidence import HopProgress, is_source
+from smartsearch.data._reasoning import teacher_note, thought
 from smartsearch.records import Hop, Question, ToolCall, Trajectory, Turn
 from smartsearch.records._trajectory import SEARCH
 
@@ -47,12 +47,14 @@ class ScriptedTeacher(Part):
         if random.Random(derive_seed(self.seed, trajectory.id)).random() < self.unskilled_rate:
             unqualified = tuple(replace(hop, qualifier="") for hop in question.hops)
             question = replace(question, hops=unqualified)
-        evidence = Evidence(question, rounds, by_chain=self.reasons)
+        evidence = HopProgress(question, rounds, by_chain=self.reasons)
         reasoning = thought(question, rounds, self.reasons)
         if evidence.complete:
             return Turn(reasoning, answer=question.answers[0])
         if trajectory.steps[-1:] == (WRITE_NOTE,):
-            return Turn(reasoning, (ToolCall(note.__name__, {"text": note_of(question, rounds)}),))
+            return Turn(
+                reasoning, (ToolCall(note.__name__, {"text": teacher_note(question, rounds)}),)
+            )
         hop = evidence.next_hop
         reading_call = _reading_call(trajectory, hop) if hop else None
         if reading_call:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from smartsearch.base import SmartSearchError
-from smartsearch.data._sources import Generated
+from smartsearch.data._sources import GeneratedWorld
 from smartsearch.lab import _world_words as words
 from smartsearch.records import Hop, Passage, Question
 from smartsearch.synthesis._pages import Page
@@ -25,7 +25,7 @@ PREAMBLE = "This page tells of one life, from its start to this day. "
 
 
 @dataclass(frozen=True)
-class World(Generated):
+class World(GeneratedWorld):
     """A generated data set. `linked_pages` are its `pages` again, with their links and facts."""
 
     linked_pages: list[Page] = field(default_factory=list)

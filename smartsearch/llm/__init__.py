@@ -15,3 +15,11 @@ __all__ = [
     "Tokenizer",
     "endpoint",
 ]
+
+# Helpers that the commands share. Unlike the names in `__all__`, they may change in any release.
+from smartsearch.llm._chat import Chat, ChatRequest, LocalChat
+from smartsearch.llm._chat_wire import write_tool
+from smartsearch.llm._checkpoints import Shape, is_exported, model_key, model_shape
+from smartsearch.llm._endpoint import EndpointChat, LlmSettings
+from smartsearch.llm._tuning import allow_process_tuning
+from smartsearch.llm._usage import Budget

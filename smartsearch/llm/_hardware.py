@@ -40,7 +40,7 @@ class Hardware(Settings, frozen=True):
     tensor_parallel: Count = 1
     gpu_gib: Positive | None = None
 
-    def split_of(self, use: str) -> int:
+    def gpus_per_copy(self, use: str) -> int:
         """Return the number of GPUs over which one copy of a served model is split."""
         if use == "policy":
             return math.gcd(self.tensor_parallel, self.ranks)

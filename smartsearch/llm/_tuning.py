@@ -8,7 +8,7 @@ from contextlib import contextmanager
 _is_ours = False
 
 
-def own_this_process() -> None:
+def allow_process_tuning() -> None:
     """Allow the speed-ups. A command calls this, and a program that imports us does not."""
     global _is_ours
     _is_ours = True

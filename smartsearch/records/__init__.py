@@ -51,3 +51,7 @@ __all__ = [
     "Turn",
     "Verdict",
 ]
+
+# Helpers that the commands share. Unlike the names in `__all__`, they may change in any release.
+from smartsearch.records._trajectory import SEARCH, Step
+from smartsearch.records._verdict import EvaluationResult

@@ -200,7 +200,7 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
         answered = replace(self.turns[-1], observations=tuple(observations))
         return replace(self, steps=(*self.steps[:-1], answered))
 
-    def in_words(self) -> "Trajectory":
+    def without_tokens(self) -> "Trajectory":
         """Return the trajectory without token ids, so that a renderer writes each turn anew."""
         steps = (replace(s, tokens=None) if isinstance(s, Turn) else s for s in self.steps)
         return replace(self, steps=tuple(steps))
@@ -215,7 +215,7 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
         resets = [n for n, step in enumerate(self.steps) if isinstance(step, ContextReset)]
         return replace(self, steps=self.steps[resets[-1] + 1 :]) if resets else self
 
-    def forgotten(self, step: int) -> int:
+    def forgotten_steps(self, step: int) -> int:
         """Return how many steps a context reset removed before `step`, with no note of them."""
         lost = 0
         for position, earlier in enumerate(self.steps[:step]):
@@ -225,7 +225,7 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
 
     def remembered(self, step: int | None = None) -> "Trajectory":
         """Return the trajectory without the steps forgotten before `step`, or before its end."""
-        lost = self.forgotten(len(self.steps) if step is None else step)
+        lost = self.forgotten_steps(len(self.steps) if step is None else step)
         return replace(self, steps=self.steps[lost:])
 
     @property

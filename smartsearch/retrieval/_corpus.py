@@ -18,7 +18,7 @@ from smartsearch.base._rows import read_rows
 from smartsearch.records import Passage
 from smartsearch.retrieval._cuts import Cuts
 from smartsearch.retrieval._documents import VERSION, cut_row, with_provenance
-from smartsearch.retrieval._listing import UNSEEN, list_folder, name_left_out
+from smartsearch.retrieval._folder_files import UNSEEN, list_folder, name_left_out
 from smartsearch.runs._cache import file_key
 
 PASSAGE_COLUMNS = Columns(

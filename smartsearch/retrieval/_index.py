@@ -19,10 +19,10 @@ from smartsearch.retrieval._cached_indexes import Runs, choose_index, keep_for
 from smartsearch.retrieval._corpus import Corpus
 from smartsearch.retrieval._document_store import DocumentStore, IndexedDocuments, write_names
 from smartsearch.retrieval._encoder import Encoder, open_vectors
+from smartsearch.retrieval._folder_files import is_in_package
 from smartsearch.retrieval._hidden import shown_markdown, without_data
 from smartsearch.retrieval._index_folder import ENCODING, IndexFolder, Origin
 from smartsearch.retrieval._index_parts import IndexParts, VectorSource
-from smartsearch.retrieval._listing import is_in_package
 from smartsearch.retrieval._neighbours import (
     CompressedNeighbours,
     DenseRetriever,

@@ -51,12 +51,12 @@ class Run:
 
     @contextmanager
     def step(
-        self, name: str, inputs: object, make_room: Callable[[], None] = lambda: None
+        self, name: str, inputs: object, before_replacing: Callable[[], None] = lambda: None
     ) -> Iterator[CachedStep]:
         """Yield the step of this name, which is already finished if any known run has done it.
 
-        Of a sweep's jobs that need the same step, one does it while the others wait. `make_room` is
-        called before another run's result replaces this one's.
+        Of a sweep's jobs that need the same step, one does it while the others wait.
+        `before_replacing` is called before another run's result replaces this one's.
         """
         key = key_of(inputs)
         step = CachedStep(self.folder / name, key, released_key(name, key))
@@ -66,7 +66,7 @@ class Run:
             if source and manifest:
                 step.key = manifest.key  # A model's own key covers its manifest.
                 step.fill_from(source)
-                make_room()
+                before_replacing()
                 step.publish(**manifest.result)
             yield step
 

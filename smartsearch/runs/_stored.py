@@ -135,14 +135,14 @@ def require_space(folder: Path, needed: int, setting: str) -> None:
         )
 
 
-def shape(name: str) -> type:
+def report_shape(name: str) -> type:
     """Return the type of a report that is named like `summary.json` or `ablations-seed=1.json`."""
     kind = name.partition(".")[0].partition("-")[0]
     return defstruct("Report", _REPORT_FIELDS[kind])
 
 
 def report_path(path: Path) -> Path:
-    return our_json_path(path, shape(path.name))
+    return our_json_path(path, report_shape(path.name))
 
 
 def read_report(path: Path) -> dict[str, Any]:

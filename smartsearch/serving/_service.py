@@ -196,7 +196,7 @@ class Service:
             "tokens": progress.usage.tokens,
             "seconds": progress.usage.seconds,
             "cost": progress.usage.cost,
-            "record": replace(progress.trajectory.in_words(), id=request_id, others=()),
+            "record": replace(progress.trajectory.without_tokens(), id=request_id, others=()),
         }
         try:
             append_whole(self._log, msgspec.json.encode(entry) + b"\n")

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from smartsearch.base._files import read_document, reading
 from smartsearch.retrieval import _markup as markup
+from smartsearch.retrieval._folder_files import UNSEEN, list_folder, name_left_out
 from smartsearch.retrieval._hidden import shown_markdown, without_data
-from smartsearch.retrieval._listing import UNSEEN, list_folder, name_left_out
 from smartsearch.synthesis._pages import Page, read_page_file
 
 _EXTRACTED = re.compile(r"wiki_\d+")

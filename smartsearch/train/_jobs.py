@@ -178,7 +178,7 @@ def read_history(folder: Path) -> list[dict[str, Any]]:
     return [msgspec.json.decode(line) for line in lines]
 
 
-def training_of(stage: Path) -> Path:
+def training_folder(stage: Path) -> Path:
     """Return the folder of a training that is under way, or else of the finished one."""
     return next(stage.glob("training.partial"), stage / "training")
 

@@ -165,7 +165,7 @@ def _machine(job: jobs.RlJob) -> dict[str, object]:
     }
     plugins = ["without_trl", "cpu_backend"] if on_cpu else ["without_trl"]
     # On a CPU, one sampler serves all ranks.
-    ranks_per_sampler = hardware.ranks if on_cpu else hardware.split_of("policy")
+    ranks_per_sampler = hardware.ranks if on_cpu else hardware.gpus_per_copy("policy")
     return {
         "actor_rollout_ref": {
             "model": {

@@ -6,12 +6,12 @@ from importlib import import_module
 from pathlib import Path
 
 from smartsearch.base import SmartSearchError
-from smartsearch.llm._tuning import own_this_process, tuned_imports
+from smartsearch.llm._tuning import allow_process_tuning, tuned_imports
 from smartsearch.train import _jobs as jobs
 
 
 def main(module: str, folder: Path) -> None:
-    own_this_process()
+    allow_process_tuning()
     with tuned_imports():
         trainer = import_module(f"smartsearch.train._{module}")
     gc.freeze()  # Otherwise each collection, and the exit, would go through all that was imported.

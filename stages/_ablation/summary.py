@@ -9,15 +9,17 @@ from statistics import fmean
 from msgspec import Struct
 
 from smartsearch.base import SmartSearchError
-from smartsearch.evaluation._intervals import Difference
-from smartsearch.evaluation._scoreboard import Scoreboard
-from smartsearch.evaluation._seeds import mean_curve, mean_gain, mean_score
-from smartsearch.evaluation._summary import verdict_on
+from smartsearch.evaluation import (
+    Difference,
+    Scoreboard,
+    mean_curve,
+    mean_gain,
+    mean_score,
+    verdict_on,
+)
 from smartsearch.records import Group, Repaired
-from smartsearch.runs._record_file import RecordFile
-from smartsearch.runs._record_step import stored_records
-from smartsearch.runs._stored import read_versioned, report_path, save_report
-from smartsearch.train import _jobs as jobs
+from smartsearch.runs import RecordFile, read_versioned, report_path, save_report, stored_records
+from smartsearch.train import GROUPS, read_history
 from stages._config import STAGES, ArmConfig
 
 FORMAT = 1
@@ -60,7 +62,7 @@ def save_trial(folder: Path, arm: ArmConfig) -> None:
     if scores is None:
         raise SmartSearchError("There are no questions to compare the arms on. Set data.eval.")
     outcomes = sorted(board.outcomes(arm.stage), key=lambda outcome: outcome.id)
-    history = jobs.read_history(folder / "rl/training") if arm.stage == "rl" else []
+    history = read_history(folder / "rl/training") if arm.stage == "rl" else []
     metrics = [row["data"] for row in history]
     earlier_tokens = sum(sum(_sampled_tokens(folder, stage)) for stage in arm.stages[:-1])
     running_totals = list(accumulate(_sampled_tokens(folder, arm.stage)))
@@ -95,7 +97,7 @@ def _sampled_tokens(folder: Path, stage: str) -> Iterable[int]:
             members = [member for sample in samples for member in sample.members]
             counts[number] = sum(member.trajectory.sampled_tokens for member in members)
     elif stage == "rl":
-        for group in RecordFile(folder / "rl/training" / jobs.GROUPS, Group):
+        for group in RecordFile(folder / "rl/training" / GROUPS, Group):
             counts[group.step] += group.sampled_tokens
     return counts.values()
 

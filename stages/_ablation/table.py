@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import fmean
 
 from smartsearch.base import heading, say, show_table
-from smartsearch.evaluation._intervals import Difference
-from smartsearch.runs._stored import has_shape, our_path, save_report, shape
+from smartsearch.evaluation import Difference
+from smartsearch.runs import has_shape, our_path, save_report, report_shape
 from stages._ablation.summary import CURVES, Comparison, Row, Trial, compare, load_trial, pool
 from stages._cli.sweep import Job, folder_name
 
@@ -46,7 +46,7 @@ def show_ablations(folder: Path, jobs: Mapping[str, Job]) -> None:
 
 
 def _is_our_plot(path: Path) -> bool:
-    return has_shape(path.with_suffix(".json"), shape(path.name))
+    return has_shape(path.with_suffix(".json"), report_shape(path.name))
 
 
 def _show_arms(rows: Mapping[str, Row]) -> None:

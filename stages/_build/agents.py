@@ -7,30 +7,33 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from smartsearch.agent import Agent, ChatPolicy, Model, Policy, Tool
-from smartsearch.agent._chat_policy import DirectPolicy
-from smartsearch.agent._loop import Solver
-from smartsearch.agent._policy import TokenPolicy
-from smartsearch.agent._tags import INSTRUCTIONS, TOOL_INSTRUCTIONS
-from smartsearch.agent._teacher import ModelTeacher
-from smartsearch.agent.harness._assembly import harnessed
-from smartsearch.agent.harness._context import NOTE_TOOL
-from smartsearch.agent.harness._searching import Searcher
-from smartsearch.agent.harness._settings import HarnessSettings
-from smartsearch.evaluation._outcomes import AgentUnderTest, Exam
-from smartsearch.lab._scripted_teacher import ScriptedTeacher
-from smartsearch.llm import CachedChat
-from smartsearch.llm._chat import LocalChat
+from smartsearch.agent import (
+    INSTRUCTIONS,
+    TOOL_INSTRUCTIONS,
+    Agent,
+    ChatPolicy,
+    DirectPolicy,
+    Model,
+    ModelTeacher,
+    Policy,
+    Solver,
+    TokenPolicy,
+    Tool,
+)
+from smartsearch.agent.harness import NOTE_TOOL, HarnessSearchTool, HarnessSettings, with_harness
+from smartsearch.evaluation import AgentUnderTest, Exam
+from smartsearch.lab import ScriptedTeacher
+from smartsearch.llm import CachedChat, LocalChat
 from smartsearch.records import Question
-from smartsearch.retrieval._ranking import CrossEncoder
+from smartsearch.retrieval import CrossEncoder
 from stages._build.models import chat, role_model
 from stages._build.toolbox import labels, reading_tools, search_tool, tools
-from stages._config import Config, PolicyConfig, TeacherConfig
+from stages._config import AgentConfig, PolicyConfig, TeacherConfig
 from stages._loaded import Loaded
 
 
 def teacher(
-    config: Config, loaded: Loaded, questions: Mapping[str, Question]
+    config: AgentConfig, loaded: Loaded, questions: Mapping[str, Question]
 ) -> ScriptedTeacher | ModelTeacher:
     """Build the teacher. The scripted one reads the gold hops of `questions`."""
     settings = config.teacher
@@ -59,7 +62,7 @@ def _instructions(settings: TeacherConfig | PolicyConfig) -> str:
     return settings.instructions or usual
 
 
-def exam(config: Config, loaded: Loaded) -> Exam:
+def exam(config: AgentConfig, loaded: Loaded) -> Exam:
     limits = config.eval
     return Exam(
         tools(config, loaded), limits.max_searches, limits.response_tokens, config.agent.turn_tokens
@@ -67,7 +70,7 @@ def exam(config: Config, loaded: Loaded) -> Exam:
 
 
 def agent_under_test(
-    config: Config, loaded: Loaded, model: Model | None, harness: HarnessSettings | None = None
+    config: AgentConfig, loaded: Loaded, model: Model | None, harness: HarnessSettings | None = None
 ) -> AgentUnderTest:
     """Build the agent of a local `model`, or of the endpoint. `harness` replaces the config's."""
     harness = harness or config.harness
@@ -102,7 +105,7 @@ def agent_under_test(
         if harness.notes and NOTE_TOOL not in offered:
             offered.append(NOTE_TOOL)
         plain = Agent(policy, offered, config.eval.max_searches)
-        return harnessed(plain, harness, model_chat, window)
+        return with_harness(plain, harness, model_chat, window)
 
     return AgentUnderTest(
         model or endpoint,
@@ -116,7 +119,9 @@ def agent_under_test(
     )
 
 
-def baseline(config: Config, loaded: Loaded, tested: AgentUnderTest, kind: str) -> AgentUnderTest:
+def baseline(
+    config: AgentConfig, loaded: Loaded, tested: AgentUnderTest, kind: str
+) -> AgentUnderTest:
     """Build the baseline `closed_book` or `retrieve_once` on the model of `tested`."""
     assert tested.chat is not None
     policy = DirectPolicy(tested.chat, kind == "retrieve_once", config.agent.turn_tokens)
@@ -125,8 +130,8 @@ def baseline(config: Config, loaded: Loaded, tested: AgentUnderTest, kind: str) 
 
 
 def _searcher(
-    config: Config, loaded: Loaded, harness: HarnessSettings, is_trained: bool, can_open: bool
-) -> Searcher:
+    config: AgentConfig, loaded: Loaded, harness: HarnessSettings, is_trained: bool, can_open: bool
+) -> HarnessSearchTool:
     reasoning_config = config
     if harness.dual and harness.dual_encoder:
         retriever = replace(
@@ -142,10 +147,12 @@ def _searcher(
     if harness.evidence and harness.reranker:
         reranker = CrossEncoder(harness.reranker, config.hardware.device)
     tool = dataclasses.replace(search_tool(config, loaded), shows=labels(config, can_open))
-    return Searcher(harness, tool, search_tool(reasoning_config, loaded), reranker, is_trained)
+    return HarnessSearchTool(
+        harness, tool, search_tool(reasoning_config, loaded), reranker, is_trained
+    )
 
 
-def _harness_reads(config: Config, harness: HarnessSettings) -> list[str]:
+def _harness_reads(config: AgentConfig, harness: HarnessSettings) -> list[str]:
     """Return the reading tools that the harness adds to those of training."""
     names = []
     if harness.evidence and (harness.scrape.enabled or config.retriever.is_local):

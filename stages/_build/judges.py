@@ -5,38 +5,38 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from judge import (
+    ENCODER,
+    INSTRUCTIONS,
+    Calibrated,
+    Calibration,
     CrossEncoderJudge,
+    EncoderStudent,
     EvidenceJudge,
     Grader,
     ModelJudge,
+    NoJudge,
     NoveltyRule,
     ReaderJudge,
+    StudentSpec,
     UsefulnessJudge,
 )
-from judge import _calibration as calibration
-from judge._model import INSTRUCTIONS
-from judge._student import ENCODER, EncoderStudent, StudentSpec
-from judge._usefulness import NoJudge
 from smartsearch.base import SmartSearchError
-from smartsearch.evaluation._answer_judge import AnswerJudge, F1Threshold, ModelAnswerJudge
-from smartsearch.llm import CachedChat
-from smartsearch.llm._chat import LocalChat
-from smartsearch.llm._checkpoints import model_key
+from smartsearch.evaluation import AnswerJudge, F1Threshold, ModelAnswerJudge
+from smartsearch.llm import CachedChat, LocalChat, model_key
 from smartsearch.logs import Trace
-from smartsearch.retrieval._ranking import CrossEncoder
-from smartsearch.runs._outages import OutageMeter
-from smartsearch.runs._stored import read_versioned
+from smartsearch.retrieval import CrossEncoder
+from smartsearch.runs import OutageMeter
 from stages._build.models import cached, chat, greet_endpoints, role_model
 from stages._build.plugins import build_plugin
-from stages._config import Config, JudgeKind
+from stages._config import JudgeKind, JudgingConfig
 from stages._loaded import Loaded, shared
 
 
 @shared
 def grader(
-    config: Config, loaded: Loaded, kind: JudgeKind | None = None, lenient: bool = False
+    config: JudgingConfig, loaded: Loaded, kind: JudgeKind | None = None, lenient: bool = False
 ) -> Grader:
-    """Scores and audits are `lenient`: they show what is unjudged, and judge it on a rerun."""
+    """Build the grader. A `lenient` one leaves a round unjudged in an outage, and goes on."""
     settings = config.judge
     if settings.max_repeated >= config.retriever.top_k:
         raise SmartSearchError(
@@ -49,14 +49,16 @@ def grader(
     return Grader(judge, novelty, answer_judge(config, loaded), outages, lenient)
 
 
-def _calibrated(config: Config, loaded: Loaded, kind: JudgeKind) -> UsefulnessJudge:
-    """A calibration is of the judge in `judge=`, or of a student's teacher. Others go without."""
-    judge, path = uncalibrated_judge(config, loaded, kind), config.judge.calibration
+def _calibrated(config: JudgingConfig, loaded: Loaded, kind: JudgeKind) -> UsefulnessJudge:
+    """Build a judge of this kind, with `judge.calibration` if that was fitted to it."""
+    judge = uncalibrated_judge(config, loaded, kind)
+    path = config.judge.calibration
     if not path:
         return judge
-    fit = read_versioned(Path(path), calibration.Calibration, calibration.FORMAT)
+    fit = Calibration.read(Path(path))
     if fit.judge == judge_name(config, kind):
-        return calibration.Calibrated(judge, fit)
+        return Calibrated(judge, fit)
+    # It may be for another judge of this command, such as the one that a student learns from.
     if kind != config.judge.kind or fit.judge == judge_name(config, config.labeller):
         return judge
     raise SmartSearchError(
@@ -64,8 +66,10 @@ def _calibrated(config: Config, loaded: Loaded, kind: JudgeKind) -> UsefulnessJu
     )
 
 
-def judge_name(config: Config, kind: JudgeKind) -> str:
+def judge_name(config: JudgingConfig, kind: JudgeKind) -> str:
+    """Return the name by which a calibration knows its judge, such as "endpoint (NAME)"."""
     settings = config.judge
+    student = config.student if kind == "student" else None
     models = {
         "cross_encoder": settings.cross_encoder,
         "reader": settings.reader,
@@ -73,42 +77,46 @@ def judge_name(config: Config, kind: JudgeKind) -> str:
         "endpoint": settings.model,
         "local": settings.model,
         "teacher": config.teacher.model,
-        "student": kind == "student" and config.student and model_key(str(config.student)),
+        "student": model_key(str(student)) if student else None,
     }
     return f"{kind} ({models[kind]})" if kind in models else kind
 
 
 @shared
-def uncalibrated_judge(config: Config, loaded: Loaded, kind: JudgeKind) -> UsefulnessJudge:
+def uncalibrated_judge(config: JudgingConfig, loaded: Loaded, kind: JudgeKind) -> UsefulnessJudge:
     settings = config.judge
     if kind == "evidence":
         return EvidenceJudge()
     if kind == "custom":
-        own: UsefulnessJudge = build_plugin("judge.custom", settings.custom, "assess", "explain")
-        return own
+        custom: UsefulnessJudge = build_plugin("judge.custom", settings.custom, "assess", "explain")
+        return custom
     if kind == "reader":
-        models = (settings.reader, settings.cross_encoder)
-        return ReaderJudge(*models, settings.threshold, config.hardware.device)
+        return ReaderJudge(
+            settings.reader, settings.cross_encoder, settings.threshold, config.hardware.device
+        )
     if kind == "cross_encoder":
         return CrossEncoderJudge(settings.cross_encoder, settings.threshold, config.hardware.device)
     if kind != "student":
         spec = StudentSpec(settings.instructions or INSTRUCTIONS)
         judge = _model_judge(config, chat(config, loaded, "judge", kind), spec)
-    elif folder := config.student:
+    elif config.student:
+        folder = config.student
         judge = student(config, loaded, str(folder), StudentSpec.load(folder), folder / ENCODER)
     else:
         raise SmartSearchError(
             f"{config.run_dir} has no student. Run judge.distill first, or give judge.path= or "
             "from_run=."
         )
-    if (least := settings.threshold) is None:
+    threshold = settings.threshold
+    if threshold is None:
         return judge
-    return dataclasses.replace(judge, threshold=least, threshold_without_answer=least)
+    return dataclasses.replace(judge, threshold=threshold, threshold_without_answer=threshold)
 
 
 def student(
-    config: Config, loaded: Loaded, path: str, spec: StudentSpec, encoder: Path | None
+    config: JudgingConfig, loaded: Loaded, path: str, spec: StudentSpec, encoder: Path | None
 ) -> ModelJudge:
+    """Build a distilled judge. If it has an `encoder`, that gives its verdicts."""
     local = role_model(config, loaded, path, "judge")
     weights = LocalChat(local, local.cache_key)
     judge = _model_judge(config, cached(config, loaded, weights, "judge"), spec)
@@ -118,13 +126,19 @@ def student(
     return EncoderStudent(**vars(judge), encoder=reader, encoder_key=model_key(str(encoder)))
 
 
-def _model_judge(config: Config, model: CachedChat, spec: StudentSpec) -> ModelJudge:
-    settings, thresholds = config.judge, (spec.threshold, spec.threshold_without_answer)
-    sizes = (settings.max_tokens, settings.reply_tokens)
-    return ModelJudge(model, spec.instructions, *sizes, settings.show_answer, *thresholds)
+def _model_judge(config: JudgingConfig, model: CachedChat, spec: StudentSpec) -> ModelJudge:
+    return ModelJudge(
+        model,
+        spec.instructions,
+        max_tokens=config.judge.max_tokens,
+        reply_tokens=config.judge.reply_tokens,
+        show_answer=config.judge.show_answer,
+        threshold=spec.threshold,
+        threshold_without_answer=spec.threshold_without_answer,
+    )
 
 
-def answer_judge(config: Config, loaded: Loaded, falls_back: bool = True) -> AnswerJudge:
+def answer_judge(config: JudgingConfig, loaded: Loaded, falls_back: bool = True) -> AnswerJudge:
     by_f1 = F1Threshold(config.correct_f1)
     if config.correctness == "f1":
         return by_f1
@@ -134,8 +148,8 @@ def answer_judge(config: Config, loaded: Loaded, falls_back: bool = True) -> Ans
     )
 
 
-def large_chat(config: Config, loaded: Loaded, needed_by: str) -> CachedChat:
-    """The large judge where there is one, else the teacher. A student knows one task alone."""
+def large_chat(config: JudgingConfig, loaded: Loaded, needed_by: str) -> CachedChat:
+    """Build the chat of the large judge, or else the teacher's. A student knows one task alone."""
     if config.labeller not in ("local", "endpoint") and config.teacher.kind == "scripted":
         raise SmartSearchError(
             f"{needed_by} needs a language model: a local or endpoint judge or teacher."
@@ -144,7 +158,7 @@ def large_chat(config: Config, loaded: Loaded, needed_by: str) -> CachedChat:
 
 
 def require_hops(kind: JudgeKind, logged: Iterable[Trace]) -> None:
-    """In logs, the evidence judge leaves the questions without hops unjudged."""
+    """Refuse the evidence judge for logs in which no question has gold hops."""
     if kind == "evidence" and not any(trace.question.hops for trace in logged):
         raise SmartSearchError(
             "The evidence judge needs gold hops, and none of these questions has any. Name their "
@@ -153,9 +167,9 @@ def require_hops(kind: JudgeKind, logged: Iterable[Trace]) -> None:
 
 
 async def prepare_to_judge(
-    config: Config, loaded: Loaded, kind: JudgeKind, logged: Iterable[Trace]
+    config: JudgingConfig, loaded: Loaded, kind: JudgeKind, logged: Iterable[Trace]
 ) -> Grader:
-    """Finds what would stop the judging of logs, before any model is loaded."""
+    """Build a lenient grader for logs, and find what would stop it before any model is loaded."""
     require_hops(kind, logged)
     lenient = grader(config, loaded, kind, lenient=True)
     await greet_endpoints(loaded)

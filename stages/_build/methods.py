@@ -3,27 +3,26 @@
 import dataclasses
 from collections.abc import Iterable
 
-from judge import Grader, ModelJudge
-from judge._model import INSTRUCTIONS
+from judge import INSTRUCTIONS, Grader, ModelJudge
 from rewriter import BestRewrite, EvidenceRewriter, Method, ModelRewriter, Rewriter
 from smartsearch.base import SmartSearchError
-from smartsearch.data._reasoning import ScriptedThoughts
+from smartsearch.data import ScriptedThoughts
 from smartsearch.records import Question
 from stages._build.judges import grader, uncalibrated_judge
 from stages._build.models import chat
 from stages._build.plugins import build_plugin
 from stages._build.toolbox import search_tool, tools
-from stages._config import Config, JudgeKind
+from stages._config import JudgeKind, JudgingConfig, TrainingConfig
 from stages._loaded import Loaded
 
 
-def method(config: Config, loaded: Loaded) -> Method:
+def method(config: TrainingConfig, loaded: Loaded) -> Method:
     """Build the method that samples and grades, and repairs nothing."""
     return Method(tools(config, loaded), config.agent, grader(config, loaded), config.seed)
 
 
 def repairing_method(
-    config: Config, loaded: Loaded, questions: Iterable[Question], learned_from_script: bool
+    config: TrainingConfig, loaded: Loaded, questions: Iterable[Question], learned_from_script: bool
 ) -> Method:
     """Build the method that also repairs the bad rounds of these questions.
 
@@ -44,7 +43,10 @@ def repairing_method(
 
 
 def rewriter(
-    config: Config, loaded: Loaded, questions: Iterable[Question], beside: JudgeKind | None = None
+    config: JudgingConfig,
+    loaded: Loaded,
+    questions: Iterable[Question],
+    beside: JudgeKind | None = None,
 ) -> Rewriter:
     """Build the rewriter that works `beside` a judge. The evidence rewriter reads `questions`."""
     kind, settings = config.rewriter.kind, config.judge
@@ -69,7 +71,7 @@ def rewriter(
 
 
 def best_rewrite(
-    config: Config,
+    config: TrainingConfig,
     loaded: Loaded,
     writer: ModelRewriter,
     judge: Grader,

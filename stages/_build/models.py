@@ -4,63 +4,52 @@ import asyncio
 from pathlib import Path
 from typing import Literal
 
-from smartsearch.agent import Model
-from smartsearch.agent._model import Serving, Use
-from smartsearch.agent._tags import INSTRUCTIONS, ProtocolSpec
-from smartsearch.base import OutageError, SmartSearchError
-from smartsearch.base._files import locate, read_document, reading
-from smartsearch.llm import CachedChat
-from smartsearch.llm._chat import Chat, ChatRequest, LocalChat
-from smartsearch.llm._endpoint import EndpointChat, LlmSettings
-from smartsearch.runs._cache import DiskStore
-from smartsearch.train._verl_settings import PROMPT_TOKENS
-from stages._config import Config
+from smartsearch.agent import INSTRUCTIONS, Model, ProtocolSpec, Serving, Use
+from smartsearch.base import OutageError, SmartSearchError, locate, read_document, reading
+from smartsearch.llm import CachedChat, Chat, ChatRequest, EndpointChat, LlmSettings, LocalChat
+from smartsearch.runs import DiskStore
+from stages._config import JudgingConfig
 from stages._loaded import Loaded
 
 Role = Literal["policy", "teacher", "judge", "rewriter", "writer", "reference", "summariser"]
 
 
-def model(config: Config, loaded: Loaded, path: str) -> Model:
-    """Never a shared one, because a stage may put other weights at that path."""
-    spec, asked = _saved_spec(config, path), config.model
-    if asked.protocol not in (None, spec.name):
-        spec = ProtocolSpec(INSTRUCTIONS[asked.protocol], asked.protocol)
-    if asked.prompt is not None:
-        with reading(asked.prompt):
-            spec = ProtocolSpec(read_document(locate(asked.prompt)), spec.name)
-    loaded.policies.append(_model(config, path, spec, "policy"))
-    return loaded.policies[-1]
+def model(config: JudgingConfig, loaded: Loaded, path: str) -> Model:
+    """Build a policy's model. It is never shared, because a stage may put new weights at `path`."""
+    spec, settings = _saved_spec(config, path), config.model
+    if settings.protocol not in (None, spec.name):
+        spec = ProtocolSpec(INSTRUCTIONS[settings.protocol], settings.protocol)
+    if settings.prompt is not None:
+        with reading(settings.prompt):
+            spec = ProtocolSpec(read_document(locate(settings.prompt)), spec.name)
+    built = _model(config, path, spec, "policy")
+    loaded.policies.append(built)
+    return built
 
 
-def role_model(config: Config, loaded: Loaded, path: str, use: Use) -> Model:
-    """Roles that name the same local model share its weights."""
+def role_model(config: JudgingConfig, loaded: Loaded, path: str, use: Use) -> Model:
+    """Build a role's local model. Roles that name the same one share its weights."""
     return loaded.once((Model, path), lambda: _model(config, path, _saved_spec(config, path), use))
 
 
-def _saved_spec(config: Config, path: str) -> ProtocolSpec:
+def _saved_spec(config: JudgingConfig, path: str) -> ProtocolSpec:
     return ProtocolSpec.saved_with(Path(path)) or ProtocolSpec(config.model.instructions)
 
 
-def _model(config: Config, path: str, spec: ProtocolSpec, use: Use) -> Model:
-    serving = Serving(use, longest_context(config), Path(config.run_dir))
-    return Model(path, config.hardware, None, spec, serving)
+def _model(config: JudgingConfig, path: str, spec: ProtocolSpec, use: Use) -> Model:
+    serving = Serving(use, config.longest_context, Path(config.run_dir))
+    return Model(path, config.hardware, spec=spec, serving=serving)
 
 
-def longest_context(config: Config) -> int:
-    judge, response = config.judge, max(config.agent.response_tokens, config.eval.response_tokens)
-    return max(
-        PROMPT_TOKENS + response, judge.max_tokens + judge.reply_tokens + judge.thinking_tokens
-    )
-
-
-def use_of(role: Role, config: Config) -> Use:
+def use_of(role: Role, config: JudgingConfig) -> Use:
+    """Return the share of `hardware.memory` that a role's server takes."""
     if role in ("teacher", "writer"):
         return "teacher"
     return "labeller" if role == "judge" and config.judge.kind == "student" else "judge"
 
 
-def chat(config: Config, loaded: Loaded, role: Role, kind: str) -> CachedChat:
-    """The model of `role`'s section. Any kind but `local` and `endpoint` is the teacher's."""
+def chat(config: JudgingConfig, loaded: Loaded, role: Role, kind: str) -> CachedChat:
+    """Build a role's chat. A role whose kind is neither local nor endpoint gets the teacher's."""
     if kind in ("local", "endpoint"):
         return loaded.once(
             role, lambda: cached(config, loaded, _chat(config, loaded, role, kind), role)
@@ -73,8 +62,11 @@ def chat(config: Config, loaded: Loaded, role: Role, kind: str) -> CachedChat:
     return chat(config, loaded, "teacher", config.teacher.kind)
 
 
-def cached(config: Config, loaded: Loaded, inner: Chat, role: Role) -> CachedChat:
-    """Another model may answer to an endpoint's name tomorrow, unless it has a revision."""
+def cached(config: JudgingConfig, loaded: Loaded, inner: Chat, role: Role) -> CachedChat:
+    """Put a cache around a chat. Runs share it only if we know which weights reply.
+
+    Another model may answer to an endpoint's name tomorrow, unless the user gave it a revision.
+    """
     settings: LlmSettings = getattr(config, role)
     is_known = isinstance(inner, LocalChat) or settings.revision
     folder = Path(config.cache_dir) if is_known else loaded.run_cache
@@ -82,7 +74,7 @@ def cached(config: Config, loaded: Loaded, inner: Chat, role: Role) -> CachedCha
     return CachedChat(inner, cache, settings.thinking_tokens)
 
 
-def _chat(config: Config, loaded: Loaded, role: Role, kind: str) -> Chat:
+def _chat(config: JudgingConfig, loaded: Loaded, role: Role, kind: str) -> Chat:
     settings: LlmSettings = getattr(config, role)
     if not settings.model:
         raise SmartSearchError(f"A {kind} {role} needs {role}.model=.")
@@ -96,18 +88,19 @@ def _chat(config: Config, loaded: Loaded, role: Role, kind: str) -> Chat:
 
 
 async def greet_endpoints(loaded: Loaded) -> None:
-    """Brings a wrong key, name or address to light now. It is never cached.
-
-    A run that has begun may be done with a server, which may then be down.
-    """
+    """Send each endpoint one uncached request, so that a wrong key, name or address shows now."""
     request = ChatRequest(({"role": "user", "content": "Say OK."},), max_tokens=16)
-    remote = (
-        each.inner for each in loaded.each(CachedChat) if isinstance(each.inner, EndpointChat)
-    )
-    ends = await asyncio.gather(*(each.reply(request) for each in remote), return_exceptions=True)
+    chats = [cached.inner for cached in loaded.each(CachedChat)]
+    greetings = [chat.reply(request) for chat in chats if isinstance(chat, EndpointChat)]
     cache = loaded.run_cache
     has_begun = cache and (cache.exists() or cache.with_name("run.json").exists())
-    faults = [end for end in ends if isinstance(end, BaseException)]
-    if faults := [f for f in faults if not (has_begun and isinstance(f, OutageError))]:
-        others = (fault for fault in faults if not isinstance(fault, SmartSearchError))
-        raise next(others, SmartSearchError("\n".join(map(str, faults))))
+    problems = []
+    for outcome in await asyncio.gather(*greetings, return_exceptions=True):
+        if isinstance(outcome, OutageError) and has_begun:
+            continue  # The run may be done with that server, which may then be down.
+        if isinstance(outcome, SmartSearchError):
+            problems.append(str(outcome))
+        elif isinstance(outcome, BaseException):
+            raise outcome
+    if problems:
+        raise SmartSearchError("\n".join(problems))

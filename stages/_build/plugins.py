@@ -10,8 +10,7 @@ from hydra.errors import InstantiationException
 from hydra.utils import get_object, instantiate
 
 from smartsearch.agent import Tool
-from smartsearch.base import SmartSearchError
-from smartsearch.base._hashing import file_digest
+from smartsearch.base import SmartSearchError, file_digest
 
 
 @dataclass(frozen=True)
@@ -42,17 +41,19 @@ class Plugin:
 
 
 def build_plugin(setting: str, given: Mapping[str, Any] | None, *attributes: str) -> Any:
+    """Build what the config's `setting` names, and check that it has these attributes."""
     if not given or "_target_" not in given:
         raise SmartSearchError(f"{setting} needs a _target_, such as my_module.MyClass.")
     try:
         target = get_object(given["_target_"])
         built = target if isinstance(target, Tool) else instantiate(given, _convert_="all")
-        if lacking := [name for name in attributes if not hasattr(built, name)]:
+        lacking = [name for name in attributes if not hasattr(built, name)]
+        if lacking:
             raise SmartSearchError(f"{setting} gave {built!r:.80}, which has no `{lacking[0]}`.")
         source = inspect.getsourcefile(target.function if isinstance(target, Tool) else target)
     except (ImportError, ValueError, TypeError, InstantiationException) as error:
         raise SmartSearchError(f"{setting}: {error}") from error
-    return Plugin(built, setting, given, source and file_digest(Path(source)))
+    return Plugin(built, setting, given, file_digest(Path(source)) if source else None)
 
 
 def optional_plugin(setting: str, given: Mapping[str, Any]) -> Any:

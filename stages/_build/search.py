@@ -6,39 +6,52 @@ from pathlib import Path
 
 import msgspec
 
-from smartsearch.base import SmartSearchError
-from smartsearch.base._api_keys import check_url, read_key
-from smartsearch.base._files import locate, reading
-from smartsearch.llm._usage import Budget
-from smartsearch.retrieval import Retriever
-from smartsearch.retrieval import _guards as guards
-from smartsearch.retrieval._blocking import Blocked, BlockList
-from smartsearch.retrieval._cached_indexes import Runs
-from smartsearch.retrieval._http import HttpApi, HttpRetriever
-from smartsearch.retrieval._index import Index
-from smartsearch.retrieval._ranking import CrossEncoder, Reranked
-from smartsearch.runs._cache import DiskStore
+from smartsearch.base import SmartSearchError, check_url, locate, read_key, reading
+from smartsearch.llm import Budget
+from smartsearch.retrieval import (
+    Blocked,
+    BlockList,
+    Budgeted,
+    Cached,
+    CrossEncoder,
+    HttpApi,
+    HttpRetriever,
+    Index,
+    RateLimited,
+    Reranked,
+    Retriever,
+    Retrying,
+    Revised,
+    Runs,
+)
+from smartsearch.runs import DiskStore
+from stages import _run_info as run_info
 from stages._build.plugins import build_plugin
 from stages._build.sources import data
-from stages._cli import run_info
-from stages._config import Config
+from stages._config import SearchConfig
 from stages._loaded import Loaded, shared
 
 _SERVICE_SECONDS = 24 * 3600
 
 
 @shared
-def index(config: Config, loaded: Loaded) -> Index:
-    given = data(config, loaded)
-    find_corpus = (lambda: given.corpus) if given.has_corpus else None
-    cache, device = Path(config.cache_dir), config.hardware.device
+def index(config: SearchConfig, loaded: Loaded) -> Index:
+    sources = data(config, loaded)
+    find_corpus = (lambda: sources.corpus) if sources.has_corpus else None
     run = Path(config.run_dir).resolve()
     runs = Runs(run if loaded.run_cache else None, partial(_trained_on, run.parent))
-    return Index(config.retriever, cache, find_corpus, given.names_corpus, device, runs)
+    return Index(
+        config.retriever,
+        Path(config.cache_dir),
+        find_corpus,
+        sources.names_corpus,
+        config.hardware.device,
+        runs,
+    )
 
 
 def _trained_on(runs: Path, corpus: str) -> list[str]:
-    """The run folders in `runs` whose last training searched this corpus."""
+    """Return the run folders in `runs` whose last training searched this corpus."""
     found = []
     for folder in runs.glob("*/"):
         with suppress(OSError, SmartSearchError):  # It need not be ours.
@@ -49,19 +62,25 @@ def _trained_on(runs: Path, corpus: str) -> list[str]:
 
 
 @shared
-def retriever(config: Config, loaded: Loaded) -> Retriever:
-    """A cached search is free and unpaced, and a block list costs nothing."""
-    settings, found = config.retriever, live_retriever(config, loaded)
+def retriever(config: SearchConfig, loaded: Loaded) -> Retriever:
+    """Build the whole retriever. The cache is outside the limits, so a cached search is free."""
+    settings = config.retriever
+    found = live_retriever(config, loaded)
     is_known = settings.is_local or settings.revision
     folder = Path(config.cache_dir) if is_known else loaded.run_cache
-    if settings.cache and folder:
+    # Stored searches would keep the text that is later deleted from a folder of documents.
+    if (
+        settings.cache
+        and folder
+        and not (settings.is_local and index(config, loaded).follows_folder)
+    ):
         store = DiskStore(folder / "searches", None if is_known else _SERVICE_SECONDS)
-        found = guards.Cached(found, store, config.needs_provenance)
+        found = Cached(found, store, config.needs_provenance)
     return Blocked(found, BlockList(settings.block), settings.top_k) if settings.block else found
 
 
-def live_retriever(config: Config, loaded: Loaded) -> Retriever:
-    """With no cache. Each retry is paced."""
+def live_retriever(config: SearchConfig, loaded: Loaded) -> Retriever:
+    """Build the retriever without its cache and block list. Its rate limit also covers retries."""
     settings = config.retriever
     service = _api(config)[0] if settings.kind == "http" else settings.url
     service = service or " ".join(settings.command) or "the index"
@@ -69,52 +88,66 @@ def live_retriever(config: Config, loaded: Loaded) -> Retriever:
     if settings.reranker:
         reranker = CrossEncoder(settings.reranker, config.hardware.device)
         found = Reranked(found, reranker, settings.depth)
-    if rate := settings.requests_per_minute:
-        found = guards.RateLimited(found, rate, DiskStore(Path(config.cache_dir, "pace")), service)
-    found = guards.Retrying(found, settings.patience)
+    if settings.requests_per_minute:
+        clock = DiskStore(Path(config.cache_dir, "pace"))
+        found = RateLimited(found, settings.requests_per_minute, clock, service)
+    found = Retrying(found, settings.patience)
     if settings.price:
         ledger = Path(config.run_dir) / "spending.json"
         budget = Budget(ledger, f"Searching {service}", settings.max_cost)
-        found = guards.Budgeted(found, budget, settings.price / 1000)
+        found = Budgeted(found, budget, settings.price / 1000)
     return found
 
 
 @shared
-def source(config: Config, loaded: Loaded) -> Retriever:
+def source(config: SearchConfig, loaded: Loaded) -> Retriever:
     """Build the index or the service itself, under the `revision` that the user gave it."""
     found = _index_or_service(config, loaded)
-    return guards.Revised(found, config.retriever.revision) if config.retriever.revision else found
+    return Revised(found, config.retriever.revision) if config.retriever.revision else found
 
 
-def _index_or_service(config: Config, loaded: Loaded) -> Retriever:
-    if (settings := config.retriever).is_local:
+def _index_or_service(config: SearchConfig, loaded: Loaded) -> Retriever:
+    settings = config.retriever
+    if settings.is_local:
         return index(config, loaded)
     if settings.kind == "custom":
-        own: Retriever = build_plugin("retriever.custom", settings.custom, "search")
-        return own
+        custom: Retriever = build_plugin("retriever.custom", settings.custom, "search")
+        return custom
     key = read_key(settings.api_key_env, "retriever.api_key_env")
-    limits = (settings.timeout, settings.concurrency)
     if settings.kind == "http":
         url, api = _api(config)
-        return HttpRetriever(api, url, key, *limits)
-    from smartsearch.retrieval._mcp import McpRetriever
+        return HttpRetriever(api, url, key, settings.timeout, settings.concurrency)
+    from smartsearch.retrieval.mcp import McpRetriever
 
-    if not (server := settings.url or settings.command):
+    server = settings.url or settings.command
+    if not server:
         raise SmartSearchError("retriever=mcp needs retriever.url= or retriever.command=.")
-    return McpRetriever(server, settings.tool, _fields(config), key, settings.api_key_env, *limits)
+    return McpRetriever(
+        server,
+        settings.tool,
+        _fields(config),
+        key,
+        settings.api_key_env,
+        settings.timeout,
+        settings.concurrency,
+    )
 
 
-def _fields(config: Config) -> HttpApi | None:
-    if not isinstance(api := config.retriever.api, str):
+def _fields(config: SearchConfig) -> HttpApi | None:
+    """Return `retriever.api`, which the config holds itself or names a YAML file for."""
+    api = config.retriever.api
+    if not isinstance(api, str):
         return api
     with reading(api):
         return msgspec.yaml.decode(locate(api).read_bytes(), type=HttpApi)
 
 
-def _api(config: Config) -> tuple[str, HttpApi]:
-    if (api := _fields(config)) is None:
+def _api(config: SearchConfig) -> tuple[str, HttpApi]:
+    api = _fields(config)
+    if api is None:
         raise SmartSearchError("retriever=http needs retriever.api=, a YAML file of its fields.")
-    if not (url := config.retriever.url or api.url):
+    url = config.retriever.url or api.url
+    if not url:
         raise SmartSearchError("This retriever needs retriever.url=.")
     with reading("retriever.api"):
         check_url(url, "url")

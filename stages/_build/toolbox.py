@@ -3,54 +3,64 @@
 from collections.abc import Sequence
 
 from smartsearch.agent import SearchTool, Tool
-from smartsearch.agent.harness._context import NOTE_TOOL
-from smartsearch.agent.harness._reading import Documents, Reader
+from smartsearch.agent.harness import NOTE_TOOL, Documents, Reader
 from smartsearch.base import SmartSearchError, say
 from smartsearch.llm import CachedChat
 from smartsearch.records import ToolSpec
-from smartsearch.retrieval._blocking import BlockList
-from smartsearch.runs._outages import OutageMeter
+from smartsearch.retrieval import BlockList
+from smartsearch.runs import OutageMeter
 from stages._build.models import chat
 from stages._build.plugins import build_plugin
 from stages._build.search import index, retriever
-from stages._config import Config
+from stages._config import AgentConfig, SearchConfig
 from stages._loaded import Loaded, shared
 
 
-def prepare_search(config: Config, loaded: Loaded) -> None:
-    """Builds the index, or finds what is wrong with the settings of a service or a tool."""
-    tools(config, loaded)
-    if config.retriever.is_local:
-        if config.needs_provenance:
-            index(config, loaded).require_provenance()
-        index(config, loaded).build()
-        if config.agent.reads:
-            index(config, loaded).documents(BlockList(()))
-        if (k := config.retriever.top_k) > (size := len(index(config, loaded).store)):
-            say(f"retriever.top_k={k} is above the corpus's {size} passages, so all are shown.")
+def prepare_search(config: SearchConfig, loaded: Loaded) -> None:
+    """Build the index, or find what is wrong with the settings of a service or a tool."""
+    if isinstance(config, AgentConfig):
+        tools(config, loaded)
+    else:
+        search_tool(config, loaded)
+    if not config.retriever.is_local:
+        return
+    local = index(config, loaded)
+    if config.needs_provenance:
+        local.require_provenance()
+    local.build()
+    if _can_open(config):
+        local.documents(BlockList(()))
+    top_k, size = config.retriever.top_k, len(local.store)
+    if top_k > size:
+        say(f"retriever.top_k={top_k} is above the corpus's {size} passages, so all are shown.")
+
+
+def _can_open(config: SearchConfig) -> bool:
+    return isinstance(config, AgentConfig) and bool(config.agent.reads)
 
 
 @shared
-def tools(config: Config, loaded: Loaded) -> tuple[Tool, ...]:
-    """Search comes first, and the user's own come last."""
+def tools(config: AgentConfig, loaded: Loaded) -> tuple[Tool, ...]:
+    """Build the agent's tools. Search comes first, and the user's own come last."""
     return search_tool(config, loaded), *_other_tools(config, loaded)
 
 
-def tool_specs(config: Config, loaded: Loaded) -> tuple[ToolSpec, ...]:
-    """It opens no retriever."""
+def tool_specs(config: AgentConfig, loaded: Loaded) -> tuple[ToolSpec, ...]:
+    """Return what the model is told of its tools, without building the retriever."""
     return SearchTool.spec, *(tool.spec for tool in _other_tools(config, loaded))
 
 
 @shared
-def _other_tools(config: Config, loaded: Loaded) -> tuple[Tool, ...]:
+def _other_tools(config: AgentConfig, loaded: Loaded) -> tuple[Tool, ...]:
     notes = [NOTE_TOOL] if config.agent.context == "notes" else []
-    return *reading_tools(config, loaded, config.agent.reads), *notes, *_own_tools(config, loaded)
+    custom = [build_plugin(f"tools.{name}", tool, "spec") for name, tool in config.tools.items()]
+    return *reading_tools(config, loaded, config.agent.reads), *notes, *custom
 
 
 def reading_tools(
-    config: Config, loaded: Loaded, names: Sequence[str], own_model: CachedChat | None = None
+    config: AgentConfig, loaded: Loaded, names: Sequence[str], own_model: CachedChat | None = None
 ) -> list[Tool]:
-    """They read the index's documents, and with `harness.scrape.enabled` the web too."""
+    """Build the tools that read the index's documents, and with `harness.scrape` the web too."""
     if not names:
         return []
     scraping = config.harness.scrape
@@ -65,23 +75,23 @@ def reading_tools(
     return [reader.tool(name) for name in dict.fromkeys(names)]
 
 
-def _summariser(config: Config, loaded: Loaded) -> CachedChat | None:
-    return chat(config, loaded, "summariser", kind) if (kind := config.summariser.kind) else None
+def _summariser(config: AgentConfig, loaded: Loaded) -> CachedChat | None:
+    kind = config.summariser.kind
+    return chat(config, loaded, "summariser", kind) if kind else None
 
 
 @shared
-def _own_tools(config: Config, loaded: Loaded) -> tuple[Tool, ...]:
-    return tuple(build_plugin(f"tools.{name}", own, "spec") for name, own in config.tools.items())
+def search_tool(config: SearchConfig, loaded: Loaded) -> SearchTool:
+    return SearchTool(
+        retriever(config, loaded),
+        config.retriever.top_k,
+        config.retriever.passage_words,
+        refusals=OutageMeter("the retriever", config.max_outage_rate),
+        extracts=config.retriever.extracts,
+        shows=labels(config, _can_open(config)),
+    )
 
 
-@shared
-def search_tool(config: Config, loaded: Loaded) -> SearchTool:
-    settings, refusals = config.retriever, OutageMeter("the retriever", config.max_outage_rate)
-    shown = (settings.top_k, settings.passage_words)
-    shows = labels(config, can_open=bool(config.agent.reads))
-    return SearchTool(retriever(config, loaded), *shown, refusals, settings.extracts, shows)
-
-
-def labels(config: Config, can_open: bool) -> tuple[str, ...]:
-    """What stands before a result. An agent that can open its document needs that one's name."""
-    return ("document",) * can_open + config.retriever.shows
+def labels(config: SearchConfig, can_open: bool) -> tuple[str, ...]:
+    """Return what stands before each result. To open a document, an agent needs its name."""
+    return ("document", *config.retriever.shows) if can_open else config.retriever.shows

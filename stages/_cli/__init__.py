@@ -1,1 +1,1 @@
-"""What commands share: Hydra, sweeps and checks."""
+"""What every command does around its own work: help, Hydra, sweeps, the log and errors."""

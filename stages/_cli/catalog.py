@@ -1,4 +1,4 @@
-"""What each command says of itself. It imports nothing heavy, so that help comes at once."""
+"""The list of commands, with their help. It imports nothing heavy, so that help comes at once."""
 
 import shlex
 import shutil
@@ -81,8 +81,10 @@ _TEACHER = "teacher teacher.base_url teacher.model teacher.api_key_env"
 
 @dataclass(frozen=True)
 class Command:
-    """`writes` are paths in the run folder. In `then`, the command that would come next, `{run}`
-    stands for that folder and `{same}` for this command's own overrides.
+    """A command, as its help describes it.
+
+    `writes` lists paths in the run folder. `then` is the command that would come next, in which
+    `{run}` stands for that folder, and `{same}` for this command's own overrides.
     """
 
     module: str
@@ -102,13 +104,13 @@ class Command:
                 f"smartsearch {self.name} [key=value ...]\n\n{self.summary}.\n",
                 f"  python -m {self.module} {self.example}\n\nKeys:",
                 *_columns((f"{key}=", _KEYS[key]) for key in self.keys.split()),
-                "\n--cfg job shows every key with its value. With -m, key=a,b runs a sweep.",
+                "\n--cfg job shows all its keys with their values. With -m, key=a,b runs a sweep.",
             ]
         )
 
     @property
     def as_typed(self) -> str:
-        """In the way that this process was started, whose environment may not be on the PATH."""
+        """The words that start this command, in the same way that this process was started."""
         python, script = [*sys.orig_argv, ""][:2]
         if Path(script).name != "smartsearch":
             return shlex.join([python, "-m", self.module])
@@ -121,7 +123,7 @@ class Command:
         return f"{COMMANDS[name].as_typed} {words}".strip()
 
     def answer_help(self) -> None:
-        """Ends the process if that is all that was asked."""
+        """Print the help and exit, if the command line asks for it."""
         if {"--help", "-h"} & set(sys.argv):
             print(self.help())
             sys.exit()
@@ -289,8 +291,10 @@ COMMANDS = {command.name: command for command in _ALL}
 
 
 def answer_module_help() -> None:
-    """For `python -m <one of our commands>`, and for no other program that imports us."""
-    module = sys.orig_argv[-len(sys.argv)] if 0 < len(sys.argv) < len(sys.orig_argv) else ""
+    """Answer `python -m <one of our commands> --help`. Other programs that import us go on."""
+    if not 0 < len(sys.argv) < len(sys.orig_argv):
+        return
+    module = sys.orig_argv[-len(sys.argv)]  # While a module is being found, `argv[0]` is "-m".
     for command in _ALL:
         if command.module == module:
             command.answer_help()

@@ -1,5 +1,6 @@
 """What every command does around its own work: config, the run folder, the log and errors."""
 
+import argparse
 import logging
 import sys
 import time
@@ -7,52 +8,65 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import Any, Literal
 
 import hydra
+import msgspec
 from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from smartsearch.base import SmartSearchError
-from smartsearch.base._console import aside, use_terminal
-from smartsearch.llm._tuning import own_this_process
-from smartsearch.runs._run import Run
-from stages._cli import loading, run_info
+from smartsearch.base import SmartSearchError, aside, use_terminal
+from smartsearch.llm import allow_process_tuning
+from smartsearch.runs import Run
+from stages import _run_info as run_info
 from stages._cli.catalog import COMMANDS, Command
+from stages._cli.loading import config_of
 from stages._cli.overrides import CONF, quote_text, require_known
 from stages._cli.sweep import Planner
-from stages._config import Config
+from stages._config import SearchConfig
 from stages._experiment import Experiment
 
 # What a command does to its run folder. One that only reads can run beside any other.
 Access = Literal["trains", "writes", "reads"]
 
 
-def run_command(name: str, work: Callable[[Experiment], None], access: Access = "trains") -> None:
+def run_command(
+    name: str, work: Callable[[Experiment[Any]], None], access: Access = "trains"
+) -> None:
+    """Read the command line, and call `work` once, or once for each job of a sweep."""
     use_terminal()
     typed = sys.argv[1:]
+    sweeps = name == "ablate" or not {"-m", "--multirun", "hydra.mode=MULTIRUN"}.isdisjoint(typed)
+    options, others = _config_options().parse_known_args(typed)
+    shows_config = options.cfg == "job" and not sweeps
+    if shows_config:  # Hydra would show every command's keys, before we fill in their values.
+        typed = others
     with _explaining_errors():
         require_known(typed)
-    sweeps = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(typed)) or name == "ablate"
-    sys.argv[1:] = (quote_text(word, sweeps) for word in typed)
-    sweep, began = Planner.sweep, time.time() - 1
+    sys.argv[1:] = [quote_text(word, sweeps) for word in typed]
+    sweep = Planner.sweep
+    began = time.time() - 1  # Some file systems keep whole seconds.
 
-    def run(config: Config, overrides: list[str], shared: Path | None = None) -> None:
-        with open_experiment(name, config, overrides, access, shared) as experiment:
+    def run(config: SearchConfig, overrides: list[str], sweep_folder: Path | None = None) -> None:
+        with open_experiment(name, config, overrides, access, sweep_folder) as experiment:
             work(experiment)
 
     @hydra.main(config_path=str(CONF), config_name=name, version_base="1.3")
     def main(raw: DictConfig) -> None:
         use_terminal()  # Under a launcher, this is another process.
-        own_this_process()
+        allow_process_tuning()
         with _explaining_errors():
             if sweep.folder:
-                sweep.run_job(raw, run)
-            else:
-                overrides = list(HydraConfig.get().overrides.task)
-                run(config := _settle(name, raw, overrides, access), overrides)
-                _sign_off(COMMANDS[name], Path(config.run_dir), typed, began)
+                sweep.run_job(name, raw, run)
+                return
+            overrides = list(HydraConfig.get().overrides.task)
+            config = _with_saved_overrides(name, raw, overrides, access)
+            if shows_config:
+                _show_config(config, options.package)
+                return
+            run(config, overrides)
+            _sign_off(COMMANDS[name], Path(config.run_dir), typed, began)
 
     try:
         main()
@@ -63,14 +77,43 @@ def run_command(name: str, work: Callable[[Experiment], None], access: Access = 
         _sign_off(COMMANDS[name if name == "ablate" else "evaluate"], sweep.folder, typed, began)
 
 
+def _config_options() -> argparse.ArgumentParser:
+    """Return a parser of Hydra's options for showing a config."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--cfg", "-c")
+    parser.add_argument("--package", "-p", default="")
+    parser.add_argument("--resolve", action="store_true")
+    return parser
+
+
+def _show_config(config: SearchConfig, section: str) -> None:
+    shown: object = config
+    for key in filter(None, section.split(".")):
+        if not hasattr(shown, key):
+            raise SmartSearchError(f"This command's config has no {section}.")
+        shown = getattr(shown, key)
+    print(msgspec.yaml.encode(shown).decode(), end="")
+
+
+def _with_saved_overrides(
+    name: str, raw: DictConfig, overrides: list[str], access: Access
+) -> SearchConfig:
+    """Return the config. A run is examined with the overrides that it was trained with."""
+    config: SearchConfig = config_of(name, raw)
+    saved = [] if access == "trains" else run_info.inherited(config, overrides)
+    return config_of(name, hydra.compose(name, [*saved, *overrides])) if saved else config
+
+
 def _sign_off(command: Command, folder: Path, typed: Sequence[str], began: float) -> None:
-    """On the error stream, so that a program still finds a command's result in its last line."""
-    # Where a user's file has the name, ours stands beside it.
-    places = (
-        folder.glob(f"{p.with_suffix('')}*{p.suffix}") for p in map(Path, command.writes.split())
-    )
-    fresh = ([p for p in found if p.stat().st_mtime >= began] for found in places)
-    if written := [str(min(paths, key=lambda p: len(p.name))) for paths in fresh if paths]:
+    """Say what the command wrote and what to run next, on the error stream."""
+    written = []
+    for name in map(Path, command.writes.split()):
+        # Where a user's file has the name, ours is beside it under a longer one.
+        found = folder.glob(f"{name.with_suffix('')}*{name.suffix}")
+        fresh = [path for path in found if path.stat().st_mtime >= began]
+        if fresh:
+            written.append(str(min(fresh, key=lambda path: len(path.name))))
+    if written:
         aside(f"\nWrote {', '.join(written)}")
     if command.then:
         same = (word for word in typed if not word.startswith(("stages=", "question=")))
@@ -88,38 +131,29 @@ def _explaining_errors() -> Iterator[None]:
         sys.exit(130)
 
 
-def _settle(name: str, raw: DictConfig, overrides: list[str], access: Access) -> Config:
-    config = loading.check(raw)
-    # A run is examined with the settings that it was trained with, unless they are overridden.
-    if access != "trains" and (kept := run_info.inherited(config, overrides)):
-        return loading.check(hydra.compose(name, [*kept, *overrides]))
-    return config
-
-
 @contextmanager
 def open_experiment(
     name: str,
-    config: Config,
+    config: SearchConfig,
     overrides: Sequence[str] = (),
     access: Access = "trains",
     sweep: Path | None = None,
-) -> Iterator[Experiment]:
-    folder, earlier = Path(config.run_dir), Path(config.from_run) if config.from_run else None
+) -> Iterator[Experiment[Any]]:
+    """Open the run folder, lock it unless the command only reads, and send output to its log."""
+    folder = Path(config.run_dir)
+    earlier = Path(config.from_run) if config.from_run else None
     if earlier and not earlier.is_dir():
         raise SmartSearchError(f"from_run={earlier}: no such run folder")
+    stores = access != "reads"
     with ExitStack() as stack:
-        if access == "reads":
-            logs = folder if folder.is_dir() else Path(stack.enter_context(TemporaryDirectory()))
-        else:
-            logs = folder
+        if stores:
             folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(_locked(folder))
+        logs = folder if folder.is_dir() else Path(stack.enter_context(TemporaryDirectory()))
         stack.enter_context(_logging_to(logs / "run.log"))
         run = Run(folder, earlier, config.hardware.in_flight, config.max_outage_rate, sweep)
         stack.enter_context(closing(run))
-        yield stack.enter_context(
-            closing(Experiment(name, config, overrides, run, access != "reads"))
-        )
+        yield stack.enter_context(closing(Experiment(name, config, overrides, run, stores)))
 
 
 @contextmanager
@@ -134,12 +168,13 @@ def _locked(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _logging_to(path: Path) -> Iterator[None]:
-    # Left open, because libraries keep the stream that they first met.
+    # The file is left open, because libraries keep the stream that they first met.
     log = path.open("a", encoding="utf-8", buffering=1)
     logging.basicConfig(stream=log, format="%(asctime)s %(name)s: %(message)s", force=True)
-    (ours := logging.getLogger("smartsearch")).setLevel(logging.INFO)
+    logger = logging.getLogger("smartsearch")
+    logger.setLevel(logging.INFO)
     try:
         with redirect_stdout(log), redirect_stderr(log):
             yield
     finally:
-        ours.setLevel(logging.WARNING)
+        logger.setLevel(logging.WARNING)

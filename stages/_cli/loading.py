@@ -1,4 +1,4 @@
-"""Turns Hydra's config into a checked `Config`."""
+"""Turns Hydra's config into a command's own sections, checked and with their final values."""
 
 import os.path
 import re
@@ -16,30 +16,29 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from smartsearch.base import SmartSearchError
-from smartsearch.retrieval._index_folder import ENCODING, IndexFolder
-from smartsearch.retrieval._retriever import IndexSettings
-from smartsearch.runs._stored import our_path, write_whole
-from stages._cli import run_info
-from stages._cli.overrides import CONF, nearest_key, quote_text, require_known
-from stages._config import Config
+from smartsearch.retrieval import ENCODING, IndexFolder, IndexSettings
+from stages import _run_info as run_info
+from stages._cli.overrides import CONF, known_keys, nearest_key, quote_text, require_known
+from stages._config import CONFIG_OF_COMMAND
 
 _FILE_KEYS = ("data.", "traces", "predictions", "sheets", "sft.fine_filter.")
 _SIGNED = re.compile(r"https?://(?:[^/]*@|.*\?)")
-_UNKNOWN_FIELD = re.compile(r"unknown field `(\w+)`(?: - at `\$\.([\w.]+)`)?")
+_UNKNOWN_FIELD = re.compile(r"unknown field `(?P<name>\w+)`(?: - at `\$\.(?P<section>[\w.]+)`)?")
 
 
 class _UsersConfigs(SearchPathPlugin):
-    """`+exp=mine` finds `conf/exp/mine.yaml` in the working folder, and so for every group."""
+    """Lets `+exp=mine` find `conf/exp/mine.yaml` in the working folder, and so for every group."""
 
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
         # Hydra asks its plugins about every program in the process, a user's own too.
         is_ours = any(entry.path.endswith(str(CONF)) for entry in search_path.get_path())
-        if is_ours and (folder := Path("conf").resolve()).is_dir() and folder != CONF:
+        folder = Path("conf").resolve()
+        if is_ours and folder.is_dir() and folder != CONF:
             search_path.append("yours", f"file://{folder}")
 
 
 def _by_method(paper: object, best: object, *, _root_: DictConfig) -> object:
-    """`${by_method:80,64}`, for a preset whose value differs between the two."""
+    """Resolve `${by_method:80,64}`, with which a preset gives each method its own value."""
     return paper if _root_.method == "paper" else best
 
 
@@ -47,57 +46,94 @@ Plugins.instance().register(_UsersConfigs)
 OmegaConf.register_new_resolver("by_method", _by_method, replace=True)
 
 
-def load_config(command: str, overrides: Sequence[str] = ()) -> Config:
-    """The config that `python -m stages.<command> <overrides>` would run with."""
+def load_config(command: str, overrides: Sequence[str] = ()) -> Any:
+    """Return the config that `python -m stages.<command> <overrides>` would run with."""
     shared = GlobalHydra.instance()
-    theirs, shared.hydra = shared.hydra, None  # The caller may be a Hydra program itself.
+    callers_hydra = shared.hydra  # The caller may be a Hydra program itself.
+    shared.hydra = None
     try:
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
             require_known(overrides)
-            return check(hydra.compose(command, [quote_text(o, sweeps=False) for o in overrides]))
+            quoted = [quote_text(override, sweeps=False) for override in overrides]
+            return config_of(command, hydra.compose(command, quoted))
     finally:
-        GlobalHydra.instance().hydra = theirs
+        GlobalHydra.instance().hydra = callers_hydra
 
 
-def check(raw: DictConfig) -> Config:
+def load_run_config(command: str, overrides: Sequence[str]) -> Any:
+    """Return the config of a command that examines a run, with the run's saved overrides."""
+    saved = run_info.inherited(load_config(command, overrides), overrides)
+    return load_config(command, [*saved, *overrides])
+
+
+def config_of(command: str, raw: DictConfig) -> Any:
+    """Return the command's own sections of Hydra's config, as its type in `CONFIG_OF_COMMAND`.
+
+    Presets and saved overrides serve every command, so other commands' sections are passed over.
+    """
+    kind = CONFIG_OF_COMMAND[command]
+    raw = raw.copy()
     try:
-        _apply_method(raw := raw.copy())
+        _apply_method(raw)
         _apply_index(raw.retriever)
-        for switch in ("discard_all", "notes"):
-            if raw.harness[switch] is None:
-                raw.harness[switch] = raw.agent.context == switch and not raw.harness.discard_all
-        values = OmegaConf.to_container(raw, resolve=True, throw_on_missing=True)
+        _apply_context(raw)
+        # A key that no command knows is kept, so that it is refused below.
+        keys = [str(k) for k in raw if k in kind.__struct_fields__ or k not in known_keys()]
+        values = {key: _resolved(raw[key]) for key in keys}
         _refuse_signed_files(values)
-        return msgspec.convert(_expand_home(values), Config)
+        return msgspec.convert(_expand_home(values), kind)
     except (msgspec.ValidationError, OmegaConfBaseException) as error:
-        field = _UNKNOWN_FIELD.search(str(error))
-        guess = nearest_key(".".join(filter(None, field.groups()[::-1]))) if field else ""
-        raise SmartSearchError(f"Bad config: {str(error).replace('`$.', '`')}.{guess}") from error
+        message = str(error).replace("`$.", "`")
+        raise SmartSearchError(f"Bad config: {message}.{_suggestion(str(error))}") from error
+
+
+def _resolved(value: object) -> object:
+    if OmegaConf.is_config(value):
+        return OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
+    return value
+
+
+def _suggestion(error: str) -> str:
+    unknown = _UNKNOWN_FIELD.search(error)
+    if not unknown:
+        return ""
+    section, name = unknown["section"], unknown["name"]
+    return nearest_key(f"{section}.{name}" if section else name)
 
 
 def _apply_method(raw: DictConfig) -> None:
-    """A run keeps the method that it began with, or a rerun would train it again."""
-    folders = (Path(str(run)).expanduser() for run in (raw.run_dir, raw.from_run) if run)
-    raw.method = raw.method or next(
-        (info.method for info in map(run_info.read, folders) if info), "best"
-    )
+    """Fill in the switches of `methods.yaml` that the user left open."""
+    if not raw.method:  # A run keeps the method that it began with, or a rerun would train again.
+        folders = (Path(str(run)).expanduser() for run in (raw.run_dir, raw.from_run) if run)
+        infos = filter(None, map(run_info.read, folders))
+        raw.method = next((info.method for info in infos), "best")
     for key, values in msgspec.yaml.decode((CONF / "methods.yaml").read_bytes()).items():
         if OmegaConf.select(raw, key) is None:
             OmegaConf.update(raw, key, values.get(str(raw.method), values["best"]))
 
 
 def _apply_index(retriever: DictConfig) -> None:
-    """An index knows its own kind and encoder, where the config names none."""
-    own = IndexFolder(Path(retriever.index).expanduser()).settings if retriever.index else {}
+    """Fill in the kind and the encoder that the user left open, from the index or our defaults."""
+    stored = IndexFolder(Path(retriever.index).expanduser()).settings if retriever.index else {}
     for key in ("kind", *ENCODING):
         if retriever[key] is None:
-            retriever[key] = own.get(key, getattr(IndexSettings(), key))
+            retriever[key] = stored.get(key, getattr(IndexSettings(), key))
+
+
+def _apply_context(raw: DictConfig) -> None:
+    """Have the harness manage the context as the agent was trained to, unless the user chose."""
+    harness = raw.harness
+    if harness.discard_all is None:
+        harness.discard_all = raw.agent.context == "discard_all"
+    if harness.notes is None:
+        harness.notes = raw.agent.context == "notes" and not harness.discard_all
 
 
 def _refuse_signed_files(value: Any, key: str = "") -> None:
-    """A file's address is saved in the run folder, and a signed one is a key."""
+    """Refuse a file's address that holds a secret, since the config is saved in the run folder."""
     if isinstance(value, dict | list):
-        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        entries = value.items() if isinstance(value, dict) else enumerate(value)
+        for name, inner in entries:
             _refuse_signed_files(inner, f"{key}.{name}".lstrip("."))
     elif key.startswith(_FILE_KEYS) and _SIGNED.match(str(value)):
         raise SmartSearchError(
@@ -107,7 +143,7 @@ def _refuse_signed_files(value: Any, key: str = "") -> None:
 
 
 def _expand_home(value: Any) -> Any:
-    """Ray's workers have a private home folder, so `~` must be gone before they see a path."""
+    """Expand `~` in every path, because Ray's workers have another home folder."""
     if isinstance(value, dict):
         return {key: _expand_home(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -115,14 +151,3 @@ def _expand_home(value: Any) -> Any:
     if isinstance(value, str) and value.startswith("~/"):
         return os.path.expanduser(value)  # noqa: PTH111
     return value
-
-
-def save(config: Config, path: Path) -> None:
-    write_whole(our_path(path, _is_saved_config), [msgspec.yaml.encode(config)])
-
-
-def _is_saved_config(path: Path) -> bool:
-    """Ours is whole, where a user's holds only what they change."""
-    lines = path.read_bytes().splitlines() if path.is_file() else []
-    keys = {line.partition(b":")[0] for line in lines}
-    return keys >= {b"run_dir", b"cache_dir", b"max_outage_rate", b"correct_f1", b"hardware"}

@@ -17,11 +17,11 @@ from msgspec.structs import replace
 from omegaconf import DictConfig
 
 from smartsearch.base import SmartSearchError, digest, heading, say, show_table
-from smartsearch.evaluation._scoreboard import Scoreboard, is_latest, is_yardstick
-from smartsearch.evaluation._summary import Scores
-from smartsearch.runs._stored import read_versioned, report_path, save_report
-from stages._cli import loading, run_info
-from stages._config import Config
+from smartsearch.evaluation import Scoreboard, Scores, is_latest, is_yardstick
+from smartsearch.runs import read_versioned, report_path, save_report
+from stages import _run_info as run_info
+from stages._cli.loading import config_of
+from stages._config import SearchConfig
 
 FORMAT = 1
 _OUTCOME = "job.json"
@@ -30,7 +30,7 @@ _LONGEST_NAME = 100
 
 
 class Job(msgspec.Struct, frozen=True):
-    """`settings` are the swept ones. `error` is None once the job has finished."""
+    """One job of a sweep, with its swept `settings`. `error` is None once it has finished."""
 
     launch: str
     number: int
@@ -42,7 +42,7 @@ class Job(msgspec.Struct, frozen=True):
 
 @dataclass
 class Sweep:
-    """It travels to each job with the task function, and outcomes come back as files.
+    """A sweep, which is pickled to each job with the task function. Outcomes come back as files.
 
     The keys in `named_by` count as swept, also with one value. `show` replaces the closing table.
     """
@@ -53,7 +53,9 @@ class Sweep:
     show: Callable[[Path, Mapping[str, Job]], None] | None = None
     launch: str = field(default_factory=lambda: uuid4().hex)
 
-    def run_job(self, raw: DictConfig, run: Callable[[Config, list[str], Path], None]) -> None:
+    def run_job(
+        self, command: str, raw: DictConfig, run: Callable[[SearchConfig, list[str], Path], None]
+    ) -> None:
         assert self.folder is not None
         hydra = HydraConfig.get()
         overrides = list(hydra.overrides.task)
@@ -68,7 +70,7 @@ class Sweep:
             # A sweep inside a run's own folder starts from that run.
             if not raw.from_run and run_info.read(self.folder):
                 raw.from_run = str(self.folder)
-            run(loading.check(raw), overrides, self.folder)
+            run(config_of(command, raw), overrides, self.folder)
             job = replace(job, error=None, scores=Scoreboard(folder).entries())
         except (SmartSearchError, OSError) as error:
             say(f"The job failed: {error}", "red")
@@ -79,24 +81,30 @@ class Sweep:
         save_report(folder / _OUTCOME, job)
 
     def conclude(self) -> None:
+        """Save and show the outcomes of this launch's jobs, and raise if any of them failed."""
         if self.folder is None:
             return
-        paths = (report_path(folder / _OUTCOME) for folder in self.folder.glob("*/"))
-        found = ((read_versioned(p, Job, FORMAT), p.parent.name) for p in paths if p.exists())
-        ours = sorted((job.number, name, job) for job, name in found if job.launch == self.launch)
-        if not (jobs := {name: job for _, name, job in ours}):
+        launched = []
+        for folder in self.folder.glob("*/"):
+            path = report_path(folder / _OUTCOME)
+            job = read_versioned(path, Job, FORMAT) if path.exists() else None
+            if job and job.launch == self.launch:
+                launched.append((job.number, folder.name, job))
+        jobs = {name: job for _, name, job in sorted(launched)}
+        if not jobs:
             return
         path = save_report(self.folder / "sweep.json", {"format": FORMAT, "jobs": jobs})
         if self.show:
             self.show(self.folder, jobs)
         else:
             _show(self.keys, list(jobs.values()))
-        if failed := sum(job.error is not None for job in jobs.values()):
+        failed = sum(job.error is not None for job in jobs.values())
+        if failed:
             raise SmartSearchError(f"{failed} of {len(jobs)} jobs failed. See {path}.")
 
 
 class Planner(Callback):
-    """Hydra shows the sweep as a whole to its callbacks alone. This one fills in `sweep`."""
+    """The Hydra callback that fills in `sweep`. Only a callback sees a sweep as a whole."""
 
     sweep: ClassVar[Sweep] = Sweep()
 
@@ -114,8 +122,9 @@ def _show(keys: Sequence[str], jobs: Sequence[Job]) -> None:
     models = [e for e in entries if is_latest(e) and e != "base" and not is_yardstick(e)]
 
     def row(job: Job) -> list[object]:
-        scores = (job.scores.get(name) for name in models)
-        metrics = [figure for s in scores for figure in ((s.em, s.f1) if s else (None, None))]
+        metrics: list[float | None] = []
+        for scores in map(job.scores.get, models):
+            metrics += [scores.em, scores.f1] if scores else [None, None]
         outcome = "done" if job.error is None else f"failed: {shorten(job.error, 90)}"
         return [*job.settings.values(), *metrics, outcome]
 
@@ -125,7 +134,7 @@ def _show(keys: Sequence[str], jobs: Sequence[Job]) -> None:
 
 
 def folder_name(settings: Mapping[str, str]) -> str:
-    """The same for the same values, so that a longer sweep finds its finished jobs."""
+    """Name a job's folder after its values, so that a longer sweep finds its finished jobs."""
     words = "+".join(f"{key}={value}" for key, value in settings.items()) or "job"
     plain = _UNFIT_FOR_A_NAME.sub("_", words)[:_LONGEST_NAME]
     return plain if plain == words else f"{plain}-{digest(words)[:8]}"

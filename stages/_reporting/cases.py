@@ -1,20 +1,18 @@
 """Collects the cases that the report's browser shows, and reads those of audits and evaluations."""
 
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
-from judge._audit import Finding
-from smartsearch.base._files import reading
-from smartsearch.evaluation._scoreboard import Scoreboard
-from smartsearch.records._verdict import EvaluationResult
-from smartsearch.runs._record_file import RecordFile
-from smartsearch.runs._record_step import stored_records
-from smartsearch.runs._stored import our_json_path
+from judge import Finding
+from smartsearch.base import Spool, reading
+from smartsearch.evaluation import Scoreboard
+from smartsearch.records import EvaluationResult
+from smartsearch.runs import RecordFile, our_json_path, stored_records
 from stages._reporting.views import Case, Describer, SearchView, TrajectoryView
 
 Record = TypeVar("Record")
@@ -83,12 +81,16 @@ class Cases:
 
     def add_audit(self, summary: Mapping[str, Any]) -> None:
         """Add a sample of the audited trajectories, and all that the summary gives as examples."""
-        findings = _findings_by_trajectory(self._folder)
-        shown = set(_sample(list(findings), self._size))
+        findings = Spool(_findings(self._folder))  # A large audit's findings stay on disk.
+        places: dict[str, list[int]] = {}
+        for place, finding in enumerate(findings):
+            places.setdefault(finding.trajectory, []).append(place)
+        shown = set(_sample(list(places), self._size))
         for cause in summary.get("causes", ()):
             shown.update(example["trajectory"] for example in cause["examples"])
-        cases = [self._audit_case(findings[name]) for name in findings if name in shown]
-        self._add(Source("grade", len(cases), len(findings)), cases)
+        chosen = (places[name] for name in places if name in shown)
+        cases = [self._audit_case([findings[place] for place in each]) for each in chosen]
+        self._add(Source("grade", len(cases), len(places)), cases)
 
     def _audit_case(self, findings: Sequence[Finding]) -> Case:
         searches = [
@@ -119,16 +121,11 @@ def _sample(keys: Sequence[str], count: int) -> list[str]:
     return random.Random(0).sample(keys, min(count, len(keys)))
 
 
-def _findings_by_trajectory(folder: Path) -> dict[str, list[Finding]]:
+def _findings(folder: Path) -> Iterator[Finding]:
     """Read an audit's failed searches and its verdicts."""
-    findings: dict[str, list[Finding]] = {}
     decoder = msgspec.json.Decoder(Finding)
     for name in ("failures.jsonl", "verdicts.jsonl"):
         path = our_json_path(folder / name, Finding)
-        if not path.exists():
-            continue
-        with path.open("rb") as file, reading(path):
-            for line in file:
-                finding = decoder.decode(line)
-                findings.setdefault(finding.trajectory, []).append(finding)
-    return findings
+        if path.exists():
+            with path.open("rb") as file, reading(path):
+                yield from map(decoder.decode, file)

@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from smartsearch.evaluation._summary import Scores
-from smartsearch.runs._climb_rounds import read_rounds
-from smartsearch.train import _jobs as jobs
+from smartsearch.evaluation import Scores
+from smartsearch.runs import read_rounds
+from smartsearch.train import read_history, training_folder
 
 # A title, a trainer's folder, and the metrics that share the chart.
 _CURVES = (
@@ -96,7 +96,7 @@ def _lines(runs: Mapping[str, Path], stage: str, metrics: Sequence[str]) -> dict
         metrics = metrics[:1]
     lines: dict[str, _Line] = {}
     for number, (run, folder) in enumerate(runs.items()):
-        history = jobs.read_history(jobs.training_of(folder / stage))
+        history = read_history(training_folder(folder / stage))
         for metric in metrics:
             rows = [row for row in history if metric in row["data"]]
             if not rows:

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,11 @@ import msgspec
 from markupsafe import Markup
 
 from smartsearch.base import SmartSearchError
-from smartsearch.runs._climb_rounds import read_rounds
-from smartsearch.runs._stored import our_path, read_report, write_whole
-from stages._cli import run_info
+from smartsearch.runs import our_path, read_report, read_rounds, write_whole
+from stages import _build as build
+from stages import _run_info as run_info
+from stages._cli.loading import load_run_config
+from stages._config import GradeCommand, TrainingConfig
 from stages._display import signed
 from stages._experiment import Experiment
 from stages._reporting import summaries
@@ -25,26 +27,39 @@ from stages._reporting.views import Describer, PassageTable
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
-def write_report(experiment: Experiment) -> Path:
-    """Write the run's `report.html`, and return its path."""
+def write_report(
+    experiment: Experiment[TrainingConfig | GradeCommand], compared: Sequence[str] = ()
+) -> Path:
+    """Write the run's `report.html`, with any `compared` runs' scores, and return its path."""
     config, folder = experiment.config, experiment.run.folder
-    runs = _runs_to_compare(folder, config.runs)
+    runs = _runs_to_compare(folder, compared)
     audit = read_report(folder / "summary.json")
 
     judged_by_evidence = config.judge.kind == "evidence"
     describer = Describer(experiment.run, lambda: experiment.data, judged_by_evidence)
-    training = TrainingCases(
-        folder, describer, cache(experiment.model), config.dpo, config.rl, config.reward
-    )
     cases = Cases(folder, describer, config.report_size)
     cases.add_audit(audit)
-    training.add_to(cases)
-    cases.add_evaluations(config.eval.split, show_sealed=config.report_sealed)
+    trained = _training_config(config)
+    if trained:
+        model = cache(partial(build.model, trained, experiment.loaded))
+        training = TrainingCases(folder, describer, model, trained.dpo, trained.rl, trained.reward)
+        training.add_to(cases)
+    cases.add_evaluations(trained.eval.split if trained else "eval", config.report_sealed)
 
     page = _render(folder, runs, audit, cases, describer.passages)
     path = our_path(folder / "report.html", _is_report)
     write_whole(path, [page.encode()])
     return path
+
+
+def _training_config(config: TrainingConfig | GradeCommand) -> TrainingConfig | None:
+    """Return the settings of training. An audit has none, outside a trained run's folder."""
+    if isinstance(config, TrainingConfig):
+        return config
+    if run_info.read(Path(config.run_dir)) is None:
+        return None
+    saved: TrainingConfig = load_run_config("report", [f"run_dir={config.run_dir}"])
+    return saved
 
 
 def _runs_to_compare(folder: Path, named: Sequence[str]) -> dict[str, Path]:

@@ -6,11 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from smartsearch.evaluation._scoreboard import Gain, Scoreboard, by_corpus, is_yardstick
-from smartsearch.evaluation._summary import Scores, compare
-from smartsearch.runs._climb_rounds import read_rounds
-from smartsearch.runs._funnel import read_funnels
-from smartsearch.runs._stored import read_report
+from smartsearch.evaluation import Gain, Scoreboard, Scores, by_corpus, compare, is_yardstick
+from smartsearch.runs import read_funnels, read_report, read_rounds
 from stages._display import label
 
 _Entries = Mapping[tuple[str, str], Scores]  # By the name of the run, and that of its entry.

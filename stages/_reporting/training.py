@@ -6,15 +6,12 @@ from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
-from judge._decisions import Decisions, is_screened, stored_demonstrations
+from judge import Decisions, is_screened, stored_demonstrations
 from rewriter import pair_sequences, rank
 from smartsearch.agent import Model, TokenSequence
 from smartsearch.records import Graded, Group, Pair, Repair, Repaired
-from smartsearch.runs._climb_rounds import read_rounds
-from smartsearch.runs._record_file import RecordFile
-from smartsearch.runs._record_step import stored_records
-from smartsearch.train import _jobs as jobs
-from smartsearch.train._trl import DpoExample
+from smartsearch.runs import RecordFile, read_rounds, stored_records
+from smartsearch.train import GROUPS, DpoExample, training_folder
 from stages._config import STAGES, DpoConfig, RewardConfig, RlConfig
 from stages._reporting.cases import Cases
 from stages._reporting.views import Case, Describer, Stretch
@@ -37,11 +34,11 @@ class TrainingCases:
         rollouts = stored_records(self.folder / "dpo/rollouts", list[Repaired])
         cases.add_sample("dpo", rollouts, self._dpo_cases)
 
-        trainings = {"rl": jobs.training_of(self.folder / "rl")}
+        trainings = {"rl": training_folder(self.folder / "rl")}
         for climbed in read_rounds(self.folder):
             trainings[f"round {climbed.number}"] = self.folder / climbed.folder / "rl/training"
         for stage, training in trainings.items():
-            groups = RecordFile(training / jobs.GROUPS, Group)
+            groups = RecordFile(training / GROUPS, Group)
             cases.add_sample(stage, groups, self._rl_cases, trajectories_each=self.rl.group_size)
 
         cases.add_sample("sft", stored_demonstrations(self.folder), self._sft_cases)
@@ -62,7 +59,7 @@ class TrainingCases:
     def _sft_cases(self, stage: str, graded: Graded) -> list[Case]:
         """Return a demonstration as a case, with what screening decided about it."""
         view = self.describer.view("the teacher", graded)
-        trajectory = graded.trajectory.in_words()
+        trajectory = graded.trajectory.without_tokens()
         if self._decisions is None:
             note = "Not screened yet. Run the training command again, and it resumes."
         elif fault := self._decisions.dropped.get(trajectory.id):

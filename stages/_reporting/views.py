@@ -5,11 +5,9 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from judge import EvidenceJudge
-from judge._audit import repeated_round, status_of
-from judge._grader import each_in_context, with_feedback
+from judge import EvidenceJudge, each_in_context, repeated_round, status_of, with_feedback
 from smartsearch.base import SmartSearchError
-from smartsearch.data._sources import Data
+from smartsearch.data import Data
 from smartsearch.records import (
     Graded,
     Passage,
@@ -21,7 +19,7 @@ from smartsearch.records import (
     Trajectory,
     Verdict,
 )
-from smartsearch.runs._run import Run
+from smartsearch.runs import Run
 
 Stretch = tuple[str, bool]  # A piece of a training sequence's text, and whether it was trained.
 _UNEXPLAINED = (

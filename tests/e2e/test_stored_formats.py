@@ -12,7 +12,7 @@ from smartsearch.agent import Model
 from smartsearch.records import Graded, Group, Repaired, Trajectory
 from smartsearch.records._verdict import EvaluationResult
 from smartsearch.runs._record_file import RecordFile
-from stages._cli import run_info
+from stages import _run_info as run_info
 from stages._cli.loading import load_config
 
 from support.commands import Built, read_json, read_json_lines, run

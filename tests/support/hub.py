@@ -5,7 +5,7 @@ from hashlib import sha256
 from fastapi import FastAPI
 from fastapi.responses import FileResponse
 
-from smartsearch.retrieval._server import serving
+from smartsearch.retrieval.server import serving
 
 
 def hub_of(folder):

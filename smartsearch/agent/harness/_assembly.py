@@ -63,7 +63,7 @@ def training_agent(
     return Agent(policy, tools, limits.max_searches, [rule(meter.room, meter.response_tokens)])
 
 
-def harnessed(plain: Agent, settings: HarnessSettings, chat: CachedChat, window: int) -> Solver:
+def with_harness(plain: Agent, settings: HarnessSettings, chat: CachedChat, window: int) -> Solver:
     """Put the harness around an agent whose context holds `window` tokens.
 
     `chat` is the policy's own model, which also picks an answer and makes the first pass.

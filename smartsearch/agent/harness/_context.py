@@ -21,7 +21,7 @@ _QUERY_CHARACTERS = 120
 _CUT = "Further results did not fit."
 _NOTE_WORDS = 400  # A note is kept short, because it becomes part of a prompt.
 WRITE_NOTE = Note("Your context is about to be emptied. Answer now, or keep a note.")
-CARRIED = "Your note so far: "
+CARRIED_NOTE_PREFIX = "Your note so far: "
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class CarryNote(DiscardAll):
         trajectory = trajectory.observing(Observation(refused=not text.strip()) for text in texts)
         kept = escape_tags(first_words(" ".join(texts), _NOTE_WORDS), trajectory.tools)
         emptied = trajectory.then(ContextReset(carries=bool(kept)))
-        return emptied.then(Note(CARRIED + kept)) if kept else emptied
+        return emptied.then(Note(CARRIED_NOTE_PREFIX + kept)) if kept else emptied
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ EXHAUSTED = "This query has no further results. Try another."
 
 
 @dataclass
-class Searcher(Tool):
+class HarnessSearchTool(Tool):
     """The search tool under the harness.
 
     A model that was `trained` on `tool` is shown its results as in training, and not as extracts.

@@ -18,7 +18,7 @@ from verl.workers.rollout.replica import RolloutReplica, RolloutReplicaRegistry,
 from smartsearch.agent import Model
 from smartsearch.llm import SamplingRequest
 from smartsearch.llm._local.device import return_freed_memory, tune_cpu
-from smartsearch.llm._tuning import own_this_process
+from smartsearch.llm._tuning import allow_process_tuning
 from smartsearch.train import _jobs as jobs
 
 
@@ -47,7 +47,7 @@ class SamplerServer:
 
     def __init__(self) -> None:
         job = jobs.RlJob.read(Path(os.environ[jobs.FOLDER_VARIABLE]))
-        own_this_process()
+        allow_process_tuning()
         self._sampler = Model(job.model, job.hardware).load_sampler()
         self._weights_step: int | None = None
         self._generating = asyncio.Event()

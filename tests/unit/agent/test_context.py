@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from judge import EvidenceJudge, Grader
 from rewriter import EvidenceRewriter, Replayer, pair_sequences
 from smartsearch.agent import Agent, Tool
-from smartsearch.agent.harness._context import CARRIED, WRITE_NOTE, CarryNote, note
+from smartsearch.agent.harness._context import CARRIED_NOTE_PREFIX, WRITE_NOTE, CarryNote, note
 from smartsearch.base import SmartSearchError, digest
 from smartsearch.lab._world import PREAMBLE
 from smartsearch.records import (
@@ -90,8 +90,12 @@ def test_a_chain_too_long_for_one_context_needs_notes(context, untrained_model, 
         assert not graded.bad_rounds  # What a reset took away may be sought again.
         assert all(len(c.ids) - c.prompt_length < 400 for c in contexts)
         first, second = (trained_and_whole(protocol, c) for c in contexts[:2])
-        assert ("<note>The mentor is " in first[0]) == (CARRIED in second[1]) == graded.correct
-        assert CARRIED not in second[0]
+        assert (
+            ("<note>The mentor is " in first[0])
+            == (CARRIED_NOTE_PREFIX in second[1])
+            == graded.correct
+        )
+        assert CARRIED_NOTE_PREFIX not in second[0]
 
 
 def test_a_model_is_scored_as_it_was_trained_unless_the_user_says_otherwise():
@@ -142,7 +146,9 @@ def test_a_note_stays_text_and_without_one_all_is_lost(reply, after):
     agent = Agent(policy, [search, Tool(note)], 5, [CarryNote(lambda _: 40, 100)])
     steps = asyncio.run(agent.run(Trajectory.start(QUESTION, "t"))).steps
     assert steps[2] == WRITE_NOTE
-    assert list(steps[4:-1]) == [Note(CARRIED + s) if isinstance(s, str) else s for s in after]
+    assert list(steps[4:-1]) == [
+        Note(CARRIED_NOTE_PREFIX + s) if isinstance(s, str) else s for s in after
+    ]
 
 
 def test_notes_that_nobody_asked_for_run_into_the_limit():

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from smartsearch.agent import Agent, ChatPolicy, Tool
 from smartsearch.agent._policy import TokenPolicy
-from smartsearch.agent.harness._assembly import harnessed
+from smartsearch.agent.harness._assembly import with_harness
 from smartsearch.agent.harness._reading import Reader
-from smartsearch.agent.harness._searching import Searcher
+from smartsearch.agent.harness._searching import HarnessSearchTool
 from smartsearch.agent.harness._settings import GuardSettings
 from smartsearch.llm import CachedChat, Sample
 from smartsearch.llm._chat import Reply
@@ -103,11 +103,15 @@ def test_the_loop_ends_within_its_limits(built, protocol, replies, switches, kin
     policy = ChatPolicy(chat, "Search.", kind == "native", 200)
     if kind == "ids":
         policy = TokenPolicy(model, protocol, WINDOW, 200)
-    tools = [Searcher(harness, built.search_tool(), built.search_tool(), None, kind == "ids")]
+    tools = [
+        HarnessSearchTool(harness, built.search_tool(), built.search_tool(), None, kind == "ids")
+    ]
     tools += [Tool(Reader(built.index().documents(BlockList([])), 20).open)] * (
         kind == "native" and harness.evidence
     )
-    solver = harnessed(Agent(policy, tools, built.config.eval.max_searches), harness, chat, WINDOW)
+    solver = with_harness(
+        Agent(policy, tools, built.config.eval.max_searches), harness, chat, WINDOW
+    )
     result = runner.run(solver.run(Trajectory.start(QUESTION, "test")))
 
     attempts = 1 + harness.retries

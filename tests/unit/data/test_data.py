@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from smartsearch.base import SmartSearchError
-from smartsearch.data._evidence import Evidence
+from smartsearch.data._evidence import HopProgress
 from smartsearch.data._questions import read_questions
 from smartsearch.data._splits import Splits
 from smartsearch.lab._world import generate_world
@@ -71,11 +71,12 @@ def test_each_layout_gives_its_question_and_its_passages(row, name, tmp_path):
 @pytest.mark.parametrize("row", [TWO_WIKI, MUSIQUE])
 def test_evidence_becomes_hops(row, tmp_path):
     (question,) = read_questions(write_rows(tmp_path / "q.jsonl", row))
-    assert Evidence(question, []).next_query() == "The Iron Tide director"
+    assert HopProgress(question, []).next_query() == "The Iron Tide director"
     assert (
-        Evidence(question, rounds(searched("a", FILM, PILOT))).next_query() == "Ada Moss birthplace"
+        HopProgress(question, rounds(searched("a", FILM, PILOT))).next_query()
+        == "Ada Moss birthplace"
     )
-    assert Evidence(question, rounds(searched("a", FILM, POET))).complete
+    assert HopProgress(question, rounds(searched("a", FILM, POET))).complete
 
 
 def test_files_as_people_save_them(tmp_path):
@@ -137,7 +138,7 @@ def test_the_world_is_seeded_and_holds_its_evaluation_entities_out(hops):
     pages = {page.id: page for page in world.pages}
     for question in world.train + world.eval:
         gold = searched("q", *(pages[gold] for gold in question.gold_passage_ids))
-        assert Evidence(question, rounds(gold)).complete
+        assert HopProgress(question, rounds(gold)).complete
 
 
 @pytest.mark.parametrize(("careless_rate", "misled"), [(0, False), (1, True)])

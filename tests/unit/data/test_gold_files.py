@@ -213,7 +213,10 @@ def test_half_a_character_is_dropped_by_every_reader(tmp_path_factory, text):
 def read_all(folder, *names):
     given = ["data.eval=q.jsonl", "data.corpus=c.csv", *(f"data.columns.{n}" for n in names)]
     config = load_config("evaluate", given).data
-    data, columns = Data(config, 0, folder, "p.csv"), PREDICTION_COLUMNS.called(config.columns)
+    data, columns = (
+        Data(config, 0, folder, "p.csv"),
+        PREDICTION_COLUMNS.with_user_names(config.columns),
+    )
     (question,), (passage,) = data.read("eval"), data.corpus.read()
     predictions = read_predictions(folder / "p.csv", dict.fromkeys(["q1", "q2"], ""), columns)
     return question.id, *question.answers, passage.id, passage.text, *predictions.items()
@@ -257,7 +260,7 @@ def test_a_usual_column_does_not_fill_in_for_a_blank_named_one(shared):
 
 
 def test_a_named_title_may_be_missing_from_some_rows_but_not_all(tmp_path):
-    columns = PASSAGE_COLUMNS.called({"title": "name"})
+    columns = PASSAGE_COLUMNS.with_user_names({"title": "name"})
     rows = [{"text": "a", "title": "Dr"}, {"text": "b", "name": "Ada"}]
     corpus = Corpus.from_source(str(write_rows(tmp_path / "c.jsonl", *rows)), columns=columns)
     assert [passage.title for passage in corpus.read()] == ["", "Ada"]
@@ -268,5 +271,5 @@ def test_a_named_title_may_be_missing_from_some_rows_but_not_all(tmp_path):
 
 def test_a_page_takes_its_text_from_the_named_column(tmp_path):
     path = write_rows(tmp_path / "p.jsonl", {"title": "A", "contents": "index", "prose": "Words."})
-    (page,) = read_page_file(path, PASSAGE_COLUMNS.called({"text": "prose"}))
+    (page,) = read_page_file(path, PASSAGE_COLUMNS.with_user_names({"text": "prose"}))
     assert page.text == "Words."

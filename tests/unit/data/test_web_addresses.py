@@ -4,7 +4,7 @@ import pytest
 from starlette.applications import Starlette
 from starlette.staticfiles import StaticFiles
 
-from smartsearch.retrieval._server import serving
+from smartsearch.retrieval.server import serving
 
 from support.commands import read_json, refusal, run
 from support.records import write_rows

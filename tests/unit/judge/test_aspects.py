@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from judge import Assessment, EvidenceJudge, Grader, NoveltyRule
 from judge._audit.findings import examine
-from judge._audit import audit
 from judge._distillation.negatives import _without_answers
 from judge._distillation.parts import Case
 from judge._grader import namesakes

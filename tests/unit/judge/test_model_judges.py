@@ -140,7 +140,7 @@ def test_a_local_teachers_turns_are_written_anew_for_the_student(careless_model,
     expected = trajectory(
         searched("garden", riddles.WRONG), answer="tuba", question=riddles.QUESTIONS[0]
     )
-    assert taught.in_words() == replace(expected, id=taught.id)
+    assert taught.without_tokens() == replace(expected, id=taught.id)
 
 
 @pytest.fixture(scope="module")

@@ -29,5 +29,5 @@ def test_a_server_that_cannot_start_shows_its_log(tmp_path):
 def test_a_large_model_is_split_and_a_small_one_copied():
     hardware = load_config("sft", ["hardware=gpu8", "hardware.tensor_parallel=2"]).hardware
     uses = ("policy", "judge", "teacher", "labeller")
-    assert list(map(hardware.split_of, uses)) == [2, 1, 8, 8]
-    assert load_config("sft", ["+exp=iris", "hardware=cpu"]).hardware.split_of("policy") == 1
+    assert list(map(hardware.gpus_per_copy, uses)) == [2, 1, 8, 8]
+    assert load_config("sft", ["+exp=iris", "hardware=cpu"]).hardware.gpus_per_copy("policy") == 1

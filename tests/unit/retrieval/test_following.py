@@ -10,7 +10,7 @@ from smartsearch.retrieval._blocking import BlockList
 from smartsearch.retrieval._encoder import Encoder
 from smartsearch.runs._cache import DiskStore
 from stages import _build as build
-from stages._cli import run_info
+from stages import _run_info as run_info
 from stages._cli.loading import load_config
 from stages._loaded import Loaded
 
@@ -86,6 +86,16 @@ def test_a_trained_run_keeps_an_index_that_has_no_note_of_it(docs):
     (docs / "a.md").unlink()
     assert built(docs).folder.path != index.folder.path
     assert len(open_index(index.folder.path).store) == 2
+
+
+def test_cached_searches_keep_no_deleted_text(docs):
+    def search():
+        config = config_of(docs, None, "retriever.kind=bm25", "retriever.cache=true")
+        return asyncio.run(build.retriever(config, Loaded()).search("password", 1))
+
+    assert "sesame" in search()[0].passage.text
+    (docs / "a.md").unlink()
+    assert (search(), holds_deleted_text(docs)) == ([], False)
 
 
 def test_an_index_knows_whether_it_follows_a_folder(docs, tmp_path):

@@ -8,8 +8,8 @@ from smartsearch import OutageError, SmartSearchError
 from smartsearch.base._errors import RefusedQueryError
 from smartsearch.retrieval._blocking import Blocked, BlockList
 from smartsearch.retrieval._http import HttpApi
-from smartsearch.retrieval._mcp import McpRetriever
-from smartsearch.retrieval._server import serving
+from smartsearch.retrieval.mcp import McpRetriever
+from smartsearch.retrieval.server import serving
 from smartsearch.serving import Service, ServiceSettings, make_app
 from stages._cli.loading import load_config
 

@@ -16,7 +16,7 @@ from smartsearch.records import ToolCall, Trajectory
 from smartsearch.retrieval import Hit
 from smartsearch.retrieval._guards import Cached
 from smartsearch.retrieval._retriever import ServerLimits
-from smartsearch.retrieval._server import make_app, serving
+from smartsearch.retrieval.server import make_app, serving
 
 from support.commands import refusal
 from support.records import FILM, PILOT, POET, QUESTION

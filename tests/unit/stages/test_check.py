@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import pytest
 from filelock import FileLock
 
-from stages._cli import machine as machine_checks
+from stages._checks import machine as machine_checks
+from stages._checks.preflight import Preflight
 from stages._cli.command import open_experiment
 from stages._cli.loading import load_config
-from stages._cli.preflight import Preflight
 
 from support import endpoints
 from support.commands import Built, refusal, run

@@ -5,7 +5,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from smartsearch.llm._checkpoints import Shape, model_shape, trained_class
-from stages._cli import machine
+from stages._checks import machine
 from stages._cli.loading import load_config
 
 # From each model's published config.

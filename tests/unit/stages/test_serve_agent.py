@@ -20,7 +20,7 @@ from smartsearch import OutageError
 from smartsearch.llm import SamplingRequest
 from smartsearch.logs import read_logs
 from smartsearch.records import ToolCall, Turn
-from smartsearch.retrieval._server import serving
+from smartsearch.retrieval.server import serving
 from smartsearch.serving import Service, ServiceSettings, make_app, open_log
 
 from support import riddles

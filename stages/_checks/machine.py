@@ -8,20 +8,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from smartsearch.llm._checkpoints import Shape
-from smartsearch.train._verl_settings import PROMPT_TOKENS
-from stages._build.models import longest_context, use_of
-from stages._config import Config
+from smartsearch.llm import Shape
+from smartsearch.train import PROMPT_TOKENS
+from stages._build.models import use_of
+from stages._config import TrainingConfig
 
 _GIB = 2**30
 _MOST_MEMORY = 0.95  # The encoder and each process's CUDA context need the rest.
 _WORKSPACE = 2 * _GIB  # A server's activations and graphs, or a trainer's buffers.
-# For each parameter: weights, gradients and Adam's moments; of those, what stays between updates.
-_TRAINED_BYTES, _RESTING_BYTES, _BF16_BYTES = 16, 12, 2
+_TRAINED_BYTES = 16  # For each parameter: its weight, its gradient and Adam's two moments.
+_RESTING_BYTES = 12  # Those of them that stay between updates.
+_BF16_BYTES = 2
 _LOGIT_BYTES = 6  # In bf16, with their gradient and one copy.
 
 
-def packages(config: Config, stages: Sequence[str]) -> Iterator[str]:
+def packages(config: TrainingConfig, stages: Sequence[str]) -> Iterator[str]:
     hardware = config.hardware
     needs = {
         "deepspeed": hardware.uses_zero3 and set(stages) != {"rl"},
@@ -32,7 +33,7 @@ def packages(config: Config, stages: Sequence[str]) -> Iterator[str]:
             yield f"This hardware needs {package}, which is missing. Run scripts/install_gpu.sh."
 
 
-def gpus(config: Config, stages: Sequence[str]) -> Iterator[str]:
+def gpus(config: TrainingConfig, stages: Sequence[str]) -> Iterator[str]:
     hardware = config.hardware
     if hardware.nodes > 1:
         if "rl" in stages and not hardware.ray_address:
@@ -43,14 +44,15 @@ def gpus(config: Config, stages: Sequence[str]) -> Iterator[str]:
     if hardware.device == "cuda":
         import torch
 
-        if (found := torch.cuda.device_count()) < hardware.ranks:
+        found = torch.cuda.device_count()
+        if found < hardware.ranks:
             yield (
                 f"hardware.ranks={hardware.ranks} needs as many GPUs, and PyTorch finds {found}. "
                 "Choose hardware=cpu, gpu, gpu4 or gpu8."
             )
 
 
-def batches(config: Config, stages: Sequence[str]) -> Iterator[str]:
+def batch_sizes(config: TrainingConfig, stages: Sequence[str]) -> Iterator[str]:
     rl, world = config.rl, config.hardware.world_size
     sizes = {
         "judge": ("distill.train.batch_size", config.distill.train.batch_size),
@@ -58,33 +60,40 @@ def batches(config: Config, stages: Sequence[str]) -> Iterator[str]:
         "dpo": ("dpo.train.batch_size", config.dpo.train.batch_size),
         "rl": ("rl.mini_batch_size x rl.group_size", rl.mini_batch_size * rl.group_size),
     }
-    due = [sizes[stage] for stage in stages]
+    batches = [sizes[stage] for stage in stages]
     if "judge" in stages and config.distill.encoder:
-        due.append(("distill.encoder_train.batch_size", config.distill.encoder_train.batch_size))
-    for setting, size in due:
+        batches.append(
+            ("distill.encoder_train.batch_size", config.distill.encoder_train.batch_size)
+        )
+    for setting, size in batches:
         if size % world:
             yield f"{setting} is {size}, which does not divide among {world} ranks."
 
 
-def _servers(config: Config) -> tuple[dict[str, str], dict[str, str]]:
-    """Those that run beside the policy, and beside the teacher: whose weights, and whose share."""
-    servers: dict[str, tuple[str, str]]
-    servers = {"student": ("student", "judge"), "local": ("judge", use_of("judge", config))}
-    if config.teacher.kind == "local":
-        servers["teacher"] = ("teacher", "teacher")
-    kinds = [config.judge.kind, *[config.labeller] * (config.correctness == "judge")]
-    judges = dict(servers[kind] for kind in kinds if kind in servers)
-    teacher = dict([servers["teacher"]] if "teacher" in servers else [])
+def _servers(config: TrainingConfig) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the vLLM servers that run beside the policy, and those that run with the teacher.
 
-    def helper(role: str) -> dict[str, str]:
-        kinds: dict[str, dict[str, str]] = {"local": {role: "judge"}, "teacher": teacher}
-        return kinds.get(getattr(config, role).kind, {})
+    Each maps the role whose weights it serves to the share of `hardware.memory` that it takes.
+    """
+    teacher = {"teacher": "teacher"} if config.teacher.kind == "local" else {}
+    by_judge_kind: dict[str, dict[str, str]] = {
+        "student": {"student": "judge"},
+        "local": {"judge": use_of("judge", config)},
+        "teacher": teacher,
+    }
+    judges = by_judge_kind.get(config.judge.kind, {})
+    if config.correctness == "judge":
+        judges = judges | by_judge_kind.get(config.labeller, {})
 
-    helpers = judges | helper("summariser")
-    return helpers | helper("rewriter"), teacher | helpers
+    def server_of(role: str) -> dict[str, str]:
+        by_kind = {"local": {role: "judge"}, "teacher": teacher}
+        return by_kind.get(getattr(config, role).kind, {})
+
+    with_both = judges | server_of("summariser")
+    return with_both | server_of("rewriter"), teacher | with_both
 
 
-def memory_shares(config: Config) -> Iterator[str]:
+def memory_shares(config: TrainingConfig) -> Iterator[str]:
     if config.hardware.sampler != "vllm":
         return
     beside_policy, with_teacher = _servers(config)
@@ -99,7 +108,7 @@ def memory_shares(config: Config) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class Need:
-    """Bytes on each GPU."""
+    """The bytes that one phase of a run needs on each GPU, and the bytes that it has."""
 
     what: str
     needed: float
@@ -115,9 +124,11 @@ def gpu_memory(needs: Sequence[Need]) -> Iterator[str]:
 
 
 def memory_needs(
-    config: Config, stages: Sequence[str], policy: str, shape_of: Callable[[str], Shape]
+    config: TrainingConfig, stages: Sequence[str], policy: str, shape_of: Callable[[str], Shape]
 ) -> list[Need]:
-    if config.hardware.device != "cuda" or not (size := _gpu_bytes(config)):
+    """Estimate the memory of each server and each trainer, on GPUs."""
+    size = _gpu_bytes(config) if config.hardware.device == "cuda" else None
+    if not size:
         return []
     served = _served(config, stages, policy) if config.hardware.sampler == "vllm" else {}
     return [
@@ -126,15 +137,17 @@ def memory_needs(
     ]
 
 
-def _gpu_bytes(config: Config) -> float | None:
+def _gpu_bytes(config: TrainingConfig) -> float | None:
     import torch
 
-    if found := range(min(torch.cuda.device_count(), config.hardware.ranks)):
-        return float(min(torch.cuda.get_device_properties(n).total_memory for n in found))
-    return config.hardware.gpu_gib and config.hardware.gpu_gib * _GIB
+    gpus = range(min(torch.cuda.device_count(), config.hardware.ranks))
+    if gpus:
+        return float(min(torch.cuda.get_device_properties(gpu).total_memory for gpu in gpus))
+    return config.hardware.gpu_gib * _GIB if config.hardware.gpu_gib else None
 
 
-def _served(config: Config, stages: Sequence[str], policy: str) -> Mapping[str, str]:
+def _served(config: TrainingConfig, stages: Sequence[str], policy: str) -> Mapping[str, str]:
+    """Return the model that takes each share of `hardware.memory` in these stages."""
     models = {
         "student": str(config.student or config.distill.model),
         "judge": config.judge.model,
@@ -146,35 +159,39 @@ def _served(config: Config, stages: Sequence[str], policy: str) -> Mapping[str, 
     servers = beside_policy | (with_teacher if {"sft", "judge"} & set(stages) else {})
     if "judge" in stages and config.labeller == "local":
         servers["judge"] = use_of("judge", config)
-    return {"policy": policy} | {u: str(models[w]) for w, u in servers.items() if models[w]}
+    others = {share: str(models[role]) for role, share in servers.items() if models[role]}
+    return {"policy": policy} | others
 
 
-def _serving(config: Config, use: str, model: str, shape: Shape, size: float) -> Need:
-    """vLLM does not start unless one sequence of the greatest length fits its cache."""
-    hardware, longest = config.hardware, longest_context(config)
+def _serving(config: TrainingConfig, use: str, model: str, shape: Shape, size: float) -> Need:
+    """Estimate a vLLM server, which starts only if the longest sequence fits its cache."""
+    hardware, longest = config.hardware, config.longest_context
     tokens = min(longest, shape.max_position_embeddings or longest)
     values = shape.parameters + tokens * shape.cached_values
-    split = hardware.split_of(use)
+    split = hardware.gpus_per_copy(use)
     needed = values * (4 if hardware.precision == "fp32" else _BF16_BYTES) / split + _WORKSPACE
-    advice = f"Raise hardware.memory.{use}" + " or hardware.tensor_parallel" * (use == "policy")
+    advice = f"Raise hardware.memory.{use}"
+    if use == "policy":
+        advice += " or hardware.tensor_parallel"
     room = getattr(hardware.memory, use) * size
     return Need(f"Serving {model} as the {use}", needed, room, f"{advice}, or use more GPUs")
 
 
 def _training(
-    config: Config, stage: str, policy: str, shape_of: Callable[[str], Shape], size: float
+    config: TrainingConfig, stage: str, policy: str, shape_of: Callable[[str], Shape], size: float
 ) -> Iterator[Need]:
-    hardware, is_rl = config.hardware, stage == "rl"
+    """Estimate a stage's trainer and, in RL, the sampler that takes turns with it."""
+    hardware = config.hardware
+    is_rl = stage == "rl"
     shape = shape_of(config.distill.model if stage == "judge" else policy)
     section = "distill" if stage == "judge" else stage
     settings = getattr(config, section)
     rank = getattr(settings, "lora_rank", 0)
     tokens = PROMPT_TOKENS + config.agent.response_tokens
-    tokens = (
-        tokens
-        if is_rl
-        else min(tokens + config.judge.max_tokens * (stage == "judge"), settings.train.max_tokens)
-    )
+    if stage == "judge":
+        tokens += config.judge.max_tokens
+    if not is_rl:
+        tokens = min(tokens, settings.train.max_tokens)
     tokens *= hardware.micro_batch_size * (2 if stage == "dpo" else 1)
 
     frozen = _BF16_BYTES if hardware.uses_zero3 or is_rl else 4
@@ -184,13 +201,15 @@ def _training(
     inner = 17 * shape.hidden_size + 3 * shape.intermediate_size
     kept = shape.hidden_size if hardware.gradient_checkpointing else inner
     activations = tokens * _BF16_BYTES * (shape.num_hidden_layers * kept + inner)
-    activations += tokens * shape.vocab_size * _LOGIT_BYTES * (is_rl and not hardware.fused_logits)
+    if is_rl and not hardware.fused_logits:
+        activations += tokens * shape.vocab_size * _LOGIT_BYTES
     others = 0.0
     if is_rl and hardware.sampler == "vllm":
-        others = size * sum(getattr(hardware.memory, use) for use in _servers(config)[0].values())
+        beside_policy, _ = _servers(config)
+        others = size * sum(getattr(hardware.memory, use) for use in beside_policy.values())
 
     limit = "agent.response_tokens" if is_rl else f"{section}.train.max_tokens"
-    adapter = f"set {section}.lora_rank, " * (not rank and stage != "judge")
+    adapter = "" if rank or stage == "judge" else f"set {section}.lora_rank, "
     advice = f"Use more GPUs, {adapter}or lower {limit} or hardware.micro_batch_size"
     room = _MOST_MEMORY * size
     yield Need(f"Training {section}", state + activations + others + _WORKSPACE, room, advice)

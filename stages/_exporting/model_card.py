@@ -7,22 +7,15 @@ from pathlib import Path
 import jinja2
 import msgspec
 
-from smartsearch.agent import Model
-from smartsearch.agent import _tags as tags
-from smartsearch.agent._model import renderer_of
-from smartsearch.agent._native import NativeRenderer
-from smartsearch.evaluation._scoreboard import Scoreboard
-from smartsearch.evaluation._summary import Scores
-from smartsearch.llm._chat_wire import write_tool
-from smartsearch.runs._funnel import read_funnels
-from smartsearch.runs._run import Run
-from smartsearch.runs._step import is_step
-from smartsearch.runs._stored import our_path, write_whole
-from smartsearch.train._jobs import LAST
+from smartsearch.agent import Model, NativeRenderer, ProtocolSpec, Tools, make_renderer, stops
+from smartsearch.evaluation import Scoreboard, Scores
+from smartsearch.llm import write_tool
+from smartsearch.runs import Run, is_step, our_path, read_funnels, write_whole
+from smartsearch.train import LAST
 from stages import _build as build
-from stages._cli import run_info
-from stages._config import STAGES, Config
-from stages._experiment import Experiment
+from stages import _run_info as run_info
+from stages._config import STAGES, TrainingConfig
+from stages._experiment import Training
 
 _TAG = "smartsearch-model-card"  # It tells our README.md from one that the user wrote.
 # For each stage, the funnel that counts its training data, and what a card calls that data.
@@ -33,7 +26,7 @@ _TRAINED_ON = {
 }
 
 
-def export_model(experiment: Experiment, stage: str) -> Path | None:
+def export_model(experiment: Training, stage: str) -> Path | None:
     """Give a stage's model its chat template and its card. The weights stay as they are.
 
     Return its folder, or None if this run has no such model.
@@ -43,7 +36,7 @@ def export_model(experiment: Experiment, stage: str) -> Path | None:
         return None
     model = Model(folder)
     tools = build.tool_specs(experiment.config, experiment.loaded)
-    renderer = renderer_of(model.tokenizer, model.spec)
+    renderer = make_renderer(model.tokenizer, model.spec)
     renderer.export(folder, tools)
     last_weights = folder.with_name("training") / LAST
     if last_weights.is_dir():
@@ -60,11 +53,11 @@ def export_model(experiment: Experiment, stage: str) -> Path | None:
 
 
 def _card(
-    config: Config,
+    config: TrainingConfig,
     run: Run,
     stage: str,
-    spec: tags.ProtocolSpec,
-    tools: tags.Tools,
+    spec: ProtocolSpec,
+    tools: Tools,
     vllm_options: str,
 ) -> str:
     """Return the model card's Markdown."""
@@ -96,7 +89,7 @@ def _card(
         scores=list(_score_rows(run.folder, stage)),
         spec=spec,
         tools=json.dumps([write_tool(tool) for tool in tools]),
-        stops=", ".join(f"`{stop}`" for stop in tags.stops(tools)),
+        stops=", ".join(f"`{stop}`" for stop in stops(tools)),
         vllm_options=vllm_options,
     )
 

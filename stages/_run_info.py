@@ -1,4 +1,4 @@
-"""`run.json`: how a run folder came to be."""
+"""How a run folder came to be: its `run.json` and its `config.yaml`."""
 
 import platform
 import re
@@ -8,9 +8,15 @@ from pathlib import Path
 
 import msgspec
 
-from smartsearch.llm._endpoint import LlmSettings
-from smartsearch.runs._stored import our_json_path, read_versioned, write_json
-from stages._config import Config, RetrieverConfig
+from smartsearch.llm import LlmSettings
+from smartsearch.runs import (
+    our_json_path,
+    our_path,
+    read_versioned,
+    write_json,
+    write_whole,
+)
+from stages._config import RetrieverConfig, SearchConfig
 
 FORMAT = 1
 _FILE = "run.json"
@@ -19,7 +25,7 @@ _NOT_INHERITED = {"model", "model.path", "run_dir"}
 
 
 class RunInfo(msgspec.Struct, frozen=True):
-    """`origin` is the model that the run began with. The rest is from its last training command."""
+    """The model that a run began with (`origin`), and the settings of its last training command."""
 
     format: int
     origin: str
@@ -27,7 +33,7 @@ class RunInfo(msgspec.Struct, frozen=True):
     overrides: list[str]
     inputs: dict[str, str]
     versions: dict[str, str]
-    method: str = "paper"  # A folder that names none knew no other.
+    method: str = "paper"  # Runs from before there was a choice name no method.
 
 
 def read(folder: Path) -> RunInfo | None:
@@ -36,7 +42,11 @@ def read(folder: Path) -> RunInfo | None:
 
 
 def write(
-    config: Config, origin: str, command: str, overrides: Sequence[str], inputs: Mapping[str, str]
+    config: SearchConfig,
+    origin: str,
+    command: str,
+    overrides: Sequence[str],
+    inputs: Mapping[str, str],
 ) -> None:
     versions = {d.name: d.version for d in distributions() if d.name in _PACKAGES}
     versions["python"] = platform.python_version()
@@ -44,26 +54,40 @@ def write(
     write_json(our_json_path(Path(config.run_dir) / _FILE, RunInfo, FORMAT), info)
 
 
+def save_config(config: SearchConfig) -> None:
+    path = our_path(Path(config.run_dir, "config.yaml"), _is_saved_config)
+    write_whole(path, [msgspec.yaml.encode(config)])
+
+
+def _is_saved_config(path: Path) -> bool:
+    """Return whether we saved this file. Ours is whole, and a user's holds only changes."""
+    lines = path.read_bytes().splitlines() if path.is_file() else []
+    keys = {line.partition(b":")[0] for line in lines}
+    return keys >= {b"run_dir", b"cache_dir", b"max_outage_rate", b"correct_f1", b"hardware"}
+
+
 def override_key(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
-def inherited(config: Config, overrides: Sequence[str]) -> list[str]:
-    """The run's own overrides that `overrides` leaves open. Another `+exp=` inherits none.
+def inherited(config: SearchConfig, overrides: Sequence[str]) -> list[str]:
+    """Return the run's saved overrides for the keys that `overrides` does not set.
 
-    `config` is that of `overrides` alone.
+    `config` is the one that `overrides` alone give. Naming another `+exp=` inherits nothing.
     """
     info = read(Path(config.run_dir))
-    if info is None or any(override_key(o) == "exp" and o not in info.overrides for o in overrides):
+    if info is None:
+        return []
+    changed = [override_key(override) for override in overrides if override not in info.overrides]
+    if "exp" in changed:
         return []
     taken = _NOT_INHERITED.union(map(override_key, overrides))
     kept = [override for override in info.overrides if override_key(override) not in taken]
-    changed = [override_key(override) for override in overrides if override not in info.overrides]
     return [*kept, *_keys_of_moved_services(config, changed)]
 
 
-def _keys_of_moved_services(config: Config, changed: Sequence[str]) -> Iterator[str]:
-    """A key belongs to its address, so a new address has only the key that is named with it."""
+def _keys_of_moved_services(config: SearchConfig, changed: Sequence[str]) -> Iterator[str]:
+    """Yield overrides that keep a saved API key from being sent to a service's new address."""
     for name, section in msgspec.structs.asdict(config).items():
         if isinstance(section, LlmSettings):
             has_address = bool(section.base_url)
