@@ -1,4 +1,5 @@
-# Every key of every command. The values are the paper's, and `+exp=` presets scale them down.
+# The keys of all commands, each of which takes its own sections. The values are the paper's, and
+# `+exp=` presets scale them down.
 defaults:
   - _self_
   - llm@policy

@@ -37,14 +37,21 @@ __all__ = [
 
 # Helpers that the commands share. Unlike the names in `__all__`, they may change in any release.
 from judge._audit import repeated_round, status_of
-from judge._audit.diagnosis import Diagnoser, Diagnosis, Miss, misses_in
+from judge._audit.diagnosis import Diagnoser, misses_in
 from judge._audit.display import show_audit
 from judge._audit.limits import require_within
 from judge._audit.report import make_report
 from judge._audit.run import grade_in_run
 from judge._audit.slices import require_fields
 from judge._calibration import Calibrated, Calibration, fit_calibration
-from judge._comparing import FORMAT, Comparison, compare_all, require_kappa, show_disagreements
+from judge._comparing import (
+    FORMAT,
+    Comparison,
+    compare_all,
+    require_kappa,
+    show_agreements,
+    show_disagreements,
+)
 from judge._decisions import Decisions, is_screened, stored_demonstrations
 from judge._distillation.cases import label_rounds, split_questions
 from judge._distillation.parts import Adviser, Distillation, DistillSettings
@@ -57,6 +64,5 @@ from judge._harvest import tally
 from judge._model import INSTRUCTIONS, NO, YES, JudgePrompt
 from judge._raters import Judged, rate_by_novelty, rate_with_judge, rated_traces, read_people
 from judge._sheets import export_sheet
-from judge._statistics import Agreement
 from judge._student import ENCODER, EncoderStudent, StudentSpec
 from judge._usefulness import NoJudge

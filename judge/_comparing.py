@@ -10,6 +10,7 @@ from judge._raters import Judged, People, Ratings, as_ratings, rated_rounds
 from judge._sheets import RoundKey, blind
 from judge._statistics import Agreement, cross_validated, measure
 from smartsearch.base import SmartSearchError, say, show_table
+from smartsearch.evaluation._tables import format_figure
 from smartsearch.logs import Trace
 from smartsearch.records._verdict import Dimension
 
@@ -163,3 +164,17 @@ def require_kappa(pairs: Sequence[Comparison], least: float) -> None:
             raise SmartSearchError(
                 f"Kappa of {' and '.join(pair.raters)} is {kappa}, and min_kappa={least}."
             )
+
+
+def show_agreements(title: str, rows: Mapping[str, Agreement]) -> None:
+    """Print a table with a row for each pair of raters."""
+
+    def cell(entry: Agreement, figure: str) -> str | None:
+        value = getattr(entry, figure)
+        return None if value is None else format_figure(value, entry.intervals.get(figure))
+
+    table = []
+    for name, entry in rows.items():
+        figures = [cell(entry, figure) for figure in ("agreement", "balanced_accuracy", "kappa")]
+        table.append([name, entry.n, *figures, entry.majority])
+    show_table([title, "n", "agreement", "balanced accuracy", "kappa", "majority"], table)

@@ -19,11 +19,11 @@ from smartsearch.base._console import use_terminal
 from smartsearch.base._text import mentions
 from smartsearch.data._evidence import HopProgress, is_source
 from smartsearch.evaluation._intervals import paired_difference
+from smartsearch.evaluation._tables import signed
 from smartsearch.llm._tuning import allow_process_tuning
 from smartsearch.records import Hop, Question, ToolCall, Trajectory, Turn
 from stages import _build as build
 from stages._cli.loading import load_config
-from stages._display import signed
 from stages._loaded import Loaded
 
 

@@ -13,13 +13,13 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from judge import NoveltyRule, ReaderJudge, _raters, _statistics
+from judge._comparing import show_agreements
 from judge._reader import Candidate, probability
 from smartsearch.base import say
 from smartsearch.base._console import use_terminal
 from smartsearch.llm._tuning import allow_process_tuning
 from smartsearch.logs import Trace, read_logs
 from smartsearch.records import Round
-from stages._display import show_agreements
 
 
 class Case(NamedTuple):

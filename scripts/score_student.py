@@ -11,6 +11,7 @@ import sys
 
 from msgspec.structs import replace
 
+from judge._comparing import show_agreements
 from judge._distillation.cases import undersample
 from judge._distillation.parts import Case
 from judge._distillation.scoring import agreement_with_teacher
@@ -19,7 +20,6 @@ from smartsearch.llm._tuning import allow_process_tuning
 from stages import _build as build
 from stages._cli.loading import load_config
 from stages._config import TrainingConfig
-from stages._display import show_agreements
 from stages._loaded import Loaded
 
 

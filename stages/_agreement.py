@@ -16,6 +16,7 @@ from judge import (
     rated_traces,
     read_people,
     require_kappa,
+    show_agreements,
     show_disagreements,
 )
 from smartsearch.base import SmartSearchError, say
@@ -23,7 +24,6 @@ from smartsearch.logs import Logs, Trace
 from smartsearch.runs import save_report
 from stages import _build as build
 from stages._config import AgreementCommand, JudgeKind, JudgingConfig
-from stages._display import show_agreements
 from stages._experiment import Experiment
 
 

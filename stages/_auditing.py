@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 from judge import (
     Diagnoser,
-    Diagnosis,
     Grader,
-    Miss,
     ModelJudge,
     grade_in_run,
     make_report,
@@ -21,6 +19,7 @@ from smartsearch.logs import Trace
 from stages import _build as build
 from stages._config import GradeCommand
 from stages._experiment import Experiment
+from stages._loaded import Loaded
 from stages._reporting.page import write_report
 
 
@@ -34,7 +33,11 @@ def main(experiment: Experiment[GradeCommand]) -> None:
     # Question files alone give gold answers, and are no request to build an index.
     has_retriever = not config.retriever.is_local or config.retriever.index or config.data.corpus
     misses = misses_in(graded) if has_retriever and config.audit.rewrites else []
-    diagnoses = diagnose(experiment, grader, logs.traces, misses) if misses else []
+    diagnoses = []
+    if misses:
+        diagnoser = make_diagnoser(config, loaded, grader, logs.traces)
+        sample = seeded_sample(misses, config.audit.rewrites, config.seed)
+        diagnoses = diagnoser.diagnose_all(run, sample, logs.traces)
 
     report = make_report(logs, graded, grader, config.judge.kind, slice_by, diagnoses)
     verdicts_file = report.save(run.folder)
@@ -43,34 +46,14 @@ def main(experiment: Experiment[GradeCommand]) -> None:
     require_within(config.audit.at_most, report, logs)
 
 
-def diagnose(
-    experiment: Experiment[GradeCommand],
-    grader: Grader,
-    traces: Sequence[Trace],
-    misses: Sequence[Miss],
-) -> list[Diagnosis]:
-    """Try up to `audit.rewrites` of the unanswered queries again, on the user's retriever."""
-    config, loaded = experiment.config, experiment.loaded
+def make_diagnoser(
+    config: GradeCommand, loaded: Loaded, grader: Grader, traces: Sequence[Trace]
+) -> Diagnoser:
+    """Build the part that tries unanswered queries again, on the user's retriever."""
     build.prepare_search(config, loaded)
     search = build.search_tool(config, loaded)
     rewriter = None
     # Only a judge that is a language model can also rewrite.
     if config.rewriter.kind != "judge" or isinstance(grader.usefulness, ModelJudge):
         rewriter = build.rewriter(config, loaded, (trace.question for trace in traces))
-    diagnoser = Diagnoser(grader, search, rewriter.rewrite if rewriter else None, reason_to_discard)
-
-    async def diagnose_item(item: tuple[Miss, Trace]) -> Diagnosis:
-        miss, trace = item
-        return await diagnoser.diagnose(miss, trace)
-
-    sample = seeded_sample(misses, config.audit.rewrites, config.seed)
-    items = {miss.id: (miss, traces[miss.place]) for miss in sample}
-    inputs = (grader, search, rewriter)
-    records = experiment.run.records(
-        "rescues", inputs, Diagnosis, items, diagnose_item, is_whole=lambda record: record.judged
-    )
-    diagnoses = [record for record in records if record.judged]
-    if len(diagnoses) < len(items):
-        count = len(items) - len(diagnoses)
-        say(f"The judge failed on {count} retried queries. The same command tries again.", "yellow")
-    return diagnoses
+    return Diagnoser(grader, search, rewriter, reason_to_discard)

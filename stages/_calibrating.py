@@ -1,12 +1,11 @@
 """`judge.calibrate`: fits a judge to people's labels, and says what that gains."""
 
-from judge import fit_calibration, rated_traces, read_people
+from judge import fit_calibration, rated_traces, read_people, show_agreements
 from smartsearch.base import SmartSearchError, say
 from smartsearch.runs import save_report
 from stages import _build as build
 from stages._agreement import run_judge
 from stages._config import CalibrateCommand
-from stages._display import show_agreements
 from stages._experiment import Experiment
 
 

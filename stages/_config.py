@@ -4,7 +4,7 @@
 """
 
 from pathlib import Path
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
@@ -23,9 +23,10 @@ from smartsearch.base import (
     check_url,
 )
 from smartsearch.data import DataSettings
-from smartsearch.lab import PretrainConfig
+from smartsearch.lab import ArmConfig, PretrainConfig
 from smartsearch.llm import Hardware, LlmSettings
 from smartsearch.retrieval import HttpApi, IndexSettings, ServerLimits
+from smartsearch.runs import Stage
 from smartsearch.synthesis import SynthesisConfig
 from smartsearch.train import PROMPT_TOKENS, GrpoSettings, MonitoringSettings, TrainSettings
 
@@ -33,8 +34,6 @@ LabellingKind = Literal[
     "evidence", "reader", "cross_encoder", "local", "endpoint", "teacher", "custom"
 ]
 JudgeKind = Literal[LabellingKind, "student"]
-Stage = Literal["sft", "dpo", "rl"]
-STAGES: Final[tuple[Stage, ...]] = ("sft", "dpo", "rl")
 Port = Annotated[int, Meta(ge=0, le=65535)]
 
 
@@ -242,25 +241,6 @@ class ClimbConfig(Settings, frozen=True):
     least_pool: Count
     harder: Natural
     train: TrainSettings
-
-
-class PublishedScores(Settings, frozen=True):
-    em: float
-    f1: float
-
-
-class ArmConfig(Settings, frozen=True):
-    """An arm of an ablation, which is scored after `stage` and compared `against` other arms."""
-
-    stage: Stage
-    against: tuple[str, ...] = ()
-    published: PublishedScores | None = None
-    skips: tuple[Stage, ...] = ()
-
-    @property
-    def stages(self) -> list[Stage]:
-        earlier = STAGES[: STAGES.index(self.stage)]
-        return [*(stage for stage in earlier if stage not in self.skips), self.stage]
 
 
 class SearchConfig(Settings, frozen=True):

@@ -13,6 +13,7 @@ from judge import (
     label_rounds,
     score_rewrites,
     score_verdicts,
+    show_agreements,
     split_questions,
     train_student,
 )
@@ -26,7 +27,6 @@ from smartsearch.records import Question, Trajectory
 from smartsearch.runs import OutageMeter, save_report
 from stages import _build as build
 from stages._config import TrainingConfig
-from stages._display import show_agreements
 from stages._experiment import Training
 from stages._loaded import Loaded
 from stages.pretrain import pretrain
@@ -35,7 +35,7 @@ from stages.pretrain import pretrain
 def distil(experiment: Training) -> None:
     config, loaded, run = experiment.config, experiment.loaded, experiment.run
     settings = config.distill
-    experiment.require_ready("judge")
+    experiment.require_ready(["judge"])
     grader = build.grader(config, loaded, config.labeller)
     base = experiment.model(settings.model)
     questions = _choose_questions(config, loaded)
@@ -138,6 +138,6 @@ def _can_search(config: TrainingConfig, loaded: Loaded) -> bool:
 
 
 def main(experiment: Training) -> None:
-    pretrain(experiment, "judge")
+    pretrain(experiment, ["judge"])
     distil(experiment)
     experiment.record_settings()

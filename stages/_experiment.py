@@ -10,12 +10,12 @@ from smartsearch.base import SmartSearchError, keep_downloads_in, say, seeded_sa
 from smartsearch.data import Data
 from smartsearch.evaluation import Scoreboard
 from smartsearch.records import Question
-from smartsearch.runs import Run, is_step, set_aside
+from smartsearch.runs import STAGES, Run, is_step, set_aside
 from smartsearch.train import Destination
 from stages import _build as build
 from stages import _run_info as run_info
 from stages._checks.preflight import Preflight
-from stages._config import STAGES, AgentConfig, SearchConfig, TrainingConfig
+from stages._config import AgentConfig, SearchConfig, TrainingConfig
 from stages._loaded import Loaded
 
 Config = TypeVar("Config", bound=SearchConfig, covariant=True)
@@ -86,10 +86,10 @@ class Experiment(Generic[Config]):
             before_replacing=lambda: self._set_aside_models(stage),
         )
 
-    def begin_training(self: "Training", *stages: str) -> Model:
+    def begin_training(self: "Training", stages: Sequence[str]) -> Model:
         """Check the input, record the run, and return the model that these stages start from."""
-        self.require_ready(*stages)
-        only_imitates_logs = self.config.traces and stages == ("sft",)
+        self.require_ready(stages)
+        only_imitates_logs = self.config.traces and list(stages) == ["sft"]
         if not only_imitates_logs:
             build.prepare_search(self.config, self.loaded)
         self.record_settings(starts_afresh=stages[0] == "sft")
@@ -99,7 +99,7 @@ class Experiment(Generic[Config]):
         """Return the checks of these stages. Distillation is the stage "judge"."""
         return Preflight(self.config, self.loaded, self.run, stages, self.model_before)
 
-    def require_ready(self: "Training", *stages: str) -> None:
+    def require_ready(self: "Training", stages: Sequence[str]) -> None:
         """Raise an error that lists all that would stop these stages later."""
         self.preflight(stages).require()
 

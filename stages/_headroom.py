@@ -3,8 +3,8 @@
 from rewriter import measure_headroom
 from smartsearch.agent import Model
 from smartsearch.base import SmartSearchError, say, seeded_sample
+from smartsearch.evaluation import signed
 from stages import _build as build
-from stages._display import signed
 from stages._experiment import Training
 
 

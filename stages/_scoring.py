@@ -5,13 +5,12 @@ from pathlib import Path
 
 from smartsearch.agent import Model
 from smartsearch.base import say
-from smartsearch.evaluation import Benchmark, Examiner
+from smartsearch.evaluation import Benchmark, Examiner, show_benchmark
 from smartsearch.llm import is_exported
 from smartsearch.records import Question
 from smartsearch.runs import Run
 from stages import _build as build
 from stages._config import AgentConfig, EvalConfig
-from stages._display import show_benchmark
 from stages._experiment import Training
 from stages._exporting.model_card import export_model
 from stages._loaded import Loaded

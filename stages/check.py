@@ -37,7 +37,7 @@ def main(experiment: Experiment[CheckCommand]) -> None:
     with suppress(SmartSearchError):
         for need in experiment.preflight(stages).memory_needs():
             show_line("each GPU", str(need))
-    experiment.require_ready(*stages)
+    experiment.require_ready(stages)
     say("No problem was found.", "green")
 
 

@@ -14,10 +14,11 @@ from judge import tally
 from smartsearch import train
 from smartsearch.agent import Model, TokenSequence
 from smartsearch.base import NothingToTrainOnError, heading, normalize_words, say
+from smartsearch.data import Splits
 from smartsearch.evaluation import Scoreboard
 from smartsearch.records import Group, Question
 from smartsearch.runs import ClimbRound, Funnel, RecordFile, Run, save_rounds
-from smartsearch.synthesis import MOST_HOPS
+from smartsearch.synthesis import MOST_HOPS, Synthesizer
 from smartsearch.train import GROUPS
 from stages import _build as build
 from stages._cli.command import run_command
@@ -113,15 +114,18 @@ def _next_pool(experiment: Experiment[ClimbCommand], last: Sequence[Question]) -
     if hops > MOST_HOPS:
         return []
     heading(f"Harder questions, of {hops} hops")
-    return harder_questions(experiment, hops, config.climb.harder, f"climb/hops_{hops}")
+    synthesizer = make_synthesizer(config, experiment.loaded)
+    splits, count = experiment.data.splits, config.climb.harder
+    questions = harder_questions(experiment.run, synthesizer, splits, hops, count)
+    experiment.loaded.unload()
+    return questions
 
 
 def harder_questions(
-    experiment: Experiment[ClimbCommand], hops: int, count: int, folder: str
+    run: Run, usual: Synthesizer, splits: Splits, hops: int, count: int
 ) -> list[Question]:
     """Make up to `count` questions to train on, from no page that a held-out question needs."""
-    run, splits = experiment.run, experiment.data.splits
-    usual = make_synthesizer(experiment.config, experiment.loaded)
+    folder = f"climb/hops_{hops}"
     synthesizer = dataclasses.replace(usual, settings=replace(usual.settings, hops=hops))
     held_out = {hop.passage_title for q in (*splits.valid, *splits.eval) for hop in q.hops}
     seeds = [title for title in synthesizer.seed_pages() if title not in held_out]
@@ -139,7 +143,6 @@ def harder_questions(
         if len(kept) == count:
             break
     funnel.report(run)
-    experiment.loaded.unload()
     return list(kept.values())
 
 
@@ -149,7 +152,7 @@ def main(experiment: Experiment[ClimbCommand]) -> None:
         synthesizer = make_synthesizer(experiment.config, experiment.loaded)
         experiment.run.wait(build.greet_endpoints(experiment.loaded))
         _ = synthesizer.graph
-    summit = climb(experiment, experiment.begin_training("rl"))
+    summit = climb(experiment, experiment.begin_training(["rl"]))
     with experiment.run.step("climb/model", summit.cache_key) as step:
         if not step.finished:
             step.fill_from(Path(summit.path))

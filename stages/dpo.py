@@ -101,7 +101,7 @@ def count_repairs(run: Run, rollouts: Iterable[list[Repaired]]) -> None:
 
 
 def main(experiment: Training) -> None:
-    model = experiment.begin_training("dpo")
+    model = experiment.begin_training(["dpo"])
     train_dpo(experiment, model)
     show_scores(experiment)
 

@@ -14,6 +14,7 @@ from smartsearch.evaluation import (
     Benchmark,
     format_warning,
     score_retriever,
+    show_benchmark,
     with_gold_passages,
 )
 from smartsearch.records import Question
@@ -21,7 +22,6 @@ from smartsearch.runs import Run
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._config import EvalConfig, EvaluateCommand
-from stages._display import show_benchmark
 from stages._experiment import Experiment
 from stages._loaded import Loaded
 from stages._scoring import make_benchmark, make_examiner

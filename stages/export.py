@@ -7,10 +7,10 @@ from judge import Decisions, is_screened, stored_demonstrations
 from rewriter import candidates, rank
 from smartsearch.base import SmartSearchError, say
 from smartsearch.records import Graded, Pair, Repaired, Trajectory
-from smartsearch.runs import stored_records
+from smartsearch.runs import STAGES, stored_records
 from smartsearch.train import LAYOUTS, export_pairs, export_trajectories
 from stages._cli.command import run_command
-from stages._config import STAGES, DpoConfig
+from stages._config import DpoConfig
 from stages._experiment import Training
 from stages._exporting.model_card import export_model
 

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from smartsearch.base import heading, show_table
-from smartsearch.evaluation import Scoreboard, compare, rungs
+from smartsearch.evaluation import Scoreboard, compare, label, rungs, signed, with_interval
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._config import AgentConfig
-from stages._display import label, signed, with_interval
 from stages._experiment import Experiment
 from stages._scoring import make_benchmark, make_examiner
 

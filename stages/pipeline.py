@@ -10,11 +10,11 @@ from smartsearch.base import heading, say
 from smartsearch.evaluation import AgentUnderTest, Benchmark
 from smartsearch.lab import ScriptedTeacher
 from smartsearch.records import Repaired
-from smartsearch.runs import stored_records
+from smartsearch.runs import STAGES, Stage, stored_records
 from stages import _build as build
 from stages._cli.catalog import COMMANDS
 from stages._cli.command import run_command
-from stages._config import STAGES, Stage, TrainingConfig
+from stages._config import TrainingConfig
 from stages._display import show_best_repair
 from stages._distilling import distil
 from stages._experiment import Training
@@ -32,12 +32,12 @@ _TRAINERS = {"sft": train_sft, "dpo": train_dpo, "rl": train_rl}
 def train_stages(experiment: Training, stages: Sequence[Stage]) -> None:
     """Train these stages in order, after any pretraining and distillation that the config needs."""
     if experiment.config.lacks_student:
-        pretrain(experiment, "judge", *stages)
-        experiment.require_ready("judge", *stages)
+        pretrain(experiment, ["judge", *stages])
+        experiment.require_ready(["judge", *stages])
         distil(experiment)
     else:
-        pretrain(experiment, *stages)
-    model = experiment.begin_training(*stages)
+        pretrain(experiment, stages)
+    model = experiment.begin_training(stages)
     heading("Baselines")
     score_baselines(experiment.config, experiment.loaded, held_out(experiment))
     evaluate(experiment, "base", model)

@@ -1,5 +1,6 @@
 """Before stage 1 in `+exp=lab`: a small model learns to read, but not to search."""
 
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from smartsearch.lab import readings, sample_searches, save_untrained_model
 from stages._experiment import Training
 
 
-def pretrain(experiment: Training, *later_stages: str) -> None:
+def pretrain(experiment: Training, later_stages: Sequence[str]) -> None:
     """Make `model.path`, if the config asks for that. Like a download, it ignores `seed=`."""
     config, run = experiment.config, experiment.run
     settings = config.pretraining
@@ -21,7 +22,7 @@ def pretrain(experiment: Training, *later_stages: str) -> None:
     with run.step("base/model", (settings, instructions)) as step:
         if step.finished:
             return
-        experiment.require_ready(*later_stages)
+        experiment.require_ready(later_stages)
         heading("Pretraining")
         folder = run.folder / "base/untrained"
         phrases = run.wait(_judge_phrases(settings.hops))

@@ -171,7 +171,7 @@ def find_hard_questions(
 
 
 def main(experiment: Training) -> None:
-    model = experiment.begin_training("rl")
+    model = experiment.begin_training(["rl"])
     train_rl(experiment, model)
     show_scores(experiment)
 

@@ -135,8 +135,8 @@ def make_examples(
 
 
 def main(experiment: Training) -> None:
-    pretrain(experiment, "sft")
-    base = experiment.begin_training("sft")
+    pretrain(experiment, ["sft"])
+    base = experiment.begin_training(["sft"])
     evaluate(experiment, "base", base)
     train_sft(experiment, base)
     show_scores(experiment)

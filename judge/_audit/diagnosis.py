@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,9 +11,11 @@ from msgspec.structs import replace
 from judge._audit.findings import Finding
 from judge._faults import Fault
 from judge._grader import Grader, each_in_context
+from smartsearch.base import say
 from smartsearch.logs import Trace
 from smartsearch.records import Discard, Observation, Question, Round, ToolCall, Trajectory, Verdict
 from smartsearch.records._verdict import all_judged
+from smartsearch.runs import Run
 
 
 class Miss(Struct, frozen=True):
@@ -43,16 +46,38 @@ def misses_in(graded: Iterable[Sequence[Finding]]) -> list[Miss]:
     ]
 
 
+class _Rewriter(Protocol):
+    """The `rewriter` package's interface, which `judge` stands below and cannot import."""
+
+    async def rewrite(self, trajectory: Trajectory, bad_round: int, explanation: str) -> str: ...
+
+
 @dataclass(frozen=True)
 class Diagnoser:
     """Searches for an unanswered query again: as it was, as rewritten, and in fixed wordings."""
 
     grader: Grader
     search: Callable[[ToolCall], Awaitable[Observation]]
-    rewrite: Callable[[Trajectory, int, str], Awaitable[str]] | None
+    rewriter: _Rewriter | None
     reason_to_discard: Callable[[str, Question, Sequence[Round]], Discard | None]
 
-    async def diagnose(self, miss: Miss, trace: Trace) -> Diagnosis:
+    def diagnose_all(
+        self, run: Run, misses: Sequence[Miss], traces: Sequence[Trace]
+    ) -> list[Diagnosis]:
+        """Return the diagnoses that the judge could finish. A rerun tries the others again."""
+        items = {miss.id: (miss, traces[miss.place]) for miss in misses}
+        inputs = (self.grader, self.search, self.rewriter)
+        records = run.records(
+            "rescues", inputs, Diagnosis, items, self._diagnose, is_whole=lambda d: d.judged
+        )
+        diagnoses = [record for record in records if record.judged]
+        failed = len(items) - len(diagnoses)
+        if failed:
+            say(f"The judge failed on {failed} retried queries. A rerun tries again.", "yellow")
+        return diagnoses
+
+    async def _diagnose(self, item: tuple[Miss, Trace]) -> Diagnosis:
+        miss, trace = item
         question = trace.question
         rounds = each_in_context(trace.trajectory)[miss.round - 1]
         *earlier, missed = rounds
@@ -68,8 +93,10 @@ class Diagnoser:
             return Diagnosis(miss.place, miss.round, "retriever", judged=unchanged.good)
 
         queries = _fixed_wordings(missed.query, question.text)
-        if self.rewrite:
-            rewritten = await self.rewrite(trace.trajectory, miss.round - 1, miss.explanation)
+        if self.rewriter:
+            rewritten = await self.rewriter.rewrite(
+                trace.trajectory, miss.round - 1, miss.explanation
+            )
             queries.insert(0, rewritten)
         usable = [
             query

@@ -109,7 +109,7 @@ class Model(PickledAfresh):
         """Free the weights and their caches, before a trainer needs the memory."""
         self._servers.close()
         if vars(self).pop("_sampler", None) is not None:
-            from smartsearch.llm._local.device import release_memory
+            from smartsearch.llm._device import release_memory
 
             release_memory()
 
@@ -143,7 +143,7 @@ class Model(PickledAfresh):
         tokenizer = self.tokenizer  # This comes first, as it imports transformers the quick way.
         import torch
 
-        from smartsearch.llm._local.device import choose_dtype
+        from smartsearch.llm._device import choose_dtype
         from smartsearch.llm._local.sampler import LocalSampler
 
         hardware = self.hardware

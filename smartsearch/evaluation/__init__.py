@@ -10,9 +10,11 @@ from smartsearch.evaluation._answer_judge import AnswerJudge, F1Threshold, Model
 from smartsearch.evaluation._benchmark import Benchmark
 from smartsearch.evaluation._examiner import Examiner
 from smartsearch.evaluation._gold import score_retriever, with_gold_passages
-from smartsearch.evaluation._intervals import Difference, Interval
+from smartsearch.evaluation._intervals import Difference
 from smartsearch.evaluation._ladder import rungs
 from smartsearch.evaluation._outcomes import AgentUnderTest, Exam, format_warning
-from smartsearch.evaluation._scoreboard import Gain, Scoreboard, by_corpus, is_latest, is_yardstick
+from smartsearch.evaluation._overview import agreements, funnels, score_tables
+from smartsearch.evaluation._scoreboard import Scoreboard, is_latest, is_yardstick
 from smartsearch.evaluation._seeds import mean_curve, mean_gain, mean_score
 from smartsearch.evaluation._summary import compare, verdict_on
+from smartsearch.evaluation._tables import label, show_benchmark, signed, with_interval

@@ -23,7 +23,7 @@ def tuned_imports() -> Iterator[None]:
     gc.disable()  # Imports make no garbage, yet the collector would scan their objects many times.
     try:
         hide_unused_packages()
-        from smartsearch.llm._local.device import tune_cpu
+        from smartsearch.llm._device import tune_cpu
 
         tune_cpu()
         yield

@@ -11,6 +11,7 @@ from smartsearch.runs._funnel import Funnel, read_funnels
 from smartsearch.runs._outages import OutageMeter
 from smartsearch.runs._record_file import RecordFile
 from smartsearch.runs._record_step import stored_records
+from smartsearch.runs._run import STAGES, Stage
 from smartsearch.runs._step import is_step, set_aside
 from smartsearch.runs._stored import (
     has_shape,
@@ -19,9 +20,9 @@ from smartsearch.runs._stored import (
     read_report,
     read_versioned,
     report_path,
+    report_shape,
     require_space,
     save_report,
-    report_shape,
     write_json,
     write_json_lines,
     write_whole,

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Final, Literal, TypeVar
 
 from filelock import FileLock
 
@@ -16,6 +16,8 @@ from smartsearch.runs._record_file import Record, RecordFile
 from smartsearch.runs._record_step import RecordStep
 from smartsearch.runs._step import CachedStep, read_manifest
 
+Stage = Literal["sft", "dpo", "rl"]
+STAGES: Final[tuple[Stage, ...]] = ("sft", "dpo", "rl")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 

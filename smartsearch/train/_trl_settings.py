@@ -36,7 +36,7 @@ _WITH_NODE_RANK = 'exec "$0" "$1" "$2" --machine_rank "${NODE_RANK:-$SLURM_NODEI
 
 def arguments(job: jobs.TrlJob, folder: Path) -> dict[str, Any]:
     """Return the trainer's arguments. The global batch is the same for any number of ranks."""
-    from smartsearch.llm._local.device import choose_dtype
+    from smartsearch.llm._device import choose_dtype
 
     train, hardware = job.train, job.hardware
     per_rank = train.batch_size // hardware.world_size

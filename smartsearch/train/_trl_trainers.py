@@ -20,7 +20,7 @@ from trl.trainer import utils as trl_utils
 
 from smartsearch.base import SmartSearchError
 from smartsearch.llm._checkpoints import load_pretrained
-from smartsearch.llm._local.device import release_memory
+from smartsearch.llm._device import release_memory
 from smartsearch.train import _jobs as jobs
 from smartsearch.train import _trl_settings as trl_settings
 from smartsearch.train._adapters import merge

@@ -148,7 +148,7 @@ def _files(job: jobs.RlJob, folder: Path, resume: Path | None) -> dict[str, obje
 
 
 def _machine(job: jobs.RlJob) -> dict[str, object]:
-    from smartsearch.llm._local.device import choose_dtype
+    from smartsearch.llm._device import choose_dtype
 
     hardware = job.hardware
     on_cpu = hardware.device == "cpu"

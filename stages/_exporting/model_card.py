@@ -10,11 +10,11 @@ import msgspec
 from smartsearch.agent import Model, NativeRenderer, ProtocolSpec, Tools, make_renderer, stops
 from smartsearch.evaluation import Scoreboard, Scores
 from smartsearch.llm import write_tool
-from smartsearch.runs import Run, is_step, our_path, read_funnels, write_whole
+from smartsearch.runs import STAGES, Run, is_step, our_path, read_funnels, write_whole
 from smartsearch.train import LAST
 from stages import _build as build
 from stages import _run_info as run_info
-from stages._config import STAGES, TrainingConfig
+from stages._config import TrainingConfig
 from stages._experiment import Training
 
 _TAG = "smartsearch-model-card"  # It tells our README.md from one that the user wrote.

@@ -12,14 +12,13 @@ import msgspec
 from markupsafe import Markup
 
 from smartsearch.base import SmartSearchError
+from smartsearch.evaluation import agreements, funnels, score_tables, signed
 from smartsearch.runs import our_path, read_report, read_rounds, write_whole
 from stages import _build as build
 from stages import _run_info as run_info
 from stages._cli.loading import load_run_config
 from stages._config import GradeCommand, TrainingConfig
-from stages._display import signed
 from stages._experiment import Experiment
-from stages._reporting import summaries
 from stages._reporting.cases import Cases
 from stages._reporting.training import TrainingCases
 from stages._reporting.views import Describer, PassageTable
@@ -81,11 +80,14 @@ def _render(
     cases: Cases,
     passages: PassageTable,
 ) -> str:
-    from stages._reporting import charts  # matplotlib is slow to load.
+    from smartsearch.evaluation.charts import (  # matplotlib is slow to load.
+        curve_charts,
+        score_chart,
+    )
 
-    tables = list(summaries.score_tables(runs))
-    agreements = summaries.agreements(folder)
-    if not (cases.cases or tables or agreements):
+    tables = list(score_tables(runs))
+    compared = agreements(folder)
+    if not (cases.cases or tables or compared):
         raise SmartSearchError(f"{folder} holds nothing to report on. Name a run in run_dir=.")
     disputes = [dispute for table in tables for dispute in table.disputes]
     data = {"cases": cases.cases, "passages": passages.rows, "disputes": disputes}
@@ -93,11 +95,11 @@ def _render(
     return _template().render(
         name=folder.resolve().name,
         info=run_info.read(folder),
-        score_tables=[(table, charts.score_chart(table.rows)) for table in tables],
-        curves=charts.curve_charts(runs),
-        funnels=list(summaries.funnels(folder)),
+        score_tables=[(table, score_chart(table.rows)) for table in tables],
+        curves=curve_charts(runs),
+        funnels=list(funnels(folder)),
         rounds=read_rounds(folder),
-        agreements=agreements,
+        agreements=compared,
         audit=audit,
         sources=cases.sources,
         sealed=cases.sealed,

@@ -10,9 +10,9 @@ from judge import Decisions, is_screened, stored_demonstrations
 from rewriter import pair_sequences, rank
 from smartsearch.agent import Model, TokenSequence
 from smartsearch.records import Graded, Group, Pair, Repair, Repaired
-from smartsearch.runs import RecordFile, read_rounds, stored_records
+from smartsearch.runs import STAGES, RecordFile, read_rounds, stored_records
 from smartsearch.train import GROUPS, DpoExample, training_folder
-from stages._config import STAGES, DpoConfig, RewardConfig, RlConfig
+from stages._config import DpoConfig, RewardConfig, RlConfig
 from stages._reporting.cases import Cases
 from stages._reporting.views import Case, Describer, Stretch
 

@@ -9,10 +9,10 @@ import yaml
 from msgspec.structs import asdict, replace
 
 from smartsearch.evaluation._intervals import mean_over_seeds
+from smartsearch.lab._ablations import Trial, compare, load_trial, pool, save_trial
 from smartsearch.lab._pretraining import readings
 from smartsearch.lab._world import generate_world
 from smartsearch.records import Tokens, Turn
-from stages._ablation.summary import Trial, compare, load_trial, pool, save_trial
 from stages._cli.loading import load_config
 from stages._cli.overrides import CONF
 

@@ -55,7 +55,7 @@ def read_json_lines(path):
 
 
 class Built:
-    """A config with its pool. Each of `build`'s functions is a method that is given both."""
+    """A config with what is loaded. Each of `build`'s functions is a method that is given both."""
 
     def __init__(self, config):
         self.config, self.loaded = config, Loaded.of(config)

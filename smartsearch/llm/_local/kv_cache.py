@@ -13,7 +13,7 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from smartsearch.llm._local.device import return_freed_memory
+from smartsearch.llm._device import return_freed_memory
 
 ATTENTION = "smartsearch_slots"
 _TOKEN_BLOCK = 128

@@ -17,7 +17,7 @@ from verl.workers.rollout.replica import RolloutReplica, RolloutReplicaRegistry,
 
 from smartsearch.agent import Model
 from smartsearch.llm import SamplingRequest
-from smartsearch.llm._local.device import return_freed_memory, tune_cpu
+from smartsearch.llm._device import return_freed_memory, tune_cpu
 from smartsearch.llm._tuning import allow_process_tuning
 from smartsearch.train import _jobs as jobs
 

@@ -1,11 +1,12 @@
 import asyncio
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from smartsearch.agent import Agent, ChatPolicy, Model, TagRenderer, Tool
+from smartsearch.agent import Agent, ChatPolicy, Model, SearchTool, TagRenderer, Tool
 from smartsearch.base import SmartSearchError
 from smartsearch.base._errors import ToolError
 from smartsearch.llm import Sample, endpoint
@@ -95,3 +96,14 @@ def test_a_renderer_of_your_own_decides_what_a_model_reads(careless_model):
     model = Model(careless_model, renderer=lambda tokenizer: Cued(tokenizer, usual.spec))
     turn = asyncio.run(model.at(careless_model).policy().next_turn(trajectory()))
     assert (seen, turn.calls) == ([QUESTION.text], (ToolCall.search("garden"),))
+
+
+def test_the_usual_tools_are_left_out_of_a_stored_trajectory():
+    """Stored trajectories are hashed into the keys of later steps."""
+
+    class Answers:
+        async def next_turn(self, trajectory):
+            return Turn(answer="harp")
+
+    done = asyncio.run(Agent(Answers(), [SearchTool(None)]).run(Trajectory("t", "q", "Riddle?")))
+    assert "tools" not in msgspec.to_builtins(done)

@@ -1,9 +1,13 @@
+import json
 import shlex
 import sys
 import time
+from importlib import import_module
 from importlib.metadata import version
+from typing import get_args, get_type_hints
 
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,6 +16,7 @@ from smartsearch.base import _console as console
 from stages._cli.catalog import COMMANDS
 from stages._cli.loading import load_config
 from stages._cli.overrides import CONF, quote_text, require_known
+from stages._config import CONFIG_OF_COMMAND
 
 from support.commands import attempt, refusal, run
 from support.records import write_rows
@@ -151,3 +156,31 @@ def test_ask_suggests_serving_the_agent_that_it_asked(examined):
     suggested = shlex.split(done.stderr.splitlines()[-1].removeprefix("Next: "))
     assert suggested[2:] == ["stages.serve_agent", *examined]
     assert load_config("serve_agent", suggested[3:]).policy.kind == "endpoint"
+
+
+@pytest.mark.parametrize("command", COMMANDS.values(), ids=list(COMMANDS))
+def test_a_command_gets_the_sections_that_its_main_declares(command):
+    experiment = get_type_hints(import_module(command.module).main)["experiment"]
+    assert get_args(experiment) == (CONFIG_OF_COMMAND[command.name],)
+
+
+@pytest.mark.parametrize("preset", sorted(path.stem for path in CONF.glob("exp/*.yaml")))
+def test_every_preset_and_a_training_commands_keys_suit_the_narrowest_commands(preset):
+    for command in ("index", "grade"):
+        config = load_config(command, [f"+exp={preset}", "rl.kl=0.5", "model.path=m", "seed=3"])
+        assert config.seed == 3
+        assert not hasattr(config, "rl")
+
+
+def test_cfg_job_shows_the_values_that_will_be_used(tmp_path):
+    audit = run("stages", "grade", "--cfg", "job")
+    assert len(audit.splitlines()) <= 250
+    assert not {"rl", "sft", "dpo", "harness"} & yaml.safe_load(audit).keys()
+    training = yaml.safe_load(run("stages.rl", "+exp=quickstart", "--cfg", "job"))
+    assert (training["method"], training["rl"]["refills"]) == ("best", 2)
+    assert (training["run_dir"], training["sft"]["questions"]) == ("runs/quickstart", 64)
+
+    info = {"format": 1, "origin": "m", "command": "sft", "inputs": {}, "versions": {}}
+    (tmp_path / "run.json").write_text(json.dumps({**info, "overrides": ["retriever.top_k=9"]}))
+    saved = run("stages.ask", f"run_dir={tmp_path}", "-c", "job", "-p", "retriever")
+    assert yaml.safe_load(saved)["top_k"] == 9

@@ -20,6 +20,7 @@ from stages import synthesize
 from stages._cli.command import open_experiment
 from stages._cli.loading import load_config
 from stages.climb import harder_questions
+from stages.synthesize import make_synthesizer
 
 from support.commands import Built, read_json, refusal, run
 from support.endpoints import completion, error
@@ -226,7 +227,8 @@ def test_rdf_gives_facts_and_links(tmp_path, name):
 def test_a_climb_is_given_longer_questions_that_no_held_out_page_is_in(tmp_path):
     world = ("data=world", "data.world.train=40", "data.world.eval=20", "data.world.hops=3")
     with open_experiment("climb", load_config("climb", [*world, f"run_dir={tmp_path}"])) as climb:
-        made, splits = harder_questions(climb, 3, 99, "climb/hops_3"), climb.data.splits
+        synthesizer, splits = make_synthesizer(climb.config, climb.loaded), climb.data.splits
+        made = harder_questions(climb.run, synthesizer, splits, 3, 99)
     titles = [{h.passage_title for q in qs for h in q.hops} for qs in (made, splits.train)]
     assert {len(question.hops) for question in made} == {3}
     assert titles[0] == titles[1]

@@ -1,48 +1,34 @@
 """Ends an ablation sweep: its tables, `ablations.json` and `ablations.png`."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
 from smartsearch.base import heading, say, show_table
 from smartsearch.evaluation import Difference
-from smartsearch.runs import has_shape, our_path, save_report, report_shape
-from stages._ablation.summary import CURVES, Comparison, Row, Trial, compare, load_trial, pool
-from stages._cli.sweep import Job, folder_name
+from smartsearch.lab._ablations import CURVES, Comparison, Row, Seeds, compare, pool
+from smartsearch.runs import has_shape, our_path, report_shape, save_report
 
 FORMAT = 1
 
 
-def show_ablations(folder: Path, jobs: Mapping[str, Job]) -> None:
-    """Print and save the arms' results, for each setting of any other keys that were swept."""
-    from stages._ablation.plot import plot_ablations  # Matplotlib is slow to import.
+def show_ablations(folder: Path, arms: Mapping[str, Seeds], setting: str = "") -> None:
+    """Print and save the arms' results. `setting` names the values of any other swept keys."""
+    from smartsearch.lab._ablation_plot import plot_ablations  # Matplotlib is slow to import.
 
-    tables: dict[str, dict[str, dict[str, Trial]]] = defaultdict(lambda: defaultdict(dict))
-    for name, job in jobs.items():
-        others = dict(job.settings)
-        seed = others.pop("seed")
-        arm = others.pop("arm")
-        if job.error is None:
-            setting = folder_name(others) if others else ""
-            tables[setting][arm][seed] = load_trial(folder / name)
-    for setting, arms in tables.items():
-        rows = pool(arms)
-        comparisons = list(compare(arms, rows))
-        heading(f"Ablations {setting}".strip())
-        _show_arms(rows)
-        _show_comparisons(comparisons)
-        _show_tokens_to_reach(rows)
-        _show_curves(rows)
-        stem = f"ablations-{setting}" if setting else "ablations"
-        content = {"format": FORMAT, "arms": rows, "comparisons": comparisons}
-        plot = our_path(folder / f"{stem}.png", _is_our_plot)
-        save_report(plot.with_suffix(".json"), content)
-        plot_ablations(rows, plot)
-        say(f"The plot is {plot}")
-    for name, job in jobs.items():
-        if job.error is not None:
-            say(f"{name} failed, and is left out: {job.error}", "red")
+    rows = pool(arms)
+    comparisons = list(compare(arms, rows))
+    heading(f"Ablations {setting}".strip())
+    _show_arms(rows)
+    _show_comparisons(comparisons)
+    _show_tokens_to_reach(rows)
+    _show_curves(rows)
+    stem = f"ablations-{setting}" if setting else "ablations"
+    content = {"format": FORMAT, "arms": rows, "comparisons": comparisons}
+    plot = our_path(folder / f"{stem}.png", _is_our_plot)
+    save_report(plot.with_suffix(".json"), content)
+    plot_ablations(rows, plot)
+    say(f"The plot is {plot}")
 
 
 def _is_our_plot(path: Path) -> bool:

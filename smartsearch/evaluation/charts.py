@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from smartsearch.evaluation import Scores
+from smartsearch.evaluation._summary import Scores
 from smartsearch.runs import read_rounds
 from smartsearch.train import read_history, training_folder
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from stages._ablation.summary import CURVES, Row
-from stages._reporting.charts import STYLE
+from smartsearch.evaluation.charts import STYLE
+from smartsearch.lab._ablations import CURVES, Row
 
 
 def plot_ablations(rows: Mapping[str, Row], path: Path) -> None:

@@ -1,4 +1,4 @@
-"""The report's tables: scores and gains, funnels, and how far the judge can be trusted."""
+"""The report's overview of runs: scores, gains, funnels, and the judge's agreement."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from smartsearch.evaluation import Gain, Scoreboard, Scores, by_corpus, compare, is_yardstick
+from smartsearch.evaluation._scoreboard import Gain, Scoreboard, by_corpus, is_yardstick
+from smartsearch.evaluation._summary import Scores, compare
+from smartsearch.evaluation._tables import label
 from smartsearch.runs import read_funnels, read_report, read_rounds
-from stages._display import label
 
 _Entries = Mapping[tuple[str, str], Scores]  # By the name of the run, and that of its entry.
 

@@ -9,6 +9,7 @@ from statistics import fmean
 from msgspec import Struct
 
 from smartsearch.base import SmartSearchError
+from smartsearch.base._settings import Settings
 from smartsearch.evaluation import (
     Difference,
     Scoreboard,
@@ -19,8 +20,8 @@ from smartsearch.evaluation import (
 )
 from smartsearch.records import Group, Repaired
 from smartsearch.runs import RecordFile, read_versioned, report_path, save_report, stored_records
+from smartsearch.runs._run import STAGES, Stage
 from smartsearch.train import GROUPS, read_history
-from stages._config import STAGES, ArmConfig
 
 FORMAT = 1
 _FILE = "trial.json"
@@ -30,6 +31,25 @@ CURVES = {
     "rollouts/searches": "searches a question",
     "rollouts/good_query_rate_when_wrong": "good queries of wrong answers",
 }
+
+
+class PublishedScores(Settings, frozen=True):
+    em: float
+    f1: float
+
+
+class ArmConfig(Settings, frozen=True):
+    """An arm of an ablation, which is scored after `stage` and compared `against` other arms."""
+
+    stage: Stage
+    against: tuple[str, ...] = ()
+    published: PublishedScores | None = None
+    skips: tuple[Stage, ...] = ()
+
+    @property
+    def stages(self) -> list[Stage]:
+        earlier = STAGES[: STAGES.index(self.stage)]
+        return [*(stage for stage in earlier if stage not in self.skips), self.stage]
 
 
 class Trial(Struct, frozen=True):
