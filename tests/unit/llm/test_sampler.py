@@ -12,7 +12,7 @@ from smartsearch.agent._policy import TokenPolicy
 from smartsearch.base._batching import Batcher
 from smartsearch.lab._small_model import save_small_model
 from smartsearch.llm import SamplingRequest, Tokenizer
-from smartsearch.llm._local import device
+from smartsearch.llm import _device as device
 from smartsearch.llm._local.decoder import Decoder
 from smartsearch.llm._local.kv_cache import PrefixCache
 from smartsearch.llm._local.sampler import LocalSampler
