@@ -31,6 +31,7 @@ class GroupBuilder:
 
         `repeat` counts the groups that this training step has already started for the question.
         """
+        # The purpose goes into each rollout's id, which seeds its sampling.
         purpose = f"rl{step}.{repeat}" if repeat else f"rl{step}"
         members: list[Graded] = []
         repairs: list[Repair] = []

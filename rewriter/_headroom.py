@@ -1,4 +1,4 @@
-"""Measures how much better queries could add to a model, before it is trained on them."""
+"""Measures what a model could gain from better queries, before it is trained on them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ def measure_headroom(
 ) -> Headroom:
     """Answer each question greedily, without and with the method's repairs."""
     greedy = replace(model.policy(method.limits), temperature=0)
-    # A rewriter's thought could do the reading for the policy, so it gives queries alone.
+    # Only queries are repaired, since a new thought could state a fact that the policy misread.
     replayer = replace(method.replayer(greedy), whole_turns=False)
     by_id = {question.id: question for question in questions}
 

@@ -27,7 +27,7 @@ class RepairSettings(Settings, frozen=True):
 class Method(Part):
     """The parts with which a stage samples trajectories, grades them and repairs them.
 
-    With no `rewriter` it repairs nothing. `think` writes the thought of a forked turn.
+    With no `rewriter` it repairs nothing. `think` writes the thought of a repaired turn.
     It can be pickled, so a trainer's process gets the very parts that the stage's key describes.
     """
 
@@ -44,7 +44,10 @@ class Method(Part):
         return model.policy(self.limits, self.seed)
 
     def agent(self, policy: Policy, student: Model | None = None) -> Agent:
-        """Return the policy with its tools. A teacher's context is measured by its `student`."""
+        """Return the policy with its tools.
+
+        A teacher with no tokens of its own has its context counted in those of its `student`.
+        """
         return training_agent(policy, self.tools, self.limits, student)
 
     def replayer(self, policy: Policy) -> Replayer:
@@ -62,4 +65,4 @@ class Method(Part):
         for model in held_by(self, Model):
             await model.load()
         for index in held_by(self, Index):
-            await index.search("Loads the encoder", 1)
+            await index.search("Loads the encoder", 1)  # Any query would do.

@@ -45,7 +45,7 @@ def rank(
         return None
 
     if first.correct != second.correct:
-        return _prefer(first, second, "correct beats wrong", lead=first.correct - second.correct)
+        return _prefer(first, second, "correct beats wrong", lead=1 if first.correct else -1)
     if not (by_queries and first.fully_judged and second.fully_judged):
         return None
     if first.correct:
@@ -69,6 +69,7 @@ def pair_sequences(pair: Pair, renderer: Renderer) -> tuple[TokenSequence, Token
     if pair.fork is not None:
         return _sequences_at_fork(pair, pair.fork, renderer)
     chosen, rejected = pair.chosen.trajectory, pair.rejected.trajectory
+    # A branch differs from its parent at its fork. Two fresh samples differ from the start.
     first_difference = chosen.fork or rejected.fork or 0
     return (
         _sequence_with(first_difference, renderer.training_sequences(chosen)),
@@ -81,14 +82,15 @@ def _sequences_at_fork(
 ) -> tuple[TokenSequence, TokenSequence]:
     """Set all of the chosen side's good turns against the rejected side's forked turn."""
     steps = range(len(pair.chosen.trajectory.steps))
+    # These mask both sides, which share all steps before the fork. The fork is never among them.
     bad_steps = [step for step in steps if not pair.chosen.is_good_at(step)]
     last_good_step = max(step for step in steps if step not in bad_steps)
 
     def render(trajectory: Trajectory, last_step: int) -> TokenSequence:
         shortened = replace(trajectory, steps=trajectory.steps[: last_step + 1])
         sequence = _sequence_with(fork, renderer.training_sequences(shortened, masked=bad_steps))
-        # With no `fork`, the loss also covers the turns that the sides share. They cancel in DPO's
-        # margin, but if they were left out they would drift towards the rewrite.
+        # Clearing the sequence's `fork` brings the shared turns into the loss. They cancel in DPO's
+        # margin, but left untrained, the model's early turns would drift towards the rewrite.
         return replace(sequence, fork=None)
 
     return render(pair.chosen.trajectory, last_good_step), render(pair.rejected.trajectory, fork)

@@ -25,7 +25,7 @@ from smartsearch.records import (
     Verdict,
 )
 
-_SEARCH_ON = "Something is still missing."
+_THOUGHT_BEFORE_SEARCH = "Something is still missing."
 _USELESS = Verdict(novel=True, repeated=0, useful=False)
 
 
@@ -44,15 +44,16 @@ class _BadRound:
 
     @classmethod
     def of(cls, parent: Graded, number: int) -> "_BadRound":
+        """Return the parent's round of this number. One past the last is its wrong answer."""
         trajectory, verdicts = parent.trajectory, parent.verdicts
         is_answer = number == len(verdicts)
         if is_answer:
             trajectory = _answer_as_failed_search(trajectory)
             verdicts = (*verdicts, _USELESS)
         step = trajectory.rounds[number].step
-        remembered = trajectory.remembered(step)
-        forgotten_rounds = len(verdicts) - len(remembered.rounds)
-        rounds = remembered.rounds[: number - forgotten_rounds + 1]
+        remembered = trajectory.remembered(step)  # It drops early steps, and keeps all later ones.
+        forgotten_count = len(verdicts) - len(remembered.rounds)
+        rounds = remembered.rounds[: number - forgotten_count + 1]
         return cls(step, verdicts[number], is_answer, remembered, rounds)
 
 
@@ -69,10 +70,11 @@ def _answer_as_failed_search(trajectory: Trajectory) -> Trajectory:
 class Replayer:
     """Samples trajectories, grades them, and replays each from a rewrite of a bad round.
 
-    With no `rewriter` it repairs nothing. `seen_names` discards a rewrite that holds a name which
-    its branch has not seen. With `whole_turns`, a repair may also change the turn's thought, answer
-    in place of a needless search, or search in place of a wrong answer. `think` then writes the
-    new thought, given the steps before it.
+    With no `rewriter` it repairs nothing.
+    With `seen_names`, a rewrite may hold only names that the policy had seen before that round.
+    With `whole_turns`, a repair may also change the turn's thought, answer in place of a needless
+    search, or search in place of a wrong answer.
+    `think` then writes the new thought, given the steps before it.
     """
 
     agent: Agent
@@ -85,17 +87,17 @@ class Replayer:
     async def roll_out(
         self, question: Question, start: Trajectory, branches: int | None = None
     ) -> Repaired:
-        """Sample a trajectory, and branch off at its first `branches` bad rounds, or at all."""
+        """Sample a trajectory, and branch off at up to `branches` bad rounds. None is no limit."""
         original = await self.grader.grade(question, await self.agent.run(start))
         untried = self._rounds_to_repair(original) if self.rewriter else []
-        missing = len(untried) if branches is None else branches
+        branches_wanted = len(untried) if branches is None else branches
         repairs: list[Repair] = []
         # A discarded rewrite gives no branch, so a later bad round is tried in its place.
-        while untried and missing:
-            batch, untried = untried[:missing], untried[missing:]
+        while untried and branches_wanted:
+            batch, untried = untried[:branches_wanted], untried[branches_wanted:]
             tried = await asyncio.gather(*(self.repair(question, original, n) for n in batch))
             repairs += tried
-            missing -= sum(repair.branch is not None for repair in tried)
+            branches_wanted -= sum(repair.branch is not None for repair in tried)
         return Repaired(original, tuple(repairs))
 
     async def mend(self, question: Question, graded: Graded) -> Graded:
@@ -148,7 +150,10 @@ class Replayer:
         return [number for number, verdict in verdicts if not (verdict.good or verdict.unjudged)]
 
     async def _is_needless(self, question: Question, bad: _BadRound, explanation: str) -> bool:
-        """Return whether the search was not needed. Only a repair of whole turns asks that."""
+        """Return whether the search was not needed. Only a repair of whole turns asks that.
+
+        For a wrong answer, this means that it lacked no further search.
+        """
         if not self._turn_writer:
             return False
         verdict = None if bad.is_answer else bad.verdict  # No judge has assessed an answer.
@@ -182,38 +187,40 @@ class Replayer:
 
     def _searching_turn(self, before: Trajectory, old: Turn, query: str, is_needless: bool) -> Turn:
         """Return the turn that searches for `query` in place of the old turn."""
-        writer = self._turn_writer
-        if writer is None:
+        policy = self._turn_writer
+        if policy is None:
             return self._with_query(before, old, query)
 
+        was_search = bool(old.calls)
         if self.think:
             thought = self.think(before.remembered())
-        elif is_needless or not old.calls:
-            thought = _SEARCH_ON  # The old thought would contradict the new search.
+        elif is_needless or not was_search:
+            thought = _THOUGHT_BEFORE_SEARCH  # The old thought would contradict the new search.
         else:
             thought = old.thought
 
-        if old.calls and thought == old.thought:
+        if was_search and thought == old.thought:
             return self._with_query(before, old, query)
-        new = writer.dictate(before, Turn(thought, (ToolCall.search(query),)))
-        if old.calls and new.thought == old.thought:  # The model's format has no room for thoughts.
+        new = policy.dictate(before, Turn(thought, (ToolCall.search(query),)))  # Adds its tokens.
+        if was_search and new.thought == old.thought:  # The model's format holds no thoughts.
             return self._with_query(before, old, query)
         return new
 
     async def _answering_turn(self, before: Trajectory, old: Turn) -> Turn | None:
         """Have the policy answer in place of the old turn. Return None if nothing is new."""
-        writer = self._turn_writer
-        assert writer is not None
+        policy = self._turn_writer
+        assert policy is not None
+        was_search = bool(old.calls)
         if self.think:
             thought = self.think(before.remembered())
-        elif old.calls:
+        elif was_search:
             thought = ANSWER_LEAD  # The old thought led to a search.
         else:
             thought = old.thought
 
-        if not old.calls and thought == old.thought:
+        if not was_search and thought == old.thought:
             return None
-        return await writer.answer_after(before, thought)
+        return await policy.answer_after(before, thought)
 
     def _with_query(self, before: Trajectory, old: Turn, query: str) -> Turn:
         """Return the old turn with its thought as it was, and the new query."""
@@ -234,4 +241,5 @@ def _can_stop_searching(parent: Graded, bad_round: int, query: str) -> bool:
     if any(verdict.good for verdict in parent.verdicts[bad_round:]):
         return False  # A later search found something that the answer needs.
     is_answer = bad_round == len(parent.verdicts)
-    return parent.correct or is_answer or not query
+    evidence_was_enough = parent.correct or is_answer
+    return evidence_was_enough or not query  # With no query, there is nothing left to search.

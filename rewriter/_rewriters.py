@@ -66,7 +66,8 @@ def _has_unseen_name(query: str, bad: Round, seen: Sequence[str]) -> bool:
     for passage in bad.passages:
         # "See" stands first, because the first word of a text is never taken for a name.
         names |= _words(query) & _names(f"See {passage.title}. {passage.text}")
-    return not names <= _words(" ".join([*seen, bad.thought]))
+    seen_words = _words(" ".join([*seen, bad.thought]))
+    return bool(names - seen_words)
 
 
 def _words(text: str) -> set[str]:
@@ -84,9 +85,9 @@ def _names(text: str) -> set[str]:
 class EvidenceRewriter(Part):
     """A rewriter that needs no model: it asks for the next gold hop that the agent lacked.
 
-    Its query uses only names that the agent has seen. Given the `search` tool, it tries several
-    wordings, and keeps the first that finds the hop's passage. `by_chain` finishes one chain of
-    hops before it begins another.
+    A hop is one fact that the question needs. The query uses only names that the agent has seen.
+    Given the `search` tool, it keeps the first of several wordings that finds the hop's passage.
+    `by_chain` finishes one chain of dependent hops before it begins another.
     """
 
     questions: Mapping[str, Question] = field(compare=False)
@@ -96,17 +97,18 @@ class EvidenceRewriter(Part):
     async def rewrite(self, trajectory: Trajectory, bad_round: int, explanation: str) -> str:
         question = self.questions[trajectory.question_id]
         *earlier, bad = trajectory.rounds[: bad_round + 1]
-        evidence = HopProgress(question, earlier, self.by_chain)
-        hop = evidence.next_hop
+        progress = HopProgress(question, earlier, self.by_chain)
+        hop = progress.next_hop
         if self.search is None or hop is None:
-            return evidence.next_query(besides=bad.query) or ""
+            return progress.next_query(besides=bad.query) or ""
 
         # An agent that can open a document needs only to find it. Any other must be shown the fact.
         can_read = any(tool.name in READING for tool in trajectory.tools)
-        is_enough = is_source if can_read else shows
-        for wording in evidence.wordings(besides=bad.query, more=True):
+        gives_hop = is_source if can_read else shows
+        # `more` adds other wordings to the two that the scripted teacher uses.
+        for wording in progress.wordings(besides=bad.query, more=True):
             found = await self.search(ToolCall.search(wording))
-            if any(is_enough(passage, hop) for passage in found.passages):
+            if any(gives_hop(passage, hop) for passage in found.passages):
                 return wording
         return ""
 
@@ -151,14 +153,14 @@ class BestRewrite:
             self.writer.rewrite(trajectory, bad_round, explanation, draw)
             for draw in range(self.count)
         ]
-        proposed = list(dict.fromkeys(await asyncio.gather(*draws)))
+        distinct = list(dict.fromkeys(await asyncio.gather(*draws)))
         usable = [
             query
-            for query in proposed
+            for query in distinct
             if not reason_to_discard(query, question, rounds, self.seen_names)
         ]
         if not usable:
-            return proposed[0]  # The caller discards it, and records why.
+            return distinct[0]  # The caller discards it, and records why.
         if len(usable) == 1:
             return usable[0]
         scores = await asyncio.gather(*(self._score(query, question, rounds) for query in usable))
@@ -176,7 +178,7 @@ class BestRewrite:
 
 
 def read_query(reply: Reply) -> str:
-    """Return a reply's first line that is no introduction, without a label or quotes around it."""
+    """Return the reply's first line that does not end in a colon, without its label or quotes."""
     lines = reply.text.split("\n")
     if reply.truncated:
         lines.pop()  # The last line may end in the middle of a query.

@@ -1,5 +1,7 @@
-"""Iris's curriculum: RL, SFT on the shortest successes at questions that it rarely solves, again.
+"""Alternates RL with SFT, as in the curriculum of Iris ("Climbing to the Search Frontier", 2026).
 
+SFT trains on a harvest: the shortest success at each question that the model rarely solves.
+The pool of questions has dried up when it gives too little to train on.
 Beyond Iris: the harvest is read from RL's own groups, so it costs no further sampling.
 """
 
@@ -8,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from judge import tally
 from smartsearch import train
@@ -35,7 +37,7 @@ def climb(experiment: Experiment[ClimbCommand], model: Model) -> Model:
     config, run = experiment.config, experiment.run
     settings = config.climb
     Scoreboard(run.folder).forget("round")  # An earlier climb may have had more rounds.
-    summit = None
+    summit = None  # The last model that RL gave. `model` may be a later one, from SFT.
     rounds: list[ClimbRound] = []
     questions: list[Question] = []  # While this is empty, RL takes the run's own questions.
     while len(rounds) < settings.rounds:
@@ -48,7 +50,7 @@ def climb(experiment: Experiment[ClimbCommand], model: Model) -> Model:
             say(f"The pool has dried up. {error}")
             questions = _next_pool(experiment, questions)
             if questions:
-                continue
+                continue  # Try the same round again, on the harder questions.
             if summit is None:
                 raise
             break
@@ -60,7 +62,7 @@ def climb(experiment: Experiment[ClimbCommand], model: Model) -> Model:
         is_dry = outcome.harvested < settings.least_pool
         if is_dry:
             say(f"The pool has dried up. climb.least_pool is {settings.least_pool}.")
-        if number == settings.rounds:
+        if number == settings.rounds:  # No round follows, so it needs neither SFT nor a new pool.
             break
         if is_dry:
             questions = _next_pool(experiment, questions)
@@ -88,36 +90,36 @@ def harvest(
     tallies = tally(groups, settings.least_calls)
     funnel = Funnel(f"{folder}/sft", "harvested questions")
     examples: list[TokenSequence] = []
-    for question in tallies:
-        fault = question.fault(settings.most_pass_rate)
+    for results in tallies:
+        fault = results.fault(settings.most_pass_rate)
         if fault:
             funnel.drop(fault)
             continue
-        assert question.shortest is not None
-        sequences = model.renderer.training_sequences(question.shortest)
+        assert results.shortest is not None
+        sequences = model.renderer.training_sequences(results.shortest)
         too_long = any(len(sequence.ids) > settings.train.max_tokens for sequence in sequences)
         if funnel.passes("longer than climb.train.max_tokens" if too_long else None):
             examples += sequences
     funnel.report(run)
-    pass_rate = fmean(question.pass_rate for question in tallies)
+    pass_rate = fmean(results.pass_rate for results in tallies)
     tokens = sum(group.sampled_tokens for group in groups)
     return examples, ClimbRound(number, folder, len(tallies), pass_rate, funnel.kept, tokens)
 
 
-def _next_pool(experiment: Experiment[ClimbCommand], last: Sequence[Question]) -> list[Question]:
-    """Return questions of one hop more than the `last`, if `climb.harder` asks for any."""
+def _next_pool(experiment: Experiment[ClimbCommand], pool: Sequence[Question]) -> list[Question]:
+    """Return questions of one hop more than this pool's, if `climb.harder` asks for any."""
     config = experiment.config
     if not config.climb.harder:
         return []
-    longest = max(len(question.hops) for question in last or experiment.data.splits.train)
-    hops = (longest or config.synthesis.hops) + 1
+    longest = max(len(question.hops) for question in pool or experiment.data.splits.train)
+    hops = (longest or config.synthesis.hops) + 1  # `longest` is 0 if no question lists its hops.
     if hops > MOST_HOPS:
         return []
     heading(f"Harder questions, of {hops} hops")
     synthesizer = make_synthesizer(config, experiment.loaded)
     splits, count = experiment.data.splits, config.climb.harder
     questions = harder_questions(experiment.run, synthesizer, splits, hops, count)
-    experiment.loaded.unload()
+    experiment.loaded.unload()  # RL needs the memory that the writer's model took.
     return questions
 
 
@@ -126,7 +128,7 @@ def harder_questions(
 ) -> list[Question]:
     """Make up to `count` questions to train on, from no page that a held-out question needs."""
     folder = f"climb/hops_{hops}"
-    synthesizer = dataclasses.replace(usual, settings=replace(usual.settings, hops=hops))
+    synthesizer = dataclasses.replace(usual, settings=structs.replace(usual.settings, hops=hops))
     held_out = {hop.passage_title for q in (*splits.valid, *splits.eval) for hop in q.hops}
     seeds = [title for title in synthesizer.seed_pages() if title not in held_out]
     funnel = Funnel(folder, "harder questions")
@@ -134,7 +136,7 @@ def harder_questions(
     for candidate in synthesizer.candidates(run, f"{folder}/candidates", seeds):
         question = candidate.question
         if question is None:
-            funnel.passes(candidate.fault)
+            funnel.passes(candidate.fault)  # This counts it as dropped.
         elif splits.holds_out(question) or any(h.passage_title in held_out for h in question.hops):
             funnel.drop("on a held-out page")
         else:
@@ -151,8 +153,9 @@ def main(experiment: Experiment[ClimbCommand]) -> None:
         # A fault in the writer or in the pages must show now, and not after hours of RL.
         synthesizer = make_synthesizer(experiment.config, experiment.loaded)
         experiment.run.wait(build.greet_endpoints(experiment.loaded))
-        _ = synthesizer.graph
+        _ = synthesizer.graph  # Building the graph reads every page.
     summit = climb(experiment, experiment.begin_training(["rl"]))
+    # Copy the model to a folder whose name does not depend on the number of rounds.
     with experiment.run.step("climb/model", summit.cache_key) as step:
         if not step.finished:
             step.fill_from(Path(summit.path))

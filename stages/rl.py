@@ -1,6 +1,7 @@
-"""Stage 3: GRPO on the questions that the model cannot yet answer, with branches in each group.
+"""Stage 3: GRPO on the questions that the model cannot yet answer.
 
-Beyond the paper: a question is no longer sampled once it has been answered correctly.
+A group holds fresh rollouts and their branches, which are replays from a rewritten query.
+Beyond the paper: the search for hard questions stops sampling one at its first correct answer.
 """
 
 from collections.abc import Callable, Sequence
@@ -62,13 +63,13 @@ class RlRecipe(Part):
             return self.custom_advantage
         if self.settings.uses_verls_advantage:
             return None
-        credit = self.settings.credit
-        if credit == "information_gain":
+        scheme = self.settings.credit
+        if scheme == "information_gain":
             return InformationGain(policy, {question.id: question for question in self.questions})
-        has_process_reward = self.reward_rule.process and self.method.grader.judges_rounds
-        if credit == "auto" and has_process_reward and not self.custom_reward:
-            credit = "verdict"
-        if credit == "verdict":
+        rewards_queries = self.reward_rule.process and self.method.grader.judges_rounds
+        if scheme == "auto" and rewards_queries and not self.custom_reward:
+            scheme = "verdict"
+        if scheme == "verdict":
             likelihood = self.settings.likelihood
             return VerdictAdvantage(likelihood=likelihood, credit=self.reward_rule.credit)
         return GroupAdvantage()
@@ -90,12 +91,12 @@ def train_rl(experiment: Training, model: Model) -> Model:
 def reinforce(
     experiment: Training, model: Model, stage: str, questions: Sequence[Question] = ()
 ) -> Model:
-    """Run GRPO in the folder `stage`, on the hard ones among these questions or the run's."""
+    """Run GRPO in the folder `stage`, on the hard ones among `questions`, by default the run's."""
     config, settings = experiment.config, experiment.config.rl
     method = experiment.method()
     candidates = questions or experiment.training_questions(stage, count=None)
     hard = find_hard_questions(experiment.run, stage, model, method, candidates, settings)
-    if settings.branches:
+    if settings.branches:  # Only branches need a rewriter.
         method = experiment.repairing_method(hard)
     recipe = make_recipe(config, method, hard)
     trained = train.grpo(
@@ -133,8 +134,8 @@ def find_hard_questions(
     candidates: Sequence[Question],
     settings: RlConfig,
 ) -> list[Question]:
-    """Return up to `rl.questions` that the model fails in each of `rl.attempts` samples."""
-    if not settings.attempts:
+    """Return up to `rl.questions` candidates that the model fails in all its `rl.attempts`."""
+    if not settings.attempts:  # With no attempts, every candidate counts as hard.
         return list(candidates[: settings.questions])
     agent = method.agent(method.policy(model))
 
@@ -148,13 +149,13 @@ def find_hard_questions(
                 break
         return attempts
 
-    inputs = (model, method, settings.attempts)
+    cache_key = (model, method, settings.attempts)
     funnel = Funnel(stage, "hard questions")
     hard: list[Question] = []
     # The candidates are tried in waves, so that sampling stops once enough are hard.
     for number, first in enumerate(range(0, len(candidates), settings.wave)):
         wave = {question.id: question for question in candidates[first : first + settings.wave]}
-        tried = run.records(f"{stage}/attempts/{number}", inputs, list[Graded], wave, attempt)
+        tried = run.records(f"{stage}/attempts/{number}", cache_key, list[Graded], wave, attempt)
         for attempts in tried:
             if attempts[-1].correct:
                 funnel.drop("answered correctly")

@@ -14,14 +14,14 @@ from stages._cli.command import run_command
 from stages._config import ServeCommand
 from stages._experiment import Experiment
 
-_BYTES_A_QUERY = 4096
+_BYTES_PER_PLACE = 4096
 
 
 def _memory_cache(queries: int) -> Store:
     """Return a cache for that many queries. Large results take the places of several."""
 
     def places(hits: bytes) -> int:
-        return min(queries, 1 + len(hits) // _BYTES_A_QUERY)
+        return min(queries, 1 + len(hits) // _BYTES_PER_PLACE)  # The cache refuses a larger one.
 
     cache: Store = LRUCache(queries, getsizeof=places)
     return cache
@@ -34,20 +34,21 @@ def main(experiment: Experiment[ServeCommand]) -> None:
 
     build.prepare_search(config, loaded)
     retriever = build.retriever(config, loaded)
-    passages = None
+    passage_count = None
     if config.retriever.is_local:
-        passages = len(build.index(config, loaded).store)
-        experiment.run.wait(retriever.search("Loads the models", 1))
+        passage_count = len(build.index(config, loaded).store)
+        experiment.run.wait(retriever.search("Loads the models", 1))  # Any query would do.
     if config.serve.cached_queries:
         retriever = Cached(retriever, _memory_cache(config.serve.cached_queries))
 
+    # `sys.stderr` goes to the run's log, and the server's errors belong on the terminal.
     logging.getLogger("uvicorn.error").addHandler(logging.StreamHandler(sys.__stderr__))
     with listen(config.host, config.port) as listener:
         app = make_app(
             retriever,
             config.serve,
             config.retriever.top_k,
-            passages,
+            passage_count,
             token,
             address=listener.getsockname()[0],
             upload_seconds=config.serve.max_seconds,
@@ -57,4 +58,4 @@ def main(experiment: Experiment[ServeCommand]) -> None:
 
 
 if __name__ == "__main__":
-    run_command("serve", main, "reads")
+    run_command("serve", main, access="reads")

@@ -19,7 +19,10 @@ from smartsearch.runs import Run
 
 
 class Miss(Struct, frozen=True):
-    """An unanswered query. `place` is its trace's index in the logs, and `round` counts from 1."""
+    """A query that its results did not answer.
+
+    `place` is its trace's index in the logs, and `round` counts from 1.
+    """
 
     id: str
     place: int
@@ -38,6 +41,7 @@ class Diagnosis(Struct, frozen=True):
 
 
 def misses_in(graded: Iterable[Sequence[Finding]]) -> list[Miss]:
+    # Records are read in the order of their ids, so the zeros keep the traces in their order.
     return [
         Miss(f"{place:09}/{finding.round}", place, finding.round, finding.explanation)
         for place, findings in enumerate(graded)
@@ -47,7 +51,7 @@ def misses_in(graded: Iterable[Sequence[Finding]]) -> list[Miss]:
 
 
 class _Rewriter(Protocol):
-    """The `rewriter` package's interface, which `judge` stands below and cannot import."""
+    """The `rewriter` package's interface, repeated here because that package imports `judge`."""
 
     async def rewrite(self, trajectory: Trajectory, bad_round: int, explanation: str) -> str: ...
 
@@ -67,6 +71,7 @@ class Diagnoser:
         """Return the diagnoses that the judge could finish. A rerun tries the others again."""
         items = {miss.id: (miss, traces[miss.place]) for miss in misses}
         inputs = (self.grader, self.search, self.rewriter)
+        # "rescues" is the folder of stored diagnoses. A rerun makes those that are not whole again.
         records = run.records(
             "rescues", inputs, Diagnosis, items, self._diagnose, is_whole=lambda d: d.judged
         )
@@ -79,7 +84,8 @@ class Diagnoser:
     async def _diagnose(self, item: tuple[Miss, Trace]) -> Diagnosis:
         miss, trace = item
         question = trace.question
-        rounds = each_in_context(trace.trajectory)[miss.round - 1]
+        history_by_round = each_in_context(trace.trajectory)
+        rounds = history_by_round[miss.round - 1]
         *earlier, missed = rounds
 
         async def verdict_on(query: str) -> Verdict:
@@ -88,6 +94,8 @@ class Diagnoser:
             retried = replace(missed, passages=found.passages)
             return await self.grader.verdict(question, [*earlier, retried])
 
+        # If our retriever answers the very same query, the agent's retriever was at fault.
+        # With no verdict, the fault is a placeholder, since `diagnose_all` drops the diagnosis.
         unchanged = await verdict_on(missed.query)
         if unchanged.good or unchanged.unjudged:
             return Diagnosis(miss.place, miss.round, "retriever", judged=unchanged.good)
@@ -111,7 +119,7 @@ class Diagnoser:
 
 
 def _fixed_wordings(query: str, question: str) -> list[str]:
-    """Reword a query with no model: its names and numbers, its halves, and with the question."""
+    """Return a query's names and numbers, its halves, the question, and query plus question."""
     words = query.split()
     names = [word for word in words if word != word.lower() or not word.isalpha()]
     wordings = [" ".join(names)]

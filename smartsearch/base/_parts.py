@@ -1,7 +1,7 @@
 """Parts: the values that do a step's work, such as tools, judges and settings.
 
 A stored step is keyed by its parts, so a part must say what shapes its results. A trainer's process
-gets a pickled copy of its parts, so a part must also leave behind whatever it has loaded.
+gets a pickled copy of its parts, so what a part has loaded must stay out of its pickle.
 """
 
 import dataclasses
@@ -16,7 +16,7 @@ import cloudpickle
 from msgspec import Struct
 
 Held = TypeVar("Held")
-_DATA = (type(None), str, int, float, date, Struct, Mapping, Set)
+_PLAIN_TYPES = (type(None), str, int, float, date, Struct, Mapping, Set)
 
 
 class Description(Struct, frozen=True):
@@ -32,7 +32,7 @@ def key_of(value: object) -> object:
         return key_of(value.cache_key)
     if isinstance(value, tuple | list):
         return [key_of(item) for item in value]
-    if isinstance(value, _DATA):
+    if isinstance(value, _PLAIN_TYPES):
         return value
     return uuid4().hex  # We cannot see what this object depends on, so its work is never reused.
 
@@ -48,7 +48,7 @@ def describe(part: object, defaults: Mapping[str, object]) -> Description:
 
 
 class Part:
-    """A base for dataclasses that are keyed by their fields, except those of `compare=False`."""
+    """A base for dataclasses whose cache key is their fields, except any with `compare=False`."""
 
     @property
     def cache_key(self) -> object:
@@ -67,7 +67,7 @@ class PickledAfresh:
 
     def __new__(cls, *arguments: Any, **named: Any) -> Self:
         instance = super().__new__(cls)
-        object.__setattr__(instance, "_make", partial(cls, *arguments, **named))
+        object.__setattr__(instance, "_make", partial(cls, *arguments, **named))  # Even if frozen.
         return instance
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -75,7 +75,7 @@ class PickledAfresh:
 
 
 def held_by(value: object, kind: type[Held]) -> list[Held]:
-    """Return every object of this kind that `value` holds, however deeply."""
+    """Return every object of this kind that `value` holds, however deeply. Pickling finds them."""
     found: dict[int, Held] = {}
 
     class Finder(cloudpickle.Pickler):  # type: ignore[misc]

@@ -16,8 +16,8 @@ from smartsearch.base._text import drop_half_characters
 
 MAX_DEPTH = 100
 _MAX_JSON_BYTES = 2**30
-_INDENTED = re.compile(r"\s*[\[{] *\n")
-_OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+_LONE_OPENING_BRACKET = re.compile(r"\s*[\[{] *\n")
+_UNREADABLE_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 Placed = Iterator[tuple[str, Any]]  # Values, each with its place in the file.
 
 
@@ -35,10 +35,11 @@ def read_rows(
     """Yield each row's place, such as `a.jsonl:7`, and the row with its columns renamed.
 
     By default a JSON number such as 1.50 stays the text that was typed.
+    `errors` says what becomes of bytes that cannot be decoded, as in `open`.
     """
     if path.is_dir():
         raise SmartSearchError(f"{path} is a folder, and a file is needed")
-    names: dict[str, None] = {}
+    seen_names: dict[str, None] = {}  # The file's column names, as an ordered set.
     with reading(path):
         for where, row in _values(path, columns, json.JSONDecoder(parse_float=parse_float), errors):
             try:
@@ -50,12 +51,13 @@ def read_rows(
             except ValueError as error:
                 on_bad_row(f"{where}: {error}")
                 continue
-            if columns.own and not row.keys() <= names.keys():
-                names |= dict.fromkeys(row)
-                columns.require_user_names(names, columns.needed)
+            # If the user has named columns, check the needed ones whenever a new name turns up.
+            if columns.own and row.keys() - seen_names.keys():
+                seen_names |= dict.fromkeys(row)
+                columns.require_user_names(seen_names, columns.needed)
             yield where, renamed
-        if names:  # In JSON, an optional column may first appear in any row.
-            columns.require_user_names(names, columns.usual)
+        if seen_names:  # Optional columns are checked last: in JSON, any row may be their first.
+            columns.require_user_names(seen_names, columns.usual)
 
 
 def column_names(path: Path, columns: Columns) -> list[str]:
@@ -67,7 +69,7 @@ def column_names(path: Path, columns: Columns) -> list[str]:
 
 def _values(path: Path, columns: Columns, decoder: json.JSONDecoder, errors: str) -> Placed:
     suffix = files.inner_suffix(path)
-    if suffix in _OTHER_WORKBOOKS:
+    if suffix in _UNREADABLE_WORKBOOKS:
         raise ValueError(f"{suffix} files cannot be read. Save it as .xlsx, or as CSV in UTF-8")
     if suffix == ".parquet":
         yield from _parquet(path)
@@ -77,9 +79,11 @@ def _values(path: Path, columns: Columns, decoder: json.JSONDecoder, errors: str
         for name, file in files.text_files(path, errors):
             start = file.read(4096)
             file.seek(0)
-            if suffix in (".csv", ".tsv", ".tab") or (suffix == ".txt" and "{" not in start[:9]):
+            opens_object = "{" in start[:9]  # A few characters, such as spaces, may come first.
+            opens_array = start.lstrip().startswith("[")
+            if suffix in (".csv", ".tsv", ".tab") or (suffix == ".txt" and not opens_object):
                 yield from delimited_rows(name, files.checked_lines(name, file), columns)
-            elif _INDENTED.match(start) or (suffix != ".jsonl" and start.lstrip()[:1] == "["):
+            elif _LONE_OPENING_BRACKET.match(start) or (suffix != ".jsonl" and opens_array):
                 yield from _unwrapped(name, _whole_json(name, file, decoder), columns)
             else:
                 yield from _json_lines(name, file, decoder, columns)
@@ -88,16 +92,17 @@ def _values(path: Path, columns: Columns, decoder: json.JSONDecoder, errors: str
 def _json_lines(name: str, file: TextIO, decoder: json.JSONDecoder, columns: Columns) -> Placed:
     lines = enumerate(files.checked_lines(name, file), start=1)
     values = ((f"{name}:{n}", _decode(line, decoder)) for n, line in lines if line.strip())
-    first = list(islice(values, 2))
-    if len(first) == 1:  # A file of one line may be a whole JSON document.
-        where, value = first[0]
+    first_two = list(islice(values, 2))
+    if len(first_two) == 1:  # A file of one line may be a whole JSON document.
+        where, value = first_two[0]
         yield from _unwrapped(where, value, columns)
     else:
-        yield from chain(first, values)
+        yield from chain(first_two, values)
 
 
 def _whole_json(name: str, file: TextIO, decoder: json.JSONDecoder) -> object:
-    file.buffer.seek(_MAX_JSON_BYTES)  # Unlike the size on disk, this sees into an archive.
+    # The file may be compressed, so look for a byte past the limit, and not at its size on disk.
+    file.buffer.seek(_MAX_JSON_BYTES)
     if file.buffer.read(1):
         raise ValueError("it is larger than 1 GiB. Save it as JSON Lines, which are streamed")
     file.seek(0)
@@ -105,7 +110,8 @@ def _whole_json(name: str, file: TextIO, decoder: json.JSONDecoder) -> object:
     files.require_decoded(name, 1, text)
     value = _decode(text, decoder)
     if isinstance(value, ValueError):
-        raise SmartSearchError(f"{name}:{getattr(value.__cause__, 'lineno', 1)}: {value}")
+        line = getattr(value.__cause__, "lineno", 1)  # Only a syntax error has a line.
+        raise SmartSearchError(f"{name}:{line}: {value}")
     return value
 
 
@@ -127,7 +133,7 @@ def _decode(text: str, decoder: json.JSONDecoder) -> object:
 
 
 def _depth(value: object) -> int:
-    """Return how deeply lists and objects are nested. Recursion could overflow the stack."""
+    """Return how deeply lists and objects are nested. It loops, as recursion could overflow."""
     depth = 0
     level = [value]
     while containers := [item for item in level if isinstance(item, dict | list)]:
@@ -158,6 +164,7 @@ def _parquet(path: Path) -> Placed:
     from pyarrow.parquet import ParquetFile
 
     file = ParquetFile(path)
+    # Huge rows are refused by their mean size in the metadata, before any is unpacked.
     for group in map(file.metadata.row_group, range(file.num_row_groups)):
         if group.total_byte_size > max(1, group.num_rows) * files.MAX_ROW_CHARACTERS:
             raise ValueError(f"it has rows of more than {files.MAX_ROW_CHARACTERS:,} bytes")

@@ -1,4 +1,4 @@
-"""The files that SmartSearch stores: whose they are, their format versions, and whole writes."""
+"""Tells our stored files from a user's, checks their format versions, and writes atomically."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ from msgspec import defstruct
 from smartsearch.base import SmartSearchError
 
 _Stored = TypeVar("_Stored")
-_OTHER_NAMES = [f".smartsearch{number}" for number in ("", *range(2, 10))]
+_NAME_MARKS = [".smartsearch", *(f".smartsearch{number}" for number in range(2, 10))]
 # The fields by which each of our reports is told from a user's file of the same name.
 _REPORT_FIELDS = {
     "ablations": ("format", "arms", "comparisons"),
@@ -35,11 +35,12 @@ class _Versioned(msgspec.Struct):
 
 
 def our_path(path: Path, is_ours: Callable[[Path], bool]) -> Path:
-    """Return where our file or folder of this name is, or goes.
+    """Return the path of our file or folder of this name, or else a free path for it.
 
-    If a user's file has the name, ours is named like `metrics.smartsearch.json`, and stays so.
+    If a user's file has the name, ours is named like `metrics.smartsearch.json`.
+    It keeps that name even after the user's file is gone.
     """
-    names = [path, *(path.with_stem(path.stem + mark) for mark in _OTHER_NAMES)]
+    names = [path, *(path.with_stem(path.stem + mark) for mark in _NAME_MARKS)]
     for name in names:
         if name.exists() and is_ours(name):
             return name
@@ -57,7 +58,7 @@ def our_json_path(path: Path, kind: Any, supported: int | None = None) -> Path:
 def has_shape(path: Path, kind: Any, supported: int | None = None) -> bool:
     """Return whether the file, or the first line of JSON Lines, decodes as a non-empty `kind`.
 
-    A format above `supported` passes whatever its shape, so that its reader can refuse it.
+    A file of a format version above `supported` always passes, so that its reader can refuse it.
     """
     if not path.is_file():
         return False
@@ -66,7 +67,8 @@ def has_shape(path: Path, kind: Any, supported: int | None = None) -> bool:
     try:
         if supported and msgspec.json.decode(content, type=_Versioned).format > supported:
             return True
-        return bool(msgspec.json.decode(content, type=kind) != {})
+        value: object = msgspec.json.decode(content, type=kind)
+        return value != {}  # An empty object fits any dictionary type, so it proves nothing.
     except (ValueError, RecursionError):
         return False
 
@@ -124,7 +126,10 @@ def require_format(found: int, supported: int, where: object) -> None:
 
 
 def require_space(folder: Path, needed: int, setting: str) -> None:
-    """Fail unless the disk has room for `folder` to grow to `needed` bytes. It need not exist."""
+    """Fail unless the disk has room for `folder`, which need not exist, to grow to `needed` bytes.
+
+    `setting` is the config key that would move the folder.
+    """
     disk = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     missing = needed - sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
     free = shutil.disk_usage(disk).free
@@ -138,7 +143,7 @@ def require_space(folder: Path, needed: int, setting: str) -> None:
 def report_shape(name: str) -> type:
     """Return the type of a report that is named like `summary.json` or `ablations-seed=1.json`."""
     kind = name.partition(".")[0].partition("-")[0]
-    return defstruct("Report", _REPORT_FIELDS[kind])
+    return defstruct("Report", _REPORT_FIELDS[kind])  # It requires these fields, of any type.
 
 
 def report_path(path: Path) -> Path:

@@ -48,10 +48,12 @@ class Candidate(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Synthesizer:
-    """Makes multi-hop questions, each with a seed page as its answer.
+    """Makes multi-hop questions, each starting from a seed page, which is its answer.
 
-    `read_pages` is called several times, and messages name those pages by `source`. Without a
-    `chat`, questions are written from the pages' facts. Without a `reference`, no model tries them.
+    `read_pages` is called several times. `source` is what error messages call the pages.
+    `cut_words` is the most words in a passage of a page.
+    Without a `chat`, questions are written from the pages' facts.
+    Without a `reference`, no model tries them.
     """
 
     read_pages: Callable[[], Iterable[Page]]
@@ -66,6 +68,7 @@ class Synthesizer:
     def cache_key(self) -> object:
         """All that shapes a seed page's candidate."""
         pages = digest([digest(page) for page in self.read_pages()])
+        # These three decide how many candidates are made and where they go, but change none.
         settings = replace(self.settings, questions=None, candidates=None, eval_share=0)
         models = [(self.chat, prompts.ALL)] if self.chat else []
         answer_judge = None
@@ -100,7 +103,10 @@ class Synthesizer:
         usable = set(seeds)
         funnel = Funnel("synthesis", "pages")
         for title in pages:
-            funnel.passes(None if title in usable else f"that start no path of {hops} hops")
+            if title in usable:
+                funnel.keep()
+            else:
+                funnel.drop(f"that start no path of {hops} hops")
         funnel.report(run)
         if not seeds:
             raise SmartSearchError(
@@ -115,7 +121,9 @@ class Synthesizer:
         size = self.settings.wave
         for number, first in enumerate(range(0, len(seeds), size)):
             wave = {digest(page): page for page in seeds[first : first + size]}
-            yield from run.records(f"{step}/{number}", self, Candidate, wave, self._attempt)
+            yield from run.records(
+                f"{step}/{number}", inputs=self, kind=Candidate, items=wave, produce=self._attempt
+            )
 
     async def _attempt(self, page: str) -> Candidate:
         try:

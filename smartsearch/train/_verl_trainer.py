@@ -49,11 +49,13 @@ class _Trainer(PPOTrainer):
     def prepare_step(self) -> dict[str, float]:
         with marked_timer("rollouts", self.timing_raw):
             super().prepare_step()
+            # This waits for the step's groups, and puts them in verl's queue.
             groups = self._manager.hand_over(self.config.data.train_batch_size, self.global_steps)
         self._history.append(describe_groups(groups))
         ratio = self._job.watch.collapse_ratio
-        if not find_collapse(self._history, 1, ratio):
-            self._checkpoints.trust_last()
+        is_healthy = not find_collapse(self._history, steps=1, ratio=ratio)
+        if is_healthy:
+            self._checkpoints.trust_last()  # `_stop` falls back to the last trusted checkpoint.
         steps = self._job.watch.collapse_steps
         collapse = find_collapse(self._history, steps, ratio) if steps else None
         if collapse:
@@ -71,7 +73,8 @@ class _Trainer(PPOTrainer):
         return batch
 
     def _compute_advantage(self, batch: Any, metrics: dict[str, Any]) -> Any:
-        batch = super()._compute_advantage(batch, metrics)  # It also weighs stale tokens.
+        # verl's method runs even if we replace its advantages: it also sets importance weights.
+        batch = super()._compute_advantage(batch, metrics)
         self._manager.write_advantages(batch)
         return batch
 
@@ -80,17 +83,20 @@ class _Trainer(PPOTrainer):
         actor = self.config.actor_rollout_ref.actor
         rows_per_pass = dp_size * (actor.ppo_micro_batch_size_per_gpu or 1)
         updates = max(1, int(self.config.data.train_batch_size // actor.ppo_mini_batch_size))
+        # verl counts an update's size in groups, so its rows must make whole groups too.
         return updates * math.lcm(rows_per_pass, self._job.settings.group_size)
 
     def _update_actor(self, batch: Any, metrics: dict[str, Any]) -> Any:
-        """Keep a step's number of updates, even if some rollouts have a row for each context.
+        """Keep a step's number of updates, by scaling their size with the batch's rows.
 
+        Context resets split a rollout into several rows.
         verl would add updates for the extra rows, and the last would be mostly padding.
         """
         actor = self.config.actor_rollout_ref.actor
         configured = actor.ppo_mini_batch_size
         rollouts = self.config.data.train_batch_size * self._job.settings.group_size
-        actor.ppo_mini_batch_size = configured * len(batch.keys) // rollouts
+        rows = len(batch.keys)
+        actor.ppo_mini_batch_size = configured * rows // rollouts
         try:
             return super()._update_actor(batch, metrics)
         finally:
@@ -114,7 +120,7 @@ class _Trainer(PPOTrainer):
     def _compute_metrics(
         self, batch: Any, metrics: dict[str, Any], *more: Any, **named: Any
     ) -> None:
-        """Log the step, and only then count its checkpoint, so that a kill loses no metrics."""
+        """Log the step, and then record its checkpoint, so that no resumed run lacks metrics."""
         super()._compute_metrics(batch, metrics, *more, **named)
         plain = {name: float(value) for name, value in metrics.items()}
         jobs.add_to_history(self._folder, self.global_steps, plain)
@@ -132,7 +138,7 @@ class _PartialRolloutTrainer(_Trainer, PPOTrainerColocateAsync):
 
     def _compute_old_log_prob(self, batch: Any, metrics: dict[str, Any]) -> Any:
         batch = super()._compute_old_log_prob(batch, metrics)
-        weigh_rewrites_as_one(batch)
+        weigh_rewrites_as_one(batch)  # No policy sampled them, so their importance weight is 1.
         return batch
 
 
@@ -156,6 +162,7 @@ def _train(job: jobs.RlJob, folder: Path, portal: BlockingPortal) -> None:
     settings = verl_config(verl_settings.overrides(job, folder, resume))
     manager = RolloutManager(job, folder, portal)
     runtime = get_ppo_ray_runtime_env(settings)
+    # The stage started this process with these variables, and Ray's workers need them too.
     runtime["env_vars"].update(
         {name: os.environ[name] for name in verl_settings.environment(job, folder)}
     )
@@ -173,7 +180,7 @@ def _train(job: jobs.RlJob, folder: Path, portal: BlockingPortal) -> None:
         trainer.fit(manager)
     finally:
         manager.cancel_pending()
-        if hasattr(trainer, "logger"):
+        if hasattr(trainer, "logger"):  # `fit` creates it, unless it fails first.
             trainer.logger.finish()
         transfer_queue.close()
         ray.shutdown()
@@ -184,9 +191,10 @@ def train_and_export(folder: Path) -> None:
     if Checkpoints(folder).kept.last < job.schedule.steps:
         with start_blocking_portal() as portal:
             _train(job, folder, portal)
-    checkpoints = Checkpoints(folder)
+    checkpoints = Checkpoints(folder)  # Read again, since training has added to them.
     best, last = checkpoints.kept.best, checkpoints.kept.last
-    exports = {jobs.EXPORT: best} if best == last else {jobs.LAST: last, jobs.EXPORT: best}
+    exports = {} if last == best else {jobs.LAST: last}
+    exports[jobs.EXPORT] = best
     for name, step in exports.items():
         if job.settings.lora_rank:
             merge(job.model, checkpoints.weights(step), folder / name)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _WIDTH = 100
-_KEYS = {
+_KEY_HELP = {
     "+exp": "A preset: quickstart, own_data, 2wiki, lab, lora_3b, paper, iris, or one of yours",
     "run_dir": "The run folder, by default runs/<preset>. The same command resumes there",
     "from_run": "Another run, whose models and finished steps are reused",
@@ -83,8 +83,9 @@ _TEACHER = "teacher teacher.base_url teacher.model teacher.api_key_env"
 class Command:
     """A command, as its help describes it.
 
-    `writes` lists paths in the run folder. `then` is the command that would come next, in which
-    `{run}` stands for that folder, and `{same}` for this command's own overrides.
+    `keys` lists config keys and `writes` lists paths in the run folder, both between spaces.
+    `then` is the command that would come next.
+    In it, `{run}` stands for that folder, and `{same}` for this command's own overrides.
     """
 
     module: str
@@ -103,7 +104,7 @@ class Command:
             [
                 f"smartsearch {self.name} [key=value ...]\n\n{self.summary}.\n",
                 f"  python -m {self.module} {self.example}\n\nKeys:",
-                *_columns((f"{key}=", _KEYS[key]) for key in self.keys.split()),
+                *_columns((f"{key}=", _KEY_HELP[key]) for key in self.keys.split()),
                 "\n--cfg job shows all its keys with their values. With -m, key=a,b runs a sweep.",
             ]
         )
@@ -111,15 +112,17 @@ class Command:
     @property
     def as_typed(self) -> str:
         """The words that start this command, in the same way that this process was started."""
-        python, script = [*sys.orig_argv, ""][:2]
+        python = sys.orig_argv[0]
+        script = sys.orig_argv[1] if len(sys.orig_argv) > 1 else ""
         if Path(script).name != "smartsearch":
             return shlex.join([python, "-m", self.module])
         is_on_path = shutil.which("smartsearch") == script
         return shlex.join(["smartsearch" if is_on_path else script, self.name])
 
     def next_step(self, run: str, overrides: Iterable[str]) -> str:
-        name, _, rest = self.then.partition(" ")
-        words = rest.format(run=shlex.quote(f"run_dir={run}"), same=shlex.join(overrides))
+        """Return `then` as a command line that is ready to be typed."""
+        name, _, template = self.then.partition(" ")
+        words = template.format(run=shlex.quote(f"run_dir={run}"), same=shlex.join(overrides))
         return f"{COMMANDS[name].as_typed} {words}".strip()
 
     def answer_help(self) -> None:
@@ -292,9 +295,11 @@ COMMANDS = {command.name: command for command in _ALL}
 
 def answer_module_help() -> None:
     """Answer `python -m <one of our commands> --help`. Other programs that import us go on."""
+    # While a module is being found, `argv[0]` is "-m", so its name must come from `orig_argv`.
+    # That list ends with the same arguments as `argv`, and the name stands just before them.
     if not 0 < len(sys.argv) < len(sys.orig_argv):
         return
-    module = sys.orig_argv[-len(sys.argv)]  # While a module is being found, `argv[0]` is "-m".
+    module = sys.orig_argv[-len(sys.argv)]
     for command in _ALL:
         if command.module == module:
             command.answer_help()

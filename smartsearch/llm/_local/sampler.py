@@ -22,7 +22,8 @@ from smartsearch.llm._tokenizer import Tokenizer
 
 _ATTENTION_LAYERS = {"attention", "full_attention", "sliding_attention"}
 _PROBE = "The river that runs through the capital of France is called the Seine."
-# The decoders may differ by this share of the logits' spread. Rounding alone stays well below it.
+# The batching decoder's logits may differ from the plain one's by this share of their spread.
+# Rounding alone stays well below it.
 _LARGEST_GAP = 0.1
 _LARGEST_GAP_IN_FP32 = 0.001
 
@@ -30,7 +31,7 @@ _LARGEST_GAP_IN_FP32 = 0.001
 def _batching_decoder(
     model: Any, tokenizer: Tokenizer, cache_bytes: int, batch_bytes: int
 ) -> Decoder | None:
-    """Return the fast decoder, or None if its logits differ from the model's own forward pass."""
+    """Return the fast decoder, or None unless it can reproduce the model's own logits."""
     layers = getattr(model.config.get_text_config(), "layer_types", None) or ()
     if not _ATTENTION_LAYERS.issuperset(layers):
         return None
@@ -40,9 +41,10 @@ def _batching_decoder(
     try:
         model.set_attn_implementation(ATTENTION)
         decoder = Decoder(model, tokenizer, cache_bytes, batch_bytes)
+        # Reading backwards exposes any layer that depends on order and bypasses our attention.
         gaps = (decoder.logits_read_backwards(ids) - expected).std(-1) / expected.std(-1)
         largest = _LARGEST_GAP_IN_FP32 if model.dtype == torch.float32 else _LARGEST_GAP
-        # The median is used because rounding may send a single token to another expert.
+        # Use the median: in a mixture of experts, rounding may send one token to another expert.
         if gaps.median() < largest:
             return decoder
     except Exception:  # An architecture that does not fit our cache may raise anything.
@@ -59,7 +61,7 @@ def _add_low_rank(
 
 
 class LocalSampler:
-    """A sampler that batches requests, up to `batch_size` or until their states fill `batch_bytes`.
+    """A sampler that batches up to `batch_size` requests, whose KV caches must fit `batch_bytes`.
 
     A waiting request takes the first free place.
     """
@@ -89,7 +91,7 @@ class LocalSampler:
 
     @property
     def prefilled_tokens(self) -> int:
-        """How many prompt tokens the model has read, those found in the cache aside."""
+        """How many prompt tokens the model has read, not counting those found in the cache."""
         return self._decoder.prefilled_tokens
 
     async def sample(self, request: SamplingRequest) -> Sample:
@@ -124,12 +126,15 @@ class LocalSampler:
         def load() -> None:
             for name, tensor in weights.items():
                 attrgetter(name)(self._decoder.model).copy_(tensor)
-            self._decoder.forget()
+            self._decoder.forget()  # Its KV cache came from the old weights.
 
         await on_model_thread(load)
 
     async def load_adapter(self, adapter: Mapping[str, torch.Tensor], scale: float) -> None:
-        """Replace the LoRA, given by PEFT's names. It is not merged: bf16 would lose much of it."""
+        """Replace the LoRA by `adapter`, whose tensors are named as PEFT names them.
+
+        It is not merged into the weights, because bf16 would lose much of it.
+        """
 
         def load() -> None:
             while self._adapter_hooks:
@@ -152,9 +157,9 @@ class LocalSampler:
         """Step the decoder until every request has its reply, or until an interruption."""
         try:
             while self._replies and not self._interrupting:
-                places = self._batch_size - len(self._decoder.running)
-                room = self._decoder.admissible(islice(self._waiting, places))
-                joining = [self._waiting.popleft() for _ in range(room)]
+                free_places = self._batch_size - len(self._decoder.running)
+                fit_in_memory = self._decoder.admissible(islice(self._waiting, free_places))
+                joining = [self._waiting.popleft() for _ in range(fit_in_memory)]
                 for ended in await on_model_thread(self._decoder.step, joining):
                     self._reply(ended, interrupted=False)
             for unfinished in list(self._replies):
