@@ -16,7 +16,7 @@ from smartsearch.retrieval._ranking import CrossEncoder
 
 
 class Assessment(Struct, frozen=True):
-    """What a judge says of a round. Only `useful` and its `probability` are required."""
+    """What a judge says of a round. The optional fields mean the same as in `Verdict`."""
 
     useful: bool
     probability: float
@@ -39,7 +39,7 @@ def _probability(aspect: Aspect) -> float:
 
 def reason_from(assessment: Assessment) -> str:
     """Write the explanation for a judge that tells the aspects apart, but writes no text."""
-    if assessment.needed is not None and not assessment.needed:
+    if assessment.needed is not None and not assessment.needed.holds:
         return f"{NEEDLESS} earlier searches had given what this one asks for."
     if not assessment.answered:
         return f"{UNANSWERED} no sentence of the results answers this query."
@@ -64,7 +64,7 @@ def new_passages(rounds: Sequence[Round]) -> list[Passage]:
 
 
 class UsefulnessJudge(Protocol):
-    """Judges the last of some rounds, given the earlier ones. A failure is an `OutageError`."""
+    """Judges `rounds[-1]`, with the earlier rounds as context. A failure is an `OutageError`."""
 
     async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment | None:
         """Say whether the round was useful, or return None if this judge cannot tell."""
@@ -86,7 +86,10 @@ class NoJudge:
 
 
 class EvidenceJudge:
-    """A judge by gold hops: a round is useful if it is the first to show one that was missing."""
+    """A judge by gold hops, which are the facts that a question is known to need.
+
+    A round is useful if it closes a hop, as `HopProgress` defines that.
+    """
 
     cache_key = "evidence"
 
@@ -97,14 +100,16 @@ class EvidenceJudge:
         hop = before.next_hop
         if hop is None:
             return Assessment(False, 0.0, needed=Aspect(False))
-        answered = HopProgress(question, rounds).closed != before.closed
+        after = HopProgress(question, rounds)
+        answered = after.closed != before.closed
         assessment = Assessment.of(Aspect(answered), Aspect(True))
         wanted = hop.passage_title or ""
         titles = dict.fromkeys(p.title for p in rounds[-1].passages)
-        others = tuple(t for t in titles if t != wanted and bare_title(t) == bare_title(wanted))
-        if answered or not others:
+        # "Ada Moss (poet)" and "Ada Moss (pilot)" have the same bare title.
+        namesakes = tuple(t for t in titles if t != wanted and bare_title(t) == bare_title(wanted))
+        if answered or not namesakes:
             return assessment
-        return replace(assessment, ambiguous=Aspect(True), namesakes=others)
+        return replace(assessment, ambiguous=Aspect(True), namesakes=namesakes)
 
     async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
         if not question.hops:

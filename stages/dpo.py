@@ -1,6 +1,7 @@
 """Stage 2: rewrite the model's bad queries, replay from there, and train on the difference.
 
-Beyond the paper: the loss starts at the fork, and a rewrite that leaks the answer is discarded.
+Beyond the SmartSearch paper: the loss starts at the fork, where a pair's trajectories first differ.
+A rewrite that leaks the answer is also discarded.
 """
 
 import asyncio
@@ -23,7 +24,7 @@ def train_dpo(experiment: Training, model: Model) -> Model:
     run, settings = experiment.run, experiment.config.dpo
     questions = experiment.training_questions("dpo", settings.questions)
     if settings.rewrite:
-        method = experiment.repairing_method(questions)
+        method = experiment.repairing_method(questions)  # The usual method, plus a rewriter.
         rollouts = roll_out(run, model, method, questions, settings.samples)
         count_repairs(run, rollouts)
     else:  # A question's samples are paired with each other, so it needs two.
@@ -54,7 +55,8 @@ def roll_out(
         return await asyncio.gather(*(replayer.roll_out(question, start) for start in starts))
 
     by_id = {question.id: question for question in questions}
-    return run.records("dpo/rollouts", (model, method, samples), list[Repaired], by_id, sample)
+    cache_key = (model, method, samples)
+    return run.records("dpo/rollouts", cache_key, list[Repaired], by_id, sample)
 
 
 def make_pairs(
@@ -95,7 +97,10 @@ def count_repairs(run: Run, rollouts: Iterable[list[Repaired]]) -> None:
             else:
                 sampled.drop("with no bad query" if sample.original.verdicts else "with no search")
             for repair in sample.repairs:
-                rewritten.passes(f"whose {repair.discarded}" if repair.discarded else None)
+                if repair.discarded:
+                    rewritten.drop(f"whose {repair.discarded}")  # As in "whose rewrite was empty".
+                else:
+                    rewritten.keep()
     sampled.report(run)
     rewritten.report(run)
 

@@ -1,4 +1,4 @@
-"""Scores a run's models, `model.path=`, an endpoint, a file of `predictions=`, or the retriever."""
+"""Scores local models, an endpoint, a file of another tool's answers, or the retriever."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -45,15 +45,16 @@ def main(experiment: Experiment[EvaluateCommand]) -> None:
 
 
 def make_benchmarks(run: Run, settings: EvalConfig, data: Data) -> list[Benchmark]:
-    """Return a benchmark for each of `data.sets`, or else one of the held-out questions."""
+    """Return a benchmark for each of `data.sets`, or else an unnamed one for `eval.split`."""
     sets = data.sets or {"": data.splits.require(settings.split)}
-    fields = {"type"}
+    known_fields = {"type"}  # The default of eval.slice_by is allowed even if no question has it.
     for questions in sets.values():
-        fields.update(name for question in questions for name, _ in question.fields)
+        known_fields.update(name for question in questions for name, _ in question.fields)
     for field in settings.slice_by:
-        if field.lower() not in fields:
+        if field.lower() not in known_fields:
             raise SmartSearchError(
-                f"No question has the field {field!r} of eval.slice_by. They have {sorted(fields)}."
+                f"No question has the field {field!r} of eval.slice_by. "
+                f"They have {sorted(known_fields)}."
             )
     return [make_benchmark(run, settings, questions, name) for name, questions in sets.items()]
 
@@ -63,7 +64,7 @@ def evaluate_models(
 ) -> None:
     """Score the endpoint or each local model, and its baselines, on each benchmark."""
     config, loaded = experiment.config, experiment.loaded
-    build.grader(config, loaded)  # A fault in its settings shows before a model loads.
+    build.grader(config, loaded)  # Built now, so that bad settings fail before a model loads.
     models: Mapping[str, Model | None] = (
         {"endpoint": None} if config.policy.kind == "endpoint" else experiment.models_to_examine()
     )
@@ -91,7 +92,8 @@ def make_baselines(
     baselines: dict[str, AgentUnderTest] = {
         kind: build.baseline(config, loaded, tested, kind) for kind in config.eval.baselines
     }
-    if config.harness.manages_context:  # It can add so much that both scores must be known.
+    # Context management can raise a score a lot, so the score without it is reported too.
+    if config.harness.manages_context:
         harness = replace(config.harness, discard_all=False, notes=False, retries=0)
         unmanaged = build.agent_under_test(config, loaded, tested.model, harness)
         baselines["no_context_management"] = unmanaged
@@ -99,8 +101,8 @@ def make_baselines(
 
 
 def evaluate_predictions(benchmark: Benchmark, data: Data, source: str, judge: AnswerJudge) -> None:
-    split = f"sets.{benchmark.name}" if benchmark.name else benchmark.split
-    answers = data.read_predictions(source, split, benchmark.questions)
+    data_key = f"sets.{benchmark.name}" if benchmark.name else benchmark.split
+    answers = data.read_predictions(source, data_key, benchmark.questions)
     missing = sum(question.id not in answers for question in benchmark.questions)
     if missing:
         say(f"{missing} questions have no prediction, and count as wrong.")
@@ -124,4 +126,4 @@ def evaluate_retriever(
 
 
 if __name__ == "__main__":
-    run_command("evaluate", main, "writes")
+    run_command("evaluate", main, access="writes")

@@ -61,7 +61,7 @@ class Case:
 
 
 class Advice(Struct, frozen=True):
-    """Why the round of the case with this id is bad, and a better query for it."""
+    """An explanation of a bad round, and a better query for it. `case` is the `Case`'s id."""
 
     case: str
     explanation: str
@@ -69,7 +69,7 @@ class Advice(Struct, frozen=True):
 
 
 class _Rewriter(Protocol):
-    """The interface of `rewriter.Rewriter`, whose package stands above this one."""
+    """The interface of `rewriter.Rewriter`, which imports `judge` and so cannot be imported."""
 
     async def rewrite(self, trajectory: Trajectory, bad_round: int, explanation: str) -> str: ...
 
@@ -96,8 +96,9 @@ class Adviser:
 class Distillation:
     """What every step of a distillation works with. Its results go into the run's `judge/`.
 
-    `reason_to_discard` checks a new query for the last of some rounds. Without `search`, rewrites
-    are not scored. `unload` frees the loaded models, so that a large teacher has room.
+    `reason_to_discard` checks a query that would replace the last round's.
+    Without `search`, rewrites are not scored.
+    `unload` frees the loaded models, so that a large teacher has room.
     """
 
     run: Run

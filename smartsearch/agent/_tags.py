@@ -17,7 +17,7 @@ from smartsearch.records import Observation, ToolCall, ToolSpec, Turn
 from smartsearch.records._trajectory import SEARCH, SEARCH_SPEC
 from smartsearch.runs._stored import read_versioned, write_json
 
-FORMAT = 1
+FORMAT = 1  # The version of protocol.json.
 FILE = "protocol.json"
 END_SEARCH = "</search>"
 QUESTION = "{question}"
@@ -40,7 +40,7 @@ INSTRUCTIONS: dict[ProtocolName, str] = {
         "give the answer, reply with <answer>your answer</answer>, and keep it short."
     ),
 }
-# These ask an endpoint's model for its thoughts, because a student learns from them.
+# This prompt asks an endpoint's model for its thoughts, because a student learns from them.
 TOOL_INSTRUCTIONS = (
     "Answer the question with the help of the search tool. Before each search, say in a sentence "
     "what you still need to know. Look up one fact at a time. When the results give the answer, "
@@ -49,6 +49,7 @@ TOOL_INSTRUCTIONS = (
 
 _NAMES = ("think", "search", "result", "information", "answer")
 _TAG = f"</?(?:{'|'.join(_NAMES)})>"
+# Exactly one <think> block, with none of our tags inside it.
 _TIDY_THOUGHT = re.compile(rf"\s*<think>(?:(?!{_TAG}).)*</think>\s*", re.DOTALL)
 _escaper = cache(TagEscaper)
 
@@ -89,6 +90,7 @@ def escape_tags(text: str, tools: Tools = ()) -> str:
 
 
 def stops(tools: Tools) -> tuple[str, ...]:
+    """Return the closing tags at which sampling stops, so that a tool can reply."""
     return tuple(f"</{name}>" for name in (SEARCH, *_other_tools(tools)))
 
 
@@ -110,6 +112,7 @@ def sole_argument(spec: ToolSpec) -> str | None:
 
 
 def _find_action(text: str, tools: Tools = ()) -> re.Match[str] | None:
+    """Match the first `<name>content</name>`. If the tag opens twice, the later opening counts."""
     names = "|".join((SEARCH, "answer", *_other_tools(tools)))
     return re.search(rf"<({names})>((?:(?!<\1>).)*?)</\1>", text, re.DOTALL)
 
@@ -120,7 +123,8 @@ def write_turn(turn: Turn, protocol: ProtocolName = "smartsearch", tools: Tools 
     if turn.calls:
         call = turn.calls[0]
         sole = sole_argument(_other_tools(tools).get(call.name, SEARCH_SPEC))
-        content = call.arguments.get(sole or "") or json.dumps(call.arguments, ensure_ascii=False)
+        bare_argument = call.arguments.get(sole or "")
+        content = bare_argument or json.dumps(call.arguments, ensure_ascii=False)
         return f"{thought}<{call.name}>{escape_tags(content, tools)}</{call.name}>"
     if turn.answer is not None:
         answer = escape_tags(turn.answer)
@@ -149,7 +153,10 @@ def _search_r1_document(number: int, contents: str) -> str:
 
 
 def read_turn(text: str, protocol: ProtocolName = "smartsearch", tools: Tools = ()) -> Turn:
-    """Read the first complete action. A readable action in untidy text is not `well_formed`."""
+    """Read the first complete call or answer, even from text that breaks the format.
+
+    The turn is `well_formed` only if the text is tidy: one thought, and then the action.
+    """
     action = _find_action(text, tools)
     if action is None:
         return Turn(_without_think_tags(text), well_formed=False)
@@ -159,8 +166,8 @@ def read_turn(text: str, protocol: ProtocolName = "smartsearch", tools: Tools = 
     is_tidy = bool(_TIDY_THOUGHT.fullmatch(before)) and not re.search(_TAG, content)
     if name == "answer":
         answer = unbox(content)
-        wants_box = protocol == "smartsearch"
-        is_tidy = is_tidy and has_box(content) == wants_box and not after.strip()
+        is_boxed_as_asked = has_box(content) == (protocol == "smartsearch")
+        is_tidy = is_tidy and is_boxed_as_asked and not after.strip()
         return Turn(thought, answer=answer, well_formed=is_tidy and bool(answer))
     spec = _other_tools(tools).get(name, SEARCH_SPEC)
     sole = sole_argument(spec)
@@ -176,7 +183,8 @@ def query_start(text: str) -> int:
     action = _find_action(text)
     if action is None:
         raise ValueError("the turn holds no query")
-    return action.end(2) - len(action[2].lstrip())
+    leading_spaces = len(action[2]) - len(action[2].lstrip())
+    return action.start(2) + leading_spaces
 
 
 def _without_think_tags(text: str) -> str:

@@ -19,10 +19,11 @@ from smartsearch.base._errors import SmartSearchError
 
 MAX_ROW_CHARACTERS = 2**25
 MAX_TEXT_BYTES = 2**27  # The limit for plain text that is read whole.
-MAX_UNPACKED_BYTES = 2**28  # The limit for any other such file, once it is unpacked.
-_TAR_MARK = slice(257, 263)
+MAX_UNPACKED_BYTES = 2**28  # The limit for other formats that are read whole, once unpacked.
+_TAR_MARK = slice(257, 263)  # Where a tar header says "ustar".
 _OPENERS: dict[str, Callable[..., TextIO]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_WRAPPING = re.compile(r"(?:[._-]\d[\d._:t-]*)?(?:\.gz|\.bz2|\.xz)?$")
+# A rotated log's number or date, then a compression suffix. Either may be absent.
+_ROTATION_AND_COMPRESSION = re.compile(r"(?:[._-]\d[\d._:t-]*)?(?:\.gz|\.bz2|\.xz)?$")
 _WRONG_VALUE = (ValueError, TypeError, IndexError, AttributeError, ArithmeticError, RecursionError)
 _DAMAGED_FILE = (
     OSError,
@@ -33,6 +34,7 @@ _DAMAGED_FILE = (
     zipfile.BadZipFile,
 )
 # A byte that is not UTF-8 becomes a surrogate, so that its line can be named.
+# NUL is valid UTF-8, but it is a sign of UTF-16 or of a binary file.
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 _NOT_UTF8 = 'this is not UTF-8 text. Save the file as UTF-8, which Excel calls "CSV UTF-8"'
 
@@ -70,15 +72,20 @@ def reading(where: object) -> Iterator[None]:
 def visible_files(folder: Path) -> list[Path]:
     """Return the files in a folder and its subfolders, without hidden files and folders."""
     found = (path for path in sorted(folder.rglob("*")) if path.is_file())
-    return [path for path in found if "/." not in f"/{path.relative_to(folder).as_posix()}"]
+    return [path for path in found if not _is_hidden(path.relative_to(folder))]
+
+
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith(".") for part in path.parts)
 
 
 def inner_suffix(path: Path) -> str:
-    """Return the suffix in lower case, under any rotation and compression, as in `a.csv.2.gz`."""
-    return Path(_WRAPPING.sub("", path.name.lower())).suffix
+    """Return the suffix of the file's format in lower case, such as `.csv` for `a.csv.2.gz`."""
+    return Path(_ROTATION_AND_COMPRESSION.sub("", path.name.lower())).suffix
 
 
 def require_size(size: int, most: int, remedy: str = "Split it") -> None:
+    """Fail if `size` is over `most` bytes. Call it inside `reading`, which names the file."""
     if size > most:
         raise ValueError(f"it holds more than {most >> 20} MiB. {remedy}")
 
@@ -97,8 +104,8 @@ def read_document(path: Path) -> str:
 
 def text_files(path: Path, errors: str = "surrogateescape") -> Iterator[tuple[str, TextIO]]:
     """Yield the name and the open text of a file, or of each visible file in a tar archive."""
-    with path.open("rb") as start:
-        mark = start.read(_TAR_MARK.stop)[_TAR_MARK]
+    with path.open("rb") as raw:
+        mark = raw.read(_TAR_MARK.stop)[_TAR_MARK]
     is_plain_tar = mark in (b"ustar\0", b"ustar ")
     decompress = _OPENERS.get(path.suffix.lower())
     # A compressed file may be an archive whatever its name, as Search-R1's wiki-18.jsonl.gz is.

@@ -54,7 +54,7 @@ def read_predictions(
                 if row.get("id") in (None, "") and "question" in row:
                     # Questions that share a text take their rows in order.
                     text = one_line(str(row["question"]))
-                    ids = ids_by_text[text] or [text]
+                    ids = ids_by_text[text] or [text]  # An unknown text is reported as an id.
                     question_id = next((each for each in ids if each not in answers), ids[0])
                 else:
                     question_id = str(row["id"]).strip()
@@ -62,11 +62,13 @@ def read_predictions(
             places[question_id].append(where)
     if not answers:
         raise SmartSearchError(f"{path} holds no predictions")
-    faults = {
-        "unknown": {name: found for name, found in places.items() if name not in questions},
-        "doubled": {name: found for name, found in places.items() if len(found) > 1},
-    }
-    messages = [f"{len(bad)} ids are {fault}: {_list(bad)}" for fault, bad in faults.items() if bad]
+    unknown = [question_id for question_id in places if question_id not in questions]
+    doubled = [question_id for question_id in places if len(places[question_id]) > 1]
+    messages = [
+        f"{len(bad_ids)} ids are {fault}: {_list_with_places(bad_ids, places)}"
+        for fault, bad_ids in (("unknown", unknown), ("doubled", doubled))
+        if bad_ids
+    ]
     if messages:
         raise SmartSearchError("\n".join(messages))
     return answers
@@ -79,9 +81,11 @@ def require_separate_gold(
     if not any(filecmp.cmp(file, questions, shallow=False) for file in _files(predictions)):
         return
     names = columns.usual["prediction"]
+    # If the user named the column, that name comes first and the others are not read.
     predicted = names[:1] if "prediction" in columns.own else names
     without_predictions = dataclasses.replace(question_columns, ignored=predicted)
     gold = [question.answers for question in read_question_file(questions, question_columns)]
+    # The columns are separate if the gold answers read the same with the predictions hidden.
     with suppress(SmartSearchError):
         if gold == [q.answers for q in read_question_file(questions, without_predictions)]:
             return
@@ -98,8 +102,8 @@ def _files(path: Path) -> list[Path]:
 
 def _text(answer: object) -> str | None:
     """Return a prediction as text, or None if it is blank."""
+    # A BrowseComp-Plus run is a list of steps, whose last text may have an "Exact Answer:" line.
     if isinstance(answer, list) and all(isinstance(s, dict) and "type" in s for s in answer):
-        # A BrowseComp-Plus run lists its steps, and its last text may explain its answer.
         last = next((step["output"] for step in answer[::-1] if step["type"] == "output_text"), "")
         exact = _EXACT_ANSWER.search(last)
         answer = exact[1].strip(" *") if exact else last
@@ -108,8 +112,8 @@ def _text(answer: object) -> str | None:
     return as_text(answer) or None
 
 
-def _list(places: Mapping[str, Sequence[str]]) -> str:
-    named = [f"{name!r} ({found[-1]})" for name, found in places.items()]
+def _list_with_places(ids: Sequence[str], places: Mapping[str, Sequence[str]]) -> str:
+    named = [f"{question_id!r} ({places[question_id][-1]})" for question_id in ids]
     if len(named) > _IDS_SHOWN:
         named = [*named[:_IDS_SHOWN], "..."]
     return ", ".join(named)

@@ -21,10 +21,10 @@ from smartsearch.runs._stored import require_space
 Rows = NDArray[np.int64]
 _FILE = "codes.faiss"
 _CHUNK = 2**15
-# Few clusters are coarse ones, which miss neighbours. Scanning this many codes costs less than
-# encoding the query.
+# A small index has coarse clusters, so probing only a share of them would miss neighbours.
+# Scanning this many codes costs less than encoding the query.
 _LEAST_SCANNED = 500_000
-_SAMPLES_A_LIST = 40  # FAISS's k-means asks for at least 39.
+_SAMPLES_PER_CLUSTER = 40  # FAISS's k-means asks for at least 39.
 _BATCH = 64
 
 
@@ -45,17 +45,17 @@ class ExactNeighbours:
 
 def code_bytes(dimensions: int) -> int:
     """Return a code's size: a bit for each dimension, two correction factors and a row number."""
-    return math.ceil(dimensions / 8) + 16
+    return math.ceil(dimensions / 8) + 2 * 4 + 8
 
 
 def write_codes(folder: Path, vectors: Vectors) -> None:
-    """Write the vectors' RaBitQ codes, in about as many clusters as each has members."""
+    """Write the vectors' RaBitQ codes, grouped into about sqrt(rows) clusters."""
     faiss = _faiss()
     rows, dimensions = vectors.shape
     require_space(folder, rows * code_bytes(dimensions), "retriever.index")
-    lists = max(1, min(math.isqrt(rows), rows // _SAMPLES_A_LIST))
-    index = faiss.index_factory(dimensions, f"IVF{lists},RaBitQfs", faiss.METRIC_INNER_PRODUCT)
-    sample_size = min(rows, lists * _SAMPLES_A_LIST)
+    clusters = max(1, min(math.isqrt(rows), rows // _SAMPLES_PER_CLUSTER))
+    index = faiss.index_factory(dimensions, f"IVF{clusters},RaBitQfs", faiss.METRIC_INNER_PRODUCT)
+    sample_size = min(rows, clusters * _SAMPLES_PER_CLUSTER)
     sample = np.random.default_rng(0).choice(rows, sample_size, replace=False)
     with progress("compressing vectors", rows) as advance:
         index.train(vectors[np.sort(sample)])
@@ -65,12 +65,12 @@ def write_codes(folder: Path, vectors: Vectors) -> None:
             advance(len(chunk))
     try:
         faiss.write_index(index, str(folder / _FILE))
-    except RuntimeError as error:
+    except RuntimeError as error:  # FAISS reports a failed write so, and callers expect OSError.
         raise OSError(str(error)) from error
 
 
 class CompressedNeighbours:
-    """Picks `candidates` by the codes in memory, and ranks those by their vectors on disk."""
+    """Shortlists `candidates` rows by the codes in memory, and ranks them by vectors on disk."""
 
     def __init__(self, folder: Path, vectors: Vectors, probe_share: float, candidates: int) -> None:
         self._codes = _faiss().read_index(str(folder / _FILE))
@@ -80,9 +80,9 @@ class CompressedNeighbours:
         self._candidates = candidates
 
     def search(self, queries: Vectors, k: int) -> tuple[Vectors, Rows]:
-        _, candidates = self._codes.search(queries, max(k, self._candidates))
-        prefetch(self._vectors, candidates[candidates >= 0])
-        pairs = zip(queries, candidates, strict=True)
+        _, shortlists = self._codes.search(queries, max(k, self._candidates))
+        prefetch(self._vectors, shortlists[shortlists >= 0])  # FAISS pads with -1.
+        pairs = zip(queries, shortlists, strict=True)
         found = [self._rerank(query, rows, k) for query, rows in pairs]
         return np.stack([scores for scores, _ in found]), np.stack([rows for _, rows in found])
 
@@ -97,7 +97,8 @@ class CompressedNeighbours:
 
 @cache
 def _faiss() -> Any:
-    if sys.platform == "darwin":  # There FAISS and torch each bring an OpenMP runtime.
+    # On macOS, FAISS and torch each bring an OpenMP runtime, and by default the second aborts.
+    if sys.platform == "darwin":
         os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
     import faiss
 

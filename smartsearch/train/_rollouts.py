@@ -25,9 +25,10 @@ from smartsearch.train._jobs import GrpoSettings
 class Rollouts:
     """The functions that give GRPO its groups and their advantages.
 
-    `group` is given a question, the step, and how many groups that step has begun for it. With no
-    `advantage`, verl's estimator decides. `validate` answers a held-out question, and the best
-    checkpoint by `best_by` is the model. `load` runs before the sampler takes the free memory.
+    `group` is given a question, the step, and how many groups that step has begun for it.
+    With no `advantage`, verl's estimator decides.
+    `validate` answers a held-out question, and the checkpoint with the best `best_by` is exported.
+    `load` loads other models first, because the sampler then claims the free GPU memory.
     With no `curriculum`, each question comes once an epoch.
     """
 
@@ -50,7 +51,8 @@ class GroupSource:
         self._settings = settings
         self._seed = seed
         self._weights: Sequence[float] | None = None  # The curriculum's, at the latest step.
-        self._repeats = defaultdict[tuple[str, int], Iterator[int]](itertools.count)
+        # A counter for each question id and step.
+        self._repeats: dict[tuple[str, int], Iterator[int]] = defaultdict(itertools.count)
 
     def inform_curriculum(self, groups: Iterable[Group]) -> None:
         """Show these groups to the curriculum, if there is one."""
@@ -61,7 +63,7 @@ class GroupSource:
     def draw_questions(self, step: int, batch: Sequence[int]) -> list[Question]:
         """Return a step's questions. `batch` has the indexes of the next ones in the epoch.
 
-        A curriculum draws as many others in their place.
+        With a curriculum, only the size of `batch` is kept, and the questions are drawn by weight.
         """
         if self._rollouts.curriculum:
             self._weights = self._rollouts.curriculum.weights(self._questions, step)
@@ -73,16 +75,19 @@ class GroupSource:
         return next(self._repeats[question.id, step])
 
     async def build(self, question: Question, step: int, repeat: int) -> Group:
-        """Build a group. One with no signal is replaced by a refill, up to `refills` times."""
-        passed_over: list[int] = []
+        """Build a group that has a signal to learn from, such as rewards that differ.
+
+        A group with none is replaced by one for a newly drawn question, up to `refills` times.
+        """
+        wasted_tokens: list[int] = []  # One count for each group that was replaced.
         while True:
             group = await self._rollouts.group(question, step, repeat)
             self._check_size(group)
             group = await self._with_advantages(group)
             self.inform_curriculum([group])
-            if group.has_signal or len(passed_over) == self._settings.refills:
-                return replace(group, passed_over=tuple(passed_over))
-            passed_over.append(group.sampled_tokens)
+            if group.has_signal or len(wasted_tokens) == self._settings.refills:
+                return replace(group, passed_over=tuple(wasted_tokens))
+            wasted_tokens.append(group.sampled_tokens)
             question = self._draw_refill(derive_seed(self._seed, step, question.id, repeat))
             repeat = self.next_repeat(question, step)
 
@@ -106,8 +111,8 @@ class GroupSource:
         rows = await result if isinstance(result, Awaitable) else result
         advantages = tuple(_as_floats(row) for row in rows)
         turn_counts = [len(member.trajectory.turns) for member in group.members]
-        total = sum(value or 0 for row in advantages for value in row)
-        if [len(row) for row in advantages] != turn_counts or not math.isfinite(total):
+        are_finite = math.isfinite(sum(value or 0 for row in advantages for value in row))
+        if [len(row) for row in advantages] != turn_counts or not are_finite:
             raise SmartSearchError(
                 "An advantage must give a finite number for each turn. The members have "
                 f"{turn_counts} turns, and it gave {advantages!s:.300}."

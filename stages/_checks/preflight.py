@@ -20,7 +20,7 @@ _EXPORT_BYTES, _CHECKPOINT_BYTES = 4, 16  # For each parameter.
 
 
 class Preflight:
-    """The checks of some stages. Each yields its problems, or raises one that blocks it."""
+    """Checks that the given stages can run. A check yields its problems, or raises at the first."""
 
     def __init__(
         self,
@@ -36,14 +36,14 @@ class Preflight:
         self._stages = stages
         self._model_before = model_before
         self._distils = "judge" in stages
-        self._trains = [stage for stage in stages if stage != "judge"]
+        self._policy_stages = [stage for stage in stages if stage != "judge"]
         # A student that is yet to be distilled cannot be checked, but its teacher can.
         self._judge_kind = config.labeller if self._distils else config.judge.kind
         self._samples_policy = "dpo" in stages or "rl" in stages
         self._needs_questions = not config.traces or self._samples_policy
-        distils_teacher = "teacher" in (config.distill.train_on, config.distill.test_on)
+        labels_teacher_rounds = "teacher" in (config.distill.train_on, config.distill.test_on)
         self._teaches = not config.traces and (
-            "sft" in stages or (self._distils and distils_teacher)
+            "sft" in stages or (self._distils and labels_teacher_rounds)
         )
         self._rewrites = (
             self._distils
@@ -88,7 +88,7 @@ class Preflight:
                 found.extend(check() or ())
             except SmartSearchError as error:
                 found.append(str(error))
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(found))  # One bad file or setting can fail several checks.
 
     def memory_needs(self) -> list[machine.Need]:
         return machine.memory_needs(self._config, self._stages, self._first_model, self._shape)
@@ -134,7 +134,7 @@ class Preflight:
         build.tools(config, self._loaded)
         if not settings.is_local:
             service = build.live_retriever(config, self._loaded)
-            self._run.wait(service.search("Wikipedia", settings.top_k))
+            self._run.wait(service.search("Wikipedia", settings.top_k))  # Any query will do.
             return
         build.index(config, self._loaded).check()
         # Reading a model's config shows that the model can be found.
@@ -175,27 +175,28 @@ class Preflight:
 
     @property
     def _first_model(self) -> str:
-        if not self._trains:
+        if not self._policy_stages:
             return self._config.distill.model
-        if self._trains[0] == "sft":
+        if self._policy_stages[0] == "sft":
             return self._config.model.path
-        return self._model_before(self._trains[0]).path
+        return self._model_before(self._policy_stages[0]).path
 
     def _budgets(self) -> Iterator[str]:
         config, retriever = self._config, self._config.retriever
-        shown = int(retriever.top_k * (retriever.passage_words or 0) * _TOKENS_A_WORD)
+        result_tokens = int(retriever.top_k * (retriever.passage_words or 0) * _TOKENS_A_WORD)
         tokens = config.agent.response_tokens
-        if shown >= tokens:
+        if result_tokens >= tokens:
             yield (
-                f"One search shows up to about {shown} tokens, which is all of "
+                f"One search shows up to about {result_tokens} tokens, which is all of "
                 f"agent.response_tokens={tokens}. Raise it, or lower "
                 "retriever.top_k or retriever.passage_words."
             )
         if self._samples_policy:
             yield from self._fits(self._first_model, "agent.response_tokens", tokens)
-        if self._trains and (config.data.eval or config.data.world):
-            tokens = config.eval.response_tokens
-            yield from self._fits(self._first_model, "eval.response_tokens", tokens)
+        has_eval_questions = config.data.eval or config.data.world  # A generated world has its own.
+        if self._policy_stages and has_eval_questions:
+            eval_tokens = config.eval.response_tokens
+            yield from self._fits(self._first_model, "eval.response_tokens", eval_tokens)
 
     def _judges_budget(self) -> Iterator[str]:
         config = self._config
@@ -219,5 +220,6 @@ class Preflight:
             yield f"{setting}={tokens} leaves no room in the {window} tokens that {model} can read."
 
     def _shape(self, model: str) -> Shape:
-        is_to_be_made = self._config.pretraining and model == self._config.model.path
-        return Shape() if is_to_be_made and not Path(model).exists() else model_shape(model)
+        """Return the model's size, or an empty one if this run has yet to pretrain the model."""
+        is_pretrained_here = self._config.pretraining and model == self._config.model.path
+        return Shape() if is_pretrained_here and not Path(model).exists() else model_shape(model)

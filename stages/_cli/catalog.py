@@ -10,69 +10,92 @@ from pathlib import Path
 
 _WIDTH = 100
 _KEY_HELP = {
-    "+exp": "A preset: quickstart, own_data, 2wiki, lab, lora_3b, paper, iris, or one of yours",
-    "run_dir": "The run folder, by default runs/<preset>. The same command resumes there",
-    "from_run": "Another run, whose models and finished steps are reused",
-    "method": "best, or paper for the published one",
-    "seed": "Of sampling and training",
-    "hardware": "cpu, gpu24, gpu, gpu4, gpu8 or cluster",
-    "model.path": "A Hugging Face model, by its name or folder",
-    "data.train": "Questions with answers: CSV, xlsx, JSON, JSON Lines or parquet",
-    "data.eval": "Held-out questions, in the same form",
-    "data.corpus": "What is searched: a folder of documents, or a file of passages",
-    "data.limit": "Questions a split, as a seeded sample",
-    "data.pages": "Linked pages: a folder of documents, or a file of rows",
-    "data.facts": "[FILE,...] of RDF triples, or of questions with evidence",
-    "retriever": "e5, bm25, hybrid, wiki18, serper, http, mcp and more",
-    "retriever.index": "The folder of an index",
+    "+exp": "A preset: quickstart, own_data, 2wiki, lab, lora_3b, paper, iris or yours",
+    "run_dir": "The run's folder, by default runs/<preset>. A rerun resumes there",
+    "from_run": "Another run's folder, whose models and finished steps are reused",
+    "method": "The training method: best, or paper for the published one",
+    "seed": "The random seed for sampling and training",
+    "hardware": "The hardware layout: cpu, gpu24, gpu, gpu4, gpu8 or cluster",
+    "model.path": "The name or folder of a Hugging Face model",
+    "data.train": "Training questions with answers: CSV, xlsx, JSON, JSON Lines or parquet",
+    "data.eval": "Held-out questions with answers: CSV, xlsx, JSON, JSON Lines or parquet",
+    "data.corpus": "The text to search: a folder of documents, or a file of passages",
+    "data.limit": "The most questions to use from each split, as a seeded sample",
+    "data.pages": "Linked pages to make questions from: a folder, or a file of rows",
+    "data.facts": "Facts about the pages: [FILE,...] of RDF, or of questions with evidence",
+    "retriever": "The search backend: e5, bm25, hybrid, wiki18, serper, http, mcp and more",
+    "retriever.index": "The folder that holds the search index",
     "retriever.encoder": "The model that encodes passages and queries",
-    "retriever.top_k": "Passages that a search shows",
-    "teacher": "scripted, which needs gold hops; local; or endpoint",
-    "teacher.base_url": "An OpenAI-compatible endpoint. Each role has this key and the next two",
-    "teacher.model": "The model's name",
-    "teacher.api_key_env": "The variable that holds its key",
-    "judge": "reader, cross_encoder, evidence, student, teacher, local or endpoint",
-    "rewriter": "judge, teacher, evidence, local or endpoint",
-    "writer": "facts, which needs triples; local, endpoint or teacher",
-    "policy": "local, or endpoint with policy.base_url and policy.model",
-    "harness": "plain, as it was trained, or full",
-    "correctness": "f1, or judge: a model says whether an answer is right",
-    "traces": "A log, a folder of logs, a run folder, or [A,B] to compare two",
-    "tool_names": "[NAME,...] of your search tools",
-    "sheets": "[FILE,...] that people have filled in",
-    "agent.reads": "[open,find,scrape]: the tools that read pages",
-    "agent.context": "keep, discard_all or notes",
-    "sft.questions": "How many the teacher is given",
-    "sft.train.learning_rate": "Beside it stand epochs and batch_size",
-    "dpo.questions": "How many are sampled and repaired",
-    "dpo.train.learning_rate": "Beside it stand epochs and batch_size",
-    "rl.questions": "How many are trained on",
-    "rl.attempts": "A hard question fails this many samples. With 0, all are taken",
-    "rl.draws": "uniform, or pass_rate",
-    "rl.learning_rate": "Beside it stand epochs, batch_size and group_size",
-    "reward.per_call": "What a search costs. Beside it stand trust and freshness",
-    "climb.rounds": "Of RL, at most",
-    "climb.harder": "Questions to synthesise when the pool dries up",
-    "synthesis.hops": "Pages that a solver must find",
-    "synthesis.questions": "It stops once this many are kept",
-    "distill.model": "What the student starts from",
-    "distill.encoder": "A cross-encoder that learns the verdicts",
-    "audit.slice_by": "[FIELD,...] of the log, by which bad queries are counted",
-    "audit.at_most.bad": "A share above which the command exits with 1",
-    "min_kappa": "Below it, the command exits with 1",
-    "benchmarks": "local, web, browsecomp, browsecomp_zh, browsecomp_plus, deepsearchqa or hle",
-    "predictions": "A file of answers, which is scored in place of a model",
-    "retriever_only": "true: scores the retriever against gold passages",
-    "eval.split": "eval, or valid while you choose settings",
-    "runs": "[FOLDER,...] to compare with",
-    "report_size": "Trajectories that are shown of a stage",
-    "+arm": "Arms of conf/arm, between commas",
-    "stages": "[sft,dpo,rl], or those that you mean to run",
-    "question": "In the shell's quotes",
-    "host": "127.0.0.1 unless you say so",
-    "port": "0 takes any that is free",
-    "serve.token_env": "The variable that holds a key, which clients must then send",
-    "serve.log": "A file that gets each question and search, for judge.grade",
+    "retriever.top_k": "The number of passages that each search shows",
+    "teacher": "The agent to imitate: scripted (needs gold hops), local or endpoint",
+    "teacher.base_url": (
+        "The URL of the teacher's OpenAI-compatible endpoint. Other roles, such as judge, also "
+        "take base_url, model and api_key_env"
+    ),
+    "teacher.model": "The name of the teacher's model",
+    "teacher.api_key_env": "The environment variable that holds the teacher's API key",
+    "judge": (
+        "What judges each search: reader, cross_encoder, evidence, student, teacher, local or "
+        "endpoint"
+    ),
+    "rewriter": "What rewrites bad queries: judge, teacher, evidence, local or endpoint",
+    "writer": "What writes questions: facts (needs triples), local, endpoint or teacher",
+    "policy": "The model that answers: local, or endpoint with policy.base_url and policy.model",
+    "harness": "The agent's loop: plain, as in training, or full, with extra steps",
+    "correctness": "How answers are marked: f1 by token overlap, or judge by a model",
+    "traces": (
+        "An agent's logs: a file, a folder of logs or a run folder. judge.grade compares two that "
+        "are given as [A,B]"
+    ),
+    "tool_names": "The names of the search tools in your logs, as [NAME,...]",
+    "sheets": "The label sheets that people have filled in, as [FILE,...]",
+    "agent.reads": "The agent's tools for reading pages: any of [open,find,scrape]",
+    "agent.context": "What to do when the context is half full: keep, discard_all or notes",
+    "sft.questions": "The number of questions that the teacher is given, by default all",
+    "sft.train.learning_rate": "SFT's learning rate. sft.train also has epochs and batch_size",
+    "dpo.questions": "The number of questions that DPO samples and repairs, by default all",
+    "dpo.train.learning_rate": "DPO's learning rate. dpo.train also has epochs and batch_size",
+    "rl.questions": "The most questions that RL trains on",
+    "rl.attempts": "RL takes only questions that the model fails this many times. 0 takes any",
+    "rl.draws": (
+        "How RL draws questions: uniform, or pass_rate to favour those that the model solves half "
+        "of the time"
+    ),
+    "rl.learning_rate": "RL's learning rate. rl also has epochs, batch_size and group_size",
+    "reward.per_call": (
+        "The penalty for each tool call. reward.trust and reward.freshness penalise untrusted and "
+        "old sources"
+    ),
+    "climb.rounds": "The most rounds of RL to run",
+    "climb.harder": (
+        "The number of harder questions to make when too few are left to learn from. 0 ends the "
+        "climb instead"
+    ),
+    "synthesis.hops": "The number of pages that must be found to answer each question",
+    "synthesis.questions": "The number of kept questions at which synthesis stops",
+    "distill.model": "The model that the student starts from, by default model.path",
+    "distill.encoder": (
+        "A cross-encoder to train on the verdicts, so that distill.model only writes"
+    ),
+    "audit.slice_by": "The log's fields by which bad queries are counted, as [FIELD,...]",
+    "audit.at_most.bad": "The share of bad queries above which the command exits with 1",
+    "min_kappa": "The agreement (kappa) of two raters below which the command exits with 1",
+    "benchmarks": (
+        "The benchmarks to score on: local, web, browsecomp, browsecomp_zh, browsecomp_plus, "
+        "deepsearchqa or hle"
+    ),
+    "predictions": "A file of answers to score in place of a model",
+    "retriever_only": "If true, only the retriever is scored, against the gold passages",
+    "eval.split": "The questions to score on: eval, or valid while you choose settings",
+    "runs": "Other run folders to compare with, as [FOLDER,...]",
+    "report_size": "The most trajectories that the report shows for each stage",
+    "+arm": "The variants to compare: names from conf/arm, separated by commas",
+    "stages": "The stages to check, by default [sft,dpo,rl]",
+    "question": "The question to answer, quoted for the shell",
+    "host": "The address to listen on, by default 127.0.0.1",
+    "port": "The port to listen on, by default 8000. 0 takes any free port",
+    "serve.token_env": "The environment variable that holds a key, which clients must then send",
+    "serve.log": "A file in which to log each question and search, for judge.grade",
 }
 _RUN = "+exp run_dir from_run method seed hardware model.path"
 _DATA = "data.train data.eval data.corpus retriever retriever.top_k"
@@ -135,7 +158,7 @@ class Command:
 _ALL = (
     Command(
         "judge.grade",
-        "Audits any agent's logs, and says what to fix first",
+        "Audits the searches in an agent's logs, and says what to fix first",
         "traces=log.jsonl",
         "traces tool_names judge retriever.index audit.slice_by audit.at_most.bad run_dir",
         "report.html verdicts.jsonl summary.json",
@@ -143,7 +166,7 @@ _ALL = (
     ),
     Command(
         "judge.agreement",
-        "Exports a sheet for people to label, or compares judges with it",
+        "Exports searches to label, or compares judges with the labels",
         "traces=log.jsonl sheets=[a.csv]",
         "traces sheets judge min_kappa run_dir",
         "sheet.csv agreement.json",
@@ -151,7 +174,7 @@ _ALL = (
     ),
     Command(
         "judge.calibrate",
-        "Fits a judge to people's labels",
+        "Calibrates a judge against people's labels",
         "traces=log.jsonl sheets=[a.csv]",
         "traces sheets judge run_dir",
         "calibration.json",
@@ -159,7 +182,7 @@ _ALL = (
     ),
     Command(
         "stages.index",
-        "Builds or imports an index, or updates it from its folder",
+        "Builds, imports or updates a search index",
         "data.corpus=notes/ retriever.index=my-index",
         "data.corpus retriever.index retriever retriever.encoder hardware",
         then="serve {same}",
@@ -174,14 +197,14 @@ _ALL = (
     ),
     Command(
         "stages.check",
-        "Lists all that would stop a run, and trains nothing",
+        "Lists the problems that would stop a run, without training",
         "+exp=quickstart",
         f"stages {_RUN} {_DATA}",
         then="pipeline {same}",
     ),
     Command(
         "stages.pipeline",
-        "Trains through SFT, DPO and RL, and scores each",
+        "Trains a model by SFT, DPO and RL, and scores each stage",
         "+exp=quickstart",
         f"{_RUN} {_DATA} data.limit {_TEACHER} judge rewriter correctness agent.reads "
         "agent.context",
@@ -190,7 +213,7 @@ _ALL = (
     ),
     Command(
         "stages.sft",
-        "Stage 1: imitates a teacher's good queries",
+        "Trains the model to imitate a teacher's good queries (stage 1)",
         "+exp=quickstart",
         f"{_RUN} {_DATA} {_TEACHER} traces judge sft.questions sft.train.learning_rate",
         "sft/model metrics.json",
@@ -198,7 +221,7 @@ _ALL = (
     ),
     Command(
         "stages.dpo",
-        "Stage 2: rewrites bad queries, and trains on the difference",
+        "Trains the model to prefer rewrites of its bad queries (stage 2)",
         "+exp=quickstart",
         f"{_RUN} {_DATA} judge rewriter dpo.questions dpo.train.learning_rate",
         "dpo/model metrics.json",
@@ -206,7 +229,7 @@ _ALL = (
     ),
     Command(
         "stages.rl",
-        "Stage 3: GRPO with a bounded reward for good queries",
+        "Trains by GRPO, rewarding right answers and good queries (stage 3)",
         "+exp=quickstart",
         f"{_RUN} {_DATA} judge rewriter rl.questions rl.attempts rl.draws rl.learning_rate "
         "reward.per_call",
@@ -215,7 +238,7 @@ _ALL = (
     ),
     Command(
         "stages.climb",
-        "Alternates RL with SFT on what the model rarely solves",
+        "Alternates RL with SFT on questions that the model rarely solves",
         "+exp=lab from_run=runs/lab run_dir=runs/climb",
         f"{_RUN} climb.rounds climb.harder data.pages writer rl.questions rl.learning_rate",
         "climb/model metrics.json report.html",
@@ -223,7 +246,7 @@ _ALL = (
     ),
     Command(
         "judge.distill",
-        "Trains a small student to judge and rewrite",
+        "Trains a small model to judge and rewrite queries",
         "+exp=quickstart",
         f"+exp run_dir {_DATA} {_TEACHER} traces judge distill.model distill.encoder",
         "judge/model judge/report.json",
@@ -240,7 +263,7 @@ _ALL = (
     ),
     Command(
         "stages.report",
-        "Writes a page of scores, curves, and each query with its verdict",
+        "Writes an HTML report of a run's scores, curves and judged queries",
         "run_dir=runs/quickstart",
         "run_dir runs report_size",
         "report.html",
@@ -248,7 +271,7 @@ _ALL = (
     ),
     Command(
         "stages.ablate",
-        "Measures each part of the method over seeds",
+        "Measures what each part of the method adds, over several seeds",
         "+exp=lab",
         "+exp +arm seed run_dir eval.split",
         "ablations.json ablations.png",
@@ -283,7 +306,7 @@ _ALL = (
     ),
     Command(
         "stages.export",
-        "Readies a run's models for any server, and its data for other trainers",
+        "Exports a run's models for serving and its data for other trainers",
         "run_dir=runs/quickstart",
         "run_dir",
         "export",
