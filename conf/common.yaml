@@ -57,7 +57,7 @@ data:
   qrels: null             # a TREC file that names each question's gold documents
   pages: null             # linked pages for stages.synthesize: a file of rows, or a folder
   facts: []               # RDF files, or question files with evidence, that give those pages triples
-  limit: null             # questions a split
+  limit: null             # the most questions to take from each split
   valid_share: 0.05
   overlap: refuse         # training questions that are also evaluated on; or drop, or allow
   world: null             # see data/world.yaml
@@ -77,8 +77,8 @@ retriever:
   index: null             # the index's folder; by default one in cache_dir
   prebuilt: []            # a flat FAISS index of the corpus, or its parts, to import
   compress_above: 100000  # passages; a smaller corpus is searched exactly
-  probe_share: 0.25       # of the compressed index's clusters, for each query
-  candidates: 400         # that the codes choose for an exact rerank
+  probe_share: 0.25       # the share of the compressed index's clusters that a query reads
+  candidates: 400         # hits that the compressed index chooses for an exact rerank
   reranker: null          # a cross-encoder, such as cross-encoder/ms-marco-MiniLM-L6-v2
   depth: 20               # hits that are fused or reranked
   # For a service.
@@ -94,7 +94,7 @@ retriever:
   # For any retriever.
   cache: false            # keeps each search: a service's in run_dir for a day, unless it has a revision
   requests_per_minute: null
-  price: 0                # of a thousand searches, in any currency
+  price: 0                # the price of a thousand searches, in any currency
   max_cost: null          # for the run folder, reruns included
   block: []               # sites, addresses, ids or titles that are never shown; * matches anything
 
@@ -132,9 +132,9 @@ judge:
   max_repeated: 1         # K: a novel search repeats at most this many passages
   show_answer: true       # false: a model judges without the gold answer
   instructions: null      # a model's system prompt for judging and rewriting, in place of ours
-  max_tokens: 8192        # of a prompt; a longer trajectory loses its oldest results
-  reply_tokens: 128       # of an explanation or a rewrite
-  threshold: null         # of the probability of "useful"; by default a student's own, else 0.5
+  max_tokens: 8192        # the longest prompt; a longer trajectory loses its oldest results
+  reply_tokens: 128       # the longest explanation or rewrite
+  threshold: null         # the least probability of "useful"; by default a student's own, else 0.5
   calibration: null       # the file in which judge.calibrate fitted this judge to your labels
   cross_encoder: cross-encoder/ms-marco-MiniLM-L6-v2
   reader: deepset/tinyroberta-squad2
@@ -164,10 +164,10 @@ synthesis:
   hops: 2                 # N: the pages that a solver must find
   questions: null         # it stops once this many are kept
   candidates: null        # at most this many seed pages are tried
-  eval_share: 0.1         # of the answer pages
+  eval_share: 0.1         # the share of the answer pages that is held out
   wave: 256               # candidates between two counts
-  pages: 6                # that the reference model is shown, those of the path among them
-  links: 32               # of a page with more, a seeded sample is followed
+  pages: 6                # how many the reference model is shown, with the path's among them
+  links: 32               # the most links followed from one page, as a seeded sample
   reply_tokens: 256
 
 correctness: f1           # or judge: a model says whether an answer is correct
@@ -182,8 +182,8 @@ reward:
   format: 0.1
   allow_overlap: false
   needs_evidence: null    # by method. true: a right answer with no good search earns the floor
-  per_call: 0.0           # this and the next aims are taken off, within the same bounds
-  per_1000_tokens: 0.0    # that the policy wrote
+  per_call: 0.0           # this and the next penalties are taken off, within the same bounds
+  per_1000_tokens: 0.0    # for each thousand tokens that the policy wrote
   trust: 0.0              # for an answer that rests on a source of weight 0
   sources: {}             # weights from 0 to 1 by site, collection or id; any other has 1
   freshness: 0.0          # for an answer that rests on a very old passage
@@ -201,8 +201,8 @@ distill:
   model: ${model.path}    # what the student starts from
   instructions: null      # its system prompt; by default the one that large judges get
   questions: null
-  samples: 2              # trajectories a training question
-  test_samples: 3         # and a validation or test question
+  samples: 2              # trajectories for each training question
+  test_samples: 3         # and for each validation or test question
   test_questions: 500     # at most this many of each
   train_on: teacher       # whose rounds are labelled: the teacher's, or the SFT policy's
   test_on: teacher        # the same, for the validation and test rounds
@@ -235,7 +235,7 @@ sft:
     enabled: false
     rubric: null          # your own file; by default run_dir/sft/rubric.txt, which is written once
     criticised: 64        # trajectories from whose criticism it is written
-    masked_share: 0.1     # of all turns, at most
+    masked_share: 0.1     # the largest share of all turns that is masked
     reply_tokens: 512
   headroom_questions: 200 # validation questions on which repairs are then tried out; 0 skips that
   lora_rank: 0            # above 0, an adapter is trained and merged
@@ -268,7 +268,7 @@ rl:
   wave: 1024              # questions tried before the hard ones are counted again
   draws: uniform          # or pass_rate: most often those that the model now passes half of the time
   group_size: 8
-  branches: 1             # replays a fresh rollout; 0: no rewriting
+  branches: 1             # replays of each fresh rollout; 0: no rewriting
   refills: null           # by method. Other questions tried in place of a group with no signal
   credit: null            # by method. trajectory, verdict or information_gain. auto is verdict where
                           # the reward is our process reward, and otherwise trajectory
@@ -285,13 +285,13 @@ rl:
   save_every: 10          # steps between checkpoints
   valid_questions: 500    # on which each checkpoint is scored; with 0 the last is exported
   oversample: 1           # batches in flight; above 1, an update interrupts the unfinished rollouts
-  importance_cap: 2       # of the weight of a token that older weights sampled
+  importance_cap: 2       # the most weight that a token sampled by older weights gets
   verl: []                # more overrides for verl's own config, such as "trainer.balance_batch=false"
 
 climb:                    # each round's RL has the settings above
-  rounds: 4               # of RL, at most
+  rounds: 4               # the most rounds of RL
   most_pass_rate: 0.5     # a question that passes more often is not harvested
-  least_calls: 2          # of a harvested trajectory
+  least_calls: 2          # the fewest tool calls in a harvested trajectory
   least_pool: 64          # with a smaller harvest, the pool has dried up
   harder: 0               # questions to synthesise then, each time with one hop more; 0 ends the climb
   train: ${sft.train}

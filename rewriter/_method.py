@@ -51,6 +51,7 @@ class Method(Part):
         return training_agent(policy, self.tools, self.limits, student)
 
     def replayer(self, policy: Policy) -> Replayer:
+        """Return what samples the policy's trajectories, grades them and repairs them."""
         return Replayer(
             self.agent(policy),
             self.grader,

@@ -139,6 +139,8 @@ def harder_questions(
             funnel.passes(candidate.fault)  # This counts it as dropped.
         elif splits.holds_out(question) or any(h.passage_title in held_out for h in question.hops):
             funnel.drop("on a held-out page")
+        elif normalize_words(question.text) in kept:
+            funnel.drop("asked before")
         else:
             funnel.keep()
             kept[normalize_words(question.text)] = question

@@ -102,9 +102,8 @@ class Diagnoser:
 
         queries = _fixed_wordings(missed.query, question.text)
         if self.rewriter:
-            rewritten = await self.rewriter.rewrite(
-                trace.trajectory, miss.round - 1, miss.explanation
-            )
+            remembered = trace.trajectory.remembered(missed.step)
+            rewritten = await self.rewriter.rewrite(remembered, len(earlier), miss.explanation)
             queries.insert(0, rewritten)
         usable = [
             query

@@ -11,6 +11,7 @@ from smartsearch.agent._policy import Policy
 from smartsearch.agent._tools import Tool
 from smartsearch.base import SmartSearchError
 from smartsearch.base._errors import FilteredError, TooLongError
+from smartsearch.base._parts import Part
 from smartsearch.llm._usage import Usage, counting_usage
 from smartsearch.records import Observation, Stop, ToolCall, Trajectory, Turn
 
@@ -57,7 +58,7 @@ def refuse_broken_calls(trajectory: Trajectory) -> Iterator[str | None]:
 
 
 @dataclass(frozen=True)
-class Agent:
+class Agent(Part):
     """A policy and its tools. `max_searches` limits all calls. If it is None, a rule must."""
 
     policy: Policy

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from smartsearch.agent._renderer import Renderer, TokenSequence
 from smartsearch.base import derive_seed
+from smartsearch.base._parts import Part
 from smartsearch.base._settings import Count, Positive, Settings
 from smartsearch.llm import Sample, Sampler, SamplingRequest
 from smartsearch.llm._sampler import Scorer
@@ -36,7 +37,7 @@ class Policy(Protocol):
 
 
 @dataclass(frozen=True)
-class TokenPolicy:
+class TokenPolicy(Part):
     """The trainable policy. `response_tokens` covers its turns and the results between them."""
 
     sampler: Sampler

@@ -91,6 +91,7 @@ class ProtocolRenderer(Renderer, ABC):
         self.spec = spec
         self._prompts: LRUCache[object, _Ids] = LRUCache(_CACHED_PROMPTS)
         self._identity = digest(tokenizer.name, tokenizer.pretrained.chat_template, spec.name)
+        self.cache_key = (type(self).__name__, self._identity, spec)
 
     @abstractmethod
     def export(self, folder: Path, tools: tags.Tools = (SEARCH_SPEC,)) -> None:

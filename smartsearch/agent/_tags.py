@@ -127,7 +127,7 @@ def write_turn(turn: Turn, protocol: ProtocolName = "smartsearch", tools: Tools 
         content = bare_argument or json.dumps(call.arguments, ensure_ascii=False)
         return f"{thought}<{call.name}>{escape_tags(content, tools)}</{call.name}>"
     if turn.answer is not None:
-        answer = escape_tags(turn.answer)
+        answer = escape_tags(turn.answer, tools)
         written = f"\\boxed{{{answer}}}" if protocol == "smartsearch" else answer
         return f"{thought}<answer>{written}</answer>"
     return thought

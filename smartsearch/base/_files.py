@@ -76,7 +76,7 @@ def visible_files(folder: Path) -> list[Path]:
 
 
 def _is_hidden(path: Path) -> bool:
-    return any(part.startswith(".") for part in path.parts)
+    return any(part.startswith(".") and part != ".." for part in path.parts)
 
 
 def inner_suffix(path: Path) -> str:
@@ -113,7 +113,7 @@ def text_files(path: Path, errors: str = "surrogateescape") -> Iterator[tuple[st
         with tarfile.open(path) as archive:
             for member in archive:
                 data = archive.extractfile(member)
-                if data and not Path(member.name).name.startswith("."):
+                if data and not _is_hidden(Path(member.name)):
                     yield f"{path}/{member.name}", io.TextIOWrapper(data, "utf-8-sig", errors)
     else:
         with (decompress or open)(path, "rt", encoding="utf-8-sig", errors=errors) as file:

@@ -15,6 +15,8 @@ from uuid import uuid4
 import cloudpickle
 from msgspec import Struct
 
+from smartsearch.base._console import say
+
 Held = TypeVar("Held")
 _PLAIN_TYPES = (type(None), str, int, float, date, Struct, Mapping, Set)
 
@@ -34,7 +36,10 @@ def key_of(value: object) -> object:
         return [key_of(item) for item in value]
     if isinstance(value, _PLAIN_TYPES):
         return value
-    return uuid4().hex  # We cannot see what this object depends on, so its work is never reused.
+    # We cannot see what this object depends on, so it gets a key that no stored step has.
+    name = getattr(value, "__name__", type(value).__name__)
+    say(f"{name} has no cache_key, so work that uses it is never reused.", "yellow")
+    return uuid4().hex
 
 
 def describe(part: object, defaults: Mapping[str, object]) -> Description:

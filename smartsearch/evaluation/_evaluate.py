@@ -4,17 +4,18 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
-from uuid import uuid4
 
 from msgspec.structs import replace
 
-from smartsearch.agent import Agent, SearchTool
+from smartsearch.agent import Agent, SearchTool, TokenPolicy
 from smartsearch.agent._loop import Solver
-from smartsearch.base import SmartSearchError
+from smartsearch.agent._renderer import ProtocolRenderer
+from smartsearch.base import SmartSearchError, say
 from smartsearch.base._batching import in_background
+from smartsearch.base._parts import key_of
 from smartsearch.evaluation._answer_judge import F1Threshold
 from smartsearch.evaluation._examiner import Examiner, Grader, answer_question
-from smartsearch.evaluation._outcomes import AgentUnderTest, search_outcome
+from smartsearch.evaluation._outcomes import AgentUnderTest, format_warning, search_outcome
 from smartsearch.evaluation._summary import Scores, summarise
 from smartsearch.records import Graded, Question, Trajectory, Verdict
 from smartsearch.records._verdict import EvaluationResult
@@ -34,7 +35,7 @@ def evaluate(
     """Run an `Agent`, or anything with its `run`, on each question, and return its scores.
 
     A `judge.Grader` adds the figures about queries. Without one, only the answers are graded.
-    A `folder` keeps the graded trajectories, which are reused only if the agent has a `cache_key`.
+    A `folder` keeps the graded trajectories, and a second call with the same agent reuses them.
     """
     by_id = _checked(questions)
     tools = agent.tools if isinstance(agent, Agent) else ()
@@ -44,9 +45,12 @@ def evaluate(
     if folder is None:
         results = _wait(_examine_in_memory(examiner, agent, by_id))
     else:
-        run = _BackgroundRun(Path(folder).expanduser())
-        tested = AgentUnderTest(_cache_key(agent), lambda: agent)
+        run = _BackgroundRun(folder)
+        tested = AgentUnderTest((type(agent).__name__, key_of(agent)), lambda: agent)
         results = examiner.examine(run, "eval/agent", tested, by_id)
+    warning = format_warning((result.trajectory for result in results), _protocol_of(agent))
+    if warning:
+        say(warning, "yellow")
     scores = summarise([search_outcome(by_id[r.trajectory.question_id], r) for r in results])
     if grader is None:  # Nothing has looked for repeats, so their rate is unknown and not 0.
         intervals = {name: span for name, span in scores.intervals.items() if name != "repeat_rate"}
@@ -89,10 +93,13 @@ def _checked(questions: Iterable[Question]) -> dict[str, Question]:
     return dict(sorted(by_id.items()))
 
 
-def _cache_key(agent: Solver) -> object:
-    """Return the agent's key, or for an agent with none, a key that no stored answer has."""
-    key = getattr(agent, "cache_key", None)
-    return uuid4().hex if key is None else (type(agent).__name__, key)
+def _protocol_of(agent: Solver) -> str | None:
+    """Return the name of the protocol in which the agent's model writes, if it is one of ours."""
+    if isinstance(agent, Agent) and isinstance(agent.policy, TokenPolicy):
+        renderer = agent.policy.renderer
+        if isinstance(renderer, ProtocolRenderer):
+            return renderer.spec.name
+    return None
 
 
 def _wait(work: Coroutine[Any, Any, Result]) -> Result:

@@ -30,13 +30,13 @@ class Run:
 
     def __init__(
         self,
-        folder: Path,
+        folder: str | Path,
         earlier: Path | None = None,
         in_flight: int = 64,
         max_outage_rate: float = 0.1,
         sweep: Path | None = None,
     ) -> None:
-        self.folder = folder
+        self.folder = Path(folder).expanduser()
         self.earlier = earlier
         self._sweep = sweep
         self._in_flight = in_flight

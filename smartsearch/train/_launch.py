@@ -113,7 +113,7 @@ def train_model(output: Destination, inputs: object, train: Callable[[Path], Non
         run.step(f"{stage}/training", inputs) as training,
     ):
         if model.finished:
-            say(f"{stage}/model: already trained")
+            say(f"{Path(stage, 'model')}: already trained")
             return model.folder
         model.require_free()
         if not (training.finished and (training.folder / jobs.EXPORT).exists()):

@@ -102,7 +102,8 @@ class Preflight:
         if shared and self._config.data.overlap == "refuse":
             yield (
                 f"{len(shared)} training or validation questions overlap with data.eval, such as "
-                f"{shared[0].text!r:.100}. Set data.overlap=drop to leave them out, or allow."
+                f"{shared[0].text!r:.100}. Set data.overlap=drop to leave them out, "
+                "or data.overlap=allow to keep them."
             )
 
     def _hops(self) -> Iterator[str]:

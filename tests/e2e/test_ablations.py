@@ -23,7 +23,7 @@ ARMS = sorted(path.stem for path in (CONF / "arm").glob("*.yaml"))
 
 
 def config_of(arm):
-    return load_config("pipeline", ["+exp=lab", f"+arm={arm}"])
+    return load_config("ablate", ["+exp=lab", f"+arm={arm}"])
 
 
 def trials(arm, *scores):
@@ -47,7 +47,7 @@ def test_an_arm_with_its_own_world_differs_from_its_rival_in_one_thing(name):
     config = config_of(name)
     for rival in map(config_of, config.arm.against):
         changed = {key for key, value in asdict(config).items() if value != getattr(rival, key)}
-        assert len(changed - {"arm", "harness", "eval", "sft", "climb"}) == 1
+        assert len(changed - {"arm", "harness", "eval", "sft"}) == 1
         assert config.data == rival.data
 
 

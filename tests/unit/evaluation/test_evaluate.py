@@ -8,7 +8,7 @@ import pytest
 
 import judge
 from smartsearch import Hit, OutageError, Passage, Question, SmartSearchError
-from smartsearch.agent import Agent, SearchTool
+from smartsearch.agent import Agent, Limits, Model, SearchTool
 from smartsearch.data import read_questions
 from smartsearch.evaluation import Scores, evaluate
 from smartsearch.records import ToolCall, Turn
@@ -89,6 +89,26 @@ def test_stored_answers_are_reused_only_under_the_same_cache_key(keys, answers, 
         tested = Keyed(policy, key) if key else agent(policy)
         assert evaluate(tested, QUESTIONS, folder=str(tmp_path / "new")).em == 0.5
     assert policy.answers == answers
+
+
+def test_a_local_models_answers_are_reused_until_a_part_changes(untrained_model, tmp_path, caplog):
+    def logged(turn_tokens):
+        caplog.clear()
+        policy = Model(untrained_model).policy(Limits(turn_tokens=turn_tokens))
+        with caplog.at_level("INFO", "smartsearch"):
+            evaluate(Agent(policy, []), QUESTIONS, folder=tmp_path)
+        return caplog.text
+
+    first = logged(4)
+    assert "already done" not in first
+    assert "break the smartsearch protocol's format" in first
+    assert "eval/agent: already done" in logged(4)
+    assert "already done" not in logged(5)
+
+
+def test_a_part_with_no_key_is_named(tmp_path, caplog):
+    evaluate(agent(), QUESTIONS, folder=tmp_path)
+    assert "Harpist has no cache_key" in caplog.text
 
 
 def test_an_outage_is_retried_and_is_no_wrong_answer():

@@ -31,7 +31,12 @@ def as_tsv():
 def as_tar():
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode="w:gz") as archive:
-        for name, content in (("deep/._dump.jsonl", b"\0\5"), ("deep/dump.jsonl", LINES)):
+        members = {
+            "deep/._dump.jsonl": b"\0\5",
+            ".git/config": b"[core]",
+            "./deep/dump.jsonl": LINES,
+        }
+        for name, content in members.items():
             member = tarfile.TarInfo(name)
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))

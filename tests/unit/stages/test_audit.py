@@ -221,6 +221,21 @@ def test_a_right_answer_is_not_unanswerable_for_a_failed_call(server, tmp_path):
     assert read_json(tmp_path / "run/summary.json")["unanswerable"] == ["Question Oakby?"]
 
 
+def test_a_rewriter_is_not_shown_what_a_reset_took_away(server, tmp_path):
+    prompts = []
+
+    def respond(body):
+        prompts.append(str(body["messages"]))
+        return judge(body)
+
+    steps = (searched("who directed", FILM), ContextReset(), searched("tallest mountain", PILOT))
+    server.respond = respond
+    run("judge.grade", *with_corpus(tmp_path, server, msgspec.to_builtins(trajectory(*steps))))
+    (asked,) = [prompt for prompt in prompts if "Write a better query" in prompt]
+    assert "tallest mountain" in asked
+    assert FILM.text not in asked
+
+
 def test_what_a_reset_took_away_may_be_sought_again(server, tmp_path):
     search = searched("who directed", FILM)
     logged = trajectory(search, ContextReset(), search, search, ContextReset(carries=True), search)
