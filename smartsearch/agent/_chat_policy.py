@@ -85,7 +85,7 @@ class ChatPolicy(Part):
     def _messages(self, trajectory: Trajectory) -> Iterator[Message]:
         tagged_tools = () if self.native_tools else trajectory.tools
         yield {"role": "system", "content": self.instructions + tags.describe_tools(tagged_tools)}
-        yield {"role": "user", "content": tags.escape_tags(trajectory.question)}
+        yield {"role": "user", "content": tags.escape_tags(trajectory.prompt)}
         for position, step in enumerate(trajectory.context.steps):
             if isinstance(step, Note):
                 yield {"role": "user", "content": step.text}
@@ -176,7 +176,7 @@ class DirectPolicy(Part):
         if self.retrieves and not trajectory.steps:
             return Turn(calls=(ToolCall.search(trajectory.question),))
         passages = [f"Passage: {p.contents}" for r in trajectory.rounds for p in r.passages]
-        lines = [*passages, f"Question: {trajectory.question}"]
+        lines = [*passages, f"Question: {trajectory.prompt}"]
         messages = labelled_prompt(self.instructions, lines)
         return await self.chat.ask(ChatRequest(messages, self.turn_tokens), _read_direct)
 

@@ -140,7 +140,7 @@ class NativeRenderer(ProtocolRenderer):
         return {"<tool_call>": "hermes", "": "llama3_json"}.get(self._call_opener, "NAME")
 
     def _render(self, trajectory: Trajectory, train_rewrites: bool) -> list[TokenSequence]:
-        tools, question = trajectory.tools, trajectory.question
+        tools, question = trajectory.tools, trajectory.prompt
         sequences = [self._prompt(question, tools)]
         history: list[Turn | Note] = []  # The steps since the last reset.
         # The results and notes after a turn are written together, since a template may join them.
@@ -160,7 +160,7 @@ class NativeRenderer(ProtocolRenderer):
             if isinstance(step, ContextReset):
                 write_pending()
                 history.clear()
-                question = trajectory.question
+                question = trajectory.prompt
                 sequences.append(self._prompt(question, tools))
             elif isinstance(step, Note) and not history:
                 question = f"{question}\n\n{step.text}"

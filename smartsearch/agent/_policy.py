@@ -101,7 +101,7 @@ class TokenPolicy(Part):
             top_p=self.top_p,
             stop=self.renderer.stop(trajectory),
             seed=derive_seed(self.seed, trajectory.id, len(trajectory.steps)),
-            session=trajectory.question,
+            session=trajectory.prompt,
         )
         return await self.sampler.sample(request)
 

@@ -253,13 +253,13 @@ class TagRenderer(ProtocolRenderer):
 
     def _render(self, trajectory: Trajectory, train_rewrites: bool) -> list[TokenSequence]:
         tools = trajectory.tools
-        sequences = [self._prompt(trajectory.question, tools)]
+        sequences = [self._prompt(trajectory.prompt, tools)]
         for position, step in enumerate(trajectory.steps):
             if isinstance(step, ContextReset):
-                sequences.append(self._prompt(trajectory.question, tools))
+                sequences.append(self._prompt(trajectory.prompt, tools))
             elif isinstance(step, Note) and not any(sequences[-1].mask):
                 # A note that comes before the context's first turn joins the question.
-                sequences[-1] = self._prompt(f"{trajectory.question}\n\n{step.text}", tools)
+                sequences[-1] = self._prompt(f"{trajectory.prompt}\n\n{step.text}", tools)
             elif isinstance(step, Note):  # We wrote its text, so the tags in it are not escaped.
                 ended = sequences[-1].ids[-1] == self.tokenizer.end_of_turn
                 sequences[-1].extend(self.tokenizer.interjection(step.text, ended), trained=False)

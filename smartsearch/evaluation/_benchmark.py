@@ -112,7 +112,7 @@ class Benchmark:
         self.board.save(self._entry(name), scores, outcomes)
 
     def _hash_questions(self) -> str:
-        return digest([(q.id, q.text, q.answers) for q in self.questions])
+        return digest([(q.id, q.prompt, q.answers) for q in self.questions])
 
     def _entry(self, name: str) -> str:
         return f"{self.name}/{name}" if self.name else name

@@ -1,8 +1,12 @@
 """Questions, with the gold data that only teachers, judges and metrics may see."""
 
+from collections.abc import Sequence
+from itertools import cycle
 from typing import Literal
 
 from msgspec import Struct
+
+from smartsearch.base._text import one_line
 
 
 class Passage(Struct, frozen=True, omit_defaults=True):
@@ -61,9 +65,19 @@ class Hop(Struct, frozen=True, omit_defaults=True):
     passage_title: str | None = None
 
 
+def as_dialogue(history: Sequence[str], question: str) -> str:
+    """Return the question as a model reads it: after the earlier turns, if there are any."""
+    if not history:
+        return question
+    turns = zip(cycle(("User", "Assistant")), history, strict=False)
+    lines = [f"{speaker}: {one_line(text)}" for speaker, text in turns]
+    return "\n".join([*lines, f"User: {question}"])
+
+
 class Question(Struct, frozen=True, omit_defaults=True):
     """A question, with its accepted answers and its gold evidence.
 
+    `history` holds the earlier turns of its dialogue: the user's, the assistant's, and so on.
     `fields` are its row's other short values, by which scores can be sliced. A benchmark may have
     its own `grading`, and ask that a `sealed` question is never published.
     """
@@ -79,3 +93,9 @@ class Question(Struct, frozen=True, omit_defaults=True):
     gold_documents: tuple[str, ...] = ()
     grading: Literal["", "margin", "set"] = ""
     sealed: bool = False
+    history: tuple[str, ...] = ()
+
+    @property
+    def prompt(self) -> str:
+        """The question with its history, as a model reads it."""
+        return as_dialogue(self.history, self.text)

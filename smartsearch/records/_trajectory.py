@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from smartsearch.records._question import Passage, Question
+from smartsearch.records._question import Passage, Question, as_dialogue
 
 SEARCH = "search"
 READING = ("open", "find", "scrape")
@@ -174,6 +174,7 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
 
     A branch names its parent, and in `fork` the position of the first step that differs. One that
     was picked from several holds the `others`. `tools` are those that the agent was offered.
+    `history` holds the dialogue's earlier turns, as far as the agent was shown them.
     """
 
     id: str
@@ -185,11 +186,18 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
     fork: int | None = None
     others: tuple["Trajectory", ...] = ()
     tools: tuple[ToolSpec, ...] = (SEARCH_SPEC,)
+    history: tuple[str, ...] = ()
 
     @classmethod
     def start(cls, question: Question, purpose: str, sample: int = 0) -> "Trajectory":
         """Return an empty trajectory. Its id seeds its sampling, so each purpose draws afresh."""
-        return cls(f"{purpose}/{question.id}/{sample}", question.id, question.text)
+        name = f"{purpose}/{question.id}/{sample}"
+        return cls(name, question.id, question.text, history=question.history)
+
+    @property
+    def prompt(self) -> str:
+        """The question with its history, as a model reads it."""
+        return as_dialogue(self.history, self.question)
 
     def then(self, step: Step) -> "Trajectory":
         """Return the trajectory with one more step."""
