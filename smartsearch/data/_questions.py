@@ -20,6 +20,7 @@ from smartsearch.base._rows import read_rows
 from smartsearch.base._tables import DateCell, date_spellings
 from smartsearch.base._text import drop_half_characters
 from smartsearch.data import _benchmarks as benchmarks
+from smartsearch.data._dialogues import read_history
 from smartsearch.data._hops import hops_from_decomposition, hops_from_triples
 from smartsearch.records import Hop, Passage, Question
 from smartsearch.retrieval._markup import is_document
@@ -123,9 +124,11 @@ def carried_passages(path: Path, columns: Columns = QUESTION_COLUMNS) -> Iterato
 def as_row(question: Question) -> Row:
     """Return the question as a row in FlashRAG's layout, which `read_questions` reads back."""
     gold = {"gold_hops": question.hops, "gold_passage_ids": question.gold_passage_ids}
+    history = {"history": question.history} if question.history else {}
     return {
         "id": question.id,
         "question": question.text,
+        **history,
         "golden_answers": question.answers,
         "metadata": {"type": question.type, **gold},
     }
@@ -191,6 +194,7 @@ def _question(fields: Row, columns: Columns, default_id: str) -> Question:
         gold_titles=tuple(titles or filter(None, (hop.passage_title for hop in hops))),
         fields=tuple(_short_fields(fields, columns)),
         gold_documents=tuple(_documents(fields, columns)),
+        history=read_history(fields),
     )
 
 

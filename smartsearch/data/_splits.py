@@ -13,10 +13,10 @@ def split_by_overlap(
     questions: Sequence[Question], held_out: Sequence[Question]
 ) -> tuple[list[Question], list[Question]]:
     """Return the questions whose words are not among `held_out`, and those whose words are."""
-    known = {normalize_words(question.text) for question in held_out}
+    known = {normalize_words(question.prompt) for question in held_out}
     distinct, overlapping = [], []
     for question in questions:
-        if normalize_words(question.text) in known:
+        if normalize_words(question.prompt) in known:
             overlapping.append(question)
         else:
             distinct.append(question)
@@ -68,9 +68,10 @@ class Splits:
 
     @cached_property
     def by_text(self) -> dict[str, Question]:
-        return {question.text: question for question in (*self.eval, *self.valid, *self.train)}
+        """The questions by their `prompt`, so the same words in two dialogues are told apart."""
+        return {question.prompt: question for question in (*self.eval, *self.valid, *self.train)}
 
     def holds_out(self, question: Question) -> bool:
         """Return whether a question from elsewhere, such as a log, must not be trained on."""
-        known = self.by_text.get(question.text)
+        known = self.by_text.get(question.prompt)
         return known is not None and self.train_by_id.get(known.id) != known

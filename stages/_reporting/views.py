@@ -156,14 +156,16 @@ class Describer:
 
     def _question(self, trajectory: Trajectory) -> Question:
         """Return the trajectory's question, with its gold data if the run's files have it."""
-        without_gold = Question(trajectory.question_id, trajectory.question)
-        return self._questions_by_text.get(trajectory.question, without_gold)
+        without_gold = Question(
+            trajectory.question_id, trajectory.question, history=trajectory.history
+        )
+        return self._questions_by_text.get(trajectory.prompt, without_gold)
 
     @cached_property
     def _questions_by_text(self) -> dict[str, Question]:
         try:
             data = self._load_data()
-            in_named_sets = {q.text: q for questions in data.sets.values() for q in questions}
+            in_named_sets = {q.prompt: q for questions in data.sets.values() for q in questions}
             return {**data.splits.by_text, **in_named_sets}
         except SmartSearchError:  # The run's data may have moved.
             return {}
