@@ -9,6 +9,7 @@ defaults:
   - llm@writer
   - llm@reference
   - llm@summariser
+  - llm@reader
   - model: qwen2.5_3b
   - data: files
   - retriever: null
@@ -19,6 +20,7 @@ defaults:
   - writer: facts
   - reference: writer
   - summariser: null
+  - reader: null
   - harness: plain
   - hardware: cpu
   - benchmarks: null
@@ -160,6 +162,19 @@ reference:                # must fail such a question closed-book, and solve it 
 summariser:               # of the pages that scrape reads; with none they are shown as they are
   kind: null
 
+searcher:                 # the model only searches, and hands over retriever.top_k passages
+  enabled: false
+  searches: 1
+  exchanges: null         # it sees a dialogue's first exchange and this many last ones; null is all
+  turn_words: null        # the most words that it sees of each earlier turn
+  wording: dialogue       # of the plain search; or question, last_exchange, two_exchanges, recent_twice
+  plain_weight: 1.0       # the weight of the plain search's scores, where each of its own has 1
+  depth: 50               # the hits of each search that are merged
+  answer_tokens: 64       # the reader's longest answer
+
+reader:                   # the frozen model that answers from those passages, if there is one
+  kind: null
+
 synthesis:
   hops: 2                 # N: the pages that a solver must find
   questions: null         # it stops once this many are kept
@@ -250,6 +265,7 @@ dpo:
   questions: null
   samples: 1
   rewrite: true           # false: pair independent samples, at least two a question
+  query_groups: 0         # above 0: pair the best and worst of this many queries, with no replay
   rank_by_queries: true   # false: pair right against wrong alone
   at_fork: null           # by method. true: the forked turn decides a pair, and bad turns are masked
   likelihood: null        # by method. The weight of SFT's loss on the chosen side
@@ -269,6 +285,7 @@ rl:
   draws: uniform          # or pass_rate: most often those that the model now passes half of the time
   group_size: 8
   branches: 1             # replays of each fresh rollout; 0: no rewriting
+  query_groups: 0.0       # the share of groups that compare queries at one search, with no replay
   refills: null           # by method. Other questions tried in place of a group with no signal
   credit: null            # by method. trajectory, verdict or information_gain. auto is verdict where
                           # the reward is our process reward, and otherwise trajectory

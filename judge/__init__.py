@@ -65,4 +65,4 @@ from judge._model import INSTRUCTIONS, NO, YES, JudgePrompt
 from judge._raters import Judged, rate_by_novelty, rate_with_judge, rated_traces, read_people
 from judge._sheets import export_sheet
 from judge._student import ENCODER, EncoderStudent, StudentSpec
-from judge._usefulness import NoJudge
+from judge._usefulness import GoldJudge, NoJudge

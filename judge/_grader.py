@@ -12,6 +12,7 @@ from smartsearch.base import OutageError, UnreadableError
 from smartsearch.base._parts import key_of
 from smartsearch.base._text import bare_title, mentions, normalize_words
 from smartsearch.evaluation._answer_judge import AnswerJudge, F1Threshold
+from smartsearch.evaluation._finding import handed_recall
 from smartsearch.records import Aspect, Graded, Question, Round, Trajectory, Verdict
 from smartsearch.runs._outages import OutageMeter
 
@@ -125,7 +126,10 @@ class Grader:
         return Graded(trajectory, await self.is_correct(question, trajectory), (*known, *fresh))
 
     async def is_correct(self, question: Question, trajectory: Trajectory) -> bool:
+        """Return whether the answer is right or, with no reader, the evidence was handed over."""
         answer = trajectory.answer
+        if answer is None and trajectory.handed is not None:
+            return handed_recall(question, trajectory.handed) == 1
         return await self.answers.is_correct(question, answer) if answer else False
 
     async def verdicts(

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from judge._faults import NEEDLESS, UNANSWERED
 from smartsearch.base._text import bare_title, normalize_words
 from smartsearch.data._evidence import HopProgress
+from smartsearch.evaluation._finding import wanted_passages
 from smartsearch.llm._checkpoints import model_key
 from smartsearch.records import Aspect, Passage, Question, Round
 from smartsearch.retrieval._ranking import CrossEncoder
@@ -123,6 +124,26 @@ class EvidenceJudge:
             return f"{UNANSWERED} the results do not answer: {subject}"
         who = f"the {hop.qualifier} {subject}" if hop.qualifier else subject
         return f"{UNANSWERED} the results do not give the {hop.relation} of {who}."
+
+
+class GoldJudge:
+    """A judge by gold data alone: a round is useful if it shows a passage that is still wanted.
+
+    That is a gold passage or, where none is known, a passage that holds a gold answer.
+    """
+
+    cache_key = "gold"
+
+    async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment | None:
+        *earlier, current = rounds
+        is_wanted = wanted_passages(question, (p for past in earlier for p in past.passages))
+        if is_wanted is None:
+            return None
+        is_useful = any(map(is_wanted, current.passages))
+        return Assessment(is_useful, float(is_useful))
+
+    async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
+        return f"{UNANSWERED} the results hold no new evidence for the question."
 
 
 class CrossEncoderJudge:

@@ -21,5 +21,8 @@ __all__ = [
 ]
 
 # Helpers that the commands share. Unlike the names in `__all__`, they may change in any release.
+from rewriter._groups import MixedGroups
 from rewriter._headroom import measure_headroom
+from rewriter._query_groups import query_pair
 from rewriter._rewriters import reason_to_discard
+from rewriter._wordings import WordingRewriter, WordingTeacher

@@ -2,14 +2,18 @@
 
 import asyncio
 import math
-from collections.abc import Callable
+import random
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from judge import RewardRule
+from judge import Advantage, GroupAdvantage, RewardRule
+from rewriter._query_groups import QueryGroups, query_advantages
 from rewriter._replay import Replayer
+from smartsearch.base import derive_seed
 from smartsearch.records import Graded, Group, Question, Repair, Repaired, Reward, Trajectory
+from smartsearch.records._verdict import Advantages
 from smartsearch.runs._outages import OutageMeter
 
 
@@ -65,3 +69,23 @@ class GroupBuilder:
 
     async def _roll_out(self, question: Question, start: Trajectory, branches: int) -> Repaired:
         return await self.outages.retry(lambda: self.replayer.roll_out(question, start, branches))
+
+
+@dataclass(frozen=True)
+class MixedGroups:
+    """Builds query groups for a `share` of the questions drawn, and whole rollouts for the rest."""
+
+    rollouts: GroupBuilder
+    queries: QueryGroups
+    share: float
+    usual_advantage: Advantage | None = None
+
+    async def build(self, question: Question, step: int, repeat: int = 0) -> Group:
+        chance = random.Random(derive_seed(question.id, step, repeat)).random()
+        builder = self.queries if chance < self.share else self.rollouts
+        return await builder.build(question, step, repeat)
+
+    def advantages(self, group: Group) -> Advantages | Awaitable[Advantages]:
+        if group.shared_steps is not None:
+            return query_advantages(group)
+        return (self.usual_advantage or GroupAdvantage())(group)

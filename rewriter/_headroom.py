@@ -7,6 +7,7 @@ from statistics import fmean
 from rewriter._method import Method
 from smartsearch.agent import Model
 from smartsearch.base._answers import exact_match
+from smartsearch.evaluation._finding import handed_recall
 from smartsearch.evaluation._intervals import Difference, paired_difference
 from smartsearch.records import Graded, Question, Trajectory
 from smartsearch.runs._run import Run
@@ -14,7 +15,10 @@ from smartsearch.runs._run import Run
 
 @dataclass(frozen=True)
 class Headroom:
-    """A model's EM as it is, its EM with each bad query repaired as it happens, and the gain."""
+    """A model's score as it is, its score with each bad query repaired as it happens, and the gain.
+
+    The score is EM, or a searcher's handed recall.
+    """
 
     plain: float
     repaired: float
@@ -35,11 +39,14 @@ def measure_headroom(
         plain = (await replayer.roll_out(question, start, branches=0)).original
         return [plain, await replayer.mend(question, plain)]
 
-    def em(graded: Graded) -> float:
+    def score(graded: Graded) -> float:
         trajectory = graded.trajectory
-        return exact_match(trajectory.answer or "", by_id[trajectory.question_id].answers)
+        question = by_id[trajectory.question_id]
+        if trajectory.handed is not None:
+            return handed_recall(question, trajectory.handed) or 0.0
+        return exact_match(trajectory.answer or "", question.answers)
 
     pairs = run.records("sft/headroom", (model, method), list[Graded], by_id, answer_twice)
-    before = [em(plain) for plain, _ in pairs]
-    after = [em(repaired) for _, repaired in pairs]
+    before = [score(plain) for plain, _ in pairs]
+    after = [score(repaired) for _, repaired in pairs]
     return Headroom(fmean(before), fmean(after), paired_difference(before, after))

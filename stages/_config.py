@@ -10,7 +10,7 @@ from msgspec import Meta, field
 
 from judge import DistillSettings, FineFilterSettings, LimitedShare, RewardRule
 from rewriter import RepairSettings
-from smartsearch.agent import Limits, ProtocolName
+from smartsearch.agent import Limits, ProtocolName, SearcherSettings
 from smartsearch.agent.harness import HarnessSettings
 from smartsearch.base import (
     Count,
@@ -31,7 +31,7 @@ from smartsearch.synthesis import SynthesisConfig
 from smartsearch.train import PROMPT_TOKENS, GrpoSettings, MonitoringSettings, TrainSettings
 
 LabellingKind = Literal[
-    "evidence", "reader", "cross_encoder", "local", "endpoint", "teacher", "custom"
+    "evidence", "gold", "reader", "cross_encoder", "local", "endpoint", "teacher", "custom"
 ]
 JudgeKind = Literal[LabellingKind, "student"]
 Port = Annotated[int, Meta(ge=0, le=65535)]
@@ -52,7 +52,7 @@ class PolicyConfig(LlmSettings, frozen=True):
 
 
 class TeacherConfig(LlmSettings, frozen=True):
-    kind: Literal["scripted", "local", "endpoint"]
+    kind: Literal["scripted", "wordings", "local", "endpoint"]
     instructions: str | None
     native_tools: bool
     temperature: NonNegative | None
@@ -81,7 +81,7 @@ class JudgeConfig(LlmSettings, frozen=True):
 
 
 class RewriterConfig(LlmSettings, frozen=True):
-    kind: Literal["judge", "teacher", "evidence", "local", "endpoint", "custom"]
+    kind: Literal["judge", "teacher", "evidence", "wordings", "local", "endpoint", "custom"]
     custom: dict[str, Any] | None
     candidates: Count
 
@@ -100,6 +100,10 @@ class ReferenceConfig(LlmSettings, frozen=True):
 
 class SummariserConfig(LlmSettings, frozen=True):
     kind: Literal["teacher", "local", "endpoint"] | None
+
+
+class ReaderConfig(LlmSettings, frozen=True):
+    kind: Literal["local", "endpoint"] | None
 
 
 class EvalConfig(Settings, frozen=True):
@@ -208,6 +212,7 @@ class DpoConfig(Settings, frozen=True):
     questions: Count | None
     samples: Count
     rewrite: bool
+    query_groups: Natural
     rank_by_queries: bool
     at_fork: bool
     likelihood: NonNegative
@@ -226,12 +231,20 @@ class RlConfig(GrpoSettings, frozen=True, forbid_unknown_fields=True):
     credit: Literal["auto", "trajectory", "verdict", "information_gain"] = "trajectory"
     likelihood: NonNegative = 0.0
     draws: Literal["uniform", "pass_rate"] = "uniform"
+    query_groups: Share = 0.0
+
+    @property
+    def replays(self) -> bool:
+        """Whether some groups hold branches, which need a rewriter."""
+        return self.branches > 0 and self.query_groups < 1
 
     def __post_init__(self) -> None:
         if self.credit == "information_gain" and self.partial_rollouts:
             raise ValueError(
                 "credit=information_gain needs oversample=1, so that one model scores every turn"
             )
+        if self.query_groups and self.uses_verls_advantage:
+            raise ValueError("query_groups have their own advantage, so verl's cannot be chosen")
 
 
 class ClimbConfig(Settings, frozen=True):
@@ -293,7 +306,8 @@ class JudgingConfig(SearchConfig, frozen=True):
         """The judge that a student learns from."""
         if self.judge.kind != "student":
             return self.judge.kind
-        return self.judge.teacher or ("evidence" if self.teacher.kind == "scripted" else "teacher")
+        by_teacher: dict[str, JudgeKind] = {"scripted": "evidence", "wordings": "gold"}
+        return self.judge.teacher or by_teacher.get(self.teacher.kind, "teacher")
 
     @property
     def longest_context(self) -> int:
@@ -309,7 +323,13 @@ class AgentConfig(JudgingConfig, frozen=True):
     policy: PolicyConfig
     summariser: SummariserConfig
     harness: HarnessSettings
+    searcher: SearcherSettings
+    reader: ReaderConfig
     eval: EvalConfig
+
+    def __post_init__(self) -> None:
+        if self.searcher.enabled and not self.harness.is_plain:
+            raise ValueError("searcher.enabled needs harness=plain")
 
     @property
     def longest_context(self) -> int:

@@ -24,9 +24,11 @@ def show_headroom(experiment: Training, model: Model) -> None:
     finally:
         model.unload()
     gain = headroom.gain
+    score = "handed recall" if method.handover else "EM"
     say(
-        f"Headroom: {signed(gain)}. On {gain.n} validation questions EM is {headroom.plain:.3f}, "
-        f"and {headroom.repaired:.3f} with each bad query repaired as it happens."
+        f"Headroom: {signed(gain)}. On {gain.n} validation questions {score} is "
+        f"{headroom.plain:.3f}, and {headroom.repaired:.3f} with each bad query repaired "
+        "as it happens."
     )
     if gain.is_clear and gain.mean > 0:
         say("  That is what stages 2 and 3 could add by teaching this rewriter's queries.")

@@ -5,7 +5,13 @@ from pathlib import Path
 
 from smartsearch.agent import Model
 from smartsearch.base import say
-from smartsearch.evaluation import Benchmark, Examiner, show_benchmark
+from smartsearch.evaluation import (
+    AgentUnderTest,
+    Benchmark,
+    Examiner,
+    best_plain_search,
+    show_benchmark,
+)
 from smartsearch.llm import is_exported
 from smartsearch.records import Question
 from smartsearch.runs import Run
@@ -50,6 +56,16 @@ def evaluate(experiment: Training, name: str, model: Model) -> Model:
         benchmark.score_agent(name, tested, make_examiner(config, loaded))
         model.unload()
     return model
+
+
+def score_plain_search(config: AgentConfig, loaded: Loaded, benchmark: Benchmark) -> None:
+    """Score the baseline of a searcher, if the config has one, as the entry `plain`."""
+    handover = build.handover(config, loaded, with_reader=True)
+    if handover:
+        valid = build.data(config, loaded).splits.valid
+        plain = best_plain_search(benchmark.run, handover, valid)
+        tested = AgentUnderTest(plain, lambda: plain)
+        benchmark.score_agent("plain", tested, make_examiner(config, loaded))
 
 
 def score_and_export(experiment: Training, stage: str, model: Model) -> Model:

@@ -87,7 +87,7 @@ def harvest(
 ) -> tuple[list[TokenSequence], ClimbRound]:
     """Return SFT's examples from the groups of a round of RL, and that round's figures."""
     groups = RecordFile(run.folder / folder / "rl/training" / GROUPS, Group)
-    tallies = tally(groups, settings.least_calls)
+    tallies = tally((group for group in groups if group.has_outcomes), settings.least_calls)
     funnel = Funnel(f"{folder}/sft", "harvested questions")
     examples: list[TokenSequence] = []
     for results in tallies:

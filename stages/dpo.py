@@ -5,40 +5,46 @@ A rewrite that leaks the answer is also discarded.
 """
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
-from rewriter import Method, candidates, pair_sequences, rank
+from rewriter import Method, candidates, pair_sequences, query_pair, rank
 from smartsearch import train
 from smartsearch.agent import Model, TokenSequence
 from smartsearch.base import heading
-from smartsearch.records import Question, Repaired, Trajectory
+from smartsearch.records import Group, Pair, Question, Repaired, Trajectory
 from smartsearch.runs import Funnel, RecordFile, Run
 from stages._cli.command import run_command
 from stages._config import DpoConfig
 from stages._experiment import Training
 from stages._scoring import score_and_export, show_scores
 
+Pairs = Iterator[Pair | str]  # In place of a pair, a text gives the reason that there is none.
+
 
 def train_dpo(experiment: Training, model: Model) -> Model:
     heading("Stage 2: DPO on rewritten queries")
     run, settings = experiment.run, experiment.config.dpo
     questions = experiment.training_questions("dpo", settings.questions)
-    if settings.rewrite:
+    if settings.query_groups:
+        pairs = pair_queries(run, model, experiment.method(), questions, settings.query_groups)
+    elif settings.rewrite:
         method = experiment.repairing_method(questions)  # The usual method, plus a rewriter.
         rollouts = roll_out(run, model, method, questions, settings.samples)
         count_repairs(run, rollouts)
+        pairs = pair_trajectories(rollouts, settings)
     else:  # A question's samples are paired with each other, so it needs two.
-        method = experiment.method()
-        rollouts = roll_out(run, model, method, questions, max(2, settings.samples))
+        rollouts = roll_out(run, model, experiment.method(), questions, max(2, settings.samples))
+        pairs = pair_trajectories(rollouts, settings)
 
     trained = train.dpo(
         model,
-        make_pairs(run, model, rollouts, settings),
+        make_examples(run, model, pairs, settings.train.max_tokens),
         experiment.destination("dpo"),
         settings.train,
         beta=settings.beta,
         lora_rank=settings.lora_rank,
-        seed=method.seed,
+        seed=experiment.config.seed,
         likelihood=settings.likelihood,
     )
     return score_and_export(experiment, "dpo", experiment.model(trained.path))
@@ -59,20 +65,36 @@ def roll_out(
     return run.records("dpo/rollouts", cache_key, list[Repaired], by_id, sample)
 
 
-def make_pairs(
-    run: Run, model: Model, rollouts: Iterable[list[Repaired]], settings: DpoConfig
-) -> list[tuple[TokenSequence, TokenSequence]]:
-    """Rank the trajectories two by two, and return the tokens of each chosen and rejected one."""
-    funnel = Funnel("dpo", "pairs")
-    pairs = []
+def pair_trajectories(rollouts: Iterable[list[Repaired]], settings: DpoConfig) -> Pairs:
+    """Rank the trajectories two by two."""
     for first, second in candidates(rollouts, settings.rewrite):
         pair = rank(first, second, by_queries=settings.rank_by_queries, at_fork=settings.at_fork)
-        if pair is None:
-            judged = first.fully_judged and second.fully_judged
-            funnel.drop("with neither side better" if judged else "with an unjudged query")
+        judged = first.fully_judged and second.fully_judged
+        yield pair or ("with neither side better" if judged else "with an unjudged query")
+
+
+def pair_queries(
+    run: Run, model: Model, method: Method, questions: Sequence[Question], size: int
+) -> Pairs:
+    """Sample a query group for each question, and pair its best query with its worst."""
+    build = partial(method.query_groups(method.policy(model), size).build, step=0)
+    by_id = {question.id: question for question in questions}
+    for group in run.records("dpo/groups", (model, method, size), Group, by_id, build):
+        yield query_pair(group) or "with no good query that beats another"
+
+
+def make_examples(
+    run: Run, model: Model, ranked: Pairs, max_tokens: int
+) -> list[tuple[TokenSequence, TokenSequence]]:
+    """Return the tokens of each pair's chosen and rejected side, and count what is left out."""
+    funnel = Funnel("dpo", "pairs")
+    pairs = []
+    for pair in ranked:
+        if isinstance(pair, str):
+            funnel.drop(pair)
             continue
         chosen, rejected = pair_sequences(pair, model.renderer)
-        if max(len(chosen.ids), len(rejected.ids)) > settings.train.max_tokens:
+        if max(len(chosen.ids), len(rejected.ids)) > max_tokens:
             funnel.drop("longer than dpo.train.max_tokens")
             continue
         funnel.keep()

@@ -24,7 +24,7 @@ from stages._cli.command import run_command
 from stages._config import EvalConfig, EvaluateCommand
 from stages._experiment import Experiment
 from stages._loaded import Loaded
-from stages._scoring import make_benchmark, make_examiner
+from stages._scoring import make_benchmark, make_examiner, score_plain_search
 
 
 def main(experiment: Experiment[EvaluateCommand]) -> None:
@@ -71,6 +71,8 @@ def evaluate_models(
     agents = {name: build.agent_under_test(config, loaded, model) for name, model in models.items()}
     experiment.run.wait(build.greet_endpoints(loaded))
     examiner = make_examiner(config, loaded)
+    for benchmark in benchmarks:
+        score_plain_search(config, loaded, benchmark)
     for name, tested in agents.items():
         baselines = make_baselines(config, loaded, tested)
         protocol = tested.model.spec.name if tested.model else None

@@ -20,7 +20,7 @@ from stages._distilling import distil
 from stages._experiment import Training
 from stages._loaded import Loaded
 from stages._reporting.page import write_report
-from stages._scoring import evaluate, held_out, make_examiner, show_scores
+from stages._scoring import evaluate, held_out, make_examiner, score_plain_search, show_scores
 from stages.dpo import train_dpo
 from stages.pretrain import pretrain
 from stages.rl import train_rl
@@ -51,7 +51,8 @@ def score_baselines(config: TrainingConfig, loaded: Loaded, benchmark: Benchmark
     if not questions:
         return
     benchmark.score_constant()
-    if all(question.hops for question in questions):
+    score_plain_search(config, loaded, benchmark)
+    if not config.searcher.enabled and all(question.hops for question in questions):
         teacher = ScriptedTeacher({question.id: question for question in questions})
         agent = partial(Agent, teacher, build.tools(config, loaded), config.eval.max_searches)
         tested = AgentUnderTest(teacher, agent)

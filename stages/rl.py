@@ -1,6 +1,7 @@
 """Stage 3: GRPO on the questions that the model cannot yet answer.
 
 A group holds fresh rollouts and their branches, which are replays from a rewritten query.
+A query group holds only queries, all sampled at the same search.
 Beyond the paper: the search for hard questions stops sampling one at its first correct answer.
 """
 
@@ -8,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from judge import Advantage, GroupAdvantage, InformationGain, RewardRule, VerdictAdvantage
-from rewriter import GroupBuilder, Method
+from rewriter import GroupBuilder, Method, MixedGroups
 from smartsearch import train
 from smartsearch.agent import Model, TokenPolicy
 from smartsearch.base import Part, heading, seeded_sample
@@ -40,17 +41,20 @@ class RlRecipe(Part):
 
     def rollouts(self, policy: TokenPolicy) -> train.Rollouts:
         """Build the groups and their advantages, in the trainer's process and on its weights."""
-        groups = GroupBuilder(
+        rollouts = GroupBuilder(
             self.method.replayer(policy),
             reward=self.custom_reward or self.reward_rule,
             size=self.settings.group_size,
             branches=self.settings.branches,
             outages=self.outages,
         )
-        scores_by_f1 = isinstance(self.method.grader.answers, F1Threshold)
+        queries = self.method.query_groups(policy, self.settings.group_size)
+        groups = MixedGroups(rollouts, queries, self.settings.query_groups, self.advantage(policy))
+        by_answers = isinstance(self.method.grader.answers, F1Threshold)
+        scores_by_f1 = by_answers and not self.method.handover
         return train.Rollouts(
             groups.build,
-            advantage=self.advantage(policy),
+            advantage=groups.advantages if groups.share else groups.usual_advantage,
             validate=lambda question: self.outages.retry(lambda: self.validate(policy, question)),
             best_by="f1" if scores_by_f1 else "accuracy",
             load=self.method.load,
@@ -96,7 +100,7 @@ def reinforce(
     method = experiment.method()
     candidates = questions or experiment.training_questions(stage, count=None)
     hard = find_hard_questions(experiment.run, stage, model, method, candidates, settings)
-    if settings.branches:  # Only branches need a rewriter.
+    if settings.replays:
         method = experiment.repairing_method(hard)
     recipe = make_recipe(config, method, hard)
     trained = train.grpo(

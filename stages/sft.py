@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from judge import Decisions, FineFilter, Grader, ScreeningSettings, screen
-from rewriter import Method
+from rewriter import Method, WordingTeacher
 from smartsearch import train
 from smartsearch.agent import Model, ModelTeacher, Renderer, TokenSequence
 from smartsearch.base import SmartSearchError, heading, say
@@ -56,7 +56,7 @@ def train_sft(experiment: Training, base: Model) -> Model:
 
 def demonstrate(
     run: Run,
-    teacher: ScriptedTeacher | ModelTeacher,
+    teacher: ScriptedTeacher | WordingTeacher | ModelTeacher,
     student: Model,
     method: Method,
     questions: Sequence[Question],

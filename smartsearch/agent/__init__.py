@@ -27,6 +27,7 @@ from smartsearch.agent._extracts import best_extract
 from smartsearch.agent._loop import Solver, Watcher, unwatched
 from smartsearch.agent._model import Serving, Use, make_renderer
 from smartsearch.agent._native import NativeRenderer
+from smartsearch.agent._searcher import Handover, Searcher, SearcherSettings
 from smartsearch.agent._tags import (
     INSTRUCTIONS,
     TOOL_INSTRUCTIONS,

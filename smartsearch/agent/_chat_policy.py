@@ -1,6 +1,6 @@
 """Policies that are asked through chat messages, as an endpoint's model is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,7 @@ from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt
 from smartsearch.llm._chat_wire import write_tool
 from smartsearch.llm._written_calls import CALL_MARK
-from smartsearch.records import Note, ToolCall, ToolSpec, Trajectory, Turn
+from smartsearch.records import Note, Passage, ToolCall, ToolSpec, Trajectory, Turn
 
 DIRECT_INSTRUCTIONS = (
     "Answer the question in as few words as you can, with no explanation. Any passages are "
@@ -175,10 +175,23 @@ class DirectPolicy(Part):
     async def next_turn(self, trajectory: Trajectory) -> Turn | None:
         if self.retrieves and not trajectory.steps:
             return Turn(calls=(ToolCall.search(trajectory.question),))
-        passages = [f"Passage: {p.contents}" for r in trajectory.rounds for p in r.passages]
-        lines = [*passages, f"Question: {trajectory.prompt}"]
-        messages = labelled_prompt(self.instructions, lines)
-        return await self.chat.ask(ChatRequest(messages, self.turn_tokens), _read_direct)
+        passages = [passage for search in trajectory.rounds for passage in search.passages]
+        return await read_passages(
+            self.chat, trajectory.prompt, passages, self.turn_tokens, self.instructions
+        )
+
+
+async def read_passages(
+    chat: CachedChat,
+    question: str,
+    passages: Sequence[Passage],
+    max_tokens: int,
+    instructions: str = DIRECT_INSTRUCTIONS,
+) -> Turn:
+    """Have a model answer the question from these passages, with no search of its own."""
+    lines = [f"Passage: {passage.contents}" for passage in passages]
+    messages = labelled_prompt(instructions, [*lines, f"Question: {question}"])
+    return await chat.ask(ChatRequest(messages, max_tokens), _read_direct)
 
 
 def _read_direct(reply: Reply) -> Turn:

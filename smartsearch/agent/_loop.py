@@ -44,6 +44,18 @@ def awaits_tools(trajectory: Trajectory) -> bool:
     return turn is not None and turn.awaits_tools
 
 
+@dataclass(frozen=True)
+class StopAfter(Part):
+    """The rule that stops a trajectory once it has this many turns, and their results."""
+
+    turns: int
+
+    def __call__(self, trajectory: Trajectory, _: Usage) -> Trajectory:
+        if trajectory.stop or awaits_tools(trajectory) or len(trajectory.turns) < self.turns:
+            return trajectory
+        return replace(trajectory, stop=Stop.SEARCHED)
+
+
 def refuse_broken_calls(trajectory: Trajectory) -> Iterator[str | None]:
     """The default gate, which refuses a call to an unknown tool or with a missing argument."""
     specs = {spec.name: spec for spec in trajectory.tools}

@@ -14,6 +14,7 @@ from smartsearch.evaluation._intervals import Difference
 from smartsearch.evaluation._ladder import rungs
 from smartsearch.evaluation._outcomes import AgentUnderTest, Exam, format_warning
 from smartsearch.evaluation._overview import agreements, funnels, score_tables
+from smartsearch.evaluation._plain import best_plain_search
 from smartsearch.evaluation._scoreboard import Scoreboard, is_latest, is_yardstick
 from smartsearch.evaluation._seeds import mean_curve, mean_gain, mean_score
 from smartsearch.evaluation._summary import compare, verdict_on

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from smartsearch.agent import Model, Tool
 from smartsearch.agent._loop import Solver
+from smartsearch.agent._searcher import Handover
 from smartsearch.agent.harness._settings import HarnessSettings
 from smartsearch.base._answers import exact_match, token_f1
 from smartsearch.base._parts import Part
 from smartsearch.base._text import one_line
+from smartsearch.evaluation._finding import handed_recall
 from smartsearch.evaluation._gold import Gold, gold_passages, ndcg, recall
 from smartsearch.llm import CachedChat
 from smartsearch.records import Question, Trajectory, Turn
@@ -55,6 +57,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     first_gold: int | None = None
     laps: tuple[float, ...] = ()
     set_f1: float | None = None
+    handed_recall: float | None = None
 
 
 def answer_outcome(question: Question, answer: str | None, correct: bool | None = None) -> Outcome:
@@ -80,6 +83,8 @@ def search_outcome(question: Question, result: EvaluationResult, can_open: bool 
         is_perfect = correct and not result.bad_rounds
         is_partial = not correct and result.good_rounds > 0
         outcome = replace(outcome, perfect_rate=float(is_perfect), partial_rate=float(is_partial))
+    if trajectory.handed is not None:
+        outcome = replace(outcome, handed_recall=handed_recall(question, trajectory.handed))
     gold = gold_passages(question)
     if gold:
         outcome = _with_gold_figures(outcome, gold, trajectory)
@@ -183,7 +188,7 @@ class Exam(Part):
 
 @dataclass(frozen=True)
 class AgentUnderTest(Part):
-    """An agent to be scored: a `policy`, inside a `harness` if it has one.
+    """An agent to be scored: a `policy`, inside a `harness` or before a `handover` if it has one.
 
     `agent` builds it on first need, and `policy` serves only its cache key. One with a `chat` and
     no local `model` is an endpoint.
@@ -193,6 +198,7 @@ class AgentUnderTest(Part):
     agent: Callable[[], Solver] = field(compare=False)
     harness: HarnessSettings | None = None
     context_tokens: int | None = None
+    handover: Handover | None = None
     model: Model | None = field(default=None, compare=False)
     chat: CachedChat | None = field(default=None, compare=False)
     name: str = field(default="", compare=False)

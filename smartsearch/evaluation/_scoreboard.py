@@ -20,6 +20,7 @@ from smartsearch.runs._stored import our_json_path, our_path, read_json, read_ve
 FORMAT = 1
 _ORDER = (
     "constant",
+    "plain",
     "base",
     "sft",
     "dpo",
@@ -41,7 +42,7 @@ class _Outcomes(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Gain:
-    """How far the entry `after` is above the entry `before`, in EM and in F1."""
+    """How far the entry `after` is above the entry `before`, as `compare` gives it."""
 
     before: str
     after: str
@@ -49,7 +50,8 @@ class Gain:
 
     @property
     def verdict(self) -> str:
-        return verdict_on(self.differences["em"])
+        """The gain in words: by handed recall for searchers, and otherwise by EM."""
+        return verdict_on(self.differences.get("handed_recall") or self.differences["em"])
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,7 @@ def _stage_of(entry: str) -> str:
 
 def is_yardstick(entry: str) -> bool:
     """Return whether the entry is the floor or the ceiling of the scores, and not a model."""
-    return model_of(entry) in ("constant", "teacher")
+    return model_of(entry) in ("constant", "plain", "teacher")
 
 
 def is_latest(entry: str) -> bool:
@@ -185,6 +187,9 @@ def _pairs(entries: Mapping[str, Scores]) -> Iterator[tuple[str, str]]:
         sft = name.removesuffix("rl") + "sft"
         if name.rpartition("/")[2] == "rl" and sft in entries:
             yield sft, name
+    for plain in entries:
+        if model_of(plain) == "plain" and is_latest(plain):
+            yield from ((plain, name) for name in models)
     by_source = {(model_of(name), entries[name].conditions.name): name for name in models}
     for name, scores in entries.items():
         source = (model_of(name), scores.conditions.name)

@@ -23,7 +23,7 @@ from smartsearch.records import Question
 
 _SHARES = (
     "em", "f1", "accuracy", "efficiency", "perfect_rate", "partial_rate", "valid_format",
-    "retrieved", "coverage", "opened", "ndcg", "pass_at_k", "picker", "set_f1",
+    "retrieved", "coverage", "opened", "ndcg", "pass_at_k", "picker", "set_f1", "handed_recall",
 )  # fmt: skip
 _AMOUNTS = ("searches", "calls", "tokens", "cost", "first_gold")
 _RATES = {"good_query_rate": ("good", "judged"), "repeat_rate": ("repeated", "searches")}
@@ -72,6 +72,7 @@ class Scores(Struct, frozen=True, omit_defaults=True):
     picker: float | None = None
     first_gold: float | None = None
     set_f1: float | None = None
+    handed_recall: float | None = None
     laps: tuple[float, ...] = ()
     latency: dict[str, float] = {}
     stops: dict[str, int] = {}
@@ -131,13 +132,19 @@ def _slice(outcomes: Sequence[Outcome], field: str) -> dict[str, Scores]:
 
 
 def compare(first: Sequence[Outcome], second: Sequence[Outcome]) -> dict[str, Difference]:
-    """Return how far `second` is above `first` in EM and F1. Both are of the same questions."""
+    """Return how far `second` is above `first` in EM and F1, and for searchers in handed recall.
+
+    Both are of the same questions.
+    """
     before = sorted(first, key=lambda outcome: outcome.id)
     after = sorted(second, key=lambda outcome: outcome.id)
-    return {
-        "em": paired_difference([o.em for o in before], [o.em for o in after]),
-        "f1": paired_difference([o.f1 for o in before], [o.f1 for o in after]),
-    }
+    differences = {}
+    for name in ("em", "f1", "handed_recall"):
+        pairs = [(getattr(b, name), getattr(a, name)) for b, a in zip(before, after, strict=True)]
+        known = [pair for pair in pairs if None not in pair]
+        if known:
+            differences[name] = paired_difference([b for b, _ in known], [a for _, a in known])
+    return differences
 
 
 def verdict_on(gain: Difference, published: float | None = None) -> str:

@@ -9,6 +9,8 @@ from smartsearch.evaluation._scoreboard import Scoreboard, by_corpus, is_latest
 from smartsearch.evaluation._summary import Scores
 from smartsearch.records import Stop
 
+_TITLES = {"em": "EM", "handed_recall": "handed recall"}
+
 
 def show_benchmark(benchmark: Benchmark, by_judge: bool) -> None:
     """Print a benchmark's entries side by side, for each corpus. `by_judge` adds their accuracy."""
@@ -17,19 +19,22 @@ def show_benchmark(benchmark: Benchmark, by_judge: bool) -> None:
     for corpus, entries in by_corpus(benchmark.entries()).items():
         say(f"\nScores on {len(benchmark.questions)} {name} questions{corpus}")
         labelled = {label(entry, scores): scores for entry, scores in entries.items()}
-        _show_scores(labelled, by_judge)
-        _show_gains(board, entries)
-        _show_slices(labelled)
+        # A searcher is known by what it hands over, as any other agent is by its answers.
+        are_searchers = any(scores.handed_recall is not None for scores in entries.values())
+        headline = "handed_recall" if are_searchers else "em"
+        _show_scores(labelled, headline, by_judge)
+        _show_gains(board, entries, headline)
+        _show_slices(labelled, headline)
     if board.path.name != "metrics.json":
         say(f"metrics.json is not SmartSearch's, so the scores are in {board.path}")
 
 
-def _show_scores(labelled: Mapping[str, Scores], by_judge: bool) -> None:
+def _show_scores(labelled: Mapping[str, Scores], headline: str, by_judge: bool) -> None:
     rows = []
     for name, scores in labelled.items():
-        em, f1 = with_interval(scores, "em"), with_interval(scores, "f1")
-        rows.append([name, scores.n, em, f1, scores.searches, scores.good_query_rate])
-    show_table(["", "n", "EM", "F1", "searches", "good queries"], rows)
+        figures = [with_interval(scores, figure) for figure in (headline, "f1")]
+        rows.append([name, scores.n, *figures, scores.searches, scores.good_query_rate])
+    show_table(["", "n", _TITLES[headline], "F1", "searches", "good queries"], rows)
     for name, scores in labelled.items():
         if by_judge and scores.accuracy is not None:
             say(f"{name}: judged correct {with_interval(scores, 'accuracy')}")
@@ -46,25 +51,27 @@ def _show_scores(labelled: Mapping[str, Scores], by_judge: bool) -> None:
             say(f"{name}: {scores.unjudged} queries are unjudged, and left out of good queries.")
 
 
-def _show_gains(board: Scoreboard, entries: Mapping[str, Scores]) -> None:
+def _show_gains(board: Scoreboard, entries: Mapping[str, Scores], headline: str) -> None:
     rows = []
     for gain in board.gains(entries):
-        em, f1 = signed(gain.differences["em"]), signed(gain.differences["f1"])
-        rows.append([f"{label(gain.after)} against {label(gain.before)}", em, f1, gain.verdict])
+        if headline in gain.differences:
+            figures = [signed(gain.differences[figure]) for figure in (headline, "f1")]
+            pair = f"{label(gain.after)} against {label(gain.before)}"
+            rows.append([pair, *figures, gain.verdict])
     if rows:
-        show_table(["paired", "EM", "F1", "by EM"], rows)
+        show_table(["paired", _TITLES[headline], "F1", f"by {_TITLES[headline]}"], rows)
 
 
-def _show_slices(labelled: Mapping[str, Scores]) -> None:
+def _show_slices(labelled: Mapping[str, Scores], headline: str) -> None:
     """Print a table for each field of `eval.slice_by`, with a row for each of its values."""
     for field in dict.fromkeys(field for scores in labelled.values() for field in scores.slices):
         columns = {name: s.slices[field] for name, s in labelled.items() if field in s.slices}
         first_column = next(iter(columns.values()))
         rows = []
         for value, scores in first_column.items():
-            ems = [column[value].em if value in column else None for column in columns.values()]
-            rows.append([value, scores.n, *ems])
-        show_table([f"EM by {field}", "n", *columns], rows)
+            cells = [getattr(column.get(value), headline, None) for column in columns.values()]
+            rows.append([value, scores.n, *cells])
+        show_table([f"{_TITLES[headline]} by {field}", "n", *columns], rows)
 
 
 def label(entry: str, scores: Scores | None = None) -> str:
@@ -75,7 +82,8 @@ def label(entry: str, scores: Scores | None = None) -> str:
 
 
 def with_interval(scores: Scores, figure: str) -> str:
-    return format_figure(getattr(scores, figure), scores.intervals.get(figure))
+    value = getattr(scores, figure)
+    return "" if value is None else format_figure(value, scores.intervals.get(figure))
 
 
 def signed(difference: Difference) -> str:

@@ -28,7 +28,8 @@ class Stop(StrEnum):
     MALFORMED = "malformed"
     SEARCH_LIMIT = "search_limit"
     TOKEN_LIMIT = "token_limit"
-    # The harness sets those below. After them, or the two above, it may still ask for an answer.
+    SEARCHED = "searched"  # It was asked only to search, and it has.
+    # The harness sets those below. After them, or either limit above, it may ask for an answer.
     CONTEXT_LIMIT = "context_limit"
     REPEATED_CALLS = "repeated_calls"
     CALL_BUDGET = "call_budget"
@@ -175,6 +176,7 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
     A branch names its parent, and in `fork` the position of the first step that differs. One that
     was picked from several holds the `others`. `tools` are those that the agent was offered.
     `history` holds the dialogue's earlier turns, as far as the agent was shown them.
+    `handed` holds the passages that a searcher handed over, and is None for any other agent.
     """
 
     id: str
@@ -187,6 +189,7 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
     others: tuple["Trajectory", ...] = ()
     tools: tuple[ToolSpec, ...] = (SEARCH_SPEC,)
     history: tuple[str, ...] = ()
+    handed: tuple[Passage, ...] | None = None
 
     @classmethod
     def start(cls, question: Question, purpose: str, sample: int = 0) -> "Trajectory":
@@ -287,4 +290,5 @@ class Trajectory(Struct, frozen=True, omit_defaults=True):
 
     @property
     def valid_format(self) -> bool:
-        return self.answer is not None and all(turn.well_formed for turn in self.turns)
+        is_complete = self.answer is not None or self.stop is Stop.SEARCHED
+        return is_complete and all(turn.well_formed for turn in self.turns)

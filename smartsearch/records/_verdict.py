@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from smartsearch.records._trajectory import Trajectory, Turn
 
@@ -199,7 +200,8 @@ class Group(Struct, frozen=True):
     """One question's rollouts in one RL step. Branches are in `members`, and not in `repairs`.
 
     The trainer fills in `advantages`, and `passed_over`: the sampled tokens of each group with no
-    signal that this one replaced.
+    signal that this one replaced. In a query group, all members begin with the same
+    `shared_steps` steps, and then each has one turn of its own.
     """
 
     step: int
@@ -208,6 +210,12 @@ class Group(Struct, frozen=True):
     repairs: tuple[Repair, ...]
     advantages: tuple[tuple[float | None, ...], ...] = ()
     passed_over: tuple[int, ...] = ()
+    shared_steps: int | None = None
+
+    @property
+    def has_outcomes(self) -> bool:
+        """Whether a member could be correct. In a query group, only a searcher's can."""
+        return self.shared_steps is None or self.members[0].trajectory.handed is not None
 
     def advantages_by_step(self, member: int) -> dict[int, float | None]:
         """Return a member's advantages, each by the position of its turn in the trajectory."""
@@ -217,7 +225,11 @@ class Group(Struct, frozen=True):
 
     @property
     def sampled_tokens(self) -> int:
-        return sum(self.passed_over) + sum(m.trajectory.sampled_tokens for m in self.members)
+        first = self.members[0].trajectory
+        prefix = replace(first, steps=first.steps[: self.shared_steps or 0])
+        copies = (len(self.members) - 1) * prefix.sampled_tokens  # A prefix is sampled once.
+        sampled = sum(member.trajectory.sampled_tokens for member in self.members) - copies
+        return sum(self.passed_over) + sampled
 
     @property
     def has_signal(self) -> bool:

@@ -99,5 +99,21 @@ def fuse(weighted_lists: Sequence[tuple[Sequence[Hit], float]], k: int) -> list[
     return _best([Hit(passage, score) for passage, score in scores.items()], k)
 
 
+def fuse_scores(weighted_lists: Sequence[tuple[Sequence[Hit], float]], k: int) -> list[Hit]:
+    """Merge lists of hits by the sum of their scores, each list's scaled from 0 to 1.
+
+    Unlike ranks, scores tell a list with one clear winner from a list of near ties.
+    """
+    totals = defaultdict[Passage, float](float)
+    for hits, weight in weighted_lists:
+        scores = [hit.score for hit in hits]
+        if len(set(scores)) < 2:  # A service may give no scores, and then the order must do.
+            scores = [1 / rank for rank in range(1, len(hits) + 1)] + [0]
+        lowest, highest = min(scores), max(scores)
+        for hit, score in zip(hits, scores, strict=False):
+            totals[hit.passage] += weight * (score - lowest) / (highest - lowest)
+    return _best([Hit(passage, total) for passage, total in totals.items()], k)
+
+
 def _best(hits: Sequence[Hit], k: int) -> list[Hit]:
     return sorted(hits, key=lambda hit: -hit.score)[:k]

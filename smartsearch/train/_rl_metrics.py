@@ -15,14 +15,17 @@ def describe_groups(groups: Sequence[Group]) -> dict[str, float]:
     """Return a step's metrics. `rollouts/` leaves out branches, whose queries are a rewriter's."""
     rewards = [reward for group in groups for reward in group.rewards]
     fresh = [m for group in groups for m in group.members if not m.trajectory.parent_id]
-    wrong = [member for member in fresh if not member.correct]
+    finished = [
+        m for g in groups if g.has_outcomes for m in g.members if not m.trajectory.parent_id
+    ]
+    wrong = [member for member in finished if not member.correct]
     values: dict[str, Iterable[float]] = {
         "reward/total": (reward.total for reward in rewards),
         "reward/outcome": (reward.outcome for reward in rewards),
         "reward/process": (reward.process for reward in rewards),
         "reward/format": (reward.format for reward in rewards),
         "reward/aims": (reward.aims for reward in rewards),
-        "rollouts/correct": (member.correct for member in fresh),
+        "rollouts/correct": (member.correct for member in finished),
         "rollouts/valid_format": (member.trajectory.valid_format for member in fresh),
         "rollouts/searching": (bool(member.verdicts) for member in fresh),
         "rollouts/searches": (len(member.verdicts) for member in fresh),

@@ -58,7 +58,8 @@ class GroupSource:
         """Show these groups to the curriculum, if there is one."""
         if self._rollouts.curriculum:
             for group in groups:
-                self._rollouts.curriculum.add(group)
+                if group.has_outcomes:
+                    self._rollouts.curriculum.add(group)
 
     def draw_questions(self, step: int, batch: Sequence[int]) -> list[Question]:
         """Return a step's questions. `batch` has the indexes of the next ones in the epoch.

@@ -15,4 +15,4 @@ from stages._build.models import chat, greet_endpoints, model, role_model
 from stages._build.plugins import optional_plugin
 from stages._build.search import index, live_retriever, retriever, source
 from stages._build.sources import data, logs
-from stages._build.toolbox import prepare_search, search_tool, tool_specs, tools
+from stages._build.toolbox import handover, prepare_search, search_tool, tool_specs, tools

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from rewriter import WordingRewriter, WordingTeacher
 from smartsearch.agent import (
     INSTRUCTIONS,
     TOOL_INSTRUCTIONS,
@@ -16,6 +17,7 @@ from smartsearch.agent import (
     Model,
     ModelTeacher,
     Policy,
+    Searcher,
     Solver,
     TokenPolicy,
     Tool,
@@ -27,14 +29,14 @@ from smartsearch.llm import CachedChat, LocalChat
 from smartsearch.records import Question
 from smartsearch.retrieval import CrossEncoder
 from stages._build.models import chat, role_model
-from stages._build.toolbox import labels, reading_tools, search_tool, tools
+from stages._build.toolbox import handover, labels, reading_tools, search_tool, tools
 from stages._config import AgentConfig, PolicyConfig, TeacherConfig
 from stages._loaded import Loaded
 
 
 def teacher(
     config: AgentConfig, loaded: Loaded, questions: Mapping[str, Question]
-) -> ScriptedTeacher | ModelTeacher:
+) -> ScriptedTeacher | WordingTeacher | ModelTeacher:
     """Build the teacher. The scripted one reads the gold hops of `questions`."""
     settings = config.teacher
     if settings.kind == "scripted":
@@ -45,6 +47,8 @@ def teacher(
             reasons=settings.reasons,
             unskilled_rate=settings.unskilled_rate,
         )
+    if settings.kind == "wordings":
+        return WordingTeacher(WordingRewriter(questions, search_tool(config, loaded)))
     is_local = settings.kind == "local"
     return ModelTeacher(
         chat(config, loaded, "teacher", settings.kind),
@@ -89,16 +93,19 @@ def agent_under_test(
     # A model that writes tags is given only the tools that it was taught.
     untaught = _harness_reads(config, harness) if settings.native_tools and not model else []
     can_open = bool(untaught or config.agent.reads)
+    handing = handover(config, loaded, with_reader=True)
 
     @cache
     def solver() -> Solver:
         policy: Policy = endpoint
         if model:
             policy = TokenPolicy(model, model.renderer, window, turn_tokens, seed=config.seed)
+        if handing:
+            return Searcher(policy, tools(config, loaded), max_searches=None, handover=handing)
         if harness.is_plain:
             return Agent(policy, tools(config, loaded), config.eval.max_searches)
         offered: list[Tool] = [
-            _searcher(config, loaded, harness, bool(model), can_open),
+            _harness_search(config, loaded, harness, bool(model), can_open),
             *reading_tools(config, loaded, untaught, model_chat),
             *tools(config, loaded)[1:],
         ]
@@ -112,6 +119,7 @@ def agent_under_test(
         solver,
         harness=None if harness.is_plain else harness,
         context_tokens=None if harness.is_plain else settings.context_tokens,
+        handover=handing,
         model=model,
         chat=model_chat,
         name=name,
@@ -129,7 +137,7 @@ def baseline(
     return AgentUnderTest(policy, agent, model=tested.model, chat=tested.chat, name=tested.name)
 
 
-def _searcher(
+def _harness_search(
     config: AgentConfig, loaded: Loaded, harness: HarnessSettings, is_trained: bool, can_open: bool
 ) -> HarnessSearchTool:
     reasoning_config = config

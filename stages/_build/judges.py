@@ -12,6 +12,7 @@ from judge import (
     CrossEncoderJudge,
     EncoderStudent,
     EvidenceJudge,
+    GoldJudge,
     Grader,
     ModelJudge,
     NoJudge,
@@ -87,6 +88,8 @@ def uncalibrated_judge(config: JudgingConfig, loaded: Loaded, kind: JudgeKind) -
     settings = config.judge
     if kind == "evidence":
         return EvidenceJudge()
+    if kind == "gold":
+        return GoldJudge()
     if kind == "custom":
         custom: UsefulnessJudge = build_plugin("judge.custom", settings.custom, "assess", "explain")
         return custom

@@ -4,21 +4,27 @@ import dataclasses
 from collections.abc import Iterable
 
 from judge import INSTRUCTIONS, Grader, ModelJudge
-from rewriter import BestRewrite, EvidenceRewriter, Method, ModelRewriter, Rewriter
+from rewriter import BestRewrite, EvidenceRewriter, Method, ModelRewriter, Rewriter, WordingRewriter
 from smartsearch.base import SmartSearchError
 from smartsearch.data import ScriptedThoughts
 from smartsearch.records import Question
 from stages._build.judges import grader, uncalibrated_judge
 from stages._build.models import chat
 from stages._build.plugins import build_plugin
-from stages._build.toolbox import search_tool, tools
+from stages._build.toolbox import handover, search_tool, tools
 from stages._config import JudgeKind, JudgingConfig, TrainingConfig
 from stages._loaded import Loaded
 
 
 def method(config: TrainingConfig, loaded: Loaded) -> Method:
     """Build the method that samples and grades, and repairs nothing."""
-    return Method(tools(config, loaded), config.agent, grader(config, loaded), config.seed)
+    return Method(
+        tools(config, loaded),
+        config.agent,
+        grader(config, loaded),
+        config.seed,
+        handover=handover(config, loaded),
+    )
 
 
 def repairing_method(
@@ -56,6 +62,9 @@ def rewriter(
         return custom
     if kind == "evidence" or (kind == "judge" and beside == "evidence"):
         return EvidenceRewriter({question.id: question for question in questions})
+    if kind == "wordings" or (kind == "judge" and beside == "gold"):
+        by_id = {question.id: question for question in questions}
+        return WordingRewriter(by_id, search_tool(config, loaded))
     if kind == "judge":
         judge = uncalibrated_judge(config, loaded, beside)
         if not isinstance(judge, ModelJudge):

@@ -11,7 +11,9 @@ from smartsearch.runs import DiskStore
 from stages._config import JudgingConfig
 from stages._loaded import Loaded
 
-Role = Literal["policy", "teacher", "judge", "rewriter", "writer", "reference", "summariser"]
+Role = Literal[
+    "policy", "teacher", "judge", "rewriter", "writer", "reference", "summariser", "reader"
+]
 
 
 def model(config: JudgingConfig, loaded: Loaded, path: str) -> Model:
@@ -54,7 +56,7 @@ def chat(config: JudgingConfig, loaded: Loaded, role: Role, kind: str) -> Cached
         return loaded.once(
             role, lambda: cached(config, loaded, _chat(config, loaded, role, kind), role)
         )
-    if config.teacher.kind == "scripted":
+    if config.teacher.kind not in ("local", "endpoint"):
         raise SmartSearchError(
             f"The {role} is to be the teacher's model, but the teacher is scripted. "
             "Choose teacher=local or teacher=endpoint."

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from smartsearch.agent import SearchTool, Tool
+from smartsearch.agent import Handover, SearchTool, Tool
 from smartsearch.agent.harness import NOTE_TOOL, Documents, Reader
 from smartsearch.base import SmartSearchError, say
 from smartsearch.llm import CachedChat
@@ -90,6 +90,15 @@ def search_tool(config: SearchConfig, loaded: Loaded) -> SearchTool:
         extracts=config.retriever.extracts,
         shows=labels(config, _can_open(config)),
     )
+
+
+def handover(config: AgentConfig, loaded: Loaded, with_reader: bool = False) -> Handover | None:
+    """Build what follows a searcher's searches. Training needs no reader."""
+    if not config.searcher.enabled:
+        return None
+    kind = config.reader.kind
+    reader = chat(config, loaded, "reader", kind) if with_reader and kind else None
+    return Handover(search_tool(config, loaded), config.searcher, reader)
 
 
 def labels(config: SearchConfig, can_open: bool) -> tuple[str, ...]:

@@ -89,7 +89,7 @@ def _servers(config: TrainingConfig) -> tuple[dict[str, str], dict[str, str]]:
         by_kind = {"local": {role: "judge"}, "teacher": teacher}
         return by_kind.get(getattr(config, role).kind, {})
 
-    with_both = judges | server_of("summariser")
+    with_both = judges | server_of("summariser") | server_of("reader")
     return with_both | server_of("rewriter"), teacher | with_both
 
 
@@ -154,6 +154,7 @@ def _served(config: TrainingConfig, stages: Sequence[str], policy: str) -> Mappi
         "teacher": config.teacher.model,
         "rewriter": config.rewriter.model,
         "summariser": config.summariser.model,
+        "reader": config.reader.model,
     }
     beside_policy, with_teacher = _servers(config)
     servers = beside_policy | (with_teacher if {"sft", "judge"} & set(stages) else {})

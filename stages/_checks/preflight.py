@@ -47,8 +47,8 @@ class Preflight:
         )
         self._rewrites = (
             self._distils
-            or ("dpo" in stages and config.dpo.rewrite)
-            or ("rl" in stages and config.rl.branches > 0)
+            or ("dpo" in stages and config.dpo.rewrite and not config.dpo.query_groups)
+            or ("rl" in stages and config.rl.replays)
         )
 
     def require(self) -> None:
@@ -186,7 +186,8 @@ class Preflight:
         config, retriever = self._config, self._config.retriever
         result_tokens = int(retriever.top_k * (retriever.passage_words or 0) * _TOKENS_A_WORD)
         tokens = config.agent.response_tokens
-        if result_tokens >= tokens:
+        reads_results = not config.searcher.enabled or config.searcher.searches > 1
+        if reads_results and result_tokens >= tokens:
             yield (
                 f"One search shows up to about {result_tokens} tokens, which is all of "
                 f"agent.response_tokens={tokens}. Raise it, or lower "

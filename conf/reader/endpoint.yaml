@@ -1,0 +1,2 @@
+# reader.model at reader.base_url.
+kind: endpoint

@@ -1,0 +1,2 @@
+# The Hugging Face model in reader.model.
+kind: local

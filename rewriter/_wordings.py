@@ -1,0 +1,93 @@
+"""A rewriter and a teacher that need no model: they try phrases, and let the search confirm one."""
+
+import asyncio
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+
+from bm25s.stopwords import STOPWORDS_EN_PLUS
+
+from smartsearch.agent import Limits, Policy, SearchTool
+from smartsearch.base._parts import Part
+from smartsearch.base._text import normalize_words
+from smartsearch.evaluation._finding import first_rank, handed_recall, wanted_passages
+from smartsearch.records import Question, Round, ToolCall, Trajectory, Turn
+
+_MOST_WORDS = 4
+_MOST_PHRASES = 400  # Each costs a search.
+_CLAUSE_END = re.compile(r'[,;:!?()"\n]|\.(?:\s|$)')
+_STOP_WORDS = frozenset(STOPWORDS_EN_PLUS)
+
+
+def phrases(texts: Iterable[str]) -> Iterator[str]:
+    """Yield each run of a few words within a clause that neither begins nor ends in a stop word."""
+    for text in texts:
+        for clause in _CLAUSE_END.split(text):
+            words = clause.split()
+            ends = [n for n, word in enumerate(words) if word.lower() not in _STOP_WORDS]
+            for place, first in enumerate(ends):
+                for last in ends[place : place + _MOST_WORDS]:
+                    if last - first < _MOST_WORDS:
+                        yield " ".join(words[first : last + 1])
+
+
+@dataclass(frozen=True)
+class WordingRewriter(Part):
+    """Searches for phrases of the dialogue and of the passages seen, and keeps the best.
+
+    That is the shortest of those that rank a wanted passage highest. Gold data only checks a
+    phrase, so a rewrite holds no word that the policy had not seen.
+    """
+
+    questions: Mapping[str, Question] = field(compare=False)
+    search: SearchTool
+
+    async def rewrite(self, trajectory: Trajectory, bad_round: int, explanation: str) -> str:
+        return await self.best_query(trajectory, trajectory.rounds[:bad_round])
+
+    async def best_query(self, trajectory: Trajectory, earlier: Sequence[Round]) -> str:
+        """Return the best query after these rounds, or "" if none shows a wanted passage."""
+        seen = [passage for search in earlier for passage in search.passages]
+        is_wanted = wanted_passages(self.questions[trajectory.question_id], seen)
+        if is_wanted is None:
+            return ""
+        texts = [trajectory.question, *reversed(trajectory.history)]
+        texts += [passage.contents for passage in reversed(seen)]
+        distinct = {normalize_words(p): p for p in islice(phrases(texts), _MOST_PHRASES)}
+        queries = sorted([*distinct.values(), trajectory.question], key=_word_count)
+
+        best = ""
+        best_rank = self.search.top_k + 1
+        for _, same_length in groupby(queries, _word_count):
+            batch = list(same_length)
+            found = await asyncio.gather(*(self.search.hits(q, self.search.top_k) for q in batch))
+            for query, hits in zip(batch, found, strict=True):
+                rank = first_rank(is_wanted, (hit.passage for hit in hits))
+                if rank and rank < best_rank:
+                    best, best_rank = query, rank
+            if best_rank == 1:
+                break
+        return best
+
+
+def _word_count(text: str) -> int:
+    return len(text.split())
+
+
+@dataclass(frozen=True)
+class WordingTeacher(Part):
+    """A teacher that searches by the rewriter's phrases until it has the evidence, and answers."""
+
+    rewriter: WordingRewriter
+
+    def policy(self, limits: Limits, seed: int) -> Policy:
+        return self
+
+    async def next_turn(self, trajectory: Trajectory) -> Turn | None:
+        question = self.rewriter.questions[trajectory.question_id]
+        if handed_recall(question, trajectory.shown) == 1 and question.answers:
+            return Turn(answer=question.answers[0])
+        query = await self.rewriter.best_query(trajectory, trajectory.rounds)
+        # With no query it gives up, and screening drops the trajectory.
+        return Turn(calls=(ToolCall.search(query),)) if query else Turn(well_formed=False)
