@@ -86,6 +86,15 @@ class _Trainer(PPOTrainer):
         # verl counts an update's size in groups, so its rows must make whole groups too.
         return updates * math.lcm(rows_per_pass, self._job.settings.group_size)
 
+    def _balance_batch(self, batch: Any, *more: Any, **named: Any) -> Any:
+        """Pad and order the rows. On a CPU, a pass gets whole groups if it has room for them."""
+        batch = super()._balance_batch(batch, *more, **named)
+        group_size = self._job.settings.group_size
+        rows_per_pass = self.config.actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu or 1
+        if self._job.hardware.device == "cpu" and rows_per_pass % group_size == 0:
+            batch.reorder(order_by_group(batch.keys, group_size))
+        return batch
+
     def _update_actor(self, batch: Any, metrics: dict[str, Any]) -> Any:
         """Keep a step's number of updates, by scaling their size with the batch's rows.
 
@@ -140,6 +149,17 @@ class _PartialRolloutTrainer(_Trainer, PPOTrainerColocateAsync):
         batch = super()._compute_old_log_prob(batch, metrics)
         weigh_rewrites_as_one(batch)  # No policy sampled them, so their importance weight is 1.
         return batch
+
+
+def order_by_group(keys: list[str], group_size: int) -> list[int]:
+    """Return an order of verl's rows in which each group's rows are neighbours."""
+    groups: dict[str, list[int]] = {}
+    for row, key in enumerate(keys):
+        uid, _member, _context = key.rsplit("_", 2)
+        groups.setdefault(uid, []).append(row)
+    # A group with extra rows goes last, or it would push the next ones across the end of a pass.
+    ordered = sorted(groups.values(), key=lambda rows: len(rows) % group_size != 0)
+    return [row for rows in ordered for row in rows]
 
 
 def verl_config(overrides: list[str]) -> Any:

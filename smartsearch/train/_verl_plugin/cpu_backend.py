@@ -5,11 +5,14 @@ import dataclasses
 import os
 import random
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import ray
 import torch
+from verl.utils.tensordict_utils import get_non_tensor_data
+from verl.utils.torch_functional import entropy_from_logits, logprobs_from_logits
 from verl.workers.engine import EngineRegistry
 from verl.workers.engine.fsdp import FSDPEngineWithLMHead
 from verl.workers.rollout import base
@@ -20,11 +23,15 @@ from smartsearch.llm import SamplingRequest
 from smartsearch.llm._device import return_freed_memory, tune_cpu
 from smartsearch.llm._tuning import allow_process_tuning
 from smartsearch.train import _jobs as jobs
+from smartsearch.train._prefix_tree import PrefixTree
+
+# With one of these options, verl needs more of a pass than log-probs and entropy.
+_NEED_WHOLE_ROWS = ("use_fused_kernels", "calculate_sum_pi_squared", "distillation_use_topk")
 
 
 @EngineRegistry.register(model_type="language_model", backend="fsdp2", device="cpu")
 class CpuEngine(FSDPEngineWithLMHead):
-    """verl's FSDP2 engine, on a CPU."""
+    """verl's FSDP2 engine, on a CPU. Rows that start alike share the work for that start."""
 
     engine_config: Any
 
@@ -40,6 +47,57 @@ class CpuEngine(FSDPEngineWithLMHead):
     def save_checkpoint(self, *arguments: object, **options: object) -> None:
         return_freed_memory()
         super().save_checkpoint(*arguments, **options)
+
+    @cached_property
+    def _group_size(self) -> int:
+        return jobs.RlJob.read(Path(os.environ[jobs.FOLDER_VARIABLE])).settings.group_size
+
+    def prepare_model_inputs(self, micro_batch: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Return the model's inputs: a prefix tree where that pays, and else verl's padded rows."""
+        inputs, output_args = super().prepare_model_inputs(micro_batch)
+        holds_whole_groups = len(micro_batch) % self._group_size == 0
+        needs_rows = any(get_non_tensor_data(micro_batch, name, False) for name in _NEED_WHOLE_ROWS)
+        if needs_rows or not holds_whole_groups:
+            return inputs, output_args
+        rows = [row.tolist() for row in micro_batch["input_ids"].unbind()]
+        masks = micro_batch["loss_mask"].unbind()
+        wanted = [_before_trained(row, mask) for row, mask in zip(rows, masks, strict=True)]
+        tree = PrefixTree(rows, wanted)
+        if not tree.suits(self.module.config):
+            return inputs, output_args
+        return tree.model_inputs(), {**output_args, "wanted": wanted}
+
+    def prepare_model_outputs(
+        self, output: Any, output_args: dict[str, Any], micro_batch: Any, logits_processor_func: Any
+    ) -> Any:
+        """Return each token's log-prob and entropy. From a tree, those of untrained ones are 0."""
+        if "wanted" not in output_args:
+            return super().prepare_model_outputs(
+                output, output_args, micro_batch, logits_processor_func
+            )
+        # verl lays the rows end to end, and keeps a token's log-prob at the place before it.
+        ids = micro_batch["input_ids"].values()
+        offsets = micro_batch["input_ids"].offsets()
+        wanted = output_args["wanted"]
+        rows = torch.tensor([row for row, positions in enumerate(wanted) for _ in positions])
+        places = offsets[rows] + torch.tensor([n for positions in wanted for n in positions])
+
+        def laid_out(values: torch.Tensor) -> torch.Tensor:
+            flat = values.new_zeros(len(ids)).index_copy(0, places, values)
+            return torch.nested.nested_tensor_from_jagged(flat, offsets)
+
+        temperatures = output_args["temperature"][rows, None].clamp(min=1e-8)  # As verl clamps it.
+        logits = output.logits[0] / temperatures.to(output.logits.dtype)
+        outputs = {"log_probs": laid_out(logprobs_from_logits(logits, ids[places + 1]))}
+        if get_non_tensor_data(micro_batch, "calculate_entropy", False):
+            outputs["entropy"] = laid_out(entropy_from_logits(logits))
+        return outputs
+
+
+def _before_trained(row: Sequence[int], loss_mask: torch.Tensor) -> list[int]:
+    """Return the position before each trained token. The mask covers only the row's response."""
+    prompt_length = len(row) - len(loss_mask)
+    return [prompt_length + n - 1 for n, is_trained in enumerate(loss_mask.tolist()) if is_trained]
 
 
 class SamplerServer:
