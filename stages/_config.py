@@ -418,7 +418,7 @@ class ClimbCommand(TrainingConfig, frozen=True):
 
 
 class AblateCommand(TrainingConfig, frozen=True):
-    arm: ArmConfig
+    arm: ArmConfig | None = None  # The sweep gives each job its own.
 
 
 class ReportCommand(TrainingConfig, frozen=True):

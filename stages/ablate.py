@@ -19,6 +19,7 @@ _PAPERS_ARMS = "glob(*,exclude=[best_*,tools_*])"
 
 def main(experiment: Experiment[AblateCommand]) -> None:
     arm = experiment.config.arm
+    assert arm is not None
     train_stages(experiment, arm.stages)
     save_trial(experiment.run.folder, arm)
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from judge import Decisions, is_screened, stored_demonstrations
-from rewriter import pair_sequences, rank
+from rewriter import pair_sequences, query_pair, rank
 from smartsearch.agent import Model, TokenSequence
 from smartsearch.records import Graded, Group, Pair, Repair, Repaired
 from smartsearch.runs import STAGES, RecordFile, read_rounds, stored_records
@@ -17,6 +17,10 @@ from stages._reporting.cases import Cases
 from stages._reporting.views import Case, Describer, Stretch
 
 _MASKED_CHARACTERS = 160
+_QUERY_REWARD = (
+    "In this query group, the process reward scores a query's own results, and the outcome reward "
+    "scores what a searcher hands over."
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class TrainingCases:
     def add_to(self, cases: Cases) -> None:
         rollouts = stored_records(self.folder / "dpo/rollouts", list[Repaired])
         cases.add_sample("dpo", rollouts, self._dpo_cases)
+        queries = stored_records(self.folder / "dpo/groups", Group)
+        cases.add_sample("dpo", queries, self._query_pair_cases)
 
         trainings = {"rl": training_folder(self.folder / "rl")}
         for climbed in read_rounds(self.folder):
@@ -97,6 +103,17 @@ class TrainingCases:
             chosen.tokens, rejected.tokens = self._pair_stretches(pair)
         return self.describer.case(stage, sample.original, [original, branch], note, repair.round)
 
+    def _query_pair_cases(self, stage: str, group: Group) -> list[Case]:
+        """Return the pair that a query group gave, if it gave one."""
+        pair = query_pair(group)
+        if pair is None:
+            return []
+        chosen = self.describer.view("best query", pair.chosen)
+        rejected = self.describer.view("worst query", pair.rejected)
+        chosen.tokens, rejected.tokens = self._pair_stretches(pair)
+        note = f"DPO prefers the best of {len(group.members)} queries to the worst."
+        return [self.describer.case(stage, pair.chosen, [chosen, rejected], note)]
+
     def _pair_stretches(self, pair: Pair) -> tuple[list[Stretch], list[Stretch]]:
         """Return the text of the chosen and the rejected side. A pair that is too long has none."""
         model = self._model("dpo")
@@ -136,7 +153,7 @@ class TrainingCases:
         note = f"Step {group.step}. "
         if not group.has_signal:
             note += "All rewards are equal, so it teaches nothing. "
-        note += _describe_reward(self.reward)
+        note += _describe_reward(self.reward) if group.shared_steps is None else _QUERY_REWARD
         return [self.describer.case(stage, group.members[0], views, note)]
 
 

@@ -5,7 +5,6 @@ import pytest
 from filelock import FileLock
 
 from stages._checks import machine as machine_checks
-from stages._checks.preflight import Preflight
 from stages._cli.command import open_experiment
 from stages._cli.loading import load_config
 
@@ -22,7 +21,7 @@ def settings(riddle_settings, untrained_model, tmp_path):
 def problems(*overrides):
     config = load_config("check", overrides)
     with open_experiment("check", config, overrides, "reads") as experiment:
-        return Preflight(experiment, config.stages).problems()
+        return experiment.preflight(config.stages).problems()
 
 
 def test_a_sound_run_is_described_with_no_model_loaded_and_nothing_written(settings, tmp_path):
