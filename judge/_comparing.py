@@ -108,7 +108,7 @@ def _compare(
         name, number = key
         rating = first[key]
         trace = traces.get(name)
-        question = (trace.question.text or trace.question.id) if trace else rating.question
+        question = (trace.question.prompt or trace.question.id) if trace else rating.question
         questions.append(question)
         if rating.useful != second[key].useful:
             search = rated_rounds(trace).get(number) if trace else None

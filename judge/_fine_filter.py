@@ -10,7 +10,7 @@ from smartsearch.base._files import locate, read_document
 from smartsearch.base._settings import Count, Settings, Share
 from smartsearch.base._text import first_words
 from smartsearch.llm import CachedChat
-from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt
+from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt, question_lines
 from smartsearch.records import Trajectory, Turn
 from smartsearch.runs._funnel import Funnel
 from smartsearch.runs._run import Run
@@ -131,7 +131,7 @@ def _within_share(
 
 
 def _show(trajectory: Trajectory) -> Iterable[str]:
-    yield f"Question: {trajectory.question}"
+    yield from question_lines(trajectory.question, trajectory.history)
     for number, turn in enumerate(trajectory.turns, start=1):
         yield f"Turn {number}: {turn.thought}"
         for call, seen in zip(turn.calls, turn.observations, strict=False):

@@ -13,7 +13,7 @@ from judge._usefulness import Assessment
 from smartsearch.base import UnreadableError
 from smartsearch.base._text import last_words, one_line
 from smartsearch.llm import CachedChat
-from smartsearch.llm._chat import ChatRequest, Messages, Reply, labelled_prompt
+from smartsearch.llm._chat import ChatRequest, Messages, Reply, labelled_prompt, question_lines
 from smartsearch.records import Question, Round
 
 YES, NO = "Yes", "No."
@@ -49,27 +49,41 @@ class JudgePrompt:
     max_tokens: int
     count_tokens: Callable[[Messages], int]
 
-    def to_judge(self, question: str, rounds: Sequence[Round], answers: Sequence[str]) -> Messages:
+    def to_judge(
+        self,
+        question: str,
+        rounds: Sequence[Round],
+        answers: Sequence[str],
+        history: Sequence[str] = (),
+    ) -> Messages:
         gold = [f"Correct answer: {' / '.join(answers)}"] if answers else []
-        return self._fit(question, rounds, [*gold, f"Was search {len(rounds)} useful, Yes or No?"])
+        task = [*gold, f"Was search {len(rounds)} useful, Yes or No?"]
+        return self._fit(question, history, rounds, task)
 
-    def to_rewrite(self, question: str, rounds: Sequence[Round], explanation: str) -> Messages:
+    def to_rewrite(
+        self, question: str, rounds: Sequence[Round], explanation: str, history: Sequence[str] = ()
+    ) -> Messages:
         task = [f"Fault: {explanation}", f"Write a better query for search {len(rounds)}."]
-        return self._fit(question, rounds, task)
+        return self._fit(question, history, rounds, task)
 
-    def _fit(self, question: str, rounds: Sequence[Round], task: list[str]) -> Messages:
+    def _fit(
+        self, question: str, history: Sequence[str], rounds: Sequence[Round], task: list[str]
+    ) -> Messages:
         """Return the messages, with as few cuts as make them fit.
 
         Each cut removes the results of one earlier round, oldest first. When none are left, each
-        removes the query of one. The last round always stays whole.
+        removes one exchange of the history, and after those the query of one round. The last round
+        always stays whole.
         """
         earlier = len(rounds) - 1
-        most_cuts = 2 * earlier
+        exchanges = len(history) // 2
+        most_cuts = 2 * earlier + exchanges
 
         def messages(cuts: int) -> Messages:
             first_with_results = min(cuts, earlier)
-            first_shown = cuts - first_with_results
-            lines = [f"Question: {question}"] if question else []
+            first_exchange = min(cuts - first_with_results, exchanges)
+            first_shown = cuts - first_with_results - first_exchange
+            lines = question_lines(question, history[2 * first_exchange :]) if question else []
             for index in range(first_shown, len(rounds)):
                 lines += _describe(index + 1, rounds[index], in_full=index >= first_with_results)
             return labelled_prompt(self.instructions, lines + task)
@@ -137,7 +151,7 @@ class ModelJudge(Prompted):
 
     def _messages(self, question: Question, rounds: Sequence[Round]) -> Messages:
         answers = question.answers if self.show_answer else ()
-        return self.prompt.to_judge(question.text, rounds, answers)
+        return self.prompt.to_judge(question.text, rounds, answers, question.history)
 
 
 def _read_reason(reply: Reply) -> str:

@@ -78,7 +78,8 @@ async def score_async(
     """Do as `score` does, without blocking the caller's event loop."""
     trajectory = log if isinstance(log, Trajectory) else _read(log, tool_names, query_arguments)
     gold = (answers,) if isinstance(answers, str) else tuple(map(str, answers))
-    asked = Question(trajectory.question_id, question or trajectory.question, gold)
+    text = question or trajectory.question
+    asked = Question(trajectory.question_id, text, gold, history=trajectory.history)
     grading = (grader or Grader(default_judge())).grade(asked, trajectory)
     graded = await asyncio.wrap_future(in_background(grading))
     return Score(graded, (reward or RewardRule())(graded))

@@ -128,7 +128,7 @@ class CoarseFilter:
             return f"with fewer than {self.least_calls} tool calls"
         if self.drop_duplicates:
             calls = [(call.name, call.arguments) for call, _ in trajectory.exchanges]
-            key = digest(trajectory.question, calls, trajectory.answer)
+            key = digest(trajectory.prompt, calls, trajectory.answer)
             if key in self._passed:
                 return "with the same calls and answer as another"
             self._passed.add(key)

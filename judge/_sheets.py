@@ -111,6 +111,8 @@ def write_sheet(traces: Sequence[Trace]) -> bytes:
         for number, (question, query, results) in enumerate(shown, start=1):
             is_after_reset = number > 1 and len(histories[number - 1]) == 1
             note = _RESET if is_after_reset else rubric
+            if number == 1 and trace.question.history:
+                note = _as_text(f"{note}\n{trace.question.prompt}")
             writer.writerow([name, number, question, answers, query, results, "", note])
             rubric = ""
     return text.getvalue().encode("utf-8-sig")  # The mark makes Excel read it as UTF-8.

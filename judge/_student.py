@@ -39,14 +39,15 @@ class StudentSpec(msgspec.Struct, frozen=True):
         return read_versioned(path, cls, FORMAT)
 
 
-def encoder_context(question: str, rounds: Sequence[Round]) -> str:
-    """Return what an encoder reads beside a passage: the question and the queries.
+def encoder_context(question: Question, rounds: Sequence[Round]) -> str:
+    """Return what an encoder reads beside a passage: the queries, the question and its history.
 
     The latest query comes first, since the end may be cut. With the earlier results too, the
     encoder was twice as slow and agreed less with its teacher.
     """
     latest, *earlier = (search.query for search in reversed(rounds))
-    return first_words(" | ".join([latest, question, *earlier]), _CONTEXT_WORDS)
+    parts = [latest, question.text, *earlier, *reversed(question.history)]
+    return first_words(" | ".join(parts), _CONTEXT_WORDS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +62,6 @@ class EncoderStudent(ModelJudge):
         return super().cache_key, self.encoder_key
 
     async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment:
-        context = encoder_context(question.text, rounds)
+        context = encoder_context(question, rounds)
         best = max(await self.encoder.score(context, new_passages(rounds)), default=0.0)
         return Assessment(best > self.threshold_without_answer, best)

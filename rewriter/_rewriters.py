@@ -47,7 +47,7 @@ def reason_to_discard(
         return Discard.EMPTY
     if normalize_words(query) == normalize_words(bad.query):
         return Discard.UNCHANGED
-    seen = [question.text]
+    seen = [*question.history, question.text]
     for past in earlier:
         seen += [past.thought, past.query]
         seen += [passage.contents for passage in past.passages]
@@ -122,7 +122,9 @@ class ModelRewriter(Prompted):
         """Return the model's query, or "". Draw 0 is greedy, and any other draw is sampled."""
         rounds = trajectory.rounds[: bad_round + 1]
         try:
-            messages = self.prompt.to_rewrite(trajectory.question, rounds, explanation)
+            messages = self.prompt.to_rewrite(
+                trajectory.question, rounds, explanation, trajectory.history
+            )
             request = ChatRequest(messages, self.reply_tokens)
             if draw:
                 request = replace(request, temperature=1.0, seed=draw)

@@ -43,6 +43,8 @@ def _gain_in_correctness(replayed: tuple[Graded, Repair, Graded]) -> int:
 def _show_repair(original: Graded, repair: Repair, branch: Graded) -> None:
     bad = original.trajectory.rounds[repair.round]
     repaired = branch.trajectory.rounds[repair.round]
+    for text in original.trajectory.history:
+        show_line("earlier", text, "dim")
     show_line("question", original.trajectory.question)
     show_line("bad query", bad.query, "red")
     show_results("result", bad.passages)

@@ -1,6 +1,7 @@
 """The agent of `stages.ask`, for use from Python."""
 
 import asyncio
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -8,7 +9,8 @@ from pathlib import Path
 from smartsearch.agent import Watcher, unwatched
 from smartsearch.agent.harness import supporting_passages
 from smartsearch.base import in_background
-from smartsearch.records import Passage, Question, Trajectory
+from smartsearch.data import asked
+from smartsearch.records import Passage, Trajectory
 from smartsearch.runs import Run
 from stages import _build as build
 from stages._cli.loading import load_run_config
@@ -28,20 +30,23 @@ class SearchAgent(AbstractContextManager["SearchAgent"]):
         build.prepare_search(config, loaded)
         self._solver = build.agent_under_test(config, loaded, model).agent()
 
-    def ask(self, question: str) -> Trajectory:
-        """Return the agent's trajectory. Its `answer` may be None, and `stop` says why it ended."""
-        return self._start(question).result()
+    def ask(self, question: str, history: Sequence[object] = ()) -> Trajectory:
+        """Return the agent's trajectory. Its `answer` may be None, and `stop` says why it ended.
 
-    async def ask_async(self, question: str) -> Trajectory:
+        `history` holds the earlier turns, as alternating texts or as chat messages.
+        """
+        return self._start(question, history).result()
+
+    async def ask_async(self, question: str, history: Sequence[object] = ()) -> Trajectory:
         """Do the same as `ask`, from any event loop."""
-        return await asyncio.wrap_future(self._start(question))
+        return await asyncio.wrap_future(self._start(question, history))
 
     async def run(self, trajectory: Trajectory, watch: Watcher = unwatched) -> Trajectory:
         """Continue a trajectory as an `Agent` does, so that `evaluate` can score this agent."""
         return await asyncio.wrap_future(in_background(self._solver.run(trajectory, watch)))
 
-    def _start(self, question: str) -> Future[Trajectory]:
-        start = Trajectory.start(Question("ask", question), "ask")
+    def _start(self, question: str, history: Sequence[object]) -> Future[Trajectory]:
+        start = Trajectory.start(asked(question, history), "ask")
         return in_background(self._solver.run(start))
 
     @staticmethod

@@ -89,9 +89,9 @@ class Tally:
 
         # One trajectory that found the answer shows that the corpus has it.
         if _found_the_answer(trace, findings):
-            self.answerable_hashes.add(hash(trace.question.text))
+            self.answerable_hashes.add(hash(trace.question.prompt))
         elif any(finding.fault == "corpus" for finding in findings):
-            self.blamed_on_corpus.add(trace.question.text)
+            self.blamed_on_corpus.add(trace.question.prompt)
 
     def _count(self, trace: Trace, findings: Sequence[Finding]) -> None:
         for finding in findings:

@@ -1,10 +1,11 @@
 """The verdict on each query of a log, in the terms that a search team reads."""
 
 import asyncio
+import copyreg
 import dataclasses
 from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from judge._faults import Fault, Status, status_of
 from judge._grader import AMBIGUOUS, Grader, each_in_context, with_feedback
@@ -16,6 +17,8 @@ from smartsearch.records import Aspect, Passage, Question, Round, Trajectory, Ve
 from smartsearch.records._trajectory import SEARCH
 
 FORMAT = 1
+# Findings are pickled, and pickle would search every loaded module for the name UNSET.
+copyreg.pickle(UnsetType, lambda _: (UnsetType, ()))
 
 
 class Finding(Struct, frozen=True):
@@ -42,6 +45,7 @@ class Finding(Struct, frozen=True):
     fault: Fault | None = None
     better_query: str = ""
     causes: tuple[str, ...] = ()
+    history: tuple[str, ...] | UnsetType = UNSET  # A row has it only after earlier turns.
 
 
 async def examine(grader: Grader, question: Question, trajectory: Trajectory) -> list[Finding]:
@@ -61,6 +65,7 @@ async def examine(grader: Grader, question: Question, trajectory: Trajectory) ->
             trajectory=trajectory.id,
             round=number,
             question=trajectory.question,
+            history=trajectory.history or UNSET,
             query=search.query,
             status=status_of(verdict, explanation),
             novel=None if verdict.novel and is_unsplit else verdict.novel,
@@ -135,6 +140,7 @@ def failures(trajectory: Trajectory) -> list[Finding]:
                 trajectory=trajectory.id,
                 round=number,
                 question=trajectory.question,
+                history=trajectory.history or UNSET,
                 query=call.arguments.get("query", ""),
                 status="failed",
                 novel=False,

@@ -5,6 +5,7 @@ from itertools import cycle, islice
 
 from judge._distillation.parts import Case, Distillation, DistillSettings
 from smartsearch.base import SmartSearchError, seeded_sample
+from smartsearch.data._dialogues import cut_off
 from smartsearch.records import Graded, Question, Trajectory
 from smartsearch.runs._funnel import Funnel
 
@@ -22,7 +23,7 @@ def split_questions(
     held_out = {}
     for split, questions in (("valid", valid), ("test", test)):
         if not questions:
-            questions, rest = rest[:size], rest[size:]
+            questions, rest = cut_off(rest, size)
         if settings.test_questions and len(questions) > settings.test_questions:
             questions = seeded_sample(questions, settings.test_questions, seed, split)
         held_out[split] = questions

@@ -47,7 +47,7 @@ def language_examples(
     rewrites = Funnel("judge", "rounds to rewrite")
 
     def examples_of(case: Case, answers: Sequence[str]) -> list[TokenSequence]:
-        to_judge = prompt.to_judge(case.question.text, case.rounds, answers)
+        to_judge = prompt.to_judge(case.question.text, case.rounds, answers, case.question.history)
         # A case that balancing has repeated teaches its advice only once.
         advised = advice.pop(case.id, None)
         if advised is None:
@@ -65,7 +65,9 @@ def language_examples(
             examples.append(_example(tokenizer, to_judge, f" {reason}", opening=NO))
         fault = distillation.reason_to_discard(advised.query, case.question, case.rounds)
         if rewrites.passes(f"whose {fault}" if fault else None):
-            to_rewrite = prompt.to_rewrite(case.question.text, case.rounds, advised.explanation)
+            to_rewrite = prompt.to_rewrite(
+                case.question.text, case.rounds, advised.explanation, case.question.history
+            )
             examples.append(_example(tokenizer, to_rewrite, advised.query))
         return examples
 
@@ -91,7 +93,7 @@ def encoder_examples(distillation: Distillation, cases: Sequence[Case]) -> list[
     novel = (case for case in cases if case.verdict.novel and new_passages(case.rounds))
     examples = [
         EncoderExample(
-            encoder_context(case.question.text, case.rounds),
+            encoder_context(case.question, case.rounds),
             [pair_text(passage) for passage in new_passages(case.rounds)],
             case.verdict.good,
         )

@@ -57,7 +57,7 @@ class Case:
 
     @cached_property
     def id(self) -> str:
-        return digest(self.question.text, self.rounds)
+        return digest(self.question.prompt, self.rounds)
 
 
 class Advice(Struct, frozen=True):

@@ -36,7 +36,9 @@ def write_template(
         **trained,
     }
     head = f"{{%- set trained = {json.dumps(facts, ensure_ascii=False, indent=2)} %}}\n"
-    whole = tokenizer.template_between(head + template("common") + before, after)
+    whole = tokenizer.template_between(
+        head + template("common") + template("history") + before, after
+    )
     rewrite_for_servers(folder / "chat_template.jinja", whole.encode())
 
 

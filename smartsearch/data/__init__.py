@@ -5,6 +5,7 @@ from smartsearch.data._questions import read_questions
 __all__ = ["read_questions"]
 
 # Helpers that the commands share. Unlike the names in `__all__`, they may change in any release.
+from smartsearch.data._history import asked
 from smartsearch.data._questions import as_row
 from smartsearch.data._reasoning import ScriptedThoughts
 from smartsearch.data._sources import Data, DataSettings

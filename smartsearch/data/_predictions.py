@@ -13,7 +13,8 @@ from smartsearch.base._columns import Columns
 from smartsearch.base._files import reading
 from smartsearch.base._rows import column_names, read_rows
 from smartsearch.base._text import one_line
-from smartsearch.data._questions import QUESTION_COLUMNS, as_text, read_question_file
+from smartsearch.data._cells import as_text
+from smartsearch.data._questions import QUESTION_COLUMNS, read_question_file
 
 PREDICTION_COLUMNS = Columns(
     {

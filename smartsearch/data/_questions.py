@@ -1,10 +1,7 @@
 """Reads question files: a user's own, and FlashRAG's and the public data sets' layouts."""
 
-import ast
-import json
-import math
-import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -18,10 +15,11 @@ from smartsearch.base._columns import Columns, Row, column_name, filled
 from smartsearch.base._files import locate, reading
 from smartsearch.base._rows import read_rows
 from smartsearch.base._tables import DateCell, date_spellings
-from smartsearch.base._text import drop_half_characters
 from smartsearch.data import _benchmarks as benchmarks
-from smartsearch.data._dialogues import read_history
+from smartsearch.data._cells import QUOTED, as_text, listed, tidy
+from smartsearch.data._history import read_chat, read_history
 from smartsearch.data._hops import hops_from_decomposition, hops_from_triples
+from smartsearch.data._numbered_turns import gold_passages, in_our_layout
 from smartsearch.records import Hop, Passage, Question
 from smartsearch.retrieval._markup import is_document
 
@@ -31,7 +29,7 @@ _GOLD = (
     "reference_answer", "ground_truth", "ground_truths", "groundtruth", "ground_truth_answer",
     "ground_truth_answers", "gt_answer", "gt_answers", "golden_answer", "true_answer",
     "correct_answers", "expected_answers", "reference_answers", "expected_output",
-    "标准答案", "参考答案", "正确答案",
+    "truth_answer", "标准答案", "参考答案", "正确答案",
 )  # fmt: skip
 _QUESTION = (
     "question", "query", "question_text", "questions", "问题", "extra_info.question", "problem",
@@ -42,7 +40,8 @@ _ANSWER = (*_GOLD, *_VERL, "answers", "answer.value", "answer", "final_answer", 
 QUESTION_COLUMNS = Columns(
     {
         "id": ("id", "_id", "qid", "question_id", "task_id", "query_id", "questionid", "编号"),
-        "question": _QUESTION,
+        "question": (*_QUESTION, "messages"),
+        "history": ("history", "chat_history", "conversation_history", "dialogue_history"),
         "answer": _ANSWER,
         "aliases": ("answer_aliases", "aug_answer", "aliases", "answer.aliases"),
         "document": _DOCUMENT,
@@ -52,19 +51,12 @@ QUESTION_COLUMNS = Columns(
 )
 # A retriever's score needs no answers. BEIR calls its queries `text`.
 QUERY_COLUMNS = Columns(
-    {**QUESTION_COLUMNS.usual, "question": (*_QUESTION, "text")},
+    {**QUESTION_COLUMNS.usual, "question": (*_QUESTION, "text", "messages")},
     needed=("question",),
 )
 MAX_QUESTION_CHARACTERS = 100_000
 _LONGEST_FIELD = 100
 _LONGEST_FILE_NAMES = 1000
-# A list as Python, JSON or NumPy writes it into a cell.
-_QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
-_NUMBER = r"[-+]?\d++(?:\.\d*+)?(?:e[-+]?\d++)?"
-_ITEM = re.compile(rf"(?:np\.\w+\()?({_QUOTED.pattern}|{_NUMBER}|nan|None|null|\.\.\.)\)?")
-_ITEMS = rf"\[\s*+(?:{_ITEM.pattern}(?:[,\s]++|(?=[]'\"])))*+\]"
-_LIST = re.compile(rf"(?:array\()?(?P<items>{_ITEMS})(?:,\s*dtype=[^)]+)?\)?")
-_SQUAD = re.compile(rf"""\{{.*?['"]text['"]: *{_LIST.pattern}.*\}}""", re.DOTALL)
 _WITH_LISTS = {".json", ".jsonl", ".parquet"}
 
 
@@ -88,7 +80,8 @@ def read_question_file(path: Path, columns: Columns) -> list[Question]:
     questions: list[Question] = []
     first_seen: dict[str, str] = {}
     has_lists = not _WITH_LISTS.isdisjoint(map(str.lower, path.suffixes))
-    for number, (where, row) in enumerate(read_rows(path, columns), start=1):
+    rows = in_our_layout(read_rows(path, columns))
+    for number, (where, row) in enumerate(rows, start=1):
         with reading(where):
             raw = _flatten(row)
             if _is_unanswerable(raw) or benchmarks.needs_an_image(raw):
@@ -155,12 +148,12 @@ def _gold_answers(row: Row, fields: Row, columns: Columns, has_lists: bool) -> l
         answer = row["answer"]
     elif _is_from_ragas(row):  # Its `answer` is the system's reply, even where the gold is blank.
         answer = next((fields[n] for n in (*_GOLD, "reference") if fields.get(n, []) != []), None)
-    if has_lists and isinstance(answer, str) and not _QUOTED.search(answer):
+    if has_lists and isinstance(answer, str) and not QUOTED.search(answer):
         # Where a list could have been written as one, "[0, 1]" is an interval.
         plural = (name for name in columns.usual["answer"] if name.endswith("s"))
         if answer not in map(fields.get, plural):
             return [answer]
-    return [] if answer is None else _listed(answer)
+    return [] if answer is None else listed(answer)
 
 
 def _is_from_ragas(row: Row) -> bool:
@@ -169,24 +162,23 @@ def _is_from_ragas(row: Row) -> bool:
 
 
 def _question(fields: Row, columns: Columns, default_id: str) -> Question:
-    if "question" not in fields:
-        raise ValueError(_lacking("question", fields))
-    text = fields["question"]
-    if not isinstance(text, str) or not text.strip():
+    text, history = _dialogue(fields)
+    if not text.strip():
         raise ValueError(f"the question must be text, and not blank, but is {text!r:.60}")
-    if len(text) > MAX_QUESTION_CHARACTERS:
-        raise ValueError(f"the question is longer than {MAX_QUESTION_CHARACTERS:,} characters")
+    for name, length in (("question", len(text)), ("history", sum(map(len, history)))):
+        if length > MAX_QUESTION_CHARACTERS:
+            raise ValueError(f"the {name} is longer than {MAX_QUESTION_CHARACTERS:,} characters")
     passages = _passages(fields)
     titles = _supporting_titles(fields)
     hops = _hops(fields, text, titles)
-    gold_ids = _listed(fields.get("gold_passage_ids", [])) or [
+    gold_ids = listed(fields.get("gold_passage_ids", [])) or [
         *(hop.passage_id for hop in hops if hop.passage_id),
         *(document["docid"] for document in fields.get("gold_docs", ())),
         *(passage.id for passage in passages if passage.title in titles),
     ]
     return Question(
         id=str(fields.get("id", default_id)).strip(),
-        text=_tidy(text),
+        text=tidy(text),
         answers=_answers(fields) if "answer" in columns.needed else (),
         hops=hops,
         gold_passage_ids=tuple(dict.fromkeys(filter(None, map(as_text, gold_ids)))),
@@ -194,8 +186,25 @@ def _question(fields: Row, columns: Columns, default_id: str) -> Question:
         gold_titles=tuple(titles or filter(None, (hop.passage_title for hop in hops))),
         fields=tuple(_short_fields(fields, columns)),
         gold_documents=tuple(_documents(fields, columns)),
-        history=read_history(fields),
+        history=history,
     )
+
+
+def _dialogue(fields: Row) -> tuple[str, tuple[str, ...]]:
+    """Return the row's question, and the earlier turns of its dialogue."""
+    messages = fields.get("messages")
+    text = fields.get("question", messages)
+    if text is None:
+        raise ValueError(_lacking("question", fields))
+    history: tuple[str, ...] = ()
+    if text == messages:
+        text, history = read_chat(messages)
+    elif not isinstance(text, str):
+        raise ValueError(f"the question must be text, and not blank, but is {text!r:.60}")
+    elif messages:
+        with suppress(ValueError):  # Beside a question, they may be some program's own log.
+            _, history = read_chat(messages, text)
+    return text, read_history(fields.get("history"), text) or history
 
 
 def _documents(fields: Row, columns: Columns) -> Iterator[str]:
@@ -210,13 +219,8 @@ def _documents(fields: Row, columns: Columns) -> Iterator[str]:
 
 
 def _names(cell: object) -> list[str]:
-    names = [as_text(item).strip() for item in _listed(cell)]
+    names = [as_text(item).strip() for item in listed(cell)]
     return [name for name in names if name]
-
-
-def _tidy(text: str) -> str:
-    """Strip the text, and replace the no-break spaces that pasting from a page brings."""
-    return text.replace("\xa0", " ").strip()
 
 
 def _lacking(column: str, fields: Row) -> str:
@@ -240,36 +244,11 @@ def _short_fields(fields: Row, columns: Columns) -> Iterator[tuple[str, str]]:
 
 
 def _answers(fields: Row) -> tuple[str, ...]:
-    accepted = (*fields["answer"], *_listed(fields.get("aliases", [])))
-    answers = [_tidy(spelling) for answer in accepted for spelling in _spellings(answer)]
+    accepted = (*fields["answer"], *listed(fields.get("aliases", [])))
+    answers = [tidy(spelling) for answer in accepted for spelling in _spellings(answer)]
     if not any(answers):
         raise ValueError(_lacking("answer", {k: v for k, v in fields.items() if k != "answer"}))
     return tuple(dict.fromkeys(filter(None, answers)))
-
-
-def _listed(value: Any) -> list[Any]:
-    """Return a cell's values. It may hold one, a list, or a list that was saved as text."""
-    if isinstance(value, dict) and "text" in value:  # SQuAD's answers have this form.
-        return _listed(value["text"])
-    if not isinstance(value, str):
-        return value if isinstance(value, list) else [value]
-    cell = _LIST.fullmatch(value) or _SQUAD.fullmatch(value)
-    if not cell:
-        return [value]
-    items = _ITEM.findall(cell["items"])
-    if "..." in items and len(items) > 1:
-        raise ValueError(f"the list {value:.60} was cut short when it was saved")
-    try:
-        return [_parse_item(item) for item in items if item not in ("nan", "None", "null")]
-    except (SyntaxError, ValueError) as error:
-        raise ValueError(f"the list {value:.60} has a bad escape") from error
-
-
-def _parse_item(item: str) -> str:
-    if item[0] not in "'\"":
-        return re.sub(r"(?<=\d)\.0?$", "", item)  # Among floats, a year is saved as "1871.0".
-    parse = json.loads if item[0] == '"' else ast.literal_eval
-    return str(parse(drop_half_characters(item)))
 
 
 def _spellings(answer: object) -> tuple[str, ...]:
@@ -282,13 +261,6 @@ def _spellings(answer: object) -> tuple[str, ...]:
     if not isinstance(answer, str | int | float | Decimal):
         raise ValueError(f"an answer must be text or a number, but is {answer!r:.60}")
     return (as_text(answer),)
-
-
-def as_text(value: object) -> str:
-    """Return a cell as text. Pandas may have saved 1871 as 1871.0, and a gap as NaN."""
-    if isinstance(value, float):
-        return "" if math.isnan(value) else str(value).removesuffix(".0")
-    return "" if value is None else str(value)
 
 
 def _hops(fields: Row, text: str, titles: list[str]) -> tuple[Hop, ...]:
@@ -316,9 +288,9 @@ def _passages(fields: Row) -> list[Passage]:
     if isinstance(context, dict):  # FlashRAG and the hub store it by column.
         texts = context["sentences"] if "sentences" in context else context["content"]
         context = list(zip(context["title"], texts, strict=True))
-    if isinstance(context, list) and not any(isinstance(page, str) for page in context):
+    if context and isinstance(context, list) and not any(isinstance(page, str) for page in context):
         return [_passage(title, " ".join(map(str.strip, lines))) for title, lines in context]
-    return [_paragraph(paragraph) for paragraph in _paragraphs(fields)]
+    return [*map(_paragraph, _paragraphs(fields)), *gold_passages(fields)]
 
 
 def _paragraphs(fields: Row) -> list[Row]:

@@ -40,7 +40,8 @@ class DataSettings(Settings, frozen=True):
     sets: dict[Annotated[str, Meta(pattern=r"^\w[\w-]*$")], str]
     corpus: str | None
     columns: dict[
-        Literal["id", "question", "answer", "title", "text", "prediction", "document"], str | None
+        Literal["id", "question", "history", "answer", "title", "text", "prediction", "document"],
+        str | None,
     ]
     cut_words: Count
     cut_rows: bool
@@ -95,7 +96,7 @@ class Data:
         train = self.read("train")
         held_out = self.read("eval")
         if config.overlap == "drop":
-            train, _ = split_by_overlap(train, held_out)
+            train, _ = split_by_overlap(train, held_out, by_dialogue=True)
         valid = self.read("valid") if config.valid else None
         return Splits.cut(train, valid, held_out, config.valid_share, config.limit, self._seed)
 

@@ -4,19 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from smartsearch.base import SmartSearchError, seeded_sample
-from smartsearch.base._text import normalize_words
+from smartsearch.data._dialogues import HeldOut, cut_off
 from smartsearch.records import Question
 
 
 def split_by_overlap(
-    questions: Sequence[Question], held_out: Sequence[Question]
+    questions: Sequence[Question], held_out: Sequence[Question], by_dialogue: bool = False
 ) -> tuple[list[Question], list[Question]]:
-    """Return the questions whose words are not among `held_out`, and those whose words are."""
-    known = {normalize_words(question.prompt) for question in held_out}
+    """Return the questions whose words are not among `held_out`, and those whose words are.
+
+    With `by_dialogue`, any other turn of a held-out dialogue overlaps too.
+    """
+    known = HeldOut(held_out)
     distinct, overlapping = [], []
     for question in questions:
-        if normalize_words(question.prompt) in known:
+        if known.has(question) or (by_dialogue and known.shares_dialogue(question)):
             overlapping.append(question)
         else:
             distinct.append(question)
@@ -49,7 +54,7 @@ class Splits:
         if valid is None:
             shuffled = seeded_sample(train, None, seed, "valid")
             size = int(len(train) * valid_share)
-            valid, train = shuffled[:size], shuffled[size:]
+            valid, train = cut_off(shuffled, size)
         return cls(
             seeded_sample(train, limit, seed, "train"),
             seeded_sample(valid, limit, seed, "valid"),
@@ -62,6 +67,14 @@ class Splits:
             raise SmartSearchError(f"There are no {split} questions. Set data.{split}.")
         return questions
 
+    @property
+    def overlapping(self) -> list[Question]:
+        """The training and validation questions that overlap with the evaluation's."""
+        _, in_train = split_by_overlap(self.train, self.eval, by_dialogue=True)
+        # Nothing is trained on a validation question, so it may be from an evaluation's dialogue.
+        _, in_valid = split_by_overlap(self.valid, self.eval)
+        return [*in_train, *in_valid]
+
     @cached_property
     def train_by_id(self) -> dict[str, Question]:
         return {question.id: question for question in self.train}
@@ -73,5 +86,20 @@ class Splits:
 
     def holds_out(self, question: Question) -> bool:
         """Return whether a question from elsewhere, such as a log, must not be trained on."""
-        known = self.by_text.get(question.prompt)
-        return known is not None and self.train_by_id.get(known.id) != known
+        known = self._find(question)
+        if known is None:
+            return self._held_out.shares_dialogue(question)
+        return self.train_by_id.get(known.id) != known
+
+    def with_gold(self, question: Question) -> Question:
+        """Return a question from a log with our gold data, if we have that question."""
+        known = self._find(question) or question
+        return replace(known, id=question.id, history=question.history)
+
+    def _find(self, question: Question) -> Question | None:
+        # A question of ours that needs no history is the same wherever in a chat it is asked.
+        return self.by_text.get(question.prompt) or self.by_text.get(question.text)
+
+    @cached_property
+    def _held_out(self) -> HeldOut:
+        return HeldOut([*self.valid, *self.eval])

@@ -10,7 +10,7 @@ import msgspec
 from smartsearch.base import UnreadableError
 from smartsearch.base._answers import is_same, match
 from smartsearch.llm import CachedChat
-from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt
+from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt, question_lines
 from smartsearch.records import Question, Trajectory
 from smartsearch.runs._outages import OutageMeter
 
@@ -161,7 +161,7 @@ class ModelAnswerJudge:
             return False
         lines = [
             *(f"Passage: {passage.contents}" for passage in dict.fromkeys(trajectory.shown)),
-            f"Question: {trajectory.question}",
+            *question_lines(trajectory.question, trajectory.history),
             f"Answer: {trajectory.answer}",
             "Does the answer pass?",
         ]
@@ -177,4 +177,4 @@ class ModelAnswerJudge:
 
 def _prompt_lines(question: Question, answer: str) -> list[str]:
     references = (f"Reference: {reference}" for reference in question.answers)
-    return [f"Question: {question.text}", *references, f"Candidate: {answer}"]
+    return [*question_lines(question.text, question.history), *references, f"Candidate: {answer}"]

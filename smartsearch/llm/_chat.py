@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import cycle
 from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
@@ -83,6 +84,12 @@ def labelled_prompt(instructions: str, lines: Iterable[str]) -> Messages:
         {"role": "system", "content": instructions},
         {"role": "user", "content": "\n".join(map(one_line, lines))},
     )
+
+
+def question_lines(question: str, history: Sequence[str] = ()) -> list[str]:
+    """Return a question's lines for `labelled_prompt`, after those of its earlier turns."""
+    earlier = zip(cycle(("Earlier question", "Earlier answer")), history, strict=False)
+    return [*(f"{label}: {text}" for label, text in earlier), f"Question: {question}"]
 
 
 def split_thought(text: str) -> tuple[str | None, str]:

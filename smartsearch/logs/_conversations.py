@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from smartsearch.base._columns import Row
 from smartsearch.base._text import drop_half_characters
+from smartsearch.data._history import Said, history_of
 
 _ROLES = {
     **dict.fromkeys(("human", "humanmessage"), "user"),
@@ -22,6 +23,7 @@ _CALL = re.compile(r"<tool_call>((?:(?!<tool_call>).)*?)</tool_call>", re.DOTALL
 _RESPONSE = re.compile(r"<tool_response>((?:(?!<tool_response>).)*?)</tool_response>", re.DOTALL)
 # What is left of a chat template around a tool's reply, with or without its special tokens.
 _SEAM = re.compile(r"<\|\w{1,20}\|>|^(?:<\|\w{1,20}\|>)?(?:user|assistant|tool)$", re.MULTILINE)
+_HISTORY = "smartsearch.history"
 _SPAN_ERROR_CODES = (2, "STATUS_CODE_ERROR")
 
 
@@ -39,7 +41,7 @@ class Message:
     """One message of a conversation.
 
     A tool's message has a `reply`, and the id of the call that it answers. `position` is that of
-    the row's item which the message came from.
+    the row's item which the message came from. A traced question has the `history` of its input.
     """
 
     role: str
@@ -50,6 +52,7 @@ class Message:
     reply: Any = None
     failed: bool = False
     position: int = 0
+    history: tuple[str, ...] = ()
 
 
 class _ToolRun(NamedTuple):
@@ -70,7 +73,7 @@ def conversation(row: Row) -> list[Message] | None:
     else:
         return None
     messages = [
-        replace(message, position=position)
+        replace(message, position=position, history=item.get(_HISTORY, ()))
         for position, item in enumerate(items)
         for message in _messages(item)
     ]
@@ -134,7 +137,13 @@ def _as_items(role: str, value: Any) -> list[Any]:
 
 def _traced_items(question: Any, runs: Sequence[_ToolRun], answer: Any) -> list[Any]:
     """Write what a tracing service recorded as the items of a chat."""
-    items = [item for item in _as_items("user", question) if _role(item) == "user"][-1:]
+    given = _as_items("user", question)
+    asked = [place for place, item in enumerate(given) if _role(item) == "user"]
+    items = []
+    if asked:  # The searches for earlier questions are in other traces, so those are only history.
+        earlier = (message for item in given[: asked[-1]] for message in _messages(item))
+        history = history_of(Said(m.role, m.text) for m in earlier if not m.calls)
+        items.append({**given[asked[-1]], _HISTORY: history})
     for name, arguments, reply, failed in runs:
         number = len(items)
         items.append({"type": "function_call", "name": name, "arguments": arguments, "id": number})

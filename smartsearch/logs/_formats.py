@@ -1,7 +1,7 @@
 """One reader for each format of log. Each returns None for a row of another format."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from smartsearch.logs._conversations import Message, conversation, first_value, 
 from smartsearch.logs._messages import ToolNames, by_question, read_messages
 from smartsearch.logs._passages import observation, passages_in_text
 from smartsearch.records import Observation, Question, Stop, ToolCall, Trajectory, Turn
+from smartsearch.records._question import as_dialogue
 from smartsearch.records._verdict import Dimension
 from smartsearch.runs import _record_file as record_file
 from smartsearch.runs._stored import require_format
@@ -92,7 +93,9 @@ def _read_records(row: Row) -> list[Trace] | None:
     traces = []
     for trajectory in _stored_trajectories(row.get("record", row)):
         # Two data sets may use the same ids, so in all logs a question goes by its text.
-        question = Question(digest(trajectory.question), trajectory.question)
+        question = Question(
+            digest(trajectory.prompt), trajectory.question, history=trajectory.history
+        )
         traces.append(Trace(question, msgspec.structs.replace(trajectory, question_id=question.id)))
     return traces
 
@@ -147,7 +150,22 @@ def _read_chat(row: Row, messages: list[Message] | None, names: ToolNames) -> li
     # The row's gold answers belong to its last question.
     without_gold = {name: value for name, value in row.items() if name not in GOLD_FIELDS}
     traces = [_read_exchange(without_gold, exchange, names) for exchange in earlier]
-    return [*traces, _read_exchange(row, last, names)]
+    traces.append(_read_exchange(row, last, names))
+    if row.get("query"):  # It stands as the question of every exchange.
+        return traces
+    return list(_with_histories(traces, messages[0].history))
+
+
+def _with_histories(traces: Iterable[Trace], history: tuple[str, ...]) -> Iterator[Trace]:
+    """Give each trace of a conversation the questions and answers before it, after `history`."""
+    for trace in traces:
+        question, trajectory = trace.question, trace.trajectory
+        if question.text:  # A greeting of the assistant's has none.
+            name = digest(as_dialogue(history, question.text))
+            question = msgspec.structs.replace(question, id=name, history=history)
+            trajectory = msgspec.structs.replace(trajectory, question_id=name, history=history)
+            history = (*history, question.text, trajectory.answer or "")
+        yield replace(trace, question=question, trajectory=trajectory)
 
 
 def _has_assistant(messages: Sequence[Message]) -> bool:

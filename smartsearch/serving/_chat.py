@@ -12,6 +12,7 @@ from fastapi.responses import StreamingResponse
 from msgspec import Struct
 
 from smartsearch.agent._loop import Watcher, unwatched
+from smartsearch.data._history import Said, history_of
 from smartsearch.llm._usage import Usage
 from smartsearch.records import Trajectory, Turn
 from smartsearch.serving._service import HUNG_UP, Answer, RefusalError, Service, new_id
@@ -29,6 +30,13 @@ class _Part(Struct):
 class _Message(Struct):
     role: str
     content: str | list[_Part] | None = None
+    tool_calls: list[Any] | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "\n".join(part.text for part in self.content)
+        return self.content or ""
 
 
 class _StreamOptions(Struct):
@@ -52,6 +60,12 @@ class _Body(Struct):
         if any(part.type != "text" for part in content):
             raise RefusalError(400, "The agent reads only text. Leave out images and files.")
         return "\n".join(part.text for part in content)
+
+    @property
+    def history(self) -> tuple[str, ...]:
+        """The questions and answers before the user's last message."""
+        said = (Said(m.role, m.text) for m in self.messages if not m.tool_calls)
+        return history_of(said)[:-2]
 
 
 def as_json(value: object, status: int = 200) -> Response:
@@ -83,7 +97,7 @@ class ChatRoutes:
 
         narration = _Narration()
         watch = _narrator(narration) if body.stream else unwatched
-        work = asyncio.create_task(self.service.ask(question, request_id, watch))
+        work = asyncio.create_task(self.service.ask(question, request_id, watch, body.history))
         work.add_done_callback(lambda _: narration.put_nowait(None))
         _cancel_on_hang_up(work, request)
 

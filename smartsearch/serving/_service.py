@@ -1,7 +1,7 @@
 """Answers questions and runs searches within the server's limits, for chat and for MCP."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -108,12 +108,30 @@ class Service:
             raise RefusalError(400, message)
         return text
 
+    def recent(self, history: Sequence[str]) -> tuple[str, ...]:
+        """Return the latest exchanges that together are no longer than a question may be."""
+        room = self.settings.max_question_characters
+        # Each turn is cut to half of the room, so the last exchange always fits.
+        turns = [turn[: room // 2] for turn in history]
+        start = len(turns)
+        while start >= 2:
+            room -= max(1, len(turns[start - 2]) + len(turns[start - 1]))
+            if room < 0:
+                break
+            start -= 2
+        return tuple(turns[start:])
+
     async def ask(
-        self, question: str, request_id: str, watch: Watcher = unwatched
+        self,
+        question: str,
+        request_id: str,
+        watch: Watcher = unwatched,
+        history: Sequence[str] = (),
     ) -> tuple[Answer, Usage]:
         """Run the agent on a question. `watch` is shown the trajectory as it grows."""
         # The id seeds the sampling, so a question gets the answer that `stages.ask` gives.
-        start = Trajectory.start(Question("ask", self.check(question)), "ask")
+        asked = Question("ask", self.check(question), history=self.recent(history))
+        start = Trajectory.start(asked, "ask")
         with self._logged(request_id, start) as progress:
 
             def follow(trajectory: Trajectory) -> None:

@@ -46,7 +46,7 @@ def _write(run: Path, name: str, rows: Iterable[_Row]) -> tuple[Path, int]:
 
 
 def _opening(trajectory: Trajectory) -> _Messages:
-    return chat.opening(TOOL_INSTRUCTIONS, escape_tags(trajectory.question))
+    return chat.opening(TOOL_INSTRUCTIONS, escape_tags(trajectory.prompt))
 
 
 def _tools(trajectory: Trajectory) -> list[dict[str, Any]]:

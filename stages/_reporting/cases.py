@@ -109,7 +109,7 @@ class Cases:
         last = findings[-1]
         name = last.trajectory
         view = TrajectoryView(name, searches, last.answer, last.correct, id=name)
-        return Case("grade", last.question, [view])
+        return Case("grade", last.question, [view], history=last.history or ())
 
     def _add(self, source: Source, cases: Sequence[Case]) -> None:
         if cases:

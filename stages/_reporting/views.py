@@ -74,6 +74,7 @@ class Case(Struct, omit_defaults=True):
     note: str = ""
     fork: int | None = None
     id: str = ""
+    history: tuple[str, ...] = ()
 
 
 class PassageTable:
@@ -114,8 +115,10 @@ class Describer:
     ) -> Case:
         """Return a case of these members, under the question that `graded` answers."""
         question = self._question(graded.trajectory)
-        question_id = graded.trajectory.question_id
-        return Case(stage, question.text, members, question.answers, note, fork, question_id)
+        question_id, history = graded.trajectory.question_id, graded.trajectory.history
+        return Case(
+            stage, question.text, members, question.answers, note, fork, question_id, history
+        )
 
     def view(self, label: str, graded: Graded, repairs: Sequence[Repair] = ()) -> TrajectoryView:
         """Return a trajectory's view. Its `repairs` hold the judge's words on its bad rounds."""

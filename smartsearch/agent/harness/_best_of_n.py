@@ -15,7 +15,7 @@ from smartsearch.base import UnreadableError
 from smartsearch.base._answers import answer_words
 from smartsearch.base._text import mentions
 from smartsearch.llm import CachedChat
-from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt
+from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt, question_lines
 from smartsearch.records import Passage, Trajectory
 
 INSTRUCTIONS = (
@@ -65,7 +65,7 @@ class BestOfN:
         answers = {tuple(answer_words(t.answer or "")) for t in candidates}
         if len(answers) == 1:
             return candidates[0]
-        lines = [f"Question: {candidates[0].question}"]
+        lines = question_lines(candidates[0].question, candidates[0].history)
         for number, candidate in enumerate(candidates, start=1):
             lines += _describe(number, candidate)
         request = ChatRequest(labelled_prompt(INSTRUCTIONS, lines), _REPLY_TOKENS)

@@ -82,6 +82,7 @@ function showGroup(item) {
 function showCase(item) {
   const [first] = item.members;
   byId("case").replaceChildren(make("div", "",
+    item.history?.map((text, turn) => make("p", "faint", `${turn % 2 ? "Assistant" : "User"}: ${text}`)),
     make("h3", "", item.question || first.label),
     item.stage === "grade" && make("p", "faint", first.id),
     item.gold && make("p", "faint", `Gold answer: ${item.gold.join(" / ")}`),
@@ -210,7 +211,7 @@ function show() {
     return listQueries(found, sort);
   }
   matches = kept.filter((item) => (!verdict || hasVerdict(item, verdict)) && hasWords(item, words, () =>
-    [item.question, item.members.map((member) => [member.id, member.answer]), searchesOf(item).map(textOf)]));
+    [item.question, item.history ?? [], item.members.map((member) => [member.id, member.answer]), searchesOf(item).map(textOf)]));
   byId("count").textContent = `${matches.length} of ${cases.length} trajectories`;
   // A finding's example names its log, and means the first search there that has that cause.
   const log = state.has("case") ? null : state.get("log");

@@ -21,6 +21,7 @@ from transformers.utils import chat_template_utils
 
 from smartsearch.agent import Agent, ChatPolicy, Model, TagRenderer, Tool
 from smartsearch.agent._tags import INSTRUCTIONS, TOOL_INSTRUCTIONS, ProtocolSpec
+from smartsearch.agent.harness._endings import BEST_GUESS
 from smartsearch.llm import Tokenizer, endpoint
 from smartsearch.records import Observation, Passage, ToolCall, Turn
 
@@ -131,6 +132,24 @@ def test_a_clients_own_instructions_and_later_questions_are_kept(exported):
     )
     places = [served.index(part) for part in ("Be kind.", QUESTION.text, "Oakby", "And his wife?")]
     assert places == sorted(places)
+
+
+@pytest.mark.parametrize("searches", [True, False])
+def test_earlier_turns_of_a_chat_become_the_history_of_training(exported, searches):
+    search = [{"role": "assistant", "content": "<think>I need more.</think><search>tide</search>"}]
+    search.append({"role": "user", "content": FILM.contents})
+    answer = "<think>So.</think><answer>Ada\nMoss</answer>" if searches else "Ada\nMoss"
+    earlier = [{"role": "user", "content": "Who?"}, *(search if searches else [])]
+    messages = [*earlier, {"role": "assistant", "content": answer}, ASKED, *search]
+    shown = replace(trajectory(searched("tide", FILM)), history=("Who?", "Ada\nMoss"))
+    served, trained = prompts(exported, messages, shown)
+    assert served == trained
+
+
+def test_a_note_after_an_answer_is_no_new_question(exported):
+    answered = {"role": "assistant", "content": "<think>So.</think><answer>unknown</answer>"}
+    messages = [ASKED, answered, {"role": "user", "content": BEST_GUESS}]
+    assert "User: " not in prompts(exported, messages, trajectory())[0]
 
 
 def test_we_read_an_export_through_the_template_inside(exported, tmp_path):

@@ -97,6 +97,14 @@ def test_an_export_needs_only_the_question(renderer, served, style):
     assert len(served) == renderer.tokenizer.size
 
 
+def test_an_export_reads_earlier_turns_as_the_history(renderer, served):
+    earlier = [{"role": "user", "content": "Who?"}, {"role": "assistant", "content": "Ada."}]
+    prompt = served.apply_chat_template([*earlier, *ASKED], add_generation_prompt=True)
+    assert (
+        prompt["input_ids"] == renderer.context(replace(trajectory(), history=("Who?", "Ada."))).ids
+    )
+
+
 def test_a_note_follows_as_the_template_has_it(renderer, served, style):
     noted = trajectory(searched("tide", FILM), Note("Answer now."), answer="Elmford")
     messages = [*exchange(style, "tide", FILM), {"role": "user", "content": "Answer now."}]

@@ -98,6 +98,15 @@ def test_plain_streamed_and_mcp_answers_agree_and_are_logged(serve, tmp_path):
     assert plain.id in logged[0].id
 
 
+def test_the_latest_earlier_messages_are_the_history(serve, tmp_path):
+    texts = ["Old?", "x" * 99, "Who?", "Ada Moss did.", "Riddle 1?"]
+    messages = [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(texts)]
+    with open_log(tmp_path / "log.jsonl") as log, serve(log=log, max_question_characters=30) as url:
+        ask(url, [{"role": "system", "content": "Be kind."}, *messages])
+    (trace,) = read_logs(tmp_path / "log.jsonl").traces
+    assert (trace.question.text, trace.question.history) == ("Riddle 1?", ("Who?", "Ada Moss did."))
+
+
 def test_32_clients_at_once_are_each_answered_as_when_alone(serve):
     conversations = [
         [{"role": "user", "content": f"Riddle {n * 7}?" + " Well?" * n}] for n in range(32)
