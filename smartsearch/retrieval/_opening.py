@@ -9,7 +9,7 @@ import msgspec
 from smartsearch.retrieval._retriever import IndexSettings, Retriever
 
 
-def open_index(folder: str | Path, corpus: str | None = None, **keys: Any) -> Retriever:
+def open_index(folder: str | Path, corpus: str | Path | None = None, **keys: Any) -> Retriever:
     """Open the index in `folder`. Given a `corpus`, build or update it first.
 
     `keys` are those of the config's `retriever`, and by default those that it was built with.
@@ -22,7 +22,7 @@ def open_index(folder: str | Path, corpus: str | None = None, **keys: Any) -> Re
     built_with = IndexFolder(path).settings
     settings = msgspec.convert({"index": str(folder), **built_with, **keys}, IndexSettings)
     if corpus:
-        find_corpus = partial(Corpus.from_source, corpus, cache=path / ".cache")
+        find_corpus = partial(Corpus.from_source, str(corpus), cache=path / ".cache")
         index = Index(settings, path, find_corpus, names_corpus=True)
         index.update()
     else:

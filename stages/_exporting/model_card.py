@@ -87,6 +87,7 @@ def _card(
         retriever=config.retriever,
         encoder=_public_name(config.retriever.encoder),
         scores=list(_score_rows(run.folder, stage)),
+        is_searcher=config.searcher.enabled,
         spec=spec,
         tools=json.dumps([write_tool(tool) for tool in tools]),
         stops=", ".join(f"`{stop}`" for stop in stops(tools)),
@@ -120,11 +121,12 @@ def _training_data(run: Run, last: str) -> Iterator[tuple[str, str]]:
 
 
 def _score_rows(run: Path, stage: str) -> Iterator[tuple[str, int, str, str]]:
-    """Yield the name, size, EM and F1 of each set of questions that the model was scored on."""
+    """Yield the name, size, EM or handed recall, and F1 of each set that scored the model."""
     for entry, scores in Scoreboard(run).entries().items():
         questions, _, model = entry.rpartition("/")
         if model == stage:
-            yield questions or "held out", scores.n, _figure(scores, "em"), _figure(scores, "f1")
+            headline = _figure(scores, "em" if scores.handed_recall is None else "handed_recall")
+            yield questions or "held out", scores.n, headline, _figure(scores, "f1")
 
 
 def _figure(scores: Scores, name: str) -> str:
