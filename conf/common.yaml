@@ -53,7 +53,7 @@ data:
   sets: {}                # names and files that stages.evaluate scores, in place of `eval`
   corpus: null            # by default the passages that the question files carry
   columns:                # your files' own names for these, where they are not usual ones
-    {id: null, question: null, answer: null, title: null, text: null, prediction: null, document: null}
+    {id: null, question: null, answer: null, title: null, text: null, prediction: null, document: null, history: null}
   cut_words: 100          # a folder of documents is cut into passages of at most this many
   cut_rows: false         # true: each row of the corpus is a document, and is cut likewise
   qrels: null             # a TREC file that names each question's gold documents

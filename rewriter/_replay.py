@@ -116,6 +116,7 @@ class Replayer:
         """
         assert self.rewriter is not None
         bad = _BadRound.of(parent, bad_round)
+        question = replace(question, history=parent.trajectory.history)  # A searcher sees less.
         explanation = await self.grader.explain(question, bad.rounds, bad.verdict)
         query = await self.rewriter.rewrite(bad.remembered, len(bad.rounds) - 1, explanation)
         query = query.strip()

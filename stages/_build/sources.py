@@ -4,7 +4,7 @@ import dataclasses
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from smartsearch.base import SmartSearchError, Spool, say, seeded_sample
 from smartsearch.data import Data
@@ -41,10 +41,10 @@ def logs(config: JudgingConfig, loaded: Loaded) -> Logs:
         raise SmartSearchError("Name a log, a folder of logs or a run folder in traces=.")
     sources = [config.traces] if isinstance(config.traces, str) else config.traces
     found = spool_logs(sources, (), config.tool_names, config.query_arguments)
-    known = data(config, loaded).splits.by_text
+    splits = data(config, loaded).splits
     traces = Spool[Trace]()
     for trace in found.traces:
-        question = replace(known.get(trace.question.text, trace.question), id=trace.question.id)
+        question = splits.with_gold(trace.question)
         traces.append(dataclasses.replace(trace, question=question))
     _name_what_was_left_out(found)
     if not any(trace.trajectory.rounds for trace in traces):

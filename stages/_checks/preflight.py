@@ -7,7 +7,6 @@ from pathlib import Path
 from rewriter import EvidenceRewriter, Rewriter
 from smartsearch.agent import Model
 from smartsearch.base import SmartSearchError, say
-from smartsearch.data import split_by_overlap
 from smartsearch.llm import Shape, model_shape
 from smartsearch.runs import Run, require_space
 from stages import _build as build
@@ -97,8 +96,7 @@ class Preflight:
         build.data(self._config, self._loaded).read(split)
 
     def _overlap(self) -> Iterator[str]:
-        splits = build.data(self._config, self._loaded).splits
-        _, shared = split_by_overlap([*splits.train, *splits.valid], splits.eval)
+        shared = build.data(self._config, self._loaded).splits.overlapping
         if shared and self._config.data.overlap == "refuse":
             yield (
                 f"{len(shared)} training or validation questions overlap with data.eval, such as "
