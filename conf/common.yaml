@@ -168,7 +168,7 @@ searcher:                 # the model only searches, and hands over retriever.to
   exchanges: null         # it sees a dialogue's first exchange and this many last ones; null is all
   turn_words: null        # the most words that it sees of each earlier turn
   wording: dialogue       # of the plain search; or question, last_exchange, two_exchanges, recent_twice
-  plain_weight: 1.0       # the weight of the plain search's scores, where each of its own has 1
+  plain_weight: 2.0       # the weight of the plain search's scores, where each of its own has 1
   depth: 50               # the hits of each search that are merged
   answer_tokens: 64       # the reader's longest answer
 

@@ -16,21 +16,23 @@ agent: {response_tokens: 32, turn_tokens: 24}
 eval: {response_tokens: 32}
 sft:
   questions: 400
+  headroom_questions: 60
   train: {learning_rate: 2e-4, epochs: 1, batch_size: 8}
 dpo:
-  questions: 100
+  questions: 64
   query_groups: 8
   lora_rank: 16
   likelihood: 1.0
-  train: {learning_rate: 3e-4, epochs: 1, batch_size: 8}
+  train: {learning_rate: 3e-4, epochs: 1, batch_size: 4}
 rl:
-  questions: 640
+  questions: 560
   attempts: 0
   query_groups: 1
-  refills: 3
-  learning_rate: 3e-5
+  refills: 2
+  learning_rate: 4e-5
+  verl: [actor_rollout_ref.actor.optim.lr_scheduler_type=cosine]
   kl: 0
   epochs: 1
   batch_size: 16
   mini_batch_size: 4
-  valid_questions: 230
+  valid_questions: 0      # the rate has decayed by the last step, so that one is kept

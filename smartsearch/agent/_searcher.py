@@ -30,7 +30,7 @@ class SearcherSettings(Settings, frozen=True):
     exchanges: Count | None = None
     turn_words: Count | None = None
     wording: Wording = "dialogue"
-    plain_weight: NonNegative = 1.0
+    plain_weight: NonNegative = 2.0
     depth: Count = 50
     answer_tokens: Count = 64
 
