@@ -3,3 +3,4 @@ defaults:
   - _self_
 
 question: null
+history: []               # the earlier questions and answers in turn, the oldest first

@@ -12,4 +12,5 @@ serve:
   max_question_characters: 4000
   max_requests: 256       # at once; hardware.in_flight of them run, and the others wait
   max_seconds: 600        # for one request, its wait included; its upload may take as long
-  max_k: 100              # of the tool `search`
+  max_k: 100              # of /retrieve and of the tool `search`
+  max_queries: 4096       # in one request to /retrieve; each counts as a request

@@ -186,6 +186,7 @@ class ServeAgentConfig(Settings, frozen=True):
     max_requests: Count
     max_seconds: Positive
     max_k: Count
+    max_queries: Count
 
 
 class AuditConfig(Settings, frozen=True):
@@ -398,6 +399,7 @@ class EvaluateCommand(AgentConfig, frozen=True):
 
 class AskCommand(AgentConfig, frozen=True):
     question: str | None
+    history: tuple[object, ...]
 
 
 class ServeAgentCommand(AgentConfig, frozen=True):

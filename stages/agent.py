@@ -51,7 +51,7 @@ class SearchAgent(AbstractContextManager["SearchAgent"]):
 
     @staticmethod
     def evidence(trajectory: Trajectory) -> list[Passage]:
-        """Return the passages that support the trajectory's answer."""
+        """Return the passages that support the answer, or those that a searcher handed over."""
         return supporting_passages(trajectory)
 
     def __exit__(self, *_: object) -> None:

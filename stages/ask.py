@@ -2,7 +2,8 @@
 
 from smartsearch.agent.harness import supporting_passages
 from smartsearch.base import SmartSearchError, say
-from smartsearch.records import SEARCH, ContextReset, Note, Question, Step, Stop, Trajectory, Turn
+from smartsearch.data import asked
+from smartsearch.records import SEARCH, ContextReset, Note, Step, Stop, Trajectory, Turn
 from stages import _build as build
 from stages._cli.command import run_command
 from stages._config import AskCommand
@@ -15,12 +16,12 @@ def main(experiment: Experiment[AskCommand]) -> None:
     question = (config.question or "").strip()
     if not question:
         raise SmartSearchError('Give a question, as in question="Who directed Vertigo?"')
+    start = Trajectory.start(asked(question, config.history), "ask")
     model = experiment.latest_policy()
     tested = build.agent_under_test(config, loaded, model)
     build.prepare_search(config, loaded)
     show_line("model", model.path if model else str(config.policy.model), "dim")
 
-    start = Trajectory.start(Question("ask", question), "ask")
     show_new_steps = _StepPrinter()
     if config.harness.samples == 1:
         trajectory = experiment.run.wait(tested.agent().run(start, show_new_steps))
@@ -33,7 +34,12 @@ def main(experiment: Experiment[AskCommand]) -> None:
 def _show_answer(trajectory: Trajectory) -> None:
     for other in trajectory.others:
         show_line("not picked", other.answer or f"no answer ({other.stop})", "dim")
-    if trajectory.answer:
+    if trajectory.handed is not None:
+        say()
+        show_results("handed over", trajectory.handed, around=trajectory.question)
+        if trajectory.answer is None:  # The searcher has no reader.
+            return
+    elif trajectory.answer:
         if trajectory.stop is not Stop.ANSWERED:
             show_line("stopped by", str(trajectory.stop))
         say()

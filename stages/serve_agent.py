@@ -1,4 +1,4 @@
-"""Serves the whole agent, as an OpenAI-compatible model and as an MCP server."""
+"""Serves the whole agent, as an OpenAI-compatible model, a retriever and an MCP server."""
 
 import logging
 import sys
@@ -33,7 +33,9 @@ def main(experiment: Experiment[ServeAgentCommand]) -> None:
         solver = build.agent_under_test(config, loaded, model).agent()
         search = build.search_tool(config, loaded)
         # Load everything now, so that the first client does not wait for it.
-        run.wait(model.load() if model else build.greet_endpoints(loaded))
+        run.wait(build.greet_endpoints(loaded))
+        if model:
+            run.wait(model.load())
         if config.retriever.is_local:
             run.wait(search.hits("Loads the models", 1))
 
@@ -42,7 +44,7 @@ def main(experiment: Experiment[ServeAgentCommand]) -> None:
         listener = stack.enter_context(listen(config.host, config.port))
         app = make_app(service, address=listener.getsockname()[0], key=key)
         url = url_of(listener)
-        say(f"Serving {settings.name} at {url}/v1 and MCP at {url}/mcp")
+        say(f"Serving {settings.name} at {url}/v1 and MCP at {url}/mcp, with {url}/retrieve")
         run.wait(make_server(app).serve([listener]))
 
 

@@ -6,8 +6,9 @@ is searched a window at a time, so others get their turn, and its reply waits on
 import asyncio
 import socket
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from io import BytesIO
 from tempfile import SpooledTemporaryFile
 from typing import IO, Annotated, TypeVar
@@ -28,8 +29,10 @@ from smartsearch.retrieval._documents import PROVENANCE
 from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS, Hit, Retriever, ServerLimits
 
 Body = TypeVar("Body")
+# Searches for a query's k best hits. The last argument is the history, as the client sent it.
+Find = Callable[[str, int, object], Awaitable[list[Hit]]]
 _K = Annotated[int, Meta(ge=1)]
-_WINDOW = 64
+WINDOW = 64
 _BLOCK = 2**20
 _KEEP_ALIVE_SECONDS = 120  # Longer than a client's, which would otherwise reuse a closing socket.
 
@@ -38,33 +41,39 @@ class _Retrieve(Struct):
     queries: list[str]
     topk: _K | None = None
     return_scores: bool = False
+    history: object = None
 
 
 class _Search(Struct):
     query: str
     top_n: _K | None = None
     return_score: bool = False
+    history: object = None
 
 
 class _BatchSearch(Struct):
     query: list[str]
     top_n: _K | None = None
     return_score: bool = False
+    history: object = None
 
 
-class _Routes:
-    def __init__(
-        self, retriever: Retriever, limits: ServerLimits, default_k: int, passages: int | None
-    ) -> None:
-        self._retriever = retriever
-        self._limits = limits
-        self._default_k = default_k
-        self._passages = passages
+@dataclass(frozen=True)
+class SearchRoutes:
+    """The handlers of the routes. A request has at most `window` queries under way at once."""
+
+    find: Find
+    limits: ServerLimits
+    default_k: int
+    passages: int | None = None
+    window: int = WINDOW
 
     async def retrieve(self, request: Request) -> Response:
         body = await _read(request, _Retrieve)
         view = _scored_documents if body.return_scores else _documents
-        (result,), errors = await self._search_each(request, body.queries, body.topk, view)
+        (result,), errors = await self._search_each(
+            request, body.queries, body.topk, body.history, view
+        )
         # Search-R1's trainer reads `result` whatever the status, so a refusal has one too.
         refused = bool(errors) and len(errors) == len(body.queries)
         end = b"]"
@@ -77,7 +86,7 @@ class _Routes:
     async def search(self, request: Request) -> Response:
         body = await _read(request, _Search)
         found, errors = await self._search_each(
-            request, [body.query], body.top_n, _documents, _scores
+            request, [body.query], body.top_n, body.history, _documents, _scores
         )
         if errors:
             raise HTTPException(400, errors[0])
@@ -89,7 +98,7 @@ class _Routes:
     async def batch_search(self, request: Request) -> Response:
         body = await _read(request, _BatchSearch)
         found, errors = await self._search_each(
-            request, body.query, body.top_n, _documents, _scores
+            request, body.query, body.top_n, body.history, _documents, _scores
         )
         if errors and len(errors) == len(body.query):
             raise HTTPException(400, errors[0])
@@ -99,13 +108,14 @@ class _Routes:
         return _streamed(b"[", documents, b"]")
 
     async def health(self) -> Response:
-        return JSONResponse({"status": "healthy", "passages": self._passages})
+        return JSONResponse({"status": "healthy", "passages": self.passages})
 
     async def _search_each(
         self,
         request: Request,
         queries: Sequence[str],
         k: int | None,
+        history: object,
         *views: Callable[[Sequence[Hit]], object],
     ) -> tuple[list[IO[bytes]], dict[int, str]]:
         """Search for each query. Return a file for each view of the hits, and the errors.
@@ -113,15 +123,15 @@ class _Routes:
         A file holds the view's JSON for every query, with commas between. A bad query gets no hits,
         and an error under its position.
         """
-        k = self._default_k if k is None else self._checked(k)
-        most = self._limits.max_queries
+        k = self.default_k if k is None else self._checked(k)
+        most = self.limits.max_queries
         if len(queries) > most:
             raise HTTPException(413, f"{len(queries)} queries are above serve.max_queries={most}.")
         errors: dict[int, str] = {}
 
         async def search(position: int, query: str) -> list[Hit]:
             try:
-                return await self._retriever.search(_usable(query), k)
+                return await self.find(_usable(query), k, history)
             except RefusedQueryError as error:
                 errors[position] = str(error)
                 return []
@@ -129,11 +139,11 @@ class _Routes:
                 raise HTTPException(503, str(error)) from error
 
         files: list[IO[bytes]] = [SpooledTemporaryFile(_BLOCK) for _ in views]  # noqa: SIM115
-        for first in range(0, len(queries), _WINDOW):
+        for first in range(0, len(queries), self.window):
             if first and await request.is_disconnected():
                 raise ClientDisconnect
-            window = enumerate(queries[first : first + _WINDOW], first)
-            found = await asyncio.gather(*(search(position, query) for position, query in window))
+            window = enumerate(queries[first : first + self.window], first)
+            found = await _all_or_none([search(position, query) for position, query in window])
             for file, view in zip(files, views, strict=True):
                 if first > 0:
                     file.write(b",")
@@ -141,10 +151,10 @@ class _Routes:
         return files, errors
 
     def _checked(self, k: int) -> int:
-        if self._passages is not None and k > self._passages:
-            raise HTTPException(400, f"k={k} is above the corpus's {self._passages} passages.")
-        if k > self._limits.max_k:
-            raise HTTPException(400, f"k={k} is above serve.max_k={self._limits.max_k}.")
+        if self.passages is not None and k > self.passages:
+            raise HTTPException(400, f"k={k} is above the corpus's {self.passages} passages.")
+        if k > self.limits.max_k:
+            raise HTTPException(400, f"k={k} is above serve.max_k={self.limits.max_k}.")
         return k
 
 
@@ -158,7 +168,9 @@ def make_app(
     upload_seconds: float = 600,
 ) -> FastAPI:
     """Build the web app. `address` is the one that it listens on."""
-    routes = _Routes(retriever, limits, default_k, passages)
+    routes = SearchRoutes(
+        lambda query, k, _: retriever.search(query, k), limits, default_k, passages
+    )
     app = FastAPI(openapi_url=None)  # Its documentation page would load scripts from other hosts.
     for route in (routes.retrieve, routes.search, routes.batch_search):
         app.add_api_route(f"/{route.__name__}", route, methods=["POST"])
@@ -179,6 +191,16 @@ async def _read(request: Request, kind: type[Body]) -> Body:
         return msgspec.json.decode(await request.body(), type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise HTTPException(400, f"Bad request: {error}") from error
+
+
+async def _all_or_none(searches: Sequence[Awaitable[list[Hit]]]) -> list[list[Hit]]:
+    """Run searches together. If one fails, stop the others, whose hits nobody would get."""
+    tasks = [asyncio.ensure_future(search) for search in searches]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
 
 
 def _usable(query: str) -> str:

@@ -1,4 +1,4 @@
-"""The agent as a server: an OpenAI-compatible model, and two MCP tools.
+"""The agent as a server: an OpenAI-compatible model, a retriever, and two MCP tools.
 
 Importing this package loads FastAPI and the MCP SDK, which is slow.
 """

@@ -1,8 +1,9 @@
-"""Puts the chat routes and the MCP tools into one web app, behind its guards."""
+"""Puts the chat routes, the search routes and the MCP tools into one web app, behind its guards."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from mcp.server import MCPServer
@@ -13,7 +14,10 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from smartsearch.retrieval._access import Guard, UploadDeadline
 from smartsearch.serving._chat import ChatRoutes, as_json, error_of
+from smartsearch.serving._retrieve import add_search_routes
 from smartsearch.serving._service import Answer, RefusalError, Service, Source, new_id
+
+_History = list[str | dict[str, Any]] | None  # Alternating texts, or chat messages.
 
 
 def make_app(service: Service, address: str = "127.0.0.1", key: str = "") -> FastAPI:
@@ -40,6 +44,7 @@ def make_app(service: Service, address: str = "127.0.0.1", key: str = "") -> Fas
     app.add_api_route("/v1/models", chat.models)
     app.add_api_route("/v1/chat/completions", chat.complete, methods=["POST"])
     app.add_api_route("/health", health)
+    add_search_routes(app, service)
     app.mount("/", mcp)
     app.add_exception_handler(RefusalError, on_refusal)
     app.add_middleware(UploadDeadline, seconds=service.settings.max_seconds, refuse=_refuse)
@@ -56,18 +61,27 @@ def _mcp_tools(service: Service) -> MCPServer:
     server = MCPServer(service.settings.name, log_level=None)
     read_only = ToolAnnotations(read_only_hint=True)
 
-    @server.tool(annotations=read_only)
-    async def ask(question: str) -> Answer:
-        """Answers one question by searching as often as it needs, and gives its sources."""
+    async def ask(question: str, history: _History = None) -> Answer:
+        """Answers one question by searching as often as it needs, and gives its sources.
+
+        `history` holds the earlier questions and answers in turn, the oldest first.
+        """
         with _as_tool_errors():
-            answer, _ = await service.ask(question, new_id())
+            answer, _ = await service.ask(question, new_id(), history=history)
         return answer
 
+    if service.can_answer:  # A client's model should not be offered a tool that always fails.
+        server.add_tool(ask, annotations=read_only)
+
     @server.tool(annotations=read_only)
-    async def search(query: str, k: int | None = None) -> list[Source]:
-        """Finds the k passages that best match a query, the best first."""
+    async def search(query: str, k: int | None = None, history: _History = None) -> list[Source]:
+        """Finds the k passages that best match a query, the best first.
+
+        `history` holds the earlier questions and answers in turn, the oldest first.
+        """
         with _as_tool_errors():
-            return await service.search(query, k)
+            hits = await service.search(query, k, history)
+        return [Source.of(hit.passage) for hit in hits]
 
     return server
 

@@ -99,7 +99,7 @@ class ChatRoutes:
         watch = _narrator(narration) if body.stream else unwatched
         work = asyncio.create_task(self.service.ask(question, request_id, watch, body.history))
         work.add_done_callback(lambda _: narration.put_nowait(None))
-        _cancel_on_hang_up(work, request)
+        cancel_on_hang_up(work, request)
 
         # A stream's status goes out with its first line, so the work must first ask for its place.
         await asyncio.sleep(0)
@@ -121,8 +121,9 @@ async def _read_body(request: Request) -> _Body:
     return body
 
 
-def _cancel_on_hang_up(work: _Work, request: Request) -> None:
-    # Once the body has been read, all that can come from the client is its hanging up.
+def cancel_on_hang_up(work: asyncio.Future[Any], request: Request) -> None:
+    """Cancel the work if the client hangs up. The request's body must have been read."""
+    # After the body, all that can come from the client is its hanging up.
     hang_up = asyncio.ensure_future(request.receive())
     hang_up.add_done_callback(lambda _: work.cancel())
     work.add_done_callback(lambda _: hang_up.cancel())
@@ -192,7 +193,7 @@ def _ending(answer: Answer, **content: object) -> dict[str, Any]:
     """Return a reply's last choice, which holds `content`, and the fields that we add to it."""
     if answer.stop == "content_filter":
         reason = "content_filter"
-    elif answer.answer or answer.stop == "malformed":
+    elif answer.answer or answer.stop in ("malformed", "searched"):
         reason = "stop"
     else:
         reason = "length"

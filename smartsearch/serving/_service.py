@@ -1,4 +1,4 @@
-"""Answers questions and runs searches within the server's limits, for chat and for MCP."""
+"""Answers questions and runs searches within the server's limits, for every kind of client."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -11,17 +11,23 @@ from uuid import uuid4
 import msgspec
 from msgspec.structs import replace
 
-from smartsearch.agent import SearchTool
+from smartsearch.agent import Searcher, SearchTool
 from smartsearch.agent._loop import Solver, Watcher, unwatched
 from smartsearch.agent.harness._best_of_n import supporting_passages
 from smartsearch.base import SmartSearchError, say
 from smartsearch.base._settings import Count, Positive, Settings
+from smartsearch.data._history import asked
 from smartsearch.llm._usage import Usage, counting_usage
-from smartsearch.records import Observation, Passage, Question, ToolCall, Trajectory, Turn
+from smartsearch.records import Observation, Passage, ToolCall, Trajectory, Turn
+from smartsearch.retrieval import Hit
 from smartsearch.runs._record_file import FORMAT
 from smartsearch.serving._log import append_whole, with_failed_search
 
 HUNG_UP = 499  # nginx's status for a client that closed its connection.
+_NO_READER = (
+    "This is a searcher with no reader, so it finds passages and answers nothing. Ask /retrieve "
+    "or MCP's search, or start the server with reader=endpoint or reader=local."
+)
 
 
 class ServiceSettings(Settings, frozen=True):
@@ -33,6 +39,7 @@ class ServiceSettings(Settings, frozen=True):
     max_requests: Count = 256
     max_seconds: Positive = 600
     max_k: Count = 100
+    max_queries: Count = 4096
 
 
 class RefusalError(Exception):
@@ -71,6 +78,9 @@ class _Progress:
     trajectory: Trajectory
     usage: Usage
 
+    def follow(self, trajectory: Trajectory) -> None:
+        self.trajectory = trajectory
+
 
 def new_id() -> str:
     return f"chatcmpl-{uuid4().hex}"
@@ -92,10 +102,17 @@ class Service:
     ) -> None:
         self.settings = settings
         self.requests = 0
+        self.top_k = search.top_k
         self._solver = solver
+        self._searcher = solver if isinstance(solver, Searcher) else None
         self._search = search
         self._log = log
         self._places = asyncio.Semaphore(in_flight)
+
+    @property
+    def can_answer(self) -> bool:
+        """Whether it can answer questions, which a searcher cannot without a reader."""
+        return self._searcher is None or self._searcher.handover.reader is not None
 
     def check(self, text: str) -> str:
         """Return the stripped text, or refuse one that is blank or too long."""
@@ -110,6 +127,8 @@ class Service:
 
     def recent(self, history: Sequence[str]) -> tuple[str, ...]:
         """Return the latest exchanges that together are no longer than a question may be."""
+        if self._searcher:  # Long answers must not crowd out the turns that a searcher reads.
+            history = self._searcher.handover.settings.shorten(history)
         room = self.settings.max_question_characters
         # Each turn is cut to half of the room, so the last exchange always fits.
         turns = [turn[: room // 2] for turn in history]
@@ -126,16 +145,16 @@ class Service:
         question: str,
         request_id: str,
         watch: Watcher = unwatched,
-        history: Sequence[str] = (),
+        history: object = (),
     ) -> tuple[Answer, Usage]:
         """Run the agent on a question. `watch` is shown the trajectory as it grows."""
-        # The id seeds the sampling, so a question gets the answer that `stages.ask` gives.
-        asked = Question("ask", self.check(question), history=self.recent(history))
-        start = Trajectory.start(asked, "ask")
+        if not self.can_answer:
+            raise RefusalError(400, _NO_READER)
+        start = self._start(question, history)
         with self._logged(request_id, start) as progress:
 
             def follow(trajectory: Trajectory) -> None:
-                progress.trajectory = trajectory
+                progress.follow(trajectory)
                 watch(trajectory)
 
             async with self._admitted():
@@ -144,22 +163,51 @@ class Service:
         passages = supporting_passages(ended) if ended.answer else []
         sources = [Source.of(passage) for passage in passages]
         searches = [search.query for search in ended.rounds]
-        return Answer(ended.answer, str(ended.stop), searches, sources), progress.usage
+        return Answer(ended.answer or None, str(ended.stop), searches, sources), progress.usage
 
-    async def search(self, query: str, k: int | None) -> list[Source]:
-        """Return the retriever's best `k` passages, or as many as the agent is shown."""
+    async def search(self, query: str, k: int | None, history: object = ()) -> list[Hit]:
+        """Return the best `k` hits, or as many as the agent is shown.
+
+        A searcher finds them, after reading the `history`. For any other agent, the retriever does.
+        """
         query = self.check(query)
         if k is not None and not 1 <= k <= self.settings.max_k:
             raise RefusalError(400, f"k must be from 1 to serve.max_k={self.settings.max_k}.")
+        if self._searcher:
+            return await self._hand_over(self._searcher, query, k or self.top_k, history)
+        return await self._retrieve(query, k or self.top_k)
+
+    def _start(self, question: str, history: object) -> Trajectory:
+        """Return a question's empty trajectory. `history` holds texts or chat messages."""
+        try:
+            question_asked = asked(self.check(question), history)
+        except SmartSearchError as error:
+            raise RefusalError(400, str(error)) from None
+        question_asked = replace(question_asked, history=self.recent(question_asked.history))
+        # The id seeds the sampling, so a question gets the answer that `stages.ask` gives.
+        return Trajectory.start(question_asked, "ask")
+
+    async def _hand_over(
+        self, searcher: Searcher, question: str, k: int, history: object
+    ) -> list[Hit]:
+        start = self._start(question, history)
+        with self._logged(new_id(), start) as progress:
+            async with self._admitted():
+                searched = await searcher.search(start, progress.follow)
+                hits = await searcher.handover.rank(searched, k)
+            progress.trajectory = replace(searched, handed=tuple(hit.passage for hit in hits))
+        return hits
+
+    async def _retrieve(self, query: str, k: int) -> list[Hit]:
         # The log holds trajectories, so a search is logged as one with no question.
         turn = Turn(calls=(ToolCall.search(query),))
         start = Trajectory(id="", question_id="", question="", steps=(turn,))
         with self._logged(new_id(), start) as progress:
             async with self._admitted():
-                hits = await self._search.retriever.search(query, k or self._search.top_k)
+                hits = await self._search.retriever.search(query, k)
             found = Observation(tuple(hit.passage for hit in hits))
             progress.trajectory = start.observing([found])
-        return [Source.of(passage) for passage in found.passages]
+        return hits
 
     @asynccontextmanager
     async def _admitted(self) -> AsyncIterator[None]:

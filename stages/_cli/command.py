@@ -116,7 +116,7 @@ def _sign_off(command: Command, folder: Path, typed: Sequence[str], began: float
     if written:
         aside(f"\nWrote {', '.join(written)}")
     if command.then:
-        same = (word for word in typed if not word.startswith(("stages=", "question=")))
+        same = (w for w in typed if not w.startswith(("stages=", "question=", "history=")))
         aside(f"Next: {command.next_step(str(folder), same)}")
 
 

@@ -31,7 +31,12 @@ _REPLY_TOKENS = 16
 
 
 def supporting_passages(trajectory: Trajectory) -> list[Passage]:
-    """Return the latest passages that hold the answer, and then the latest calls' top results."""
+    """Return the latest passages that hold the answer, and then the latest calls' top results.
+
+    For a searcher, return the passages that it handed over, since its reader saw no others.
+    """
+    if trajectory.handed is not None:
+        return list(trajectory.handed)
     answer = trajectory.answer or ""
     with_answer = [p for p in reversed(trajectory.shown) if mentions(p.contents, answer)]
     top = [reply.passages[0] for _, reply in reversed(trajectory.exchanges) if reply.passages]
