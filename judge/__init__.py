@@ -36,7 +36,6 @@ __all__ = [
 ]
 
 # Helpers that the commands share. Unlike the names in `__all__`, they may change in any release.
-from judge._audit import repeated_round, status_of
 from judge._audit.diagnosis import Diagnoser, misses_in
 from judge._audit.display import show_audit
 from judge._audit.limits import require_within
@@ -59,10 +58,10 @@ from judge._distillation.scoring import fit_thresholds, score_rewrites, score_ve
 from judge._distillation.training import Student, train_student
 from judge._faults import LimitedShare
 from judge._fine_filter import FineFilter, FineFilterSettings
-from judge._grader import each_in_context, with_feedback
 from judge._harvest import tally
 from judge._model import INSTRUCTIONS, NO, YES, JudgePrompt
 from judge._raters import Judged, rate_by_novelty, rate_with_judge, rated_traces, read_people
 from judge._sheets import export_sheet
 from judge._student import ENCODER, EncoderStudent, StudentSpec
 from judge._usefulness import GoldJudge, NoJudge
+from judge._views import Case, Describer, PassageTable, SearchView, Stretch, TrajectoryView

@@ -23,8 +23,9 @@ from smartsearch.base import SmartSearchError, say
 from smartsearch.logs import Logs, Trace
 from smartsearch.runs import save_report
 from stages import _build as build
-from stages._config import AgreementCommand, JudgeKind, JudgingConfig
+from stages._config import AgreementCommand, JudgingConfig
 from stages._experiment import Experiment
+from stages._sections import JudgeKind
 
 
 def main(experiment: Experiment[AgreementCommand]) -> None:

@@ -16,7 +16,8 @@ from smartsearch.runs import (
     write_json,
     write_whole,
 )
-from stages._config import RetrieverConfig, SearchConfig
+from stages._config import SearchConfig
+from stages._sections import RetrieverConfig
 
 FORMAT = 1
 _FILE = "run.json"

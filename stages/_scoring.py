@@ -16,10 +16,11 @@ from smartsearch.llm import is_exported
 from smartsearch.records import Question
 from smartsearch.runs import Run
 from stages import _build as build
-from stages._config import AgentConfig, EvalConfig
+from stages._config import AgentConfig
 from stages._experiment import Training
 from stages._exporting.model_card import export_model
 from stages._loaded import Loaded
+from stages._sections import EvalConfig
 
 
 def make_examiner(config: AgentConfig, loaded: Loaded) -> Examiner:
@@ -61,7 +62,7 @@ def evaluate(experiment: Training, name: str, model: Model) -> Model:
 def score_plain_search(config: AgentConfig, loaded: Loaded, benchmark: Benchmark) -> None:
     """Score the baseline of a searcher, if the config has one, as the entry `plain`."""
     handover = build.handover(config, loaded, with_reader=True)
-    if handover:
+    if handover and benchmark.questions:
         valid = build.data(config, loaded).splits.valid
         plain = best_plain_search(benchmark.run, handover, valid)
         tested = AgentUnderTest(plain, lambda: plain)

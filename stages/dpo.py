@@ -15,9 +15,9 @@ from smartsearch.base import heading
 from smartsearch.records import Group, Pair, Question, Repaired, Trajectory
 from smartsearch.runs import Funnel, RecordFile, Run
 from stages._cli.command import run_command
-from stages._config import DpoConfig
 from stages._experiment import Training
 from stages._scoring import score_and_export, show_scores
+from stages._sections import DpoConfig
 
 Pairs = Iterator[Pair | str]  # In place of a pair, a text gives the reason that there is none.
 

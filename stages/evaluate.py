@@ -21,10 +21,11 @@ from smartsearch.records import Question
 from smartsearch.runs import Run
 from stages import _build as build
 from stages._cli.command import run_command
-from stages._config import EvalConfig, EvaluateCommand
+from stages._config import EvaluateCommand
 from stages._experiment import Experiment
 from stages._loaded import Loaded
 from stages._scoring import make_benchmark, make_examiner, score_plain_search
+from stages._sections import EvalConfig
 
 
 def main(experiment: Experiment[EvaluateCommand]) -> None:

@@ -10,9 +10,9 @@ from smartsearch.records import Graded, Pair, Repaired, Trajectory
 from smartsearch.runs import STAGES, stored_records
 from smartsearch.train import LAYOUTS, export_pairs, export_trajectories
 from stages._cli.command import run_command
-from stages._config import DpoConfig
 from stages._experiment import Training
 from stages._exporting.model_card import export_model
+from stages._sections import DpoConfig
 
 
 def export_data(run: Path, settings: DpoConfig) -> Iterator[tuple[Path, int]]:

@@ -18,9 +18,10 @@ from smartsearch.records import Graded, Question, Reward, Trajectory
 from smartsearch.runs import Funnel, OutageMeter, Run
 from stages import _build as build
 from stages._cli.command import run_command
-from stages._config import EvalConfig, RlConfig, TrainingConfig
+from stages._config import TrainingConfig
 from stages._experiment import Training
 from stages._scoring import score_and_export, show_scores
+from stages._sections import EvalConfig, RlConfig
 
 
 @dataclass(frozen=True)

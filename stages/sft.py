@@ -22,7 +22,7 @@ from stages import _build as build
 from stages._cli.command import run_command
 from stages._experiment import Training
 from stages._headroom import show_headroom
-from stages._scoring import evaluate, score_and_export, show_scores
+from stages._scoring import evaluate, held_out, score_and_export, score_plain_search, show_scores
 from stages.pretrain import pretrain
 
 
@@ -137,6 +137,7 @@ def make_examples(
 def main(experiment: Training) -> None:
     pretrain(experiment, ["sft"])
     base = experiment.begin_training(["sft"])
+    score_plain_search(experiment.config, experiment.loaded, held_out(experiment))
     evaluate(experiment, "base", base)
     train_sft(experiment, base)
     show_scores(experiment)

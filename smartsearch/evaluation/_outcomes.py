@@ -184,11 +184,12 @@ class Exam(Part):
     max_searches: int
     response_tokens: int
     turn_tokens: int
+    handover: Handover | None = None  # For searchers.
 
 
 @dataclass(frozen=True)
 class AgentUnderTest(Part):
-    """An agent to be scored: a `policy`, inside a `harness` or before a `handover` if it has one.
+    """An agent to be scored: a `policy`, inside a `harness` if it has one.
 
     `agent` builds it on first need, and `policy` serves only its cache key. One with a `chat` and
     no local `model` is an endpoint.
@@ -198,7 +199,6 @@ class AgentUnderTest(Part):
     agent: Callable[[], Solver] = field(compare=False)
     harness: HarnessSettings | None = None
     context_tokens: int | None = None
-    handover: Handover | None = None
     model: Model | None = field(default=None, compare=False)
     chat: CachedChat | None = field(default=None, compare=False)
     name: str = field(default="", compare=False)

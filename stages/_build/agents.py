@@ -30,8 +30,9 @@ from smartsearch.records import Question
 from smartsearch.retrieval import CrossEncoder
 from stages._build.models import chat, role_model
 from stages._build.toolbox import handover, labels, reading_tools, search_tool, tools
-from stages._config import AgentConfig, PolicyConfig, TeacherConfig
+from stages._config import AgentConfig
 from stages._loaded import Loaded
+from stages._sections import PolicyConfig, TeacherConfig
 
 
 def teacher(
@@ -69,7 +70,11 @@ def _instructions(settings: TeacherConfig | PolicyConfig) -> str:
 def exam(config: AgentConfig, loaded: Loaded) -> Exam:
     limits = config.eval
     return Exam(
-        tools(config, loaded), limits.max_searches, limits.response_tokens, config.agent.turn_tokens
+        tools(config, loaded),
+        limits.max_searches,
+        limits.response_tokens,
+        config.agent.turn_tokens,
+        handover(config, loaded, with_reader=True),
     )
 
 
@@ -119,7 +124,6 @@ def agent_under_test(
         solver,
         harness=None if harness.is_plain else harness,
         context_tokens=None if harness.is_plain else settings.context_tokens,
-        handover=handing,
         model=model,
         chat=model_chat,
         name=name,

@@ -29,8 +29,9 @@ from smartsearch.retrieval import CrossEncoder
 from smartsearch.runs import OutageMeter
 from stages._build.models import cached, chat, greet_endpoints, role_model
 from stages._build.plugins import build_plugin
-from stages._config import JudgeKind, JudgingConfig
+from stages._config import JudgingConfig
 from stages._loaded import Loaded, shared
+from stages._sections import JudgeKind
 
 
 @shared

@@ -12,8 +12,9 @@ from stages._build.judges import grader, uncalibrated_judge
 from stages._build.models import chat
 from stages._build.plugins import build_plugin
 from stages._build.toolbox import handover, search_tool, tools
-from stages._config import JudgeKind, JudgingConfig, TrainingConfig
+from stages._config import JudgingConfig, TrainingConfig
 from stages._loaded import Loaded
+from stages._sections import JudgeKind
 
 
 def method(config: TrainingConfig, loaded: Loaded) -> Method:

@@ -10,8 +10,9 @@ from smartsearch.base import SmartSearchError, Spool, say, seeded_sample
 from smartsearch.data import Data
 from smartsearch.lab import World, generate_world
 from smartsearch.logs import Logs, Trace, spool_logs
-from stages._config import EvaluateCommand, JudgingConfig, SearchConfig, WorldConfig
+from stages._config import EvaluateCommand, JudgingConfig, SearchConfig
 from stages._loaded import Loaded, shared
+from stages._sections import WorldConfig
 
 _FAULTS_SHOWN, _FILES_SHOWN = 10, 20
 

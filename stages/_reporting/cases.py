@@ -8,12 +8,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from judge import Finding
+from judge import Case, Describer, Finding, SearchView, TrajectoryView
 from smartsearch.base import Spool, reading
 from smartsearch.evaluation import Scoreboard
 from smartsearch.records import EvaluationResult
 from smartsearch.runs import RecordFile, our_json_path, stored_records
-from stages._reporting.views import Case, Describer, SearchView, TrajectoryView
 
 Record = TypeVar("Record")
 _BLAME = {

@@ -11,6 +11,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
+from judge import Describer, PassageTable
 from smartsearch.base import SmartSearchError
 from smartsearch.evaluation import agreements, funnels, score_tables, signed
 from smartsearch.runs import our_path, read_report, read_rounds, write_whole
@@ -21,7 +22,6 @@ from stages._config import GradeCommand, TrainingConfig
 from stages._experiment import Experiment
 from stages._reporting.cases import Cases
 from stages._reporting.training import TrainingCases
-from stages._reporting.views import Describer, PassageTable
 
 _TEMPLATES = Path(__file__).with_name("templates")
 

@@ -6,15 +6,14 @@ from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
-from judge import Decisions, is_screened, stored_demonstrations
+from judge import Case, Decisions, Describer, Stretch, is_screened, stored_demonstrations
 from rewriter import pair_sequences, query_pair, rank
 from smartsearch.agent import Model, TokenSequence
 from smartsearch.records import Graded, Group, Pair, Repair, Repaired
 from smartsearch.runs import STAGES, RecordFile, read_rounds, stored_records
 from smartsearch.train import GROUPS, DpoExample, training_folder
-from stages._config import DpoConfig, RewardConfig, RlConfig
 from stages._reporting.cases import Cases
-from stages._reporting.views import Case, Describer, Stretch
+from stages._sections import DpoConfig, RewardConfig, RlConfig
 
 _MASKED_CHARACTERS = 160
 _QUERY_REWARD = (
@@ -112,7 +111,8 @@ class TrainingCases:
         rejected = self.describer.view("worst query", pair.rejected)
         chosen.tokens, rejected.tokens = self._pair_stretches(pair)
         note = f"DPO prefers the best of {len(group.members)} queries to the worst."
-        return [self.describer.case(stage, pair.chosen, [chosen, rejected], note)]
+        shared_rounds = len(pair.chosen.verdicts) - 1
+        return [self.describer.case(stage, pair.chosen, [chosen, rejected], note, shared_rounds)]
 
     def _pair_stretches(self, pair: Pair) -> tuple[list[Stretch], list[Stretch]]:
         """Return the text of the chosen and the rejected side. A pair that is too long has none."""

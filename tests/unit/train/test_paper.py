@@ -16,7 +16,7 @@ from smartsearch.train import _trl_settings as trl_settings
 from smartsearch.train import _verl_settings as verl_settings
 from smartsearch.train._verl_trainer import verl_config
 from stages._cli.loading import load_config
-from stages._config import RewardConfig
+from stages._sections import RewardConfig
 
 
 @pytest.fixture(params=[("gpu", 1), ("gpu4", 4), ("gpu8", 8), ("cluster", 16)], ids=lambda p: p[0])

@@ -5,7 +5,9 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from judge import EvidenceJudge, each_in_context, repeated_round, status_of, with_feedback
+from judge._audit import repeated_round, status_of
+from judge._grader import each_in_context, with_feedback
+from judge._usefulness import EvidenceJudge
 from smartsearch.base import SmartSearchError
 from smartsearch.data import Data
 from smartsearch.records import (
