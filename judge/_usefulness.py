@@ -136,7 +136,7 @@ class GoldJudge:
 
     async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment | None:
         *earlier, current = rounds
-        is_wanted = wanted_passages(question, (p for past in earlier for p in past.passages))
+        is_wanted = wanted_passages(question, [p for past in earlier for p in past.passages])
         if is_wanted is None:
             return None
         is_useful = any(map(is_wanted, current.passages))

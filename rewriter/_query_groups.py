@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from judge import Grader
 from smartsearch.agent import Agent, SearchTool
-from smartsearch.agent._loop import StopAfter, awaits_tools, final_turn
+from smartsearch.agent._loop import Rule, StopAfter, final_turn
 from smartsearch.agent._searcher import Searcher
 from smartsearch.base import derive_seed
-from smartsearch.evaluation._finding import PassageTest, first_rank, wanted_passages
+from smartsearch.evaluation._finding import PassageTest, evidence_tests, first_rank, wanted_passages
 from smartsearch.evaluation._gold import gold_passages
 from smartsearch.records import Graded, Group, Pair, Question, Reward, Trajectory, Turn
 from smartsearch.retrieval import Hit
@@ -50,13 +50,13 @@ class QueryGroups:
     async def _build(self, question: Question, start: Trajectory, step: int) -> Group:
         prefix = await self._prefix(question, start)
         known = (await self.grader.grade(question, prefix)).verdicts
-        is_wanted = wanted_passages(question, prefix.shown)
+        one_more_turn = dataclasses.replace(self.agent, rules=[StopAfter(len(prefix.turns) + 1)])
 
         async def member(number: int) -> tuple[Graded, Reward]:
             own = replace(prefix, id=f"{prefix.id}/{number}")  # An id seeds its sampling.
-            searched = await self._run(own, turns=len(prefix.turns) + 1)
+            searched = await one_more_turn.run(own)
             graded = await self.grader.grade(question, searched, known)
-            return graded, await self._reward(graded, len(known), is_wanted)
+            return graded, await self._reward(question, prefix, graded)
 
         members, rewards = zip(*await asyncio.gather(*map(member, range(self.size))), strict=True)
         return Group(step, members, rewards, repairs=(), shared_steps=len(prefix.steps))
@@ -66,10 +66,12 @@ class QueryGroups:
         turns = derive_seed(start.id) % self._searches_needed(question)
         if not turns:
             return start
-        sampled = await self._run(start, turns)
+        rules: list[Rule] = [*self.agent.rules, StopAfter(turns)]
+        sampled = await dataclasses.replace(self.agent, rules=rules).run(start)
+        steps = sampled.steps
         last = final_turn(sampled)
-        ended_early = last is not None and (not last.calls or awaits_tools(sampled))
-        steps = sampled.steps[:-1] if ended_early else sampled.steps
+        if last and not last.observations:  # It answered, or met a limit, before it got that far.
+            steps = steps[:-1]
         return replace(sampled, steps=steps, stop=None, handed=None)
 
     def _searches_needed(self, question: Question) -> int:
@@ -78,31 +80,32 @@ class QueryGroups:
         gold = gold_passages(question)
         return len(gold.names) if gold else len(question.hops) or _USUAL_SEARCHES
 
-    async def _run(self, trajectory: Trajectory, turns: int) -> Trajectory:
-        return await dataclasses.replace(self.agent, rules=(StopAfter(turns),)).run(trajectory)
-
-    async def _reward(self, graded: Graded, earlier: int, is_wanted: PassageTest | None) -> Reward:
-        """Score the member's search, which follows this many `earlier` rounds."""
+    async def _reward(self, question: Question, prefix: Trajectory, graded: Graded) -> Reward:
+        """Score the search with which a member follows the prefix."""
         trajectory = graded.trajectory
-        if len(graded.verdicts) == earlier:  # It made no search.
+        number = len(prefix.rounds)  # That of its own search, from 0.
+        if number == len(trajectory.rounds):  # It made none.
             return Reward(0.0, 0.0, 0.0)
         form = _FORMAT_REWARD if trajectory.turns[-1].well_formed else 0.0
+        is_wanted = wanted_passages(question, prefix.shown)
         if is_wanted is None:
-            verdict = graded.verdicts[earlier]
+            verdict = graded.verdicts[number]
             probability = verdict.good if verdict.probability is None else verdict.probability
             return Reward(0.0, float(probability) if verdict.novel else 0.0, form)
+
         depth = max(_DEPTH, self.search.top_k)
-        own = self._score(
-            is_wanted, await self.search.hits(trajectory.rounds[earlier].query, depth)
-        )
+        query = trajectory.rounds[number].query
+        own = self._score(is_wanted, await self.search.hits(query, depth), query)
         if not isinstance(self.agent, Searcher):
             return Reward(0.0, own, form)
-        handed = self._score(is_wanted, await self.agent.handover.rank(trajectory, depth))
+        # All the evidence counts here, since a later query may push out what an earlier one found.
+        hits = await self.agent.handover.rank(trajectory, depth)
+        handed = fmean(self._score(test, hits, question.text) for test in evidence_tests(question))
         return Reward(handed, self.own_weight * own, form)
 
-    def _score(self, is_wanted: PassageTest, hits: Sequence[Hit]) -> float:
+    def _score(self, is_wanted: PassageTest, hits: Sequence[Hit], query: str) -> float:
         """Return the mean of the reciprocal rank, and of 1 if that rank is among those shown."""
-        rank = first_rank(is_wanted, (hit.passage for hit in hits))
+        rank = first_rank(is_wanted, (self.search.cut(hit.passage, query) for hit in hits))
         if rank is None:
             return 0.0
         is_shown = rank <= self.search.top_k

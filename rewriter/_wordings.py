@@ -53,17 +53,18 @@ class WordingRewriter(Part):
         if is_wanted is None:
             return ""
         texts = [trajectory.question, *reversed(trajectory.history)]
-        texts += [passage.contents for passage in reversed(seen)]
-        distinct = {normalize_words(p): p for p in islice(phrases(texts), _MOST_PHRASES)}
-        queries = sorted([*distinct.values(), trajectory.question], key=_word_count)
+        texts += [passage.contents for search in reversed(earlier) for passage in search.passages]
+        distinct = {normalize_words(phrase): phrase for phrase in phrases(texts)}
+        queries = [*islice(distinct.values(), _MOST_PHRASES), trajectory.question]
+        queries.sort(key=_word_count)
 
         best = ""
         best_rank = self.search.top_k + 1
         for _, same_length in groupby(queries, _word_count):
             batch = list(same_length)
-            found = await asyncio.gather(*(self.search.hits(q, self.search.top_k) for q in batch))
-            for query, hits in zip(batch, found, strict=True):
-                rank = first_rank(is_wanted, (hit.passage for hit in hits))
+            found = await asyncio.gather(*(self.search(ToolCall.search(q)) for q in batch))
+            for query, results in zip(batch, found, strict=True):
+                rank = first_rank(is_wanted, results.passages)
                 if rank and rank < best_rank:
                     best, best_rank = query, rank
             if best_rank == 1:
@@ -77,17 +78,24 @@ def _word_count(text: str) -> int:
 
 @dataclass(frozen=True)
 class WordingTeacher(Part):
-    """A teacher that searches by the rewriter's phrases until it has the evidence, and answers."""
+    """A teacher that searches by the rewriter's phrases until it has the evidence, and answers.
+
+    For a searcher, it `answers` nothing: it fills any further turns with its last search. Screening
+    masks those as repeats.
+    """
 
     rewriter: WordingRewriter
+    answers: bool = True
 
     def policy(self, limits: Limits, seed: int) -> Policy:
         return self
 
     async def next_turn(self, trajectory: Trajectory) -> Turn | None:
         question = self.rewriter.questions[trajectory.question_id]
-        if handed_recall(question, trajectory.shown) == 1 and question.answers:
-            return Turn(answer=question.answers[0])
+        if handed_recall(question, trajectory.shown) == 1:
+            if self.answers:
+                return Turn(answer=question.answers[0])
+            return Turn(calls=trajectory.turns[-1].calls)
         query = await self.rewriter.best_query(trajectory, trajectory.rounds)
         # With no query it gives up, and screening drops the trajectory.
         return Turn(calls=(ToolCall.search(query),)) if query else Turn(well_formed=False)

@@ -116,8 +116,8 @@ class AgentConfig(JudgingConfig, frozen=True):
     eval: EvalConfig
 
     def __post_init__(self) -> None:
-        if self.searcher.enabled and not self.harness.is_plain:
-            raise ValueError("searcher.enabled needs harness=plain")
+        if self.searcher.enabled and not (self.harness.is_plain and self.agent.context == "keep"):
+            raise ValueError("searcher.enabled needs harness=plain and agent.context=keep")
 
     @property
     def longest_context(self) -> int:
@@ -139,6 +139,19 @@ class TrainingConfig(AgentConfig, frozen=True):
     watch: MonitoringSettings
     report_size: Count
     report_sealed: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rl.query_groups < 1:
+            return
+        needs_rollouts = {
+            "reward.custom": self.reward.custom,
+            "rl.advantage": self.rl.advantage,
+            "rl.draws=pass_rate": self.rl.draws == "pass_rate" and not self.searcher.enabled,
+        }
+        for key, is_set in needs_rollouts.items():
+            if is_set:
+                raise ValueError(f"{key} needs whole rollouts, so rl.query_groups must be below 1")
 
     @property
     def pretraining(self) -> PretrainConfig | None:
@@ -204,6 +217,11 @@ class ClimbCommand(TrainingConfig, frozen=True):
     writer: WriterConfig
     reference: ReferenceConfig
     synthesis: SynthesisConfig
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.searcher.enabled or self.rl.query_groups == 1:
+            raise ValueError("a climb harvests whole rollouts that end in an answer")
 
 
 class AblateCommand(TrainingConfig, frozen=True):

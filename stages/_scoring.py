@@ -63,8 +63,8 @@ def score_plain_search(config: AgentConfig, loaded: Loaded, benchmark: Benchmark
     """Score the baseline of a searcher, if the config has one, as the entry `plain`."""
     handover = build.handover(config, loaded, with_reader=True)
     if handover and benchmark.questions:
-        valid = build.data(config, loaded).splits.valid
-        plain = best_plain_search(benchmark.run, handover, valid)
+        splits = build.data(config, loaded).splits
+        plain = best_plain_search(benchmark.run, handover, splits.valid or splits.train)
         tested = AgentUnderTest(plain, lambda: plain)
         benchmark.score_agent("plain", tested, make_examiner(config, loaded))
 

@@ -215,6 +215,10 @@ class DpoConfig(Settings, frozen=True):
     lora_rank: Count
     train: TrainSettings
 
+    def __post_init__(self) -> None:
+        if self.query_groups == 1:
+            raise ValueError("query_groups is a group's size here, and a pair needs two queries")
+
 
 class RlConfig(GrpoSettings, frozen=True, forbid_unknown_fields=True):
     questions: Count

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from judge import Decisions, is_screened, stored_demonstrations
-from rewriter import candidates, rank
+from rewriter import candidates, query_pair, rank
 from smartsearch.base import SmartSearchError, say
-from smartsearch.records import Graded, Pair, Repaired, Trajectory
+from smartsearch.records import Graded, Group, Pair, Repaired, Trajectory
 from smartsearch.runs import STAGES, stored_records
 from smartsearch.train import LAYOUTS, export_pairs, export_trajectories
 from stages._cli.command import run_command
@@ -29,9 +29,12 @@ def export_data(run: Path, settings: DpoConfig) -> Iterator[tuple[Path, int]]:
             "yellow",
         )
 
+    groups = stored_records(run / "dpo/groups", Group)
     rollouts = stored_records(run / "dpo/rollouts", list[Repaired])
-    if rollouts:
-        for layout in LAYOUTS:
+    for layout in LAYOUTS:
+        if settings.query_groups and groups:
+            yield export_pairs(run, layout, filter(None, map(query_pair, groups)))
+        elif rollouts:
             yield export_pairs(run, layout, _pairs(rollouts, settings))
 
 

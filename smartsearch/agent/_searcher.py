@@ -69,7 +69,8 @@ class Handover(Part):
     async def rank(self, trajectory: Trajectory, k: int) -> list[Hit]:
         """Return the `k` best hits of the trajectory's queries and the plain one, together."""
         plain = self.settings.plain_query(trajectory.question, trajectory.history)
-        queries = [plain, *(search.query for search in trajectory.rounds)]
+        own = trajectory.rounds[: self.settings.searches]  # One turn may have made several calls.
+        queries = [plain, *(search.query for search in own)]
         depth = max(k, self.settings.depth)
         plain_hits, *own_hits = await asyncio.gather(*(self.search.hits(q, depth) for q in queries))
         if not any(own_hits):

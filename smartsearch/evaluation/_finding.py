@@ -1,35 +1,40 @@
 """Tells whether passages hold what a question needs, by its gold passages or else its answers."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from statistics import fmean
 
 from smartsearch.base._text import mentions, normalize_words
-from smartsearch.evaluation._gold import gold_passages, recall
+from smartsearch.evaluation._gold import gold_passages
 from smartsearch.records import Passage, Question
 
 _IS_IN_ANY_PASSAGE = {"", "yes", "no", "unanswerable"}  # To find these answers proves nothing.
 PassageTest = Callable[[Passage], bool]
 
 
-def wanted_passages(question: Question, seen: Iterable[Passage] = ()) -> PassageTest | None:
-    """Return a test for a passage that the question still needs, or None if nothing can tell.
+def evidence_tests(question: Question) -> list[PassageTest]:
+    """Return a test for each gold passage or, with none known, one for a passage with the answer.
 
-    That is a gold passage which was not yet `seen`. With no gold passages, it is one that holds a
-    gold answer, until such a passage has been seen.
+    There is no test if the question's gold data cannot tell.
     """
     gold = gold_passages(question)
     if gold:
-        missing = set(gold.names) - set(map(gold.name_of, seen))
-        return lambda passage: gold.name_of(passage) in missing
+        return [partial(gold.is_named, name=name) for name in dict.fromkeys(gold.names)]
     answers = [a for a in question.answers if normalize_words(a) not in _IS_IN_ANY_PASSAGE]
-    if not answers:
-        return None
 
     def holds_an_answer(passage: Passage) -> bool:
         return any(mentions(passage.contents, answer) for answer in answers)
 
-    if any(map(holds_an_answer, seen)):
-        return lambda passage: False
-    return holds_an_answer
+    return [holds_an_answer] if answers else []
+
+
+def wanted_passages(question: Question, seen: Sequence[Passage]) -> PassageTest | None:
+    """Return a test for evidence that is not among those `seen`, or None if none can tell."""
+    tests = evidence_tests(question)
+    if not tests:
+        return None
+    missing = [test for test in tests if not any(map(test, seen))]
+    return lambda passage: any(test(passage) for test in missing)
 
 
 def first_rank(is_wanted: PassageTest, passages: Iterable[Passage]) -> int | None:
@@ -39,8 +44,5 @@ def first_rank(is_wanted: PassageTest, passages: Iterable[Passage]) -> int | Non
 
 def handed_recall(question: Question, passages: Sequence[Passage]) -> float | None:
     """Return the share of the gold passages among these, or else whether one holds the answer."""
-    gold = gold_passages(question)
-    if gold:
-        return recall(gold.names, [gold.name_of(passage) for passage in passages])
-    is_wanted = wanted_passages(question)
-    return float(any(map(is_wanted, passages))) if is_wanted else None
+    found = [any(map(test, passages)) for test in evidence_tests(question)]
+    return fmean(found) if found else None

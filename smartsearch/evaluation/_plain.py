@@ -13,12 +13,12 @@ from smartsearch.records import Question, Trajectory
 from smartsearch.runs._run import Run
 
 
-def best_plain_search(run: Run, handover: Handover, valid: Sequence[Question]) -> Handover:
-    """Return the handover with the wording that finds most for the validation questions.
+def best_plain_search(run: Run, handover: Handover, questions: Sequence[Question]) -> Handover:
+    """Return the handover with the wording that finds most for these questions.
 
     Each wording is tried on the dialogue as the searcher sees it, and on the whole of it.
     """
-    if not any(question.history for question in valid):
+    if not any(question.history for question in questions):
         return handover
     as_seen = handover.settings
     whole = replace(as_seen, exchanges=None, turn_words=None)
@@ -29,13 +29,13 @@ def best_plain_search(run: Run, handover: Handover, valid: Sequence[Question]) -
         found = [await search.run(Trajectory.start(question, "plain")) for search in searches]
         return [handed_recall(question, each.handed or ()) or 0.0 for each in found]
 
-    by_id = {question.id: question for question in valid}
+    by_id = {question.id: question for question in questions}
     rows = run.records("plain_wordings", searches, list[float], by_id, recalls)
     totals = [sum(column) for column in zip(*rows, strict=True)]
     best = searches[totals.index(max(totals))].settings
     extent = "as the searcher sees it" if best.exchanges or best.turn_words else "uncut"
     say(
         f"The best fixed wording is {best.wording}, with the history {extent}. "
-        f"Its recall on {len(valid)} validation questions is {max(totals) / len(valid):.3f}."
+        f"Its recall on the {len(by_id)} questions that chose it is {max(totals) / len(by_id):.3f}."
     )
     return dataclasses.replace(handover, settings=best)

@@ -49,7 +49,8 @@ def teacher(
             unskilled_rate=settings.unskilled_rate,
         )
     if settings.kind == "wordings":
-        return WordingTeacher(WordingRewriter(questions, search_tool(config, loaded)))
+        rewriter = WordingRewriter(questions, search_tool(config, loaded))
+        return WordingTeacher(rewriter, answers=not config.searcher.enabled)
     is_local = settings.kind == "local"
     return ModelTeacher(
         chat(config, loaded, "teacher", settings.kind),

@@ -182,7 +182,10 @@ class Preflight:
 
     def _budgets(self) -> Iterator[str]:
         config, retriever = self._config, self._config.retriever
-        result_tokens = int(retriever.top_k * (retriever.passage_words or 0) * _TOKENS_A_WORD)
+        # A searcher that runs out of room hands over all the same, so that would go unnoticed.
+        uncut_words = config.data.cut_words if config.searcher.enabled else 0
+        words = retriever.top_k * (retriever.passage_words or uncut_words)
+        result_tokens = int(words * _TOKENS_A_WORD)
         tokens = config.agent.response_tokens
         reads_results = not config.searcher.enabled or config.searcher.searches > 1
         if reads_results and result_tokens >= tokens:

@@ -34,10 +34,12 @@ class TrainingCases:
     reward: RewardConfig
 
     def add_to(self, cases: Cases) -> None:
-        rollouts = stored_records(self.folder / "dpo/rollouts", list[Repaired])
-        cases.add_sample("dpo", rollouts, self._dpo_cases)
-        queries = stored_records(self.folder / "dpo/groups", Group)
-        cases.add_sample("dpo", queries, self._query_pair_cases)
+        if self.dpo.query_groups:
+            queries = stored_records(self.folder / "dpo/groups", Group)
+            cases.add_sample("dpo", queries, self._query_pair_cases)
+        else:
+            rollouts = stored_records(self.folder / "dpo/rollouts", list[Repaired])
+            cases.add_sample("dpo", rollouts, self._dpo_cases)
 
         trainings = {"rl": training_folder(self.folder / "rl")}
         for climbed in read_rounds(self.folder):

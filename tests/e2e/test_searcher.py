@@ -7,7 +7,7 @@ from smartsearch.runs import RecordFile
 from smartsearch.train import GROUPS
 
 from support import riddles
-from support.commands import read_json, refusal, run
+from support.commands import read_json, read_json_lines, refusal, run
 from support.endpoints import completion
 
 
@@ -37,8 +37,19 @@ def test_a_reader_answers_from_what_is_handed_over(settings, server, tmp_path):
     assert "model against plain" in printed
 
 
-def test_a_searcher_refuses_the_harness(settings):
-    assert "harness=plain" in refusal("stages.evaluate", *settings, "harness=full")
+@pytest.mark.parametrize(
+    ("command", "setting", "cause"),
+    [
+        ("evaluate", "harness=full", "harness=plain"),
+        ("evaluate", "agent.context=notes", "agent.context=keep"),
+        ("climb", "rl.query_groups=0.5", "whole rollouts"),
+        ("dpo", "dpo.query_groups=1", "two queries"),
+        ("rl", "rl.query_groups=1 +rl.advantage._target_=judge.GroupAdvantage", "below 1"),
+        ("rl", "searcher.searches=2 agent.response_tokens=32", "agent.response_tokens=32"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(command, setting, cause, settings):
+    assert cause in refusal(f"stages.{command}", *settings, *setting.split())
 
 
 @pytest.mark.slow
@@ -54,6 +65,10 @@ def test_query_groups_teach_the_query_that_finds_the_passage(settings, tmp_path)
 def test_stage_2_pairs_a_groups_best_query_with_its_worst(settings, tmp_path, browser):
     run("stages.dpo", *settings, "dpo.query_groups=16")
     assert read_json(tmp_path / "dpo/funnels.json")["pairs"]["kept"] >= 3
+    run("stages.export", f"run_dir={tmp_path}")
+    exported = list(tmp_path.rglob("*dpo*.jsonl"))
+    assert exported
+    assert all(len(read_json_lines(path)) >= 3 for path in exported)
     run("stages.report", f"run_dir={tmp_path}")
     with browser.opening(tmp_path / "report.html") as page:
         assert "handed recall" in page.inner_text("body")

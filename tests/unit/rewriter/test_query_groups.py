@@ -107,7 +107,8 @@ def test_fused_scores_do_not_depend_on_a_lists_scale():
 
 
 def test_a_searchers_queries_are_paid_for_what_is_handed_over(search):
-    agent = searcher(Writes("tuba", "double reed", "xylophone", None), search, wording="question")
+    policy = Writes("tuba", "double reed", "xylophone", None)
+    agent = searcher(policy, search, wording="question", plain_weight=0.5)
     group = group_of(agent, search, FOLLOW_UP)
     assert [reward.total for reward in group.rewards] == pytest.approx([1.6, 0.1, 0.1, 0])
     assert [member.correct for member in group.members] == [True, False, False, False]
@@ -192,3 +193,30 @@ def test_the_plain_baseline_may_use_more_of_the_dialogue_than_the_searcher_sees(
     assert best.settings.turn_words is None
     assert evaluate(handover, [FOLLOW_UP]).handed_recall == 0
     assert evaluate(best, [FOLLOW_UP]).handed_recall == 1
+
+
+def test_a_second_query_that_pushes_the_evidence_out_earns_less(search):
+    question = replace(FOLLOW_UP, text="woodwind")
+    policy = Writes("tuba", "double reed")
+    agent = searcher(policy, search, searches=2, wording="question", plain_weight=0.5)
+    group = next(g for n in range(20) if (g := group_of(agent, search, question, n)).shared_steps)
+    assert group.members[0].verdicts[0].good
+    assert [reward.process for reward in group.rewards] == [0] * 4
+    assert [reward.outcome for reward in group.rewards] == [1, 0.25, 1, 0.25]
+
+
+def test_a_searchers_teacher_fills_its_turns_and_never_answers(search):
+    teacher = WordingTeacher(WordingRewriter({"q": FOLLOW_UP}, search), answers=False)
+    trajectory = asyncio.run(
+        searcher(teacher, search, searches=2).run(Trajectory.start(FOLLOW_UP, "t"))
+    )
+    graded = asyncio.run(GRADER.grade(FOLLOW_UP, trajectory))
+    assert (trajectory.valid_format, graded.correct) == (True, True)
+    assert [verdict.good for verdict in graded.verdicts] == [True, False]
+
+
+def test_an_answer_that_is_cut_from_its_passage_earns_nothing(search):
+    cutting = SearchTool(search.retriever, 1, passage_words=3)
+    agent = searcher(Writes("tuba"), cutting)
+    group = group_of(agent, cutting, replace(FOLLOW_UP, gold_passage_ids=()))
+    assert {(reward.outcome, reward.process) for reward in group.rewards} == {(0, 0)}
