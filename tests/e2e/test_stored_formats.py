@@ -96,7 +96,12 @@ def test_the_run_is_scored_and_reported_and_its_model_answers(stored, browser):
 def test_the_run_trains_nothing_again(stored):
     def trained():
         files = (f for s in ("sft", "dpo", "rl") for f in stored.glob(f"run/{s}/*/**/*.*"))
-        for_servers = ("README.md", "generation_config.json", "as_trained.hashes")
+        for_servers = (
+            "README.md",
+            "generation_config.json",
+            "chat_template.jinja",
+            "as_trained.hashes",
+        )
         return {file: file.stat().st_mtime_ns for file in files if file.name not in for_servers}
 
     before, scores = trained(), read_json(stored / "run/metrics.json")
