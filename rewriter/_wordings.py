@@ -4,13 +4,13 @@ import asyncio
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, islice
+from itertools import islice
 
 from bm25s.stopwords import STOPWORDS_EN_PLUS
 
 from smartsearch.agent import Limits, Policy, SearchTool
 from smartsearch.base._parts import Part
-from smartsearch.base._text import normalize_words
+from smartsearch.base._text import normalize_words, search_terms
 from smartsearch.evaluation._finding import first_rank, handed_recall, wanted_passages
 from smartsearch.records import Question, Round, ToolCall, Trajectory, Turn
 
@@ -36,8 +36,9 @@ def phrases(texts: Iterable[str]) -> Iterator[str]:
 class WordingRewriter(Part):
     """Searches for phrases of the dialogue and of the passages seen, and keeps the best.
 
-    That is the shortest of those that rank a wanted passage highest. Gold data only checks a
-    phrase, so a rewrite holds no word that the policy had not seen.
+    Of the phrases that show a wanted passage, the best is the most like that passage's title.
+    Any rare word may find a passage by luck, but a model can learn only to name the topic.
+    Gold data only checks a phrase, so a rewrite holds no word that the policy had not seen.
     """
 
     questions: Mapping[str, Question] = field(compare=False)
@@ -56,24 +57,38 @@ class WordingRewriter(Part):
         texts += [passage.contents for search in reversed(earlier) for passage in search.passages]
         distinct = {normalize_words(phrase): phrase for phrase in phrases(texts)}
         queries = [*islice(distinct.values(), _MOST_PHRASES), trajectory.question]
-        queries.sort(key=_word_count)
+        found = await asyncio.gather(*(self.search(ToolCall.search(q)) for q in queries))
 
-        best = ""
-        best_rank = self.search.top_k + 1
-        for _, same_length in groupby(queries, _word_count):
-            batch = list(same_length)
-            found = await asyncio.gather(*(self.search(ToolCall.search(q)) for q in batch))
-            for query, results in zip(batch, found, strict=True):
-                rank = first_rank(is_wanted, results.passages)
-                if rank and rank < best_rank:
-                    best, best_rank = query, rank
-            if best_rank == 1:
-                break
-        return best
+        confirmed = []
+        for query, results in zip(queries, found, strict=True):
+            rank = first_rank(is_wanted, results.passages)
+            if rank:
+                likeness = _likeness(query, results.passages[rank - 1].title)
+                confirmed.append(_Confirmed(query, likeness, rank))
+        if not confirmed:
+            return ""
+        return min(confirmed, key=_Confirmed.order).query
 
 
-def _word_count(text: str) -> int:
-    return len(text.split())
+@dataclass(frozen=True)
+class _Confirmed:
+    """A query that shows a wanted passage at `rank`, and its `likeness` to that one's title."""
+
+    query: str
+    likeness: float
+    rank: int
+
+    def order(self) -> tuple[float, int, int]:
+        """Return a key that sorts the best query first."""
+        return -self.likeness, self.rank, len(self.query.split())
+
+
+def _likeness(query: str, title: str) -> float:
+    """Return the F1 of two texts' words, without their stop words."""
+    query_words = set(search_terms(query)) - _STOP_WORDS
+    title_words = set(search_terms(title)) - _STOP_WORDS
+    shared = len(query_words & title_words)
+    return 2 * shared / (len(query_words) + len(title_words)) if shared else 0.0
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ defaults:
 
 name: follow_ups
 model: {instructions: Search.}
-hardware: {micro_batch_size: 8}   # a whole query group, whose prefix is then computed once
+hardware: {micro_batch_size: 16}  # whole query groups, whose prefixes are then computed once
 retriever: {top_k: 3}
-searcher: {enabled: true, exchanges: 3, turn_words: 12}
-agent: {response_tokens: 32, turn_tokens: 24}
+searcher: {enabled: true, exchanges: 3, turn_words: 20, wording: recent_twice, plain_weight: 1.5}
+# Any cooler, and the queries of a group soon become all the same.
+agent: {response_tokens: 32, turn_tokens: 24, temperature: 1.2}
 eval: {response_tokens: 32}
 sft:
   questions: 400
@@ -25,11 +26,11 @@ dpo:
   likelihood: 1.0
   train: {learning_rate: 3e-4, epochs: 1, batch_size: 4}
 rl:
-  questions: 560
+  questions: 512
   attempts: 0
   query_groups: 1
   refills: 2
-  learning_rate: 4e-5
+  learning_rate: 3e-5
   verl: [actor_rollout_ref.actor.optim.lr_scheduler_type=cosine]
   kl: 0
   epochs: 1

@@ -181,6 +181,15 @@ def test_the_teacher_searches_only_for_words_that_it_has_seen(search):
     assert (tuple(p.id for p in trajectory.shown), trajectory.answer) == (gold, "Ann Moss")
 
 
+def test_a_phrase_that_names_the_topic_beats_a_rare_word_that_finds_it_too(tmp_path):
+    rows = [{"id": "tuba", "title": "Bass tuba", "text": PAGES["tuba"]}]
+    rows.append({"id": "oboe", "title": "Oboe", "text": PAGES["oboe"]})
+    index = open_index(tmp_path / "ix", write_rows(tmp_path / "c.jsonl", *rows), kind="bm25")
+    question = replace(FOLLOW_UP, history=("who was Wieprecht?", "He played a bass tuba, loudly."))
+    rewriter = WordingRewriter({"q": question}, SearchTool(index, 1))
+    assert asyncio.run(rewriter.best_query(Trajectory.start(question, "test"), ())) == "bass tuba"
+
+
 def test_no_wording_is_made_up_where_the_search_confirms_none(search):
     question = replace(FOLLOW_UP, gold_passage_ids=("oboe",), history=())
     start = Trajectory.start(question, "test")
