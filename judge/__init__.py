@@ -64,4 +64,3 @@ from judge._raters import Judged, rate_by_novelty, rate_with_judge, rated_traces
 from judge._sheets import export_sheet
 from judge._student import ENCODER, EncoderStudent, StudentSpec
 from judge._usefulness import GoldJudge, NoJudge
-from judge._views import Case, Describer, PassageTable, SearchView, Stretch, TrajectoryView

@@ -50,5 +50,5 @@ extras=dev
 [ "$platform" = cpu ] || extras=dev,gpu
 pip_install --constraint "constraints/$platform.txt" --editable ".[$extras]"
 # pip would compile on one core, and never our own packages. Some files of others are not Python 3.
-"$python" -m compileall -qq -j 0 -x '/tests/' .venv/lib smartsearch judge rewriter stages >/dev/null 2>&1 || true
+"$python" -m compileall -qq -j 0 -x '/tests/' .venv/lib smartsearch judge rewriter reporting stages >/dev/null 2>&1 || true
 echo "$wanted" >"$stamp"

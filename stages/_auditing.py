@@ -20,7 +20,7 @@ from stages import _build as build
 from stages._config import GradeCommand
 from stages._experiment import Experiment
 from stages._loaded import Loaded
-from stages._reporting.page import write_report
+from stages.report import write_report
 
 
 def main(experiment: Experiment[GradeCommand]) -> None:

@@ -26,9 +26,9 @@ from stages import _build as build
 from stages._cli.command import run_command
 from stages._config import ClimbCommand
 from stages._experiment import Experiment
-from stages._reporting.page import write_report
 from stages._scoring import evaluate, score_and_export, show_scores
 from stages._sections import ClimbConfig
+from stages.report import write_report
 from stages.rl import reinforce
 from stages.synthesize import make_synthesizer
 

@@ -19,10 +19,10 @@ from stages._display import show_best_repair
 from stages._distilling import distil
 from stages._experiment import Training
 from stages._loaded import Loaded
-from stages._reporting.page import write_report
 from stages._scoring import evaluate, held_out, make_examiner, score_plain_search, show_scores
 from stages.dpo import train_dpo
 from stages.pretrain import pretrain
+from stages.report import write_report
 from stages.rl import train_rl
 from stages.sft import train_sft
 

@@ -50,7 +50,8 @@ def test_each_link_and_script_in_the_docs_is_there():
 
 def test_the_docs_list_the_public_names_and_the_usual_columns():
     faces = ("records", "llm", "retrieval", "agent", "logs", "train", "data", "evaluation", "runs")
-    for package in ("smartsearch", *(f"smartsearch.{name}" for name in faces), "judge", "rewriter"):
+    packages = ("smartsearch", "judge", "rewriter", "reporting")
+    for package in (*packages, *(f"smartsearch.{name}" for name in faces)):
         (listed,) = re.findall(rf"(?m)^\| `{package}` \|(.*)", PAGES[ROOT / "docs/extending.md"])
         assert sorted(re.findall(r"\w+", listed)) == sorted(import_module(package).__all__)
     for columns in (QUESTION_COLUMNS, PASSAGE_COLUMNS, PREDICTION_COLUMNS):

@@ -9,7 +9,7 @@ import pytest
 from support.commands import read_json, run
 
 ROOT = Path(__file__).parents[2]
-PACKAGES = ("conf", "judge", "rewriter", "smartsearch", "stages")
+PACKAGES = ("conf", "judge", "reporting", "rewriter", "smartsearch", "stages")
 
 
 @pytest.fixture(scope="module")

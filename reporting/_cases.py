@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from judge import Case, Describer, Finding, SearchView, TrajectoryView
+from judge import Finding
+from reporting._views import Case, Describer, SearchView, TrajectoryView
 from smartsearch.base import Spool, reading
 from smartsearch.evaluation import Scoreboard
 from smartsearch.records import EvaluationResult

@@ -2,8 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,57 +10,54 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from judge import Describer, PassageTable
+from reporting._cases import Cases
+from reporting._settings import TrainingSettings
+from reporting._training import TrainingCases
+from reporting._views import Describer, PassageTable
 from smartsearch.base import SmartSearchError
 from smartsearch.evaluation import agreements, funnels, score_tables, signed
+from smartsearch.records import Question
 from smartsearch.runs import our_path, read_report, read_rounds, write_whole
-from stages import _build as build
-from stages import _run_info as run_info
-from stages._cli.loading import load_run_config
-from stages._config import GradeCommand, TrainingConfig
-from stages._experiment import Experiment
-from stages._reporting.cases import Cases
-from stages._reporting.training import TrainingCases
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
 def write_report(
-    experiment: Experiment[TrainingConfig | GradeCommand], compared: Sequence[str] = ()
+    folder: str | Path,
+    compared: Sequence[str | Path] = (),
+    *,
+    questions: Iterable[Question] = (),
+    size: int = 2000,
+    split: str = "eval",
+    show_sealed: bool = False,
+    command: str = "",
+    training: TrainingSettings | None = None,
+    judged_by_evidence: bool = False,
 ) -> Path:
-    """Write the run's `report.html`, with any `compared` runs' scores, and return its path."""
-    config, folder = experiment.config, experiment.run.folder
+    """Write `report.html` in the folder of a run or of an audit, and return its path.
+
+    `compared` are other runs, whose scores stand beside this one's. `questions` give the gold
+    answers. A stage with more than `size` trajectories shows a sample of them.
+    The other arguments are what `stages.report` takes from a run's config.
+    """
+    folder = Path(folder)
     runs = _runs_to_compare(folder, compared)
     audit = read_report(folder / "summary.json")
 
-    judged_by_evidence = config.judge.kind == "evidence"
-    describer = Describer(experiment.run, lambda: experiment.data, judged_by_evidence)
-    cases = Cases(folder, describer, config.report_size)
+    describer = Describer(questions, judged_by_evidence)
+    cases = Cases(folder, describer, size)
     cases.add_audit(audit)
-    trained = _training_config(config)
-    if trained:
-        model = cache(partial(build.model, trained, experiment.loaded))
-        training = TrainingCases(folder, describer, model, trained.dpo, trained.rl, trained.reward)
-        training.add_to(cases)
-    cases.add_evaluations(trained.eval.split if trained else "eval", config.report_sealed)
+    if training:
+        TrainingCases(folder, describer, training).add_to(cases)
+    cases.add_evaluations(split, show_sealed)
 
-    page = _render(folder, runs, audit, cases, describer.passages)
+    page = _render(folder, command, runs, audit, cases, describer.passages)
     path = our_path(folder / "report.html", _is_report)
     write_whole(path, [page.encode()])
     return path
 
 
-def _training_config(config: TrainingConfig | GradeCommand) -> TrainingConfig | None:
-    """Return the settings of training. An audit has none, outside a trained run's folder."""
-    if isinstance(config, TrainingConfig):
-        return config
-    if run_info.read(Path(config.run_dir)) is None:
-        return None
-    saved: TrainingConfig = load_run_config("report", [f"run_dir={config.run_dir}"])
-    return saved
-
-
-def _runs_to_compare(folder: Path, named: Sequence[str]) -> dict[str, Path]:
+def _runs_to_compare(folder: Path, named: Sequence[str | Path]) -> dict[str, Path]:
     """Return this run and the `named` ones, or else a sweep's jobs, each under a distinct name."""
     jobs = [folder / job for job in read_report(folder / "sweep.json").get("jobs", {})]
     others = [Path(run) for run in named] or jobs
@@ -75,6 +71,7 @@ def _runs_to_compare(folder: Path, named: Sequence[str]) -> dict[str, Path]:
 
 def _render(
     folder: Path,
+    command: str,
     runs: Mapping[str, Path],
     audit: Mapping[str, Any],
     cases: Cases,
@@ -94,7 +91,7 @@ def _render(
     script = (_TEMPLATES / "browser.js").read_text(encoding="utf-8")
     return _template().render(
         name=folder.resolve().name,
-        info=run_info.read(folder),
+        command=command,
         score_tables=[(table, score_chart(table.rows)) for table in tables],
         curves=curve_charts(runs),
         funnels=list(funnels(folder)),

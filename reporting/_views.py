@@ -1,6 +1,6 @@
 """What the report shows of a trajectory. Describing one asks no model."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from msgspec import Struct
@@ -9,7 +9,7 @@ from judge._audit import repeated_round, status_of
 from judge._grader import each_in_context, with_feedback
 from judge._usefulness import EvidenceJudge
 from smartsearch.base import SmartSearchError
-from smartsearch.data import Data
+from smartsearch.base._batching import in_background
 from smartsearch.records import (
     Graded,
     Passage,
@@ -21,7 +21,6 @@ from smartsearch.records import (
     Trajectory,
     Verdict,
 )
-from smartsearch.runs import Run
 
 Stretch = tuple[str, bool]  # A piece of a training sequence's text, and whether it was trained.
 _UNEXPLAINED = (
@@ -97,14 +96,13 @@ class PassageTable:
 class Describer:
     """Makes views and cases of graded trajectories, and collects their passages.
 
-    `load_data` gives the gold answers, and is called only if they are needed. If the run was
+    `questions` give the gold answers, and are read only if they are needed. If the run was
     `judged_by_evidence`, its bad verdicts are explained afresh, which takes no model.
     """
 
-    def __init__(self, run: Run, load_data: Callable[[], Data], judged_by_evidence: bool) -> None:
+    def __init__(self, questions: Iterable[Question], judged_by_evidence: bool) -> None:
         self.passages = PassageTable()
-        self._run = run
-        self._load_data = load_data
+        self._questions = questions
         self._judged_by_evidence = judged_by_evidence
 
     def case(
@@ -155,7 +153,7 @@ class Describer:
             return with_feedback(verdict)
         question = self._question(trajectory)
         if self._judged_by_evidence and question.hops:
-            reason = self._run.wait(EvidenceJudge().explain(question, rounds))
+            reason = in_background(EvidenceJudge().explain(question, rounds)).result()
             return with_feedback(verdict, reason)
         return _UNEXPLAINED
 
@@ -169,9 +167,7 @@ class Describer:
     @cached_property
     def _questions_by_text(self) -> dict[str, Question]:
         try:
-            data = self._load_data()
-            in_named_sets = {q.prompt: q for questions in data.sets.values() for q in questions}
-            return {**data.splits.by_text, **in_named_sets}
+            return {question.prompt: question for question in self._questions}
         except SmartSearchError:  # The run's data may have moved.
             return {}
 

@@ -1,19 +1,20 @@
 """Turns a run's training data into cases, which show what was trained and what was not."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
-from judge import Case, Decisions, Describer, Stretch, is_screened, stored_demonstrations
+from judge import Decisions, RewardRule, is_screened, stored_demonstrations
+from reporting._cases import Cases
+from reporting._settings import TrainingSettings
+from reporting._views import Case, Describer, Stretch
 from rewriter import pair_sequences, query_pair, rank
 from smartsearch.agent import Model, TokenSequence
 from smartsearch.records import Graded, Group, Pair, Repair, Repaired
 from smartsearch.runs import STAGES, RecordFile, read_rounds, stored_records
 from smartsearch.train import GROUPS, DpoExample, training_folder
-from stages._reporting.cases import Cases
-from stages._sections import DpoConfig, RewardConfig, RlConfig
 
 _MASKED_CHARACTERS = 160
 _QUERY_REWARD = (
@@ -28,13 +29,10 @@ class TrainingCases:
 
     folder: Path
     describer: Describer
-    load_model: Callable[[str], Model]
-    dpo: DpoConfig
-    rl: RlConfig
-    reward: RewardConfig
+    settings: TrainingSettings
 
     def add_to(self, cases: Cases) -> None:
-        if self.dpo.query_groups:
+        if self.settings.dpo_query_groups:
             queries = stored_records(self.folder / "dpo/groups", Group)
             cases.add_sample("dpo", queries, self._query_pair_cases)
         else:
@@ -46,7 +44,9 @@ class TrainingCases:
             trainings[f"round {climbed.number}"] = self.folder / climbed.folder / "rl/training"
         for stage, training in trainings.items():
             groups = RecordFile(training / GROUPS, Group)
-            cases.add_sample(stage, groups, self._rl_cases, trajectories_each=self.rl.group_size)
+            cases.add_sample(
+                stage, groups, self._rl_cases, trajectories_each=self.settings.group_size
+            )
 
         cases.add_sample("sft", stored_demonstrations(self.folder), self._sft_cases)
 
@@ -55,7 +55,7 @@ class TrainingCases:
         for name in reversed(STAGES[: STAGES.index(stage) + 1]):
             folder = self.folder / name / "model"
             if folder.is_dir():
-                return self.load_model(str(folder))
+                return self.settings.load_model(str(folder))
         return None
 
     @cached_property
@@ -94,7 +94,9 @@ class TrainingCases:
         assert repair.branch is not None
         original = self.describer.view("original", sample.original, sample.repairs)
         branch = self.describer.view("repaired branch", repair.branch)
-        pair = rank(sample.original, repair.branch, self.dpo.rank_by_queries, self.dpo.at_fork)
+        pair = rank(
+            sample.original, repair.branch, self.settings.rank_by_queries, self.settings.at_fork
+        )
         if pair is None:
             note = "No pair: neither side is better."
         else:
@@ -122,7 +124,7 @@ class TrainingCases:
         if model is None:
             return [], []
         chosen, rejected = pair_sequences(pair, model.renderer)
-        if max(len(chosen.ids), len(rejected.ids)) > self.dpo.train.max_tokens:
+        if max(len(chosen.ids), len(rejected.ids)) > self.settings.dpo_max_tokens:
             return [], []
         example = DpoExample.of(chosen, rejected)
         return (
@@ -147,7 +149,7 @@ class TrainingCases:
             if model:
                 untrained = [step for step, advantage in advantages.items() if advantage is None]
                 sequences = model.renderer.training_sequences(
-                    trajectory, self.rl.train_rewrites, masked=untrained
+                    trajectory, self.settings.train_rewrites, masked=untrained
                 )
                 view.tokens = _all_stretches(model, sequences)
             views.append(view)
@@ -155,12 +157,14 @@ class TrainingCases:
         note = f"Step {group.step}. "
         if not group.has_signal:
             note += "All rewards are equal, so it teaches nothing. "
-        note += _describe_reward(self.reward) if group.shared_steps is None else _QUERY_REWARD
+        note += (
+            _describe_reward(self.settings.reward) if group.shared_steps is None else _QUERY_REWARD
+        )
         return [self.describer.case(stage, group.members[0], views, note)]
 
 
-def _describe_reward(rule: RewardConfig) -> str:
-    if rule.custom:
+def _describe_reward(rule: RewardRule | None) -> str:
+    if rule is None:
         return "The reward is this run's own."
     text = f"A right answer earns 1, and a valid format {rule.format:g}."
     if rule.per_call or rule.per_1000_tokens or rule.trust or rule.freshness:

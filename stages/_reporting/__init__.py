@@ -1,1 +1,0 @@
-"""Turns a run folder into one HTML file."""
