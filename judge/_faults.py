@@ -6,11 +6,13 @@ from smartsearch.records import Verdict
 
 BadStatus = Literal["repeated", "needless", "unanswered"]
 BAD_STATUSES: tuple[BadStatus, ...] = get_args(BadStatus)
-Status = Literal["good", BadStatus, "unjudged", "failed"]
+Status = Literal["good", BadStatus, "unsure", "unjudged", "failed"]
 # What was to blame for an unanswered query, as found by trying it again.
 Fault = Literal["query", "retriever", "corpus"]
 # The shares on which `audit.at_most` can set a limit.
-LimitedShare = Literal["bad", BadStatus, "ambiguous", "unjudged", "failed", "wrong", "malformed"]
+LimitedShare = Literal[
+    "bad", BadStatus, "ambiguous", "unsure", "unjudged", "failed", "wrong", "malformed"
+]
 
 # A judge's explanation begins with one of these.
 NEEDLESS = "Needless:"
@@ -66,7 +68,7 @@ def was_needless(verdict: Verdict, explanation: str) -> bool:
 
 
 def status_of(verdict: Verdict, explanation: str) -> Status:
-    """Sum up a verdict in one word."""
+    """Sum up a verdict in one word, as training takes it: a best guess counts."""
     if not verdict.novel:
         return "repeated"
     if verdict.useful is None:
@@ -74,3 +76,10 @@ def status_of(verdict: Verdict, explanation: str) -> Status:
     if verdict.useful:
         return "good"
     return "needless" if was_needless(verdict, explanation) else "unanswered"
+
+
+def audit_status_of(verdict: Verdict, explanation: str) -> Status:
+    """Sum up a verdict in one word, as an audit reports it: a best guess is only "unsure"."""
+    if verdict.novel and verdict.unsure:
+        return "unsure"
+    return status_of(verdict, explanation)

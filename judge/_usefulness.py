@@ -26,6 +26,7 @@ class Assessment(Struct, frozen=True):
     ambiguous: Aspect | None = None
     namesakes: tuple[str, ...] = ()
     quote: str = ""
+    unsure: bool = False
 
     @classmethod
     def of(cls, answered: Aspect, needed: Aspect, quote: str = "") -> "Assessment":

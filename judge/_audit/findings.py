@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from msgspec import UNSET, Struct, UnsetType
 
-from judge._faults import Fault, Status, status_of
+from judge._faults import Fault, Status, audit_status_of
 from judge._grader import AMBIGUOUS, Grader, each_in_context, with_feedback
 from smartsearch.base import OutageError
 from smartsearch.base._text import normalize_words
@@ -30,7 +30,7 @@ class Finding(Struct, frozen=True):
     query: str
     status: Status
     novel: bool | None  # None where the log's results could not be split into passages.
-    useful: bool | None  # None where the query was not judged. A repeat is never useful.
+    useful: bool | None  # None if it is unjudged or unsure. A repeat is never useful.
     probability: float | None
     explanation: str
     passages: tuple[Passage, ...]
@@ -67,9 +67,9 @@ async def examine(grader: Grader, question: Question, trajectory: Trajectory) ->
             question=trajectory.question,
             history=trajectory.history or UNSET,
             query=search.query,
-            status=status_of(verdict, explanation),
+            status=audit_status_of(verdict, explanation),
             novel=None if verdict.novel and is_unsplit else verdict.novel,
-            useful=None if verdict.unjudged else verdict.good,
+            useful=None if verdict.unjudged or verdict.unsure else verdict.good,
             probability=verdict.probability,
             explanation=explanation,
             passages=search.passages,
@@ -103,7 +103,7 @@ async def _explanation(
 
 def _implied_aspects(verdict: Verdict, explanation: str) -> tuple[Aspect | None, Aspect | None]:
     """Infer `answered` and `needed`, for a judge that says only whether a search was useful."""
-    status = status_of(verdict, explanation)
+    status = audit_status_of(verdict, explanation)
     if status == "good":
         return Aspect(True), Aspect(True)
     if explanation and status == "needless":

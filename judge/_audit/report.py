@@ -42,11 +42,12 @@ class AuditReport(Struct, frozen=True):
     format: int
     judge: str
     trajectories: int
-    queries: int  # The graded queries, each of which has one of the next five statuses.
+    queries: int  # The graded queries, each of which has one of the next six statuses.
     good: int
     repeated: int
     needless: int
     unanswered: int
+    unsure: int  # The judge could not tell, so they count neither as good nor as bad.
     unjudged: int
     failed: int  # Queries that got an error from the tool.
     ambiguous: int  # Queries that mixed up namesakes.
@@ -119,6 +120,7 @@ def make_report(
         repeated=counts["repeated"],
         needless=counts["needless"],
         unanswered=counts["unanswered"],
+        unsure=counts["unsure"],
         unjudged=counts["unjudged"],
         failed=counts["failed"],
         ambiguous=counts["ambiguous"],

@@ -28,6 +28,8 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     Each of those is None if the round was not novel, or the judge failed or does not assess it.
     `repeated` counts the passages that earlier rounds had returned. An `ambiguous` query mixed up
     the `namesakes`, and `quote` is the sentence that answered the query.
+
+    An `unsure` verdict is the judge's best guess. Training takes it, and an audit does not.
     """
 
     novel: bool
@@ -40,6 +42,7 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     ambiguous: Aspect | None = None
     namesakes: tuple[str, ...] = ()
     quote: str = ""
+    unsure: bool = False
 
     @property
     def good(self) -> bool:
