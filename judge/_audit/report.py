@@ -11,6 +11,7 @@ from judge._audit.causes import Cause, Tally, causes_of, heaviest
 from judge._audit.diagnosis import Diagnosis
 from judge._audit.findings import FORMAT, Finding, failures
 from judge._audit.slices import Slice, Slices
+from judge._audit.trajectories import TRAJECTORIES, AuditedTrajectory, summarise_trajectory
 from judge._faults import BAD_STATUSES
 from judge._grader import Grader
 from judge._reader import ReaderJudge
@@ -37,7 +38,7 @@ _AGREEMENT_WITH_PEOPLE = {
 
 
 class AuditReport(Struct, frozen=True):
-    """What an audit found. All but `findings` and `failures` is written to `summary.json`."""
+    """What an audit found. All but its last three fields is written to `summary.json`."""
 
     format: int
     judge: str
@@ -67,9 +68,10 @@ class AuditReport(Struct, frozen=True):
     trust: str  # What is known of this judge's agreement with people.
     findings: Sequence[Finding]  # One for each graded query, in the order of the logs.
     failures: Sequence[Finding]  # One for each failed query.
+    audited: Sequence[AuditedTrajectory]  # One for each trajectory.
 
     def save(self, folder: Path) -> Path:
-        """Write the summary, the verdicts and any failures. Return the path of the verdicts."""
+        """Write the summary, trajectories, verdicts and failures. Return the verdicts' path."""
         summary = asdict(self)
         verdicts_file = our_json_path(folder / "verdicts.jsonl", Finding)
         write_json_lines(verdicts_file, summary.pop("findings"))
@@ -78,6 +80,8 @@ class AuditReport(Struct, frozen=True):
             write_json_lines(failures_file, failed)
         else:
             failures_file.unlink(missing_ok=True)
+        trajectories_file = our_json_path(folder / TRAJECTORIES, AuditedTrajectory)
+        write_json_lines(trajectories_file, summary.pop("audited"))
         save_report(folder / "summary.json", summary)
         return verdicts_file
 
@@ -98,8 +102,10 @@ def make_report(
     slices = Slices(slice_by)
     all_findings = Spool[Finding]()
     all_failures: list[Finding] = []
+    audited = Spool[AuditedTrajectory]()
     for trace, findings in _with_causes(logs.traces, graded, grader, diagnoses):
         tally.add(trace, findings)
+        audited.append(summarise_trajectory(trace, findings))
         bad = _count_bad(findings)
         good = sum(finding.status == "good" for finding in findings)
         slices.add(trace.fields, bad, judged=bad + good)
@@ -140,6 +146,7 @@ def make_report(
         trust=_trust_in(grader.usefulness),
         findings=all_findings,
         failures=all_failures,
+        audited=audited,
     )
 
 

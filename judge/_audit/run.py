@@ -56,7 +56,7 @@ def audit(
     report = make_report(logs, graded, grader, type(grader.usefulness).__name__, fields)
     if folder is not None:
         report.save(Path(folder))
-    return replace(report, findings=list(report.findings))
+    return replace(report, findings=list(report.findings), audited=list(report.audited))
 
 
 async def _examine_each(grader: Grader, traces: Sequence[Trace]) -> list[list[Finding]]:
