@@ -51,8 +51,14 @@ class VerdictAdvantage:
     credit: Callable[[Verdict], float] = lambda verdict: float(verdict.good)
 
     def __call__(self, group: Group) -> list[list[float | None]]:
-        credits = {member.trajectory.id: self._credits(member) for member in group.members}
-        return _by_turn(group, credits, self.weight, self._clip)
+        return _by_turn(group, self._all_credits(group), self.weight, self._clip)
+
+    def unclipped(self, group: Group) -> list[list[float | None]]:
+        """Return the advantages as they are before any is held at 0, or gains `likelihood`."""
+        return _by_turn(group, self._all_credits(group), self.weight)
+
+    def _all_credits(self, group: Group) -> _Credits:
+        return {member.trajectory.id: self._credits(member) for member in group.members}
 
     def _credits(self, member: Graded) -> dict[int, float]:
         by_step = member.verdicts_by_step
@@ -111,6 +117,17 @@ class InformationGain:
         return _by_turn(group, dict(zip(trajectories, gains, strict=True)), self.weight / spread)
 
 
+def fresh_baseline(group: Group) -> float:
+    """Return the mean reward of the policy's own rollouts, which leaves out the branches."""
+    rewarded = zip(group.members, group.rewards, strict=True)
+    return fmean(reward.total for member, reward in rewarded if member.trajectory.parent_id is None)
+
+
+def from_rewards_alone(group: Group) -> list[list[float | None]]:
+    """Return the part of each turn's advantage that its reward gives, before a search's credit."""
+    return _by_turn(group, {member.trajectory.id: {} for member in group.members}, weight=0)
+
+
 def _by_turn(
     group: Group,
     credits: _Credits,
@@ -126,7 +143,7 @@ def _by_turn(
     members = {member.trajectory.id: member for member in group.members}
     totals = {name: reward.total for name, reward in zip(members, group.rewards, strict=True)}
     fresh = [name for name, member in members.items() if member.trajectory.parent_id is None]
-    mean_total = fmean(totals[name] for name in fresh)
+    mean_total = fresh_baseline(group)
     mean_credit = fmean([credit for name in fresh for credit in credits[name].values()] or [0])
     other_side: dict[tuple[str, int | None], str] = {}
     for name, member in members.items():
