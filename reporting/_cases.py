@@ -1,19 +1,16 @@
-"""Collects the cases that the report's browser shows, and reads those of audits and evaluations."""
+"""Collects the cases that the report's browser shows, and reads those of evaluations."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import msgspec
-
-from judge import Finding
-from reporting._views import Case, Describer, SearchView, TrajectoryView
-from smartsearch.base import Spool, reading
+from reporting._views import Case, Describer
 from smartsearch.evaluation import Scoreboard
 from smartsearch.records import EvaluationResult
-from smartsearch.runs import RecordFile, our_json_path, stored_records
+from smartsearch.runs import RecordFile, stored_records
 
 Record = TypeVar("Record")
 _BLAME = {
@@ -52,6 +49,11 @@ class Cases:
         self._describer = describer
         self._size = size
 
+    def add(self, source: Source, cases: Sequence[Case]) -> None:
+        if cases:
+            self.cases += cases
+            self.sources.append(source)
+
     def add_sample(
         self,
         stage: str,
@@ -60,72 +62,30 @@ class Cases:
         trajectories_each: int = 1,
     ) -> None:
         """Add the cases of a random sample of a stage's records."""
-        keys = sorted(_sample(records.keys(), max(1, self._size // trajectories_each)))
+        keys = sorted(sample(records.keys(), max(1, self._size // trajectories_each)))
         cases = [case for record in records.read(keys) for case in to_cases(stage, record)]
-        self._add(Source(stage, len(keys), len(records)), cases)
+        self.add(Source(stage, len(keys), len(records)), cases)
 
     def add_evaluations(self, split: str, show_sealed: bool) -> None:
         """Add each scored model's answers to the held-out questions of this split."""
 
-        def to_cases(stage: str, result: EvaluationResult) -> list[Case]:
+        def to_cases(model: str, stage: str, result: EvaluationResult) -> list[Case]:
             if result.sealed and not show_sealed:
                 self.sealed += 1
                 return []
-            view = self._describer.view("", result)
-            note = _BLAME[result.blame] if result.blame else ""
-            return [self._describer.case(stage, result, [view], note)]
+            case = self._describer.case(stage, model, result, [self._describer.view("", result)])
+            # Blame goes by what the agent's own searches showed, and not by what is handed over.
+            if result.blame and result.trajectory.handed is None:
+                case.notes.append(_BLAME[result.blame])
+            return [case]
 
-        for entry in Scoreboard(self._folder).entries():
+        entries = Scoreboard(self._folder).entries()
+        models = {entry: scores.conditions.name for entry, scores in entries.items()}
+        models.setdefault("agent", "")  # `evaluate` stores this one when it is called from Python.
+        for entry, model in models.items():
             records = stored_records(self._folder / split / entry, EvaluationResult)
-            self.add_sample(f"eval: {entry}", records, to_cases)
-
-    def add_audit(self, summary: Mapping[str, Any]) -> None:
-        """Add a sample of the audited trajectories, and all that the summary gives as examples."""
-        findings = Spool(_findings(self._folder))  # A large audit's findings stay on disk.
-        places: dict[str, list[int]] = {}
-        for place, finding in enumerate(findings):
-            places.setdefault(finding.trajectory, []).append(place)
-        shown = set(_sample(list(places), self._size))
-        for cause in summary.get("causes", ()):
-            shown.update(example["trajectory"] for example in cause["examples"])
-        chosen = (places[name] for name in places if name in shown)
-        cases = [self._audit_case([findings[place] for place in each]) for each in chosen]
-        self._add(Source("grade", len(cases), len(places)), cases)
-
-    def _audit_case(self, findings: Sequence[Finding]) -> Case:
-        searches = [
-            SearchView(
-                finding.query,
-                finding.status,
-                finding.explanation,
-                self._describer.passages.add(finding.passages),
-                probability=finding.probability,
-                repeats=finding.repeats,
-                causes=finding.causes,
-                better=finding.better_query,
-            )
-            for finding in sorted(findings, key=lambda finding: finding.round)
-        ]
-        last = findings[-1]
-        name = last.trajectory
-        view = TrajectoryView(name, searches, last.answer, last.correct, id=name)
-        return Case("grade", last.question, [view], history=last.history or ())
-
-    def _add(self, source: Source, cases: Sequence[Case]) -> None:
-        if cases:
-            self.cases += cases
-            self.sources.append(source)
+            self.add_sample(f"eval: {entry}", records, partial(to_cases, model))
 
 
-def _sample(keys: Sequence[str], count: int) -> list[str]:
+def sample(keys: Sequence[str], count: int) -> list[str]:
     return random.Random(0).sample(keys, min(count, len(keys)))
-
-
-def _findings(folder: Path) -> Iterator[Finding]:
-    """Read an audit's failed searches and its verdicts."""
-    decoder = msgspec.json.Decoder(Finding)
-    for name in ("failures.jsonl", "verdicts.jsonl"):
-        path = our_json_path(folder / name, Finding)
-        if path.exists():
-            with path.open("rb") as file, reading(path):
-                yield from map(decoder.decode, file)

@@ -4,13 +4,14 @@ import base64
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import msgspec
 from markupsafe import Markup
 
+from reporting._audit import StoredAudit
 from reporting._cases import Cases
+from reporting._logs import compare_logs, in_words
 from reporting._settings import TrainingSettings
 from reporting._training import TrainingCases
 from reporting._views import Describer, PassageTable
@@ -42,13 +43,12 @@ def write_report(
     """
     folder = Path(folder)
     runs = _runs_to_compare(folder, compared)
-    audit = read_report(folder / "summary.json")
+    audit = StoredAudit(folder)
 
     describer = Describer(questions, judged_by_evidence)
     cases = Cases(folder, describer, size)
-    cases.add_audit(audit)
-    if training:
-        TrainingCases(folder, describer, training).add_to(cases)
+    cases.add(*audit.cases(size, describer.passages))
+    TrainingCases(folder, describer, training).add_to(cases)
     cases.add_evaluations(split, show_sealed)
 
     page = _render(folder, command, runs, audit, cases, describer.passages)
@@ -73,7 +73,7 @@ def _render(
     folder: Path,
     command: str,
     runs: Mapping[str, Path],
-    audit: Mapping[str, Any],
+    audit: StoredAudit,
     cases: Cases,
     passages: PassageTable,
 ) -> str:
@@ -88,7 +88,8 @@ def _render(
         raise SmartSearchError(f"{folder} holds nothing to report on. Name a run in run_dir=.")
     disputes = [dispute for table in tables for dispute in table.disputes]
     data = {"cases": cases.cases, "passages": passages.rows, "disputes": disputes}
-    script = (_TEMPLATES / "browser.js").read_text(encoding="utf-8")
+    scripts = ["tables.js", "case.js", "browser.js"] if cases.cases else ["tables.js"]
+    script = "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in scripts)
     return _template().render(
         name=folder.resolve().name,
         command=command,
@@ -97,7 +98,11 @@ def _render(
         funnels=list(funnels(folder)),
         rounds=read_rounds(folder),
         agreements=compared,
-        audit=audit,
+        audit=audit.summary,
+        ungraded=sum(not row.has_graded_search for row in audit.trajectories),
+        unlisted=audit.unlisted,
+        logs=list(audit.log_names.values()),
+        log_comparisons=compare_logs(audit.trajectories, audit.log_names),
         sources=cases.sources,
         sealed=cases.sealed,
         disputes=disputes,
@@ -117,6 +122,7 @@ def _template() -> jinja2.Template:
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     templates.filters["signed"] = signed
+    templates.filters["in_words"] = in_words
     return templates.get_template("report.html")
 
 

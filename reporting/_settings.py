@@ -16,9 +16,10 @@ class TrainingSettings:
 
     load_model: Callable[[str], Model]
     dpo_query_groups: bool
+    dpo_rewrites: bool
     rank_by_queries: bool
     at_fork: bool
     dpo_max_tokens: int
-    group_size: int
     train_rewrites: bool
+    by_information_gain: bool
     reward: RewardRule | None

@@ -37,27 +37,58 @@ def rank(
     With `at_fork`, a parent (`first`) and its branch (`second`) are compared by the forked turn.
     The branch wins if that turn is good, unless its answer is the worse one.
     """
+    pair = pair_or_reason(first, second, by_queries, at_fork)
+    return pair if isinstance(pair, Pair) else None
+
+
+def pair_or_reason(first: Graded, second: Graded, by_queries: bool, at_fork: bool) -> Pair | str:
+    """Return the pair that `rank` gives, or else the reason that it gives none."""
     fork = second.trajectory.fork
     if at_fork and by_queries and fork is not None:
-        spoils_the_answer = first.correct and not second.correct
-        if second.is_good_at(fork) and not spoils_the_answer:
-            return Pair(second, first, "the better turn", fork)
-        return None
+        return _pair_at_fork(first, second, fork)
 
     if first.correct != second.correct:
-        return _prefer(first, second, "correct beats wrong", lead=1 if first.correct else -1)
-    if not (by_queries and first.fully_judged and second.fully_judged):
-        return None
+        chosen, rejected = (first, second) if first.correct else (second, first)
+        return Pair(chosen, rejected, "correct beats wrong")
+    if not by_queries:
+        return "their outcomes are the same, and queries do not count"
+    if not (first.fully_judged and second.fully_judged):
+        return "their outcomes are the same, and a query is unjudged"
     if first.correct:
-        return _prefer(first, second, "fewer bad rounds", lead=second.bad_rounds - first.bad_rounds)
-    return _prefer(first, second, "more good rounds", lead=first.good_rounds - second.good_rounds)
+        chosen, rejected = sorted((first, second), key=lambda side: side.bad_rounds)
+        if chosen.bad_rounds == rejected.bad_rounds:
+            return "both are correct, with equally many bad rounds"
+        rule = f"fewer bad rounds, {chosen.bad_rounds} against {rejected.bad_rounds}"
+    else:
+        rejected, chosen = sorted((first, second), key=lambda side: side.good_rounds)
+        if chosen.good_rounds == rejected.good_rounds:
+            return "both are wrong, with equally many good rounds"
+        rule = f"more good rounds, {chosen.good_rounds} against {rejected.good_rounds}"
+    return Pair(chosen, rejected, rule)
 
 
-def _prefer(first: Graded, second: Graded, rule: str, lead: int) -> Pair | None:
-    """Choose `first` if its `lead` is positive, `second` if it is negative, and neither at 0."""
-    if lead == 0:
-        return None
-    return Pair(first, second, rule) if lead > 0 else Pair(second, first, rule)
+def _pair_at_fork(parent: Graded, branch: Graded, fork: int) -> Pair | str:
+    searches = fork in branch.verdicts_by_step
+    if parent.correct and not branch.correct:
+        return "the branch spoils a correct outcome"
+    if not branch.is_good_at(fork):
+        return "the new query is not good either" if searches else "the new turn is wrong too"
+    better = "a good search" if searches else "a right answer"
+    return Pair(branch, parent, f"{better} in place of {_bad_turn(parent, fork)}", fork)
+
+
+def _bad_turn(parent: Graded, fork: int) -> str:
+    """Name what was wrong with the parent's forked turn, as far as its verdicts say."""
+    if fork not in parent.verdicts_by_step:
+        return "a wrong answer"
+    for verdict in parent.verdicts_by_step[fork]:
+        if not verdict.novel:
+            return "a repeated search"
+        if verdict.needed is not None and not verdict.needed:
+            return "a needless search"
+        if verdict.answered is not None and not verdict.answered:
+            return "an unanswered search"
+    return "a bad search"
 
 
 def pair_sequences(pair: Pair, renderer: Renderer) -> tuple[TokenSequence, TokenSequence]:

@@ -50,11 +50,12 @@ def _training_settings(config: TrainingConfig, loaded: Loaded) -> reporting.Trai
     return reporting.TrainingSettings(
         load_model=cache(partial(build.model, config, loaded)),
         dpo_query_groups=bool(config.dpo.query_groups),
+        dpo_rewrites=config.dpo.rewrite,
         rank_by_queries=config.dpo.rank_by_queries,
         at_fork=config.dpo.at_fork,
         dpo_max_tokens=config.dpo.train.max_tokens,
-        group_size=config.rl.group_size,
         train_rewrites=config.rl.train_rewrites,
+        by_information_gain=config.rl.credit == "information_gain" and not config.rl.advantage,
         reward=None if config.reward.custom else config.reward,
     )
 

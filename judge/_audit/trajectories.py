@@ -32,6 +32,10 @@ class AuditedTrajectory(Struct, frozen=True):
     never_run: list[tuple[int, str]]  # Each query with no results, after the next round's number.
     last_thought: str  # What it wrote in a last turn that called no tool, cut short.
 
+    @property
+    def has_graded_search(self) -> bool:
+        return any(status != "failed" for status in self.statuses)
+
 
 def summarise_trajectory(trace: Trace, findings: Sequence[Finding]) -> AuditedTrajectory:
     trajectory = trace.trajectory

@@ -1,121 +1,31 @@
-// The trajectory browser. All text goes in as text nodes, so markup in the data stays text.
-const { cases, passages, disputes } = JSON.parse(document.getElementById("data").textContent);
+// Filters and lists the cases. The address is the only state, so a link, Reload and Back all agree.
 const BAD = new Set(["bad", "repeated", "needless", "unanswered"]);
 const PAGE = 100;
-const FOLDED_AFTER = 600;
-const FILTERS = ["view", "stage", "verdict", "outcome", "text"];
-const byId = (id) => document.getElementById(id);
-
-function make(tag, className, ...children) {
-  const element = document.createElement(tag);
-  if (className) element.className = className;
-  element.append(...children.flat().filter(Boolean));
-  return element;
-}
-
-const badge = (name) => make("span", `badge ${name}`, name);
-const folded = (className, title, ...content) =>
-  make("details", className, make("summary", "", title), ...content);
+const CONTROLS = ["view", "stage", "log", "verdict", "outcome", "text"];
+// `differs` lists the questions on which two runs differ. `trajectory` is an example's id.
+const PLACES = ["differs", "sort", "case", "search", "trajectory"];
 const searchesOf = (item) => item.members.flatMap((member) => member.searches);
-const total = (reward) => reward.outcome + reward.process + reward.format + reward.aims;
-const outcomeBadge = (member) => "correct" in member && badge(member.correct ? "correct" : "wrong");
 
-const graded = (member) => member.searches.filter((search) => search.status !== "failed");
-const repeated = (search) => search.repeats && graded(search.member)[search.repeats - 1];
-
-function showPassage(place) {
-  const [title, text] = passages[place];
-  const head = [title && make("b", "", `${title}: `), text.slice(0, FOLDED_AFTER)];
-  if (text.length <= FOLDED_AFTER) return make("p", "passage", head);
-  return make("div", "passage", head, folded("", "the rest", text.slice(FOLDED_AFTER)));
-}
-
-function showSearch(search) {
-  const found = search.passages.map(showPassage);
-  const odds = "probability" in search && make("small", "", ` P(useful) ${search.probability.toFixed(2)}`);
-  return search.element = make("div", `search ${search.status}`,
-    search.thought && make("p", "faint", search.thought),
-    make("p", "", search.round && `${search.round}. `, make("b", "", search.query), " ", badge(search.status), " ",
-      search.rewritten && badge("rewritten"), odds),
-    search.explanation && make("p", "reason", search.explanation),
-    repeated(search) && make("p", "reason", `It repeats round ${search.repeats}: ${repeated(search).query}`),
-    search.better && make("p", "", "This query finds the answer: ", make("b", "", search.better)),
-    found[0] ?? (search.status !== "failed" && make("p", "faint", "Nothing was found.")),
-    found.length > 1 && folded("", `${found.length - 1} more passages`, found.slice(1)));
-}
-
-function showMember(member, from = 0) {
-  const tokens = member.tokens?.map(([text, trained]) => (trained ? make("mark", "", text) : text));
-  return [
-    ...member.searches.slice(from).map(showSearch),
-    ("correct" in member || member.answer) &&
-      make("p", "", "Answer: ", make("b", "", member.answer ?? "none"), " ", outcomeBadge(member)),
-    member.ending && make("p", "faint", member.ending),
-    tokens && folded("", "Trained tokens, highlighted", make("p", "tokens", tokens)),
-  ];
-}
-
-function showFork(item) {
-  const sides = item.members.map((member) =>
-    make("div", "", make("h4", "", member.label), showMember(member, item.fork)));
-  return [...item.members[0].searches.slice(0, item.fork).map(showSearch), make("div", "fork", sides)];
-}
-
-function showGroup(item) {
-  const mean = item.members.reduce((sum, member) => sum + total(member.reward), 0) / item.members.length;
-  const heads = ["rollout", "good queries", "outcome", "process", "format", "aims", "reward", "above the mean",
-    "each turn's advantage"];
-  const rows = item.members.map(({ label, searches, reward, advantages = [] }) => {
-    const good = searches.filter((search) => search.status === "good").length;
-    const figures = [reward.outcome, reward.process, reward.format, reward.aims, total(reward), total(reward) - mean];
-    const turns = advantages.map((advantage) => advantage?.toFixed(2) ?? "not trained").join(", ");
-    const cells = [`${good} of ${searches.length}`, ...figures.map((figure) => figure.toFixed(2)), turns];
-    return make("tr", "", make("th", "", label), cells.map((cell) => make("td", "", cell)));
-  });
-  return [
-    make("table", "", make("tr", "", heads.map((head) => make("th", "", head))), rows),
-    ...item.members.map((member) =>
-      folded("member", [`Rollout ${member.label} `, outcomeBadge(member)], showMember(member))),
-  ];
-}
-
-function showCase(item) {
-  const [first] = item.members;
-  byId("case").replaceChildren(make("div", "",
-    item.history?.map((text, turn) => make("p", "faint", `${turn % 2 ? "Assistant" : "User"}: ${text}`)),
-    make("h3", "", item.question || first.label),
-    item.stage === "grade" && make("p", "faint", first.id),
-    item.gold && make("p", "faint", `Gold answer: ${item.gold.join(" / ")}`),
-    item.note && make("p", "note", item.note),
-    "fork" in item ? showFork(item) : first.reward ? showGroup(item) : showMember(first)));
-  byId("case").scrollTop = 0;
-}
-
-const isMended = (item) =>
-  item.members.some((member, n) =>
-    member.correct && member.searches.some((search) => search.rewritten) && !item.members[n - 1].correct);
+// The filters
 
 function isVerdict(search, wanted) {
   if (wanted.startsWith("cause:")) return search.causes?.includes(wanted.slice("cause:".length));
-  return wanted === "bad" ? BAD.has(search.status) : !wanted || search.status === wanted;
+  if (wanted === "bad") return BAD.has(search.status);
+  if (wanted === "none") return graded(search.member).length === 0;
+  return !wanted || search.status === wanted || (wanted === "unsure" && search.unsure);
 }
 
 function hasVerdict(item, wanted) {
+  if (wanted === "none") return item.members.some((member) => graded(member).length === 0);
   const searches = searchesOf(item);
   const test = (search) => isVerdict(search, wanted);
   return wanted === "good" ? searches.length > 0 && searches.every(test) : searches.some(test);
 }
 
-const hasOutcome = (item, wanted) =>
-  wanted === "mended" ? isMended(item) : item.members.some((m) => m.correct === (wanted === "correct"));
-
-const textOf = (search) => [search.query, search.passages.map((place) => passages[place])];
-
-// Each word may stand anywhere.
-function hasWords(owner, words, parts) {
-  if (!words.length) return true;
-  owner.text ??= parts().flat(Infinity).join("\n").toLowerCase();
-  return words.every((word) => owner.text.includes(word));
+function hasOutcome(item, wanted) {
+  if (wanted === "mended") return item.mended;
+  if (wanted === "none") return item.members.some((member) => !member.answer);
+  return item.members.some((member) => member.correct === (wanted === "correct"));
 }
 
 function isDisputed(item, wanted) {
@@ -124,138 +34,225 @@ function isDisputed(item, wanted) {
   return item.stage === `eval: ${dispute?.entry}` && side in dispute && dispute[side].includes(item.id);
 }
 
-// The address is the only state, so a link, Reload and Back all show the same.
-const place = () => new URLSearchParams(location.hash.slice(1));
+const passageTexts = (places) => places.map((place) => passages[place]);
+const searchText = (search) => [search.query, passageTexts(search.passages)];
+const memberText = (member) =>
+  [member.id, member.answer, member.searches.map(searchText), passageTexts(member.handed ?? [])];
+
+// Each word may stand anywhere. An owner's `parts` are joined only once.
+function hasWords(owner, text, parts) {
+  const words = text.toLowerCase().split(/\s+/).filter(Boolean);
+  if (!words.length) return true;
+  owner.text ??= parts().flat(Infinity).join("\n").toLowerCase();
+  return words.every((word) => owner.text.includes(word));
+}
+
+function casesFrom({ stage, log, outcome, differs }) {
+  return cases.filter((item) =>
+    (!stage || item.stage === stage) &&
+    (!log || item.log === log) &&
+    (!outcome || hasOutcome(item, outcome)) &&
+    (!differs || isDisputed(item, differs)));
+}
+
+function matchingCases(state) {
+  return casesFrom(state).filter((item) =>
+    (!state.verdict || hasVerdict(item, state.verdict)) &&
+    hasWords(item, state.text, () => [item.question, item.history, item.members.map(memberText)]));
+}
+
+function matchingSearches(state) {
+  return casesFrom(state).flatMap(searchesOf).filter((search) =>
+    isVerdict(search, state.verdict) &&
+    hasWords(search, state.text, () => [search.member.id, search.item.question, searchText(search)]));
+}
+
+// The address
+
+const address = () => new URLSearchParams(location.hash.slice(1));
+const currentState = () =>
+  Object.fromEntries([...CONTROLS, ...PLACES].map((name) => [name, address().get(name) ?? ""]));
 
 function addressWith(changes) {
-  const next = place();
-  for (const [name, value] of Object.entries(changes)) value === "" ? next.delete(name) : next.set(name, value);
+  const next = address();
+  for (const [name, value] of Object.entries(changes)) {
+    if (value === "") next.delete(name);
+    else next.set(name, value);
+  }
   return `#${next}`;
 }
 
+// While a text is typed, this says whether its last change was "adding" or "deleting".
+let typing = null;
+
 function go(changes, replaces = false) {
+  typing = null;
   history[replaces ? "replaceState" : "pushState"](null, "", addressWith(changes));
   show();
+}
+
+// The keys of one search make one entry of the history. Deleting or replacing its text begins the next.
+function filterChanged({ target }) {
+  const changes = { [target.id]: target.value, case: "", search: "", trajectory: "" };
+  if (target.id !== "text") return go(changes);
+  const before = currentState().text;
+  const adds = target.value.startsWith(before);
+  const deletes = before.startsWith(target.value);
+  go(changes, adds ? typing !== null : deletes && typing === "deleting");
+  typing = deletes ? "deleting" : "adding";
 }
 
 function link(changes, ...children) {
   return Object.assign(make("a", "", ...children), { href: addressWith(changes) });
 }
 
-function listEntry(item) {
-  const bad = searchesOf(item).filter((search) => BAD.has(search.status)).length;
-  const last = isMended(item) ? "mended" : item.members.length === 1 && outcomeBadge(item.members[0]);
-  const source = item.stage === "grade" ? item.members[0].id : LABELS.get(item.stage);
-  const facts = [source, bad && `${bad} bad ${bad > 1 ? "queries" : "query"}`].filter(Boolean);
-  item.button = make("button", "", item.question || item.members[0].label,
-    make("small", "", facts.join(" · "), last && " · ", last));
-  item.button.onclick = () => go({ case: item.number, search: "" });
-  return item.button;
-}
+// The lists
 
-function extend(parent, matches, entry, upTo = PAGE, from = 0) {
-  parent.append(...matches.slice(from, upTo).map(entry));
+// Adds entries to a list, a page at a time.
+function extend(parent, matches, add, upTo = PAGE, from = 0) {
+  add(matches.slice(from, upTo));
   if (matches.length <= upTo) return;
   const more = make("button", "faint more", "Show more");
   more.onclick = () => {
     more.remove();
-    extend(parent, matches, entry, upTo + PAGE, upTo);
+    extend(parent, matches, add, upTo + PAGE, upTo);
   };
   parent.append(more);
 }
 
+function listEntry(item) {
+  const [first] = item.members;
+  const isAlone = item.members.length === 1;
+  const bad = searchesOf(item).filter((search) => BAD.has(search.status)).length;
+  const facts = [
+    item.stage === "grade" ? first.id : SOURCES.get(item.stage),
+    HAS_LOGS && item.log,
+    isAlone && !graded(first).length && "no graded search",
+    bad && counted(bad, "bad query", "bad queries"),
+    item.mended && "mended",
+  ];
+  const outcome = isAlone && outcomeBadge(first);
+  item.button = make("button", "", item.question || first.label,
+    make("small", "", facts.filter(Boolean).join(" · "), outcome && [" · ", outcome]));
+  item.button.onclick = () => go({ case: item.number, search: "", trajectory: "" });
+  return item.button;
+}
+
 const COLUMNS = {
-  log: (search) => search.member.id ?? search.member.label,
-  round: (search) => search.round ?? "",
+  trajectory: (search) => search.member.id ?? search.member.label,
+  round: (search) => String(search.round ?? ""),
   query: (search) => search.query,
-  verdict: (search) => search.status,
+  verdict: (search) => statusName(search.status),
   repeats: (search) => (repeated(search) ? `${search.repeats}. ${repeated(search).query}` : ""),
 };
 
+function queryRow(search) {
+  const opens = { view: "", case: search.item.number, search: search.number };
+  return make("tr", "", Object.entries(COLUMNS).map(([column, cell]) =>
+    make("td", "words", column === "query" ? link(opens, search.query || "(empty)") : cell(search))));
+}
+
+// `sort` is a column's name, after a minus for the reverse order.
 function listQueries(searches, sort) {
-  const [name, down] = [sort.replace("-", ""), sort.startsWith("-")];
+  const name = sort.replace("-", "");
+  const isReversed = sort.startsWith("-");
   if (Object.hasOwn(COLUMNS, name)) {
     const { compare } = new Intl.Collator(undefined, { numeric: true });
-    searches.sort((a, b) => compare(COLUMNS[name](a), COLUMNS[name](b)) * (down ? -1 : 1));
+    searches.sort((a, b) => compare(COLUMNS[name](a), COLUMNS[name](b)) * (isReversed ? -1 : 1));
   }
-  const heads = Object.keys(COLUMNS).map((column) => make("th", "words",
-    link({ sort: sort === column ? `-${column}` : column }, column, column === name && (down ? " ↓" : " ↑"))));
+  const heads = Object.keys(COLUMNS).map((column) => {
+    const arrow = column === name && (isReversed ? " ↓" : " ↑");
+    return make("th", `words ${column}`, link({ sort: sort === column ? `-${column}` : column }, column, arrow));
+  });
   const table = make("table", "", make("tr", "", heads));
-  extend(table, searches, (search) => make("tr", "", Object.entries(COLUMNS).map(([column, cell]) =>
-    make("td", "words", column === "query"
-      ? link({ view: "", case: search.item.number, search: search.number }, search.query)
-      : String(cell(search))))));
   byId("queries").replaceChildren(table);
+  extend(byId("queries"), searches, (page) => {
+    table.append(...page.map(queryRow));
+    labelCells(table);
+  });
 }
 
 let matches = [];
-let listed = null;
+let listedFilters = null;
 
-function show() {
-  const state = place();
-  const [view, stage, verdict, outcome, text, differs, sort] =
-    [...FILTERS, "differs", "sort"].map((name) => state.get(name) ?? "");
-  FILTERS.forEach((name) => {
-    if (byId(name).value !== (state.get(name) ?? "")) byId(name).value = state.get(name) ?? "";
-  });
-  const words = text.toLowerCase().split(/\s+/).filter(Boolean);
-  const kept = cases.filter((item) =>
-    (!stage || item.stage === stage) &&
-    (!outcome || hasOutcome(item, outcome)) &&
-    (!differs || isDisputed(item, differs)));
-  [byId("queries").hidden, byId("panes").hidden] = [!view, Boolean(view)];
-  if (view) {
-    const found = kept.flatMap(searchesOf).filter((search) => isVerdict(search, verdict) &&
-      hasWords(search, words, () => [search.member.id, search.item.question, textOf(search)]));
-    byId("count").textContent = `${found.length} of ${QUERIES} queries`;
-    return listQueries(found, sort);
+function listCases(state) {
+  const isWanted = (item) =>
+    state.trajectory && !state.case ? item.members[0].id === state.trajectory : String(item.number) === state.case;
+  const place = Math.max(0, matches.findIndex(isWanted));
+  const item = matches[place];
+  const filters = JSON.stringify([CONTROLS.map((name) => state[name]), state.differs]);
+  if (filters !== listedFilters || !item?.button?.isConnected) {
+    const list = byId("list");
+    list.replaceChildren();
+    extend(list, matches, (page) => list.append(...page.map(listEntry)), PAGE * (1 + Math.floor(place / PAGE)));
+    listedFilters = filters;
   }
-  matches = kept.filter((item) => (!verdict || hasVerdict(item, verdict)) && hasWords(item, words, () =>
-    [item.question, item.history ?? [], item.members.map((member) => [member.id, member.answer]), searchesOf(item).map(textOf)]));
-  byId("count").textContent = `${matches.length} of ${cases.length} trajectories`;
-  // A finding's example names its log, and means the first search there that has that cause.
-  const log = state.has("case") ? null : state.get("log");
-  const at = Math.max(0, matches.findIndex((item) =>
-    log ? item.members[0].id === log : String(item.number) === state.get("case")));
-  const key = JSON.stringify([stage, verdict, outcome, text, differs]);
-  if (key !== listed || !matches[at]?.button?.isConnected) {
-    byId("list").replaceChildren();
-    extend(byId("list"), matches, listEntry, PAGE * (1 + Math.floor(at / PAGE)));
-    listed = key;
-  }
-  const first = log && matches[at] && searchesOf(matches[at]).findIndex((search) => isVerdict(search, verdict));
-  select(matches[at], first ?? state.get("search"));
+  select(item);
+  if (!item) return;
+  // A finding's example means the first search of its trajectory that has the finding's cause.
+  const searches = searchesOf(item);
+  const example = state.trajectory && searches.find((search) => isVerdict(search, state.verdict));
+  highlight(state.search ? searches[state.search] : example);
 }
 
-function select(item, number) {
+function select(item) {
   byId("list").querySelector("[aria-current]")?.removeAttribute("aria-current");
-  if (!item) return byId("case").replaceChildren(make("p", "faint", "Nothing matches."));
+  if (!item) return byId("case").replaceChildren(faint("Nothing matches."));
   item.button.setAttribute("aria-current", "true");
   byId("list").scrollTop = Math.max(0, item.button.offsetTop - byId("list").clientHeight / 2);
   showCase(item);
-  const element = number !== null && searchesOf(item)[number]?.element;
+}
+
+function highlight(search) {
+  const element = search?.element;
   if (!element?.isConnected) return;
   element.classList.add("chosen");
   element.closest("details")?.setAttribute("open", "");
-  byId("case").scrollTop = element.offsetTop - 60;
+  element.scrollIntoView({ block: "nearest" });
+}
+
+function show() {
+  const state = currentState();
+  for (const name of CONTROLS) {
+    if (byId(name).value !== state[name]) byId(name).value = state[name];
+  }
+  byId("queries").hidden = !state.view;
+  byId("panes").hidden = Boolean(state.view);
+  byId("differs").hidden = !state.differs;
+  if (state.view) {
+    const found = matchingSearches(state);
+    byId("count").textContent = `${found.length} of ${QUERIES} queries`;
+    listQueries(found, state.sort);
+  } else {
+    matches = matchingCases(state);
+    byId("count").textContent = `${matches.length} of ${cases.length} trajectories`;
+    listCases(state);
+  }
 }
 
 function walk(event) {
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  const next = step && matches[matches.findIndex((item) => item.button?.hasAttribute("aria-current")) + step];
+  const place = matches.findIndex((item) => item.button?.hasAttribute("aria-current"));
+  const next = step && matches[place + step];
   if (!next) return;
   event.preventDefault();
-  go({ case: next.number, search: "" }, true);
+  go({ case: next.number, search: "", trajectory: "" }, true);
   next.button.focus({ preventScroll: true });
 }
 
-function follow() {
-  show();
+function followAddress() {
+  typing = null;
   if (location.hash) byId("browser").scrollIntoView();
+  show();
 }
 
-// The repairs that mended an answer come first, because they show the method at work.
-cases.sort((a, b) => ("fork" in b && isMended(b)) - ("fork" in a && isMended(a)));
+// Pairs come first, and of them those that mended an answer, because they show the method at work.
+function prominence(item) {
+  if (!("fork" in item)) return 0;
+  return item.mended ? 2 : 1;
+}
+
+cases.sort((a, b) => prominence(b) - prominence(a));
 cases.forEach((item, number) => {
   item.number = number;
   for (const member of item.members) {
@@ -265,9 +262,9 @@ cases.forEach((item, number) => {
   searchesOf(item).forEach((search, place) => (search.number = place));
 });
 const QUERIES = cases.reduce((sum, item) => sum + searchesOf(item).length, 0);
-const LABELS = new Map([...byId("stage").options].map((option) => [option.value, option.text]));
-byId("filters").addEventListener("input", ({ target }) =>
-  go({ [target.id]: target.value, case: "", search: "", log: "" }, target.id === "text" && place().has("text")));
+const HAS_LOGS = !byId("log").parentElement.hidden;
+byId("filters").addEventListener("input", filterChanged);
+byId("text").addEventListener("change", () => (typing = null));
 byId("list").addEventListener("keydown", walk);
-addEventListener("popstate", follow);
-follow();
+addEventListener("popstate", followAddress);
+followAddress();

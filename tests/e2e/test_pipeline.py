@@ -1,4 +1,3 @@
-import re
 from itertools import pairwise
 from statistics import fmean
 
@@ -11,6 +10,7 @@ from smartsearch.runs._record_step import stored_records
 from smartsearch.train import _jobs as jobs
 
 from support.commands import attempt, read_json, refusal, run
+from support.pages import check_groups
 
 pytestmark = pytest.mark.slow
 STAGES = ("sft", "dpo", "rl")
@@ -88,7 +88,8 @@ def test_the_report_shows_a_repair_a_group_and_the_trained_tokens(finished, brow
         assert "rewritten" in branch.locator(".search").first.inner_text()
         page.select_option("#stage", "rl")
         assert page.locator("#case tr").count() == 1 + 4
-        assert re.search(r"\d\.\d\d", page.locator("#case tr td:last-child").first.inner_text())
+        page.select_option("#verdict", "")
+        check_groups(page, finished[0] / "rl/training")
         page.select_option("#stage", "sft")
         page.select_option("#verdict", "good")
         trained = "".join(page.locator("#case mark").all_text_contents())

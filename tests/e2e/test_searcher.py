@@ -72,6 +72,12 @@ def test_stage_2_pairs_a_groups_best_query_with_its_worst(settings, tmp_path, br
     run("stages.report", f"run_dir={tmp_path}")
     with browser.opening(tmp_path / "report.html") as page:
         assert "handed recall" in page.inner_text("body")
+        page.select_option("#stage", "eval: dpo")
+        assert "model: dpo/model" in page.inner_text(".origin")
+        assert ("Handed over" in page.inner_text("#case"), page.locator(".answer").count()) == (
+            True,
+            0,
+        )
         page.select_option("#stage", "dpo")
         best, worst = (side.inner_text() for side in page.locator(".fork > div").all())
         assert ("tower" in best, "tower" in worst) == (True, False)

@@ -16,6 +16,7 @@ from stages import _run_info as run_info
 from stages._cli.loading import load_config
 
 from support.commands import Built, read_json, read_json_lines, run
+from support.pages import check_groups
 
 RECORDS = {
     "sft/demonstrations/records.jsonl": Graded,
@@ -86,6 +87,8 @@ def test_the_run_is_scored_and_reported_and_its_model_answers(stored, browser):
         page.select_option("#stage", "dpo")
         page.select_option("#verdict", "bad")
         assert "The tower plays the harp." in page.locator("#case").text_content()
+        page.select_option("#verdict", "")
+        check_groups(page, stored / "run/rl/training")
     run("stages.evaluate", "run_dir=run")
     assert read_json(stored / "run/metrics.json")["rl"]["em"] == metrics["rl"]["em"]
     answer = run("stages.ask", "run_dir=run", "question=Riddle 1?").splitlines()[-1]
