@@ -60,6 +60,7 @@ def test_a_folder_gets_the_report_as_files(log, tmp_path):
     report = judge.audit([log, other], GRADER, tmp_path / "audit", slice_by=["log"])
     assert [(entry.queries, entry.bad) for entry in report.slices] == [(4, 0.75), (70, 0)]
     fields = msgspec.json.decode(msgspec.json.encode(report))
+    assert fields.pop("audited") == read_json_lines(tmp_path / "audit/trajectories.jsonl")
     assert fields.pop("findings") == read_json_lines(tmp_path / "audit/verdicts.jsonl")
     assert fields.pop("failures") == []
     assert fields == read_json(tmp_path / "audit/summary.json")
