@@ -28,7 +28,8 @@ def inflate(run: Path, copy: Path) -> None:
     shutil.copytree(run, copy, ignore=shutil.ignore_patterns("model*", "sft", "dpo", "rl"))
     source = next(run.glob("*/sft/records.jsonl"))
     path = copy / source.relative_to(run)
-    path.parent.mkdir(parents=True)
+    shutil.copytree(source.parent, path.parent)  # Without its manifest, a step is passed over.
+    path.unlink()
     records = RecordFile(path, EvaluationResult)
     for number, result in zip(range(_TRAJECTORIES), cycle(RecordFile(source, EvaluationResult))):
         records.append(str(number), replace(result, trajectory=numbered(result.trajectory, number)))
