@@ -14,7 +14,8 @@ class Passage(Struct, frozen=True, omit_defaults=True):
 
     A passage that was cut from a document has an id such as `notes.md#3`. It has the `source`,
     `date` and `author` that its corpus or its log gives. `unquoted` says that its corpus had no
-    quotes around the title, so that `contents` gives back that row exactly.
+    quotes around the title, so that `contents` gives back that row exactly. `anchor` is what follows
+    `#` in a link to the heading that it stands under.
     """
 
     id: str
@@ -24,6 +25,7 @@ class Passage(Struct, frozen=True, omit_defaults=True):
     source: str = ""
     date: str = ""
     author: str = ""
+    anchor: str = ""
 
     @classmethod
     def from_contents(cls, passage_id: str, contents: str) -> "Passage":

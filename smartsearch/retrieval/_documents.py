@@ -15,6 +15,7 @@ from smartsearch.base._files import read_document
 from smartsearch.base._text import one_line, written_words
 from smartsearch.records import Passage
 from smartsearch.retrieval import _markup as markup
+from smartsearch.retrieval._anchors import Anchors
 from smartsearch.retrieval._hidden import shown_markdown, without_data
 
 VERSION = 3  # The version of the way of cutting. It is part of a folder's corpus key.
@@ -28,6 +29,7 @@ _LONGEST_FRONT_MATTER = 20_000
 _PROSE = "paragraph_open"
 _HEADING = "heading_open"
 _TITLE = re.compile(r"\s*#+ +([^\n]+)")
+_NAMED = re.compile(r'<a (?:name|id)="([^"]*)"></a>')
 _STATED_TITLE = re.compile(r"---\ntitle: ([^\n]{1,300})\n")
 _SENTENCE_END = re.compile(r"[.!?]\s|[\u3002\uff01\uff1f]|\n[ \t]*\n")
 
@@ -38,6 +40,7 @@ class _Block(NamedTuple):
     kind: str
     text: str
     level: int = 0
+    anchor: str = ""
 
 
 class Cut(msgspec.Struct, frozen=True):
@@ -103,21 +106,21 @@ def _passages(name: str, title: str, text: str, words: int) -> Iterator[Passage]
         # Word's title and its first headings are of one level.
         if markup.kind(name) == ".docx" or not has_rival:
             title = first.text
-            blocks = rest
+            blocks = [first._replace(text=""), *rest]
     title = one_line(title) or Path(name).stem
-    for number, passage in enumerate(_passage_texts(blocks, words)):
-        yield Passage(f"{name}#{number}", title, passage)
+    for number, (passage, anchor) in enumerate(_passage_texts(blocks, words)):
+        yield Passage(f"{name}#{number}", title, passage, anchor=anchor)
 
 
-def _passage_texts(blocks: Sequence[_Block], words: int) -> Iterator[str]:
-    """Yield each passage's text, whose first line is the headings above it."""
-    for headings, section in _sections(blocks):
+def _passage_texts(blocks: Sequence[_Block], words: int) -> Iterator[tuple[str, str]]:
+    """Yield each passage's text, whose first line is the headings above it, and its anchor."""
+    for headings, anchor, section in _sections(blocks):
         heading_line = " > ".join(headings)
         parts = list(_pack_blocks(section, words))
         if headings and not parts:
-            yield heading_line
+            yield heading_line, anchor
         for part in parts:
-            yield f"{heading_line}\n{part}" if headings else part
+            yield (f"{heading_line}\n{part}" if headings else part), anchor
 
 
 def _plain_blocks(text: str) -> list[_Block]:
@@ -131,20 +134,25 @@ def _markdown_blocks(text: str) -> Iterator[_Block]:
 
     tokens = MarkdownIt("js-default").disable("inline").parse(text)
     lines = re.split(r"\r\n?|\n", text)
+    anchors = Anchors()
     for token, next_token in zip_longest(tokens, tokens[1:]):
         if token.level > 0:  # It is nested in a list, a quote or the like, which is one block.
             continue
         if token.type == _HEADING:
-            yield _Block(_HEADING, next_token.content, level=int(token.tag[1]))
+            named = _NAMED.search(next_token.content)
+            heading = _NAMED.sub("", next_token.content).strip()
+            heading, anchor = anchors.split(heading, named[1] if named else "")
+            yield _Block(_HEADING, heading, int(token.tag[1]), anchor)
         elif token.map and token.type != "hr":
             start, end = token.map
             yield _Block(token.type, "\n".join(lines[start:end]).rstrip())
 
 
-def _sections(blocks: Sequence[_Block]) -> Iterator[tuple[list[str], list[_Block]]]:
+def _sections(blocks: Sequence[_Block]) -> Iterator[tuple[list[str], str, list[_Block]]]:
     """Yield each section's headings and blocks. A heading with only subheadings is no section."""
     headings: dict[int, str] = {}  # Those above the current section, by their level.
     section: list[_Block] = []
+    anchor = ""
     end = _Block(_HEADING, "", level=0)
     for block in [*blocks, end]:
         if block.kind != _HEADING:
@@ -152,9 +160,10 @@ def _sections(blocks: Sequence[_Block]) -> Iterator[tuple[list[str], list[_Block
             continue
         is_subheading = block.level > max(headings, default=0)
         if section or not is_subheading:
-            yield [text for text in headings.values() if text], section
+            yield [text for text in headings.values() if text], anchor, section
         headings = {level: text for level, text in headings.items() if level < block.level}
         headings[block.level] = block.text
+        anchor = block.anchor
         section = []
 
 

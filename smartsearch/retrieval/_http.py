@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import httpx
 import jmespath
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from smartsearch.base import OutageError, SmartSearchError, digest
 from smartsearch.base._api_keys import hide_key
@@ -80,7 +81,8 @@ class HttpApi(Struct, frozen=True, forbid_unknown_fields=True):
         passage = Passage.from_contents(name, contents) if contents else Passage(name, title, text)
         if isinstance(row, dict):
             inner = row.get("document")
-            passage = with_provenance(passage, inner if isinstance(inner, dict) else row)
+            fields = inner if isinstance(inner, dict) else row
+            passage = replace(with_provenance(passage, fields), anchor=_text(fields.get("anchor")))
         return Hit(passage, float(score) if isinstance(score, int | float) else 1 / rank)
 
 

@@ -217,8 +217,9 @@ def _documents(hits: Sequence[Hit]) -> list[dict[str, str]]:
 
 
 def _document(passage: Passage) -> dict[str, str]:
-    provenance = {name: getattr(passage, name) for name in PROVENANCE if getattr(passage, name)}
-    return {"id": passage.id, "contents": passage.contents, **provenance}
+    names = (*PROVENANCE, "anchor")
+    known = {name: getattr(passage, name) for name in names if getattr(passage, name)}
+    return {"id": passage.id, "contents": passage.contents, **known}
 
 
 def _scores(hits: Sequence[Hit]) -> list[float]:
