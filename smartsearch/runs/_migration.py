@@ -68,6 +68,7 @@ class _Search:
     kind: str
     source: object
     words: int | None = None
+    reading: int | None = None
     reranker: str | None = None
     depth: int | None = None
     block: Sequence[str] = ()
@@ -191,6 +192,8 @@ def _trl(
 
 
 def _exam(tools: Sequence[Any], max_searches: int, response_tokens: int, turn_tokens: int) -> Any:
+    if tools[0].reading:  # What was trained stays, and what was scored is scored again.
+        raise TypeError("A folder's documents give other passages than they did then")
     words = tools[0].words
     results = (_tools(tools), words) if words else _tools(tools)
     return results, (max_searches, response_tokens, turn_tokens)
