@@ -14,8 +14,8 @@ class Passage(Struct, frozen=True, omit_defaults=True):
 
     A passage that was cut from a document has an id such as `notes.md#3`. It has the `source`,
     `date` and `author` that its corpus or its log gives. `unquoted` says that its corpus had no
-    quotes around the title, so that `contents` gives back that row exactly. `anchor` is what follows
-    `#` in a link to the heading that it stands under.
+    quotes around the title, so that `contents` gives back that row exactly. `anchor` is what
+    follows `#` in a link to the heading that it stands under.
     """
 
     id: str

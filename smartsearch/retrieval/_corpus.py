@@ -1,6 +1,7 @@
 """The passages that are searched: from a file, or a folder of documents."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -16,9 +17,17 @@ from smartsearch.base._files import is_on_hub, locate, reading
 from smartsearch.base._hashing import file_digest
 from smartsearch.base._rows import read_rows
 from smartsearch.records import Passage
+from smartsearch.retrieval import _markup as markup
 from smartsearch.retrieval._cuts import Cuts
-from smartsearch.retrieval._documents import VERSION, cut_row, with_provenance
-from smartsearch.retrieval._folder_files import UNSEEN, list_folder, name_left_out
+from smartsearch.retrieval._documents import READING_VERSION, cut_row, with_provenance
+from smartsearch.retrieval._folder_files import (
+    STRUCK,
+    UNREADABLE,
+    UNSEEN,
+    list_folder,
+    name_left_out,
+    with_fault,
+)
 from smartsearch.runs._cache import file_key
 
 PASSAGE_COLUMNS = Columns(
@@ -30,6 +39,9 @@ PASSAGE_COLUMNS = Columns(
     needed=("text",),
 )
 _CHUNK = 2**16
+_FAULTS_SHOWN = 5
+# Stored runs know a folder by a key with this number. A new way of reading is no new folder.
+_FOLDER_KEY_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,13 @@ class Corpus:
     read: Callable[[], Iterator[Passage]]
     folder: Path | None = None
     name_left_out: Callable[[], None] = lambda: None
+
+    @property
+    def origin(self) -> dict[str, str | int]:
+        """What an index records of its passages: the corpus, and how any documents were read."""
+        if self.folder is None:
+            return {"corpus": self.cache_key}
+        return {"corpus": self.cache_key, "reading": READING_VERSION}
 
     @classmethod
     def of(cls, passages: Sequence[Passage]) -> "Corpus":
@@ -90,31 +109,36 @@ def _folder_corpus(folder: Path, words: int, cache: Path | None) -> Corpus:
     contents = {name: _content_key(folder / name, cache) for name in listing.names}
     cuts.keep_only(contents.items())
     keys = {}
-    empty = []
-    screened = []
+    with_text = []
+    left_out = defaultdict(list, listing.left_out)
     for name, content in contents.items():
-        cut = cuts.get(name, content)
-        keys[name] = digest(VERSION, words, name, content)
+        try:
+            cut = cuts.get(name, content)
+        except SmartSearchError as error:
+            left_out[UNREADABLE].append(with_fault(folder, name, error))
+            continue
+        keys[name] = digest(_FOLDER_KEY_VERSION, words, name, content)
         if cut.is_screened:  # The key must differ from that of an index with the hidden text.
             keys[name] = digest(keys[name], "screened")
-            screened.append(name)
-        if cut.hid_word_text:  # An earlier index may have lost its data, and kept this text.
+            left_out[UNSEEN].append(name)
+        if cut.is_screened and markup.kind(name) == ".docx":
+            # An earlier index may have lost its data, and kept this text.
             keys[name] = digest(keys[name], "hidden in Word")
-        if not cut.passages:
-            empty.append(name)
-    left_out = {
-        **listing.left_out,
-        "without text (a scan needs OCR first)": empty,
-        UNSEEN: screened,
-    }
+        if cut.had_struck_text:
+            left_out[STRUCK].append(name)
+        if cut.passages:
+            with_text.append(name)
+        else:
+            left_out["without text (a scan needs OCR first)"].append(name)
     name_once = functools.cache(lambda: name_left_out(left_out))
 
     def read() -> Iterator[Passage]:
         name_once()
-        if len(empty) == len(contents):
-            raise SmartSearchError(f"{folder} holds no document with any text")
-        for name, content in contents.items():
-            yield from cuts.get(name, content).passages
+        if not with_text:
+            faults = "".join(f"\n{fault}" for fault in left_out[UNREADABLE][:_FAULTS_SHOWN])
+            raise SmartSearchError(f"{folder} holds no document with any text{faults}")
+        for name in with_text:
+            yield from cuts.get(name, contents[name]).passages
 
     return Corpus(digest(keys), read, folder, name_once)
 

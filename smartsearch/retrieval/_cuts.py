@@ -9,8 +9,7 @@ from pathlib import Path
 import msgspec
 
 from smartsearch.base import digest
-from smartsearch.retrieval import _markup as markup
-from smartsearch.retrieval._documents import VERSION, Cut, cut_document
+from smartsearch.retrieval._documents import READING_VERSION, Cut, cut_document
 from smartsearch.runs._cache import DiskStore
 from smartsearch.runs._stored import write_whole
 
@@ -56,9 +55,7 @@ class Cuts:
 
 
 def _cut_key(name: str, content_key: str) -> str:
-    key = digest(VERSION, name, content_key)
-    # A Word document's cut under the plain key may hold hidden text.
-    return digest(key, "shown text") if markup.kind(name) == ".docx" else key
+    return digest(READING_VERSION, name, content_key)
 
 
 def _delete_database(folder: Path) -> None:

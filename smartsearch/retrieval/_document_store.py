@@ -14,6 +14,7 @@ from smartsearch.base import progress
 from smartsearch.base._errors import ToolError
 from smartsearch.records import Passage
 from smartsearch.retrieval._blocking import BlockList
+from smartsearch.retrieval._markup import is_document
 from smartsearch.retrieval._store import PassageStore
 
 _FILE = "names.bin"
@@ -65,7 +66,9 @@ class IndexedDocuments:
         texts = [passage.text for passage in passages if not self._block_list.blocks(passage)]
         if not texts:
             raise ToolError(UNKNOWN)
-        return replace(self._store[row], id=name, text=" ".join(texts), unquoted=False)
+        # A file's passages begin with a heading or a block, and a row's only with a sentence.
+        text = ("\n" if is_document(name) else " ").join(texts)
+        return replace(self._store[row], id=name, text=text, unquoted=False)
 
     def _first_row(self, name: str) -> int | None:
         place = self._entries.searchsorted(_ENTRY.pack(_hash(name), 0))

@@ -1,54 +1,39 @@
 """Cuts a document into passages. Each has its headings, and tables and code keep their lines."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from itertools import zip_longest
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
-from frontmatter.default_handlers import YAMLHandler
 from msgspec.structs import replace
 
-from smartsearch.base._files import read_document
+from smartsearch.base._files import reading
 from smartsearch.base._text import one_line, written_words
 from smartsearch.records import Passage
 from smartsearch.retrieval import _markup as markup
-from smartsearch.retrieval._anchors import Anchors
-from smartsearch.retrieval._hidden import shown_markdown, without_data
+from smartsearch.retrieval._blocks import Block, read_blocks
+from smartsearch.retrieval._hidden import without_data
 
-VERSION = 3  # The version of the way of cutting. It is part of a folder's corpus key.
+# Raise it whenever the same files give other passages. Indexes are then brought up to date.
+READING_VERSION = 4
 PROVENANCE = {
     "source": ("source", "url", "site", "collection"),
     "date": ("date", "updated", "updated_at", "last_modified", "published", "published_at"),
     "author": ("author", "authors"),
 }
 _ANY_PROVENANCE = {name for names in PROVENANCE.values() for name in names}
-_LONGEST_FRONT_MATTER = 20_000
-_PROSE = "paragraph_open"
-_HEADING = "heading_open"
-_TITLE = re.compile(r"\s*#+ +([^\n]+)")
-_NAMED = re.compile(r'<a (?:name|id)="([^"]*)"></a>')
+_DEEPEST_INDENT = 40
 _STATED_TITLE = re.compile(r"---\ntitle: ([^\n]{1,300})\n")
 _SENTENCE_END = re.compile(r"[.!?]\s|[\u3002\uff01\uff1f]|\n[ \t]*\n")
-
-
-class _Block(NamedTuple):
-    """A heading, paragraph, table or the like, by markdown-it's `kind`. A heading has a level."""
-
-    kind: str
-    text: str
-    level: int = 0
-    anchor: str = ""
 
 
 class Cut(msgspec.Struct, frozen=True):
     """A document's passages. If it `is_screened`, hidden text or data was left out of them."""
 
     passages: list[Passage]
-    is_screened: bool
-    hid_word_text: bool = False
+    is_screened: bool = False
+    had_struck_text: bool = False
 
 
 def with_provenance(passage: Passage, row: Mapping[str, Any]) -> Passage:
@@ -71,162 +56,114 @@ def cut_document(folder: Path, name: str, words: int) -> Cut:
 
     The title is its only top heading, or else the title that it states, or else its file's name.
     """
-    path = folder / name
-    title = ""
-    hid_text = False
-    if markup.kind(name) in markup.PLAIN:
-        title, text = markup.plain_text(path)
-    elif markup.kind(name) in markup.MARKDOWN:
-        text = read_document(path)
-    else:
-        title, text, hid_text = markup.as_markdown(path)
-    text = text.replace("\xa0", " ")  # Pasted text often has no-break spaces.
-    front_matter, text = _split_front_matter(text)
-    if isinstance(front_matter.get("title"), str):
-        title = front_matter["title"]
-    shown = without_data(text)
-    if markup.kind(name) in markup.MARKDOWN:
-        shown = shown_markdown(shown)
-    passages = list(_passages(name, without_data(title), shown, words))
-    # Some of what is removed, such as a link's definition, would have reached no passage anyway.
-    is_screened = shown != text and passages != list(_passages(name, title, text, words))
+    page, front_matter = markup.read_page(folder / name)
+    with reading(folder / name):
+        blocks = list(read_blocks(page.root))
+    title = page.title
+    if blocks and blocks[0].level:
+        first, *rest = blocks
+        has_rival = any(0 < block.level <= first.level for block in rest)
+        # Word's title and its first headings are of one level.
+        if markup.kind(name) == ".docx" or not has_rival:
+            title = first.lines[0] or title
+            blocks = [first._replace(lines=[""]), *rest]  # Its anchor is still needed.
+    title = without_data(title) or Path(name).stem
+    # Data that the page had spread over several elements is only now in one piece.
+    passages = [
+        Passage(f"{name}#{number}", title, without_data(text), anchor=anchor)
+        for number, (text, anchor) in enumerate(_passage_texts(blocks, words))
+    ]
     return Cut(
         [with_provenance(passage, front_matter) for passage in passages],
-        is_screened=is_screened or hid_text,
-        hid_word_text=hid_text and markup.kind(name) == ".docx",
+        is_screened=page.hid_text,
+        had_struck_text=page.had_struck_text,
     )
 
 
-def _passages(name: str, title: str, text: str, words: int) -> Iterator[Passage]:
-    is_plain = markup.kind(name) in markup.PLAIN
-    blocks = _plain_blocks(text) if is_plain else list(_markdown_blocks(text))
-    if blocks and blocks[0].kind == _HEADING:
-        first, *rest = blocks
-        has_rival = any(block.kind == _HEADING and block.level <= first.level for block in rest)
-        # Word's title and its first headings are of one level.
-        if markup.kind(name) == ".docx" or not has_rival:
-            title = first.text
-            blocks = [first._replace(text=""), *rest]
-    title = one_line(title) or Path(name).stem
-    for number, (passage, anchor) in enumerate(_passage_texts(blocks, words)):
-        yield Passage(f"{name}#{number}", title, passage, anchor=anchor)
-
-
-def _passage_texts(blocks: Sequence[_Block], words: int) -> Iterator[tuple[str, str]]:
+def _passage_texts(blocks: Sequence[Block], words: int) -> Iterator[tuple[str, str]]:
     """Yield each passage's text, whose first line is the headings above it, and its anchor."""
-    for headings, anchor, section in _sections(blocks):
-        heading_line = " > ".join(headings)
+    for headings, section in _sections(blocks):
+        heading_line = " > ".join(filter(None, (heading.lines[0] for heading in headings)))
+        anchor = headings[-1].anchor if headings else ""
         parts = list(_pack_blocks(section, words))
-        if headings and not parts:
+        if heading_line and not parts:
             yield heading_line, anchor
         for part in parts:
-            yield (f"{heading_line}\n{part}" if headings else part), anchor
+            yield (f"{heading_line}\n{part}" if heading_line else part), anchor
 
 
-def _plain_blocks(text: str) -> list[_Block]:
-    if match := _TITLE.match(text):
-        return [_Block(_HEADING, match[1], level=1), _Block(_PROSE, text[match.end() :])]
-    return [_Block(_PROSE, text)]
-
-
-def _markdown_blocks(text: str) -> Iterator[_Block]:
-    from markdown_it import MarkdownIt
-
-    tokens = MarkdownIt("js-default").disable("inline").parse(text)
-    lines = re.split(r"\r\n?|\n", text)
-    anchors = Anchors()
-    for token, next_token in zip_longest(tokens, tokens[1:]):
-        if token.level > 0:  # It is nested in a list, a quote or the like, which is one block.
-            continue
-        if token.type == _HEADING:
-            named = _NAMED.search(next_token.content)
-            heading = _NAMED.sub("", next_token.content).strip()
-            heading, anchor = anchors.split(heading, named[1] if named else "")
-            yield _Block(_HEADING, heading, int(token.tag[1]), anchor)
-        elif token.map and token.type != "hr":
-            start, end = token.map
-            yield _Block(token.type, "\n".join(lines[start:end]).rstrip())
-
-
-def _sections(blocks: Sequence[_Block]) -> Iterator[tuple[list[str], str, list[_Block]]]:
+def _sections(blocks: Sequence[Block]) -> Iterator[tuple[list[Block], list[Block]]]:
     """Yield each section's headings and blocks. A heading with only subheadings is no section."""
-    headings: dict[int, str] = {}  # Those above the current section, by their level.
-    section: list[_Block] = []
-    anchor = ""
-    end = _Block(_HEADING, "", level=0)
-    for block in [*blocks, end]:
-        if block.kind != _HEADING:
+    headings: list[Block] = []
+    section: list[Block] = []
+    for block in blocks:
+        if not block.level:
             section.append(block)
             continue
-        is_subheading = block.level > max(headings, default=0)
-        if section or not is_subheading:
-            yield [text for text in headings.values() if text], anchor, section
-        headings = {level: text for level, text in headings.items() if level < block.level}
-        headings[block.level] = block.text
-        anchor = block.anchor
+        above = [heading for heading in headings if heading.level < block.level]
+        if section or above != headings:
+            yield headings, section
+        headings = [*above, block]
         section = []
+    yield headings, section
 
 
-def _pack_blocks(section: Sequence[_Block], max_words: int) -> Iterator[str]:
+def _pack_blocks(section: Sequence[Block], max_words: int) -> Iterator[str]:
     """Join a section's blocks, or their parts, into texts of up to `max_words` words."""
-    passage = ""
-    size = 0
-    was_prose = False
+    units: list[list[str]] = []  # A list is one unit, which stays in one passage if it fits.
     for block in section:
-        is_prose = block.kind == _PROSE
-        parts = (
-            _pack_sentences(block.text, max_words) if is_prose else _pack_lines(block, max_words)
-        )
-        for part in parts:
-            if passage and size + _count_words(part) > max_words:
-                yield passage
-                passage = ""
-                size = 0
-            if passage:
-                passage += " " if was_prose and is_prose else "\n"
-            passage += part
-            size += _count_words(part)
-            was_prose = is_prose
-    if passage:
-        yield passage
+        if not (units and block.continues_list):
+            units.append([])
+        units[-1] += _cut_block(block, max_words)
+    parts = ("\n".join(part) for unit in units for part in _pack(unit, max_words))
+    return ("\n".join(passage) for passage in _pack(parts, max_words))
 
 
-def _pack_lines(block: _Block, max_words: int) -> Iterator[str]:
-    """Cut a table, a list or code between its lines. Each part of a table repeats the header."""
-    lines = block.text.split("\n")
-    repeats_header = block.kind == "table_open" and _count_words(lines[0]) < max_words / 2
-    header = lines[:2] if repeats_header else []
-    room = max_words - sum(map(_count_words, header))
-    short_lines: list[str] = []
-    for line in lines[len(header) :]:
-        short_lines += _pack_sentences(line, room) if _count_words(line) > room else [line]
-    part = list(header)
+def _cut_block(block: Block, max_words: int) -> Iterator[str]:
+    """Cut a block between its lines. Each part repeats a table's header, or the fences of code."""
+    opening = block.opening
+    lines = block.lines
+    if not block.closing and sum(map(_count_words, opening)) >= max_words / 2:
+        lines = [*opening, *lines]  # This header would leave the rows too little room.
+        opening = []
+    room = max(1, max_words - sum(map(_count_words, opening)))
+    short_lines = (piece for line in lines for piece in _cut_line(line, room))
+    for part in _pack(short_lines, room):
+        if any(map(str.strip, part)):
+            yield "\n".join([*opening, *part, *block.closing])
+
+
+def _cut_line(line: str, max_words: int) -> list[str]:
+    """Cut a long line between its sentences. Each piece keeps the line's indent."""
+    if _count_words(line) <= max_words:
+        return [line]
+    indent = line.removesuffix(line.lstrip())[:_DEEPEST_INDENT]
+    return [indent + piece for piece in _pack_sentences(line, max_words)]
+
+
+def _pack(texts: Iterable[str], max_words: int) -> Iterator[list[str]]:
+    """Group texts in their order, with up to `max_words` words in a group."""
+    group: list[str] = []
     size = 0
-    for line in short_lines:
-        if size + _count_words(line) > room:
-            yield "\n".join(part)
-            part = list(header)
-            size = 0
-        part.append(line)
-        size += _count_words(line)
-    yield "\n".join(part)
+    for text in texts:
+        words = _count_words(text)
+        if group and size + words > max_words:
+            # What ends in a colon goes with the text that it announces.
+            announces = group[-1].endswith(":") and _count_words(group[-1]) + words <= max_words
+            carried = [group.pop()] if announces else []
+            yield group
+            group = carried
+            size = sum(map(_count_words, carried))
+        group.append(text)
+        size += words
+    if group:
+        yield group
 
 
 def _count_words(text: str) -> int:
-    """Count the words, but not a table's bars and short rules."""
-    return sum(bool(word.strip().strip("|:-")) or len(word) > 20 for word in written_words(text))
-
-
-def _split_front_matter(text: str) -> tuple[dict[str, Any], str]:
-    """Return the fields of any YAML front matter, and the rest of the text."""
-    handler = YAMLHandler()
-    with suppress(ValueError, RecursionError):
-        if handler.detect(text):
-            head, body = handler.split(text)
-            fields = msgspec.yaml.decode(head) if len(head) < _LONGEST_FRONT_MATTER else None
-            if isinstance(fields, dict):  # Otherwise it is only prose between two rules.
-                return fields, body
-    return {}, text
+    """Count the words, but not a table's bars, short rules or fences."""
+    words = text.split() if text.isascii() else written_words(text)
+    return sum(bool(word.strip().strip("|:-`")) or len(word) > 20 for word in words)
 
 
 def cut_row(row: Passage, words: int) -> Iterator[Passage]:
@@ -235,7 +172,8 @@ def cut_row(row: Passage, words: int) -> Iterator[Passage]:
     stated = _STATED_TITLE.match(row.text)
     title = row.title or (stated[1].strip() if stated else "")
     for number, passage in enumerate(_pack_sentences(without_data(row.text), words)):
-        yield replace(row, id=f"{row.id}#{number}", title=title, text=passage, unquoted=False)
+        text = one_line(passage)
+        yield replace(row, id=f"{row.id}#{number}", title=title, text=text, unquoted=False)
 
 
 def _pack_sentences(text: str, max_words: int) -> Iterator[str]:
@@ -243,11 +181,11 @@ def _pack_sentences(text: str, max_words: int) -> Iterator[str]:
     passage: list[str] = []
     for sentence in _sentences(text, max_words):
         if len(passage) + len(sentence) > max_words:
-            yield one_line("".join(passage))
+            yield "".join(passage).rstrip()
             passage = []
         passage += sentence
     if passage:
-        yield one_line("".join(passage))
+        yield "".join(passage).rstrip()
 
 
 def _sentences(text: str, max_words: int) -> Iterator[list[str]]:

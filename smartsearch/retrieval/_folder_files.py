@@ -10,11 +10,13 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from smartsearch.base import say
+from smartsearch.base import SmartSearchError, say
 from smartsearch.retrieval import _markup as markup
 from smartsearch.runs._step import is_step
 
 UNSEEN = "unseen, the comments, hidden text or embedded data in these files"
+STRUCK = "struck out or deleted, some text in these files"
+UNREADABLE = "unreadable"
 _PACKAGES = ("node_modules", "bower_components", "site-packages", "__pycache__")
 # A folder with all the files of one of these is a run, an audit, an exported model or a cache.
 _OUR_FOLDERS = (
@@ -48,7 +50,7 @@ def list_folder(folder: Path, is_read: Callable[[str], bool] = markup.is_documen
     for path, reason in reasons.items():
         if not reason and reasons.get(path.resolve()) != "":
             reason = "a link to a file that is no document of this folder"
-        name = path.relative_to(root).as_posix()
+        name = _printable(path.relative_to(root).as_posix())
         if reason:
             left_out[reason].append(f"{name}/" if os.path.isdir(path) else name)  # noqa: PTH112
         else:
@@ -61,6 +63,16 @@ def name_left_out(left_out: dict[str, list[str]]) -> None:
     for reason, names in left_out.items():
         if names:
             say(f"Left out, as {reason} ({len(names)}): {', '.join(names)}", "yellow")
+
+
+def with_fault(folder: Path, name: str, error: SmartSearchError) -> str:
+    """Return an unreadable file's name with its fault, as in `a.md (line 3: this is not ...)`."""
+    fault = str(error).removeprefix(f"{folder / name}:")
+    return f"{name} (line {fault})" if fault[:1].isdigit() else f"{name} ({fault.strip()})"
+
+
+def _printable(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")
 
 
 def is_in_package(name: str) -> bool:
@@ -151,7 +163,9 @@ def _why_left_out(path: Path, rules: _GitRules) -> str:
     if path.name.startswith((".", "~$")):  # The second is Word's lock.
         return "hidden"
     if not os.access(path, os.R_OK) or not (path.is_dir() or path.is_file()):
-        return "unreadable"
+        return UNREADABLE
+    if _printable(path.name) != path.name:
+        return "named in another encoding than UTF-8"
     if path.is_dir() and path.is_symlink():
         return "a link to a folder"
     if is_in_package(path.name) or (path / "pyvenv.cfg").exists():

@@ -1,10 +1,12 @@
 """Removes what a document holds and its reader never sees: comments, hidden HTML and data."""
 
 import re
-from collections.abc import Collection
-from typing import Any
+
+import lxml.html
 
 from smartsearch.base._text import UNSPACED
+from smartsearch.retrieval._html_tree import Element, outermost, replace_by_text, text_of
+from smartsearch.retrieval._styles import Style
 
 # One word, so that the words around it are cut as they would be.
 _PLACEHOLDER = "[data]"
@@ -19,15 +21,16 @@ _DATA_URI = re.compile(
     )""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
+_GIANT = 2000
 # Thai may go on for a paragraph without a space, so other scripts get more room than ASCII.
-_GIANT_WORD = re.compile(rf"(?<![!-~])[!-~]{{2000,}}|(?<![^\s{UNSPACED}])[^\s{UNSPACED}]{{20000,}}")
+_GIANT_WORD = re.compile(
+    rf"(?<![!-~])[!-~]{{{_GIANT},}}|(?<![^\s{UNSPACED}])[^\s{UNSPACED}]{{20000,}}"
+)
 
 _NEVER_SHOWN = ("script", "style", "template", "noscript")
-_HIDING_STYLE = re.compile(
-    r"(?<![\w-])(?:display\s*:\s*none|(?:content-)?visibility\s*:\s*(?:hidden|collapse))", re.I
-)
-_VANISHING_STYLE = re.compile(r"(?<![\w-])(?:opacity|font-size)\s*:\s*[0.]+(?![\d.])", re.I)
-_CSS_AT_RULE_OR_COMMENT = re.compile(r"/\*.*?\*/|@[^{};]*(?:;|\{(?:[^{}]|\{[^{}]*\})*\})", re.S)
+_HIDING = r"display\s*:\s*none|(?:content-)?visibility\s*:\s*(?:hidden|collapse)"
+_HIDING_INLINE = Style(_HIDING)
+_VANISHING = Style(r"(?:opacity|font-size)\s*:\s*[0.]+(?![\d.])")
 
 _CODE_SPAN = r"(?<!`)(?P<ticks>`+)(?!`)(?:[^\n]|\n(?![ \t]*\n))+?(?<!`)(?P=ticks)(?!`)"
 _MARKDOWN_COMMENT = "|".join(
@@ -49,40 +52,43 @@ _PARAGRAPH_END = re.compile(r"\n[ \t]*\n|\Z")
 
 def without_data(text: str) -> str:
     """Replace each data: URI, and each word of thousands of letters, with a placeholder."""
+    if len(text) < _GIANT and ":" not in text:  # This is much quicker than the searches.
+        return text
     return _GIANT_WORD.sub(_PLACEHOLDER, _DATA_URI.sub(_PLACEHOLDER, text))
 
 
-def drop_hidden(root: Any, styles: str) -> bool:
+def drop_data(root: Element) -> bool:
+    """Replace the data in a tree's text with placeholders, and return whether there was any."""
+    held_data = False
+    for element in root.iter():
+        for place in ("text", "tail"):
+            text = getattr(element, place) or ""
+            shown = without_data(text)
+            if shown != text:
+                setattr(element, place, shown)
+                held_data = True
+    return held_data
+
+
+def drop_hidden(root: Element, sheet: str) -> bool:
     """Remove the elements that a browser would not show, and return whether any held text."""
-    selectors = _hiding_selectors(styles)
-    # A page whose whole body is hidden is shown by a script once it has loaded.
-    hidden = [element for element in root.xpath("//body//*") if _is_hidden(element, selectors)]
-    held_text = any(element.text_content().strip() for element in hidden)
+    hiding = Style(_HIDING, sheet)
+    hidden = list(outermost(root, lambda element: _is_hidden(element, hiding)))
+    held_text = any(text_of(element).strip() for element in hidden)
     for element in hidden:
-        element.drop_tree()
+        replace_by_text(element)
     return held_text
 
 
-def _hiding_selectors(styles: str) -> set[str]:
-    """Return the selectors of the rules that hide. At-rules, such as for print, do not count."""
-    selectors: set[str] = set()
-    for rule in _CSS_AT_RULE_OR_COMMENT.sub("", styles).split("}"):
-        names, _, declarations = rule.partition("{")
-        if _HIDING_STYLE.search(declarations):
-            selectors.update(name.strip() for name in names.split(","))
-    return selectors
-
-
-def _is_hidden(element: Any, selectors: Collection[str] = ()) -> bool:
-    style = element.get("style", "")
-    names = [f"#{element.get('id')}", *(f".{name}" for name in element.get("class", "").split())]
+def _is_hidden(element: Element, hiding: Style) -> bool:
+    if not element.keys():
+        return element.tag in _NEVER_SHOWN
     return bool(
         element.tag in _NEVER_SHOWN
         or element.get("hidden", "until-found") != "until-found"
         or element.get("aria-hidden", "").lower() == "true"
-        or _HIDING_STYLE.search(style)
-        or (_VANISHING_STYLE.search(style) and len(element) == 0)  # A child may set its own size.
-        or any(name in selectors or element.tag + name in selectors for name in names)
+        or hiding.is_on(element)
+        or (_VANISHING.is_on(element) and len(element) == 0)  # A child may set its own size.
     )
 
 
@@ -117,15 +123,13 @@ def _blank_code(text: str) -> str:
 
 def _end_if_hidden(part: re.Match[str]) -> int | None:
     """Return the end of the element that this tag opens, or None if the element is shown."""
-    import lxml.html
-
     name = (part["tag"] or "").lower()
     if not name or name in lxml.html.defs.empty_tags or part[0].endswith("/>"):
         return None
     # The attributes are read on a <span>, because the parser drops some tags outside their place.
     attributes = part[0][len(name) + 1 :]
     page = lxml.html.document_fromstring(f"<body><span{attributes}")
-    is_hidden = any(map(_is_hidden, page.iter("span")))
+    is_hidden = any(_is_hidden(span, _HIDING_INLINE) for span in page.iter("span"))
     if not is_hidden and name not in _NEVER_SHOWN:
         return None
     depth = 1

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from smartsearch.base import SmartSearchError, digest
+from smartsearch.base import SmartSearchError, digest, say
 from smartsearch.base._files import is_on_hub
 from smartsearch.base._parts import Description
 from smartsearch.base._text import WORDS_VERSION
@@ -18,6 +18,7 @@ from smartsearch.retrieval._blocking import BlockList
 from smartsearch.retrieval._cached_indexes import Runs, choose_index, keep_for
 from smartsearch.retrieval._corpus import Corpus
 from smartsearch.retrieval._document_store import DocumentStore, IndexedDocuments, write_names
+from smartsearch.retrieval._documents import READING_VERSION
 from smartsearch.retrieval._encoder import Encoder, open_vectors
 from smartsearch.retrieval._folder_files import is_in_package
 from smartsearch.retrieval._hidden import shown_markdown, without_data
@@ -72,14 +73,17 @@ class Index:
     @property
     def cache_key(self) -> object:
         settings = self._settings
-        source: object = self.corpus
+        origin = dict(self._parts.vectors_origin if self._has_dense else self.corpus)
+        reading = origin.pop("reading", None)
+        source: object = origin
         if self._has_dense:
             approximation = (settings.probe_share, settings.candidates)
-            is_compressed = self._parts.is_compressed
-            source = (self._parts.vectors_origin, approximation if is_compressed else False)
+            source = (origin, approximation if self._parts.is_compressed else False)
         words = WORDS_VERSION if self._has_keywords else None
         depth = settings.depth if settings.kind == "hybrid" else None
         fields = {"kind": settings.kind, "source": source, "words": words, "depth": depth}
+        if reading:
+            fields["reading"] = reading
         return Description("Index", fields)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -189,6 +193,7 @@ class Index:
             parts = self._open_parts(self.folder, stored.origin, earlier=None)
             if _SCREENED not in stored.files and _is_of_documents(parts.store):
                 _require_screened(parts.store, self.folder.path)
+            self._warn_of_earlier_reading(parts)
             return parts
         if self._stands_alone and not self._find_corpus:
             raise SmartSearchError(
@@ -196,7 +201,22 @@ class Index:
             )
         if not self._settings.index:  # Only `update` changes an index that the user named.
             self._follow_folder()
-        return self._open_parts(self.folder, {"corpus": self._corpus.cache_key}, self._earlier)
+        origin: Origin = self._corpus.origin
+        stored = self.folder.read("passages")
+        if stored and stored.origin["corpus"] == origin["corpus"]:
+            origin = stored.origin  # It may be of an earlier reading, which still opens.
+        parts = self._open_parts(self.folder, origin, self._earlier)
+        self._warn_of_earlier_reading(parts)
+        return parts
+
+    def _warn_of_earlier_reading(self, parts: IndexParts) -> None:
+        is_earlier = parts.corpus.get("reading") != READING_VERSION
+        if is_earlier and self._settings.index and _is_of_documents(parts.store):
+            say(
+                f"{self.folder.path} holds documents as an earlier release read them. To read "
+                "them anew, run stages.index with their folder in data.corpus=.",
+                "yellow",
+            )
 
     def _open_parts(
         self, folder: IndexFolder, corpus: Origin, earlier: IndexFolder | None
@@ -242,11 +262,11 @@ class Index:
         self.folder.save_settings({key: getattr(self._settings, key) for key in keys})
 
     def _is_outdated(self) -> bool:
-        """Whether the folder of documents has changed since the passages were written."""
+        """Whether the folder of documents, or our reading of it, is newer than the passages."""
         passages = self.folder.read("passages")
         if not passages or not self._corpus.folder:
             return False
-        return passages.origin["corpus"] != self._corpus.cache_key
+        return passages.origin != self._corpus.origin
 
     def _follow_folder(self) -> None:
         if self._is_outdated():
@@ -258,9 +278,9 @@ class Index:
         """Build anew each part that the index has, and then put them all in place at once."""
         if self._settings.index and self._corpus.folder:
             _require_same_folder(self.folder, self._corpus.folder)
-        key = self._corpus.cache_key
-        with self.folder.replacing(key) as successor:
-            self._open_parts(successor, {"corpus": key}, earlier=self.folder).build(
+        origin = self._corpus.origin
+        with self.folder.replacing(digest(origin)) as successor:
+            self._open_parts(successor, origin, earlier=self.folder).build(
                 dense=self.folder.read("vectors") is not None,
                 keywords=self.folder.read("bm25") is not None,
             )

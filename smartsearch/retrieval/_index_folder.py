@@ -22,6 +22,7 @@ _ABOUT = "index.json"
 _NEXT = ".next"  # An update builds its parts in this folder.
 _WHOLE = "whole"  # This file in it says that they are ready to replace the old ones.
 ENCODING = ("encoder", "query_prefix", "passage_prefix", "max_tokens")
+_OF_PASSAGES = ("corpus", "reading")  # The keys of an origin that tell which passages it had.
 _HOW_TO_UPDATE = " If its folder of documents has changed, stages.index updates it."
 # What a part was made from, such as its corpus and its encoder.
 Origin = Mapping[str, str | int | None]
@@ -138,7 +139,7 @@ class IndexFolder:
             with self._building():
                 if self.read(name) is None:
                     # An update may have replaced the passages that this part would be made from.
-                    self.check("passages", {"corpus": origin.get("corpus")})
+                    self.check("passages", {key: origin.get(key) for key in _OF_PASSAGES})
                     self._build(name, origin, write)
         self.check(name, origin)
         return self.path / name
@@ -188,7 +189,7 @@ class IndexFolder:
                 raise SmartSearchError(
                     f"{folder} was built with the {key} {found!r}, and this command has "
                     f"{wanted!r}. Use the same one, or choose another retriever.index."
-                    + (_HOW_TO_UPDATE if key == "corpus" else "")
+                    + (_HOW_TO_UPDATE if key in _OF_PASSAGES else "")
                 )
         for file, size in part.files.items():
             found = (folder / file).stat().st_size if (folder / file).exists() else 0

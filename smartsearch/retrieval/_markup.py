@@ -1,17 +1,19 @@
-"""Reads a folder's documents, of any kind that we know, as text, Markdown or HTML."""
+"""Reads a document of any kind that we know. Each kind becomes HTML, which is read in one way."""
 
+import re
+from html import escape
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from smartsearch.base import _files as files
-from smartsearch.base._files import read_document, reading
-from smartsearch.retrieval._hidden import drop_hidden
+from smartsearch.base._files import reading
+from smartsearch.base._text import one_line
+from smartsearch.retrieval._front_matter import split_front_matter
+from smartsearch.retrieval._hidden import without_data
+from smartsearch.retrieval._html import Html, read_html
 
 MARKDOWN = (".md", ".markdown")
-PLAIN = (".txt", ".pdf")
-AS_HTML = (".html", ".htm", ".docx", ".rst")
-KINDS = (*MARKDOWN, *PLAIN, *AS_HTML)
-_NO_CONTENT = "//head | //script | //style | //nav | //footer | //template"
+_HTML = (".html", ".htm")
+KINDS = (*MARKDOWN, *_HTML, ".txt", ".pdf", ".docx", ".rst")
 # Nothing that a document says may read another file.
 _RST = {
     "file_insertion_enabled": False,
@@ -21,16 +23,22 @@ _RST = {
     "warning_stream": False,
     "syntax_highlight": "none",
     "embed_stylesheet": False,
+    "initial_header_level": 2,
 }
-
-
-class Html(NamedTuple):
-    """A page's `<title>`, where it refreshes to, and its tree with nothing but what it shows."""
-
-    title: str
-    moved_to: str
-    root: Any
-    hid_text: bool
+# What programs write where the author gave no title.
+_PLACEHOLDER_TITLE = re.compile(
+    r"""[(\[<]?(?:
+        anonymous | unknown | unspecified | none | null | (?:no\ |insert\ |page\ |document\ )?title
+      | (?:untitled|unnamed|new|blank)(?:\ (?:document|page|presentation|spreadsheet))?
+      | (?:word\ )?document | doc | book | sheet | slide | (?:powerpoint\ )?presentation
+      | about:blank | sans\ titre | sin\ título | unbenannt | ohne\ titel | dokument | 无标题 | 無題
+    )(?:\ here)?[\ _-]?\d*[)\]>]?
+    | Microsoft\ (?:Office\ )?(?:Word|PowerPoint|Excel)\ -\ .*
+    | .*\.(?:docx?|rtf|odt|pptx?|xlsx?|pdf|dvi|tex|ps|indd|qx[dp]|tmp|html?)
+    | \W*""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_TITLE_LINE = re.compile(r"\s*#+ +([^\n]+)")
 
 
 def kind(name: str | Path) -> str:
@@ -41,70 +49,68 @@ def is_document(name: str) -> bool:
     return kind(name) in KINDS
 
 
-def plain_text(path: Path) -> tuple[str, str]:
-    """Return the stated title, if any, and the text of a PDF or a text file."""
-    if kind(path) != ".pdf":
-        return "", read_document(path)
-    import pypdf
-
+def read_page(path: Path) -> tuple[Html, dict[str, str]]:
+    """Return a document as a page, and the fields of any front matter."""
+    front_matter: dict[str, str] = {}
+    hid_text = False
     with reading(path):
-        files.require_size(path.stat().st_size, files.MAX_UNPACKED_BYTES)
-        try:
-            document = pypdf.PdfReader(path)
-            text = "\n\n".join(page.extract_text() for page in document.pages)
-            title = str(document.metadata.title or "") if document.metadata else ""
-        except (pypdf.errors.PyPdfError, pypdf.errors.DependencyError) as error:
-            raise ValueError(f"this PDF cannot be read ({error})") from error
-    return title, text.encode(errors="replace").decode()
+        if kind(path) in (*MARKDOWN, ".txt"):
+            front_matter, text = split_front_matter(_read_text(path))
+            source, hid_text = _text_as_html(text, is_markdown=kind(path) in MARKDOWN)
+        else:
+            source = _as_html(path)
+        page = read_html(source)
+    stated_title = "" if _PLACEHOLDER_TITLE.fullmatch(page.title) else page.title
+    title = one_line(front_matter.get("title", "")) or stated_title
+    return page._replace(title=title, hid_text=page.hid_text or hid_text), front_matter
 
 
-def html_source(path: Path) -> str:
-    """Return an HTML, Word or reStructuredText document as HTML."""
-    with reading(path):
-        if kind(path) == ".docx":
-            from smartsearch.retrieval._word import word_as_html
+def _text_as_html(text: str, is_markdown: bool) -> tuple[str, bool]:
+    """Return the HTML of Markdown or plain text, and whether it had hidden text or data."""
+    if is_markdown:
+        from smartsearch.retrieval._markdown import markdown_as_html
 
-            return word_as_html(path)
-        if kind(path) == ".rst":
-            from docutils.core import publish_parts
-
-            settings = {**_RST, "initial_header_level": 2}
-            parts = publish_parts(read_document(path), writer="html5", settings_overrides=settings)
-            return str(parts["html_body"])
-        return read_document(path)
+        return markdown_as_html(text)
+    shown = without_data(text)
+    title = _TITLE_LINE.match(shown)
+    heading = f"<h1>{escape(title[1])}</h1>" if title else ""
+    body = shown[title.end() :] if title else shown
+    paragraphs = (escape(part).replace("\n", "<br>") for part in re.split(r"\n[ \t]*\n", body))
+    return heading + "".join(f"<p>{paragraph}</p>" for paragraph in paragraphs), shown != text
 
 
-def html_body(source: str) -> Html:
-    """Parse a page, and remove its navigation and all that it does not show."""
-    import lxml.html
+def _as_html(path: Path) -> str:
+    if kind(path) == ".pdf":
+        from smartsearch.retrieval._pdf import pdf_as_html
 
-    parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
-    root = lxml.html.document_fromstring(f"{source}<p></p>".encode(), parser)
-    title = str(root.xpath("normalize-space(//title)"))
-    refresh = root.xpath("string(//meta[@http-equiv='refresh' or @http-equiv='Refresh']/@content)")
-    styles = "\n".join(root.xpath("//style[not(@media='print')]/text()"))
-    # docutils complains of Sphinx's directives, and quotes them. The quotes are content.
-    for element in root.xpath(f"{_NO_CONTENT} | //*[@class='system-message']/p"):
-        element.drop_tree()
-    hid_text = drop_hidden(root, styles)
-    moved_to = refresh.partition("=")[2].strip("'\" ")
-    return Html(title, moved_to, root, hid_text)
+        return pdf_as_html(path)
+    if kind(path) == ".docx":
+        from smartsearch.retrieval._word import word_as_html
+
+        return word_as_html(path)
+    if kind(path) == ".rst":
+        from docutils.core import publish_parts
+
+        parts = publish_parts(_read_text(path), writer="html5", settings_overrides=_RST)
+        return str(parts["html_body"])
+    return _read_text(path)
 
 
-def as_markdown(path: Path) -> tuple[str, str, bool]:
-    """Return a document's stated title, its Markdown, and whether it had hidden text too."""
-    import lxml.html
-    from markdownify import markdownify
+def _read_text(path: Path) -> str:
+    """Read a file as UTF-8, or in the encoding that its byte order mark or its HTML declares."""
+    from w3lib.encoding import html_body_declared_encoding, read_bom
 
-    with reading(path):
-        page = html_body(html_source(path))
-        text = markdownify(
-            lxml.html.tostring(page.root, encoding="unicode"),
-            heading_style="ATX",
-            bullets="-",
-            strip=["a", "img", "b", "strong", "i", "em"],
-            escape_asterisks=False,
-            escape_underscores=False,
-            table_infer_header=True,
-        )
-    return page.title, text, page.hid_text
+    files.require_size(path.stat().st_size, files.MAX_TEXT_BYTES)
+    data = path.read_bytes()
+    encoding, _ = read_bom(data)
+    # An editor that saves a page as UTF-8 leaves the page's own declaration as it was.
+    if not encoding and kind(path) in _HTML and not _is_utf8_beyond_ascii(data):
+        encoding = html_body_declared_encoding(data)
+    text = data.decode(encoding or "utf-8").removeprefix("\ufeff")
+    if "\0" in text:
+        raise ValueError("this is not text, or is UTF-16 with no mark of it. Save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _is_utf8_beyond_ascii(data: bytes) -> bool:
+    return not data.isascii() and data.decode(errors="ignore").encode() == data

@@ -169,14 +169,18 @@ def test_a_run_keeps_the_method_that_it_began_with(stored, overrides, method):
     assert load_config("sft", [f"run_dir={config.run_dir}"]).method == method
 
 
-def test_the_index_of_documents_is_searched_and_nothing_is_embedded_again(with_audit):
+def test_the_index_of_documents_is_read_anew_and_keeps_the_vectors_of_unchanged_text(with_audit):
+    def best_passage():
+        search = Built(load_config("index", ["retriever.index=documents_index"]))
+        (hit,) = asyncio.run(search.retriever().search("backups", 1))
+        return hit.passage.id, hit.passage.anchor
+
     vectors = with_audit / "documents_index/vectors/vectors.f32"
-    before = vectors.stat().st_mtime_ns
+    first_vector = vectors.read_bytes()[: vectors.stat().st_size // 7]
+    assert best_passage() == ("backups.rst#0", "")
     run("stages.index", "data.corpus=documents", "retriever.index=documents_index")
-    search = Built(load_config("index", ["retriever.index=documents_index"]))
-    (hit,) = asyncio.run(search.retriever().search("backups", 1))
-    assert hit.passage.document == "backups.rst"
-    assert vectors.stat().st_mtime_ns == before
+    assert best_passage() == ("backups.rst#0", "backups")
+    assert vectors.read_bytes().startswith(first_vector)
 
 
 def test_the_audit_is_reported_and_gives_the_same_verdicts_again(with_audit):

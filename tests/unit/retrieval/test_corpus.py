@@ -97,7 +97,7 @@ def test_a_rule_in_markdown_costs_no_text(front, tmp_path):
         f"{front}# Tides\nThey rise.\n\n---\n\nThey fall.\n\n---\nEnd.\n"
     )
     (passage,) = read(tmp_path)
-    assert passage.text.replace("--- ", "") == "They rise. They fall. End."
+    assert passage.text == "They rise.\nThey fall.\nEnd."
 
 
 def test_documents_are_cut_at_sentences_and_titled(tmp_path):
@@ -108,8 +108,8 @@ def test_documents_are_cut_at_sentences_and_titled(tmp_path):
         (tmp_path / ignored).write_text("Unseen.")
     assert read(tmp_path, words=4) == [
         Passage("my notes.txt#0", "my notes", "Short."),
-        Passage("sub/a.MD#0", "Tides", "They rise."),
-        Passage("sub/a.MD#1", "Tides", "They fall again."),
+        Passage("sub/a.MD#0", "Tides", "They rise.", anchor="tides"),
+        Passage("sub/a.MD#1", "Tides", "They fall again.", anchor="tides"),
     ]
     before = Corpus.from_source(str(tmp_path)).cache_key
     (tmp_path / "my notes.txt").write_text("Other.")
