@@ -2,23 +2,29 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
-from markdown_it import MarkdownIt
-from msgspec.structs import replace
-
-from smartsearch.base._files import read_document, reading
+from smartsearch.base import SmartSearchError
+from smartsearch.base._files import reading
 from smartsearch.retrieval import _markup as markup
-from smartsearch.retrieval._folder_files import UNSEEN, list_folder, name_left_out
-from smartsearch.retrieval._hidden import shown_markdown, without_data
+from smartsearch.retrieval._folder_files import (
+    STRUCK,
+    UNREADABLE,
+    UNSEEN,
+    list_folder,
+    name_left_out,
+    with_fault,
+)
+from smartsearch.retrieval._hidden import without_data
+from smartsearch.retrieval._html import Html
+from smartsearch.retrieval._html_tree import BLOCKS
 from smartsearch.synthesis._pages import Page, read_page_file
 
 _EXTRACTED = re.compile(r"wiki_\d+")
-_FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 _WIKI_LINK = re.compile(r"\[\[([^\[\]|#]+)(?:#[^\[\]|]*)?(?:\|([^\[\]]*))?\]\]")
-_BLOCKS = ("p", "div", "li", "td", "th", "br", "pre", "h1", "h2", "h3", "h4", "h5", "h6")
 
 
 def read_page_folder(folder: Path) -> Iterator[Page]:
@@ -26,60 +32,51 @@ def read_page_folder(folder: Path) -> Iterator[Page]:
     with reading(folder):
         listing = list_folder(folder, _holds_pages)
     name_left_out(listing.left_out)
-    with_hidden_text = []
+    left_out = defaultdict(list)
     for name in listing.names:
-        path = folder / name
-        if markup.is_document(name):
-            with reading(path):
-                page, hid_text = _page(PurePosixPath(name), path)
-            text = without_data(page.text)
-            if hid_text or text != page.text:
-                with_hidden_text.append(name)
-            yield replace(page, text=text)
-        else:
-            yield from read_page_file(path)
-    name_left_out({UNSEEN: with_hidden_text})
+        if not markup.is_document(name):
+            yield from read_page_file(folder / name)
+            continue
+        try:
+            document, _ = markup.read_page(folder / name)
+        except SmartSearchError as error:
+            left_out[UNREADABLE].append(with_fault(folder, name, error))
+            continue
+        if document.hid_text:
+            left_out[UNSEEN].append(name)
+        if document.had_struck_text:
+            left_out[STRUCK].append(name)
+        yield _page(PurePosixPath(name), document)
+    name_left_out(left_out)
 
 
 def _holds_pages(file_name: str) -> bool:
     return markup.is_document(file_name) or bool(_EXTRACTED.fullmatch(file_name))
 
 
-def _page(name: PurePosixPath, path: Path) -> tuple[Page, bool]:
-    """Return a document's page, and whether its file had hidden text too.
+def _page(name: PurePosixPath, document: Html) -> Page:
+    """Return a document's page.
 
     The title is the first top heading, or the stated title, or else the file's name.
     """
-    address = _address(str(name))
-    if markup.kind(path) in markup.PLAIN:
-        title, text = markup.plain_text(path)
-        return Page(title or name.stem, text.strip(), address=address), False
-    wiki_links = []
-    had_comments = False
-    if markup.kind(path) in markup.MARKDOWN:
-        written = read_document(path)
-        source = shown_markdown(written)
-        had_comments = source != written
-        wiki_links = [target.strip() for target, _ in _WIKI_LINK.findall(source)]
-        source = _FRONT_MATTER.sub("", source)
-        source = _WIKI_LINK.sub(lambda link: link[2] or link[1], source)
-        source = MarkdownIt("js-default", {"html": True}).render(source)
-    else:
-        source = markup.html_source(path)
-    title, moved_to, root, hid_text = markup.html_body(source)
-    title = str(root.xpath("normalize-space(//h1)")) or title
+    root = document.root
+    title = str(root.xpath("normalize-space(//h1)")) or document.title
     for element in root.xpath("(//h1)[1]"):
         element.drop_tree()
-    for element in root.iter(*_BLOCKS):
+    for element in root.iter("br", *BLOCKS):
         element.tail = f"\n\n{element.tail or ''}"
-    page = Page(
+    text = without_data(str(root.text_content()).strip())
+    links = [_follow(name, href) for href in root.xpath("//a/@href")]
+    if markup.kind(name.name) in markup.MARKDOWN:
+        links += [target.strip() for target, _ in _WIKI_LINK.findall(text)]
+        text = _WIKI_LINK.sub(lambda link: link[2] or link[1], text)
+    return Page(
         title or name.stem,
-        str(root.text_content()).strip(),
-        links=(*(_follow(name, href) for href in root.xpath("//a/@href")), *wiki_links),
-        address=address,
-        redirect=_follow(name, moved_to) if moved_to else None,
+        text,
+        links=tuple(links),
+        address=_address(str(name)),
+        redirect=_follow(name, document.moved_to) if document.moved_to else None,
     )
-    return page, hid_text or had_comments
 
 
 def _follow(origin: PurePosixPath, href: str) -> str:
