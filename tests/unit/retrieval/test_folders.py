@@ -39,7 +39,7 @@ def write_pdf(path, text):
 
 def test_each_kind():
     policy = "An on-call engineer must acknowledge a page within 15 minutes."
-    policy += "\nThe rotation changes every Tuesday."
+    policy += " The rotation changes every Tuesday."
     assert cut(DOCUMENTS, "oncall.docx") == [("On-call policy", policy)]
     assert cut(DOCUMENTS, "vpn.html") == [("vpn", "The VPN uses port 1194.")]
     assert cut(DOCUMENTS, "backups.rst") == [("Backups", "Backups are kept for 30 days.")]

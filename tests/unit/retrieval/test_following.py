@@ -82,7 +82,8 @@ def test_a_stored_run_keeps_its_index_and_nothing_is_encoded_twice(docs, monkeyp
 
 def test_a_trained_run_keeps_an_index_that_has_no_note_of_it(docs):
     index = built(docs)
-    run_info.write(config_of(docs, "trained"), "model", "sft", [], index.corpus)
+    inputs = {"corpus": index.corpus["corpus"]}
+    run_info.write(config_of(docs, "trained"), "model", "sft", [], inputs)
     (docs / "a.md").unlink()
     assert built(docs).folder.path != index.folder.path
     assert len(open_index(index.folder.path).store) == 2
