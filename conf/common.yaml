@@ -209,6 +209,19 @@ reward:
 traces: null              # logs for judge.grade, judge.agreement, judge.distill and stages.sft
 tool_names: [search, web_search, retrieve]
 query_arguments: [query_list, queries, query, q]   # the first that a call has
+log_fields:               # JMESPath expressions, for logs in a layout of your own; see docs/logs.md
+  rows: null              # the list of rows, where a file holds it inside of something else
+  id: null
+  question: null
+  gold: null              # the right answer, or a list of them
+  transcript: null        # the agent's part is a transcript, or messages, or a list of searches
+  messages: null
+  searches: null
+  query: query            # in each search
+  results: results        # in each search
+  title: null             # in each result
+  text: null              # in each result
+  answer: null            # the agent's own, beside the searches
 
 pretrain: null            # see model/lab.yaml
 

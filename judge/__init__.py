@@ -37,10 +37,10 @@ __all__ = [
 
 # Helpers that the commands share. Unlike the names in `__all__`, they may change in any release.
 from judge._audit.diagnosis import Diagnoser, misses_in
-from judge._audit.display import show_audit
+from judge._audit.display import show_audit, show_example
 from judge._audit.limits import require_within
 from judge._audit.report import make_report
-from judge._audit.run import grade_in_run
+from judge._audit.run import grade_in_run, require_questions, save_unread
 from judge._audit.slices import require_fields
 from judge._calibration import Calibrated, Calibration, fit_calibration
 from judge._comparing import (

@@ -15,6 +15,7 @@ from smartsearch.base import (
 )
 from smartsearch.lab import ArmConfig, PretrainConfig
 from smartsearch.llm import Hardware
+from smartsearch.logs import LogFields
 from smartsearch.runs import Stage
 from smartsearch.synthesis import SynthesisConfig
 from smartsearch.train import PROMPT_TOKENS, MonitoringSettings
@@ -76,6 +77,7 @@ class JudgingConfig(SearchConfig, frozen=True):
     traces: str | tuple[str, ...] | None
     tool_names: tuple[str, ...]
     query_arguments: tuple[str, ...]
+    log_fields: LogFields
 
     @property
     def student(self) -> Path | None:

@@ -186,6 +186,7 @@ class ServeAgentConfig(Settings, frozen=True):
 class AuditConfig(Settings, frozen=True):
     rewrites: Natural = 200
     slice_by: tuple[str, ...] = ()
+    allow_empty_questions: bool = False
     at_most: dict[LimitedShare, Share | None] = field(default_factory=dict)
 
 
