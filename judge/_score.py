@@ -23,7 +23,7 @@ from smartsearch.logs._messages import (
     guess_search_tools,
     text_arguments,
 )
-from smartsearch.logs._passages import observations
+from smartsearch.logs._replies import read_reply
 from smartsearch.logs._transcripts import split_prompt
 from smartsearch.records import Graded, Question, Reward, Stop, Trajectory
 
@@ -93,16 +93,22 @@ def _read(
         raise SmartSearchError("score takes a transcript, or messages that each have a role.")
     names = _search_tools(_messages_of(log), tool_names, query_arguments)
     # With a `question`, the messages are one trajectory, however often the user speaks.
-    row: Row = (
-        {"transcript": log} if isinstance(log, str) else {"messages": list(log), "question": ""}
-    )
+    row: Row = {"transcript": log}
+    if not isinstance(log, str):
+        row = {"messages": list(map(_as_seen, log)), "question": ""}
     traces = []
     with suppress(SmartSearchError), reading("the log"):
-        traces = read_row(LogRow(row), names, custom_readers=())
+        traces = read_row(LogRow(row, names))
     if not traces:
         return Trajectory("", "", "", (), Stop.MALFORMED)
     trajectory = traces[0].trajectory
     return replace(trajectory, id="row", question_id=trajectory.question_id or digest("row"))
+
+
+def _as_seen(message: Row) -> Row:
+    """Mark a blank reply as no results. In a log it may have been blanked, but not in a trainer."""
+    is_blank = message["role"] == "tool" and not str(message.get("content") or "").strip()
+    return {**message, "content": "[]"} if is_blank else message
 
 
 def _messages_of(log: str | Sequence[Row]) -> list[Message]:
@@ -133,5 +139,5 @@ def _search_tools(
 
 
 def _holds_passages(message: Message) -> bool:
-    replies = observations(message.reply, 1, message.failed) or []
-    return any(len(p.text.split()) >= _PASSAGE_WORDS for reply in replies for p in reply.passages)
+    found = read_reply(message.reply, message.failed).observation
+    return found is not None and any(len(p.text.split()) >= _PASSAGE_WORDS for p in found.passages)

@@ -10,8 +10,11 @@ from judge import (
     make_report,
     misses_in,
     require_fields,
+    require_questions,
     require_within,
+    save_unread,
     show_audit,
+    show_example,
 )
 from rewriter import reason_to_discard
 from smartsearch.base import say, seeded_sample
@@ -26,6 +29,12 @@ from stages.report import write_report
 def main(experiment: Experiment[GradeCommand]) -> None:
     config, loaded, run = experiment.config, experiment.loaded, experiment.run
     logs = build.logs(config, loaded)
+    show_example(logs.traces)
+    unread_file = save_unread(logs, run.folder)
+    if unread_file:
+        say(f"Each part that was not read is listed in {unread_file}")
+    if not config.audit.allow_empty_questions:
+        require_questions(logs.traces)
     slice_by = require_fields(config.audit.slice_by, logs.traces)
     grader = run.wait(build.prepare_to_judge(config, loaded, config.judge.kind, logs.traces))
     graded = grade_in_run(run, grader, logs.traces)
@@ -42,7 +51,8 @@ def main(experiment: Experiment[GradeCommand]) -> None:
     report = make_report(logs, graded, grader, config.judge.kind, slice_by, diagnoses)
     verdicts_file = report.save(run.folder)
     show_audit(report)
-    say(f"Each query's verdict is in {verdicts_file}. The report is {write_report(experiment)}")
+    if report.queries or report.failed:
+        say(f"Each query's verdict is in {verdicts_file}. The report is {write_report(experiment)}")
     require_within(config.audit.at_most, report, logs)
 
 

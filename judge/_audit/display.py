@@ -1,5 +1,7 @@
-"""Shows an audit in the terminal, with the largest cause first."""
+"""Shows an audit in the terminal: a trajectory as it was read, and then the largest causes."""
 
+from collections.abc import Sequence
+from itertools import islice, zip_longest
 from textwrap import shorten
 
 from judge._audit.causes import Cause
@@ -7,13 +9,61 @@ from judge._audit.report import AuditReport
 from judge._audit.slices import Slice
 from judge._faults import BAD_STATUSES
 from smartsearch.base import heading, say, show_table
+from smartsearch.base._text import one_line
+from smartsearch.logs import Trace
+from smartsearch.records import Observation
+from smartsearch.records._trajectory import SEARCH
 
+_SEARCHES_SHOWN = 4
+_PASSAGES_SHOWN = 3
+_CHARACTERS_SHOWN = 110
 _REMARKS = {
     "never_run": "more queries have no results in the log, and were not graded.",
     "failed": "more queries got an error from the tool, and were not graded.",
     "unsplit": "have results that cannot be split into passages, so their novelty is not known.",
     "ambiguous": "mixed up namesakes.",
 }
+
+
+def show_example(traces: Sequence[Trace]) -> None:
+    """Show one trajectory as it was understood, so that the user can see if it was misread."""
+    with_results = (trace for trace in traces if trace.trajectory.rounds)
+    with_calls = (trace for trace in traces if any(t.calls for t in trace.trajectory.turns))
+    trajectory = (next(with_results, None) or next(with_calls, traces[0])).trajectory
+    heading(f"{trajectory.id}, as it was read")
+    say(f"Question: {_excerpt(trajectory.question)}")
+    searches = [
+        (call.arguments.get("query", ""), reply)
+        for turn in trajectory.turns
+        for call, reply in zip_longest(turn.calls, turn.observations)
+        if call and call.name == SEARCH
+    ]
+    for number, (query, reply) in enumerate(searches[:_SEARCHES_SHOWN], start=1):
+        say(f"Search {number}: {_excerpt(query)}")
+        _show_results(reply)
+    if len(searches) > _SEARCHES_SHOWN:
+        say(f"And {len(searches) - _SEARCHES_SHOWN} more searches.")
+    say(f"Answer: {_excerpt(trajectory.answer or '')}\n")
+
+
+def _show_results(reply: Observation | None) -> None:
+    if reply is None:
+        say("   Its results are not in the log.", "dim")
+    elif reply.refused:
+        say(f"   It failed: {_excerpt(reply.message)}", "dim")
+    elif not reply.passages:
+        say("   It found nothing.", "dim")
+    else:
+        for passage in islice(reply.passages, _PASSAGES_SHOWN):
+            title = f"{passage.title}: " if passage.title else ""
+            say(f"   - {_excerpt(title + passage.text)}", "dim")
+        if len(reply.passages) > _PASSAGES_SHOWN:
+            say(f"   - and {len(reply.passages) - _PASSAGES_SHOWN} more", "dim")
+
+
+def _excerpt(text: str) -> str:
+    text = one_line(text) or "(none)"
+    return text if len(text) <= _CHARACTERS_SHOWN else f"{text[:_CHARACTERS_SHOWN]}..."
 
 
 def show_audit(report: AuditReport) -> None:
@@ -50,11 +100,14 @@ def _show_cause(number: int, cause: Cause) -> None:
 def _show_counts(report: AuditReport) -> None:
     queries = report.queries
     say(f"\n{queries} queries in {report.trajectories} trajectories, by judge={report.judge}")
-    counts = {status: getattr(report, status) for status in ("good", *BAD_STATUSES, "unjudged")}
-    rows = [(status, count, f"{count / queries:.0%}") for status, count in counts.items()]
-    show_table(["", "queries", "share"], rows)
+    if queries:
+        statuses = ("good", *BAD_STATUSES, "unsure", "unjudged")
+        counts = {status: getattr(report, status) for status in statuses}
+        rows = [(status, count, f"{count / queries:.0%}") for status, count in counts.items()]
+        show_table(["", "queries", "share"], rows)
     for name, remark in _REMARKS.items():
-        if count := getattr(report, name):
+        count = getattr(report, name)
+        if count:
             say(f"{count} {remark}")
     if report.malformed:
         say(f"{len(report.malformed)} malformed entries are listed in the summary.")

@@ -1,39 +1,56 @@
-"""Brings each framework's conversation into one shape: a list of `Message`s."""
+"""Brings each framework's conversation into one shape: a list of `Message`s.
 
-import json
+Frameworks differ in their names, and hardly in their parts. A message has a role and blocks, and a
+block is a text, a thought, a call, a reply, or a call that the provider ran, with its reply.
+"""
+
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from smartsearch.base._columns import Row
-from smartsearch.base._text import drop_half_characters
-from smartsearch.data._history import Said, history_of
+from smartsearch.logs._failures import is_marked_failed
+from smartsearch.logs._values import Fields, decoded
 
+UNKNOWN = "unknown"  # The role of a part that could not be read. Its text says what it is.
 _ROLES = {
-    **dict.fromkeys(("human", "humanmessage"), "user"),
-    **dict.fromkeys(("ai", "gpt", "model", "aimessage", "aimessagechunk"), "assistant"),
-    **dict.fromkeys(("function", "observation", "ipython", "toolmessage"), "tool"),
+    **dict.fromkeys(("user", "human", "humanmessage", "request"), "user"),
+    **dict.fromkeys(("assistant", "ai", "gpt", "model", "response"), "assistant"),
+    **dict.fromkeys(("aimessage", "aimessagechunk"), "assistant"),
+    **dict.fromkeys(("tool", "function", "observation", "ipython", "toolmessage"), "tool"),
+    **dict.fromkeys(("system", "developer", "systemmessage"), "system"),
 }
-_KNOWN_ROLES = ("user", "assistant", "tool", "system", "developer", "systemmessage")
-_TEXTS = ("text", "input_text", "output_text", "summary_text")
-_CALLS = ("tool_use", "server_tool_use", "tool_call", "function_call")
-_RESULTS = ("tool_result", "web_search_tool_result", "tool_call_response", "function_call_output")
+_TEXTS = ("text", "input_text", "output_text", "summary_text", "user_prompt", "refusal")
+_THOUGHTS = ("thinking", "reasoning", "redacted_thinking")
+# These hold nothing that the user asked, or that the agent did.
+_SETUP = ("system_prompt", "step_start", "mcp_list_tools", "source_url", "cache_point")
+_CALL_KIND = re.compile(r"(?:\w+_)?(?:tool_use|call)|tool_invocation|dynamic_tool")
+_REPLY_KIND = re.compile(r"\w*(?:tool|call|function)_(?:result|output|return|response|error)")
+# Gemini, Bedrock and the AI SDK put a block's fields under the name of its kind.
+_KEYED_KINDS = ("function_call", "function_response", "tool_use", "tool_result", "tool_invocation")
+_REPLY_FIELDS = ("content", "output", "response", "result", "results", "error", "error_text")
 _CALL = re.compile(r"<tool_call>((?:(?!<tool_call>).)*?)</tool_call>", re.DOTALL)
-_RESPONSE = re.compile(r"<tool_response>((?:(?!<tool_response>).)*?)</tool_response>", re.DOTALL)
+# A prompt may say that results come "between <tool_response> and </tool_response>".
+_RESPONSE = re.compile(
+    r"<tool_response>(?! ?and ?</)((?:(?!<tool_response>).)*?)</tool_response>", re.DOTALL
+)
+_UNCLOSED = re.compile(r"<(tool_call)>\s*\{|(?:\A|\n)<(tool_response)>")
 # What is left of a chat template around a tool's reply, with or without its special tokens.
 _SEAM = re.compile(r"<\|\w{1,20}\|>|^(?:<\|\w{1,20}\|>)?(?:user|assistant|tool)$", re.MULTILINE)
-_HISTORY = "smartsearch.history"
-_SPAN_ERROR_CODES = (2, "STATUS_CODE_ERROR")
 
 
 @dataclass(frozen=True)
 class Call:
-    """A tool call as a log has it. Its `arguments` may be an object, or JSON in a text."""
+    """A tool call as a log has it. Its `arguments` may be an object, or JSON in a text.
 
-    id: object
+    `is_search` says that the log itself marks it as a search, whatever its name.
+    """
+
+    id: str | None
     name: str
     arguments: Any
+    is_search: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,92 +59,58 @@ class Message:
 
     A tool's message has a `reply`, and the id of the call that it answers. `position` is that of
     the row's item which the message came from. A traced question has the `history` of its input.
+    `citations` are the addresses and the words that an assistant's text quotes.
     """
 
     role: str
     text: str = ""
     thought: str = ""
     calls: tuple[Call, ...] = ()
-    call_id: object = None
+    call_id: str | None = None
     reply: Any = None
     failed: bool = False
     position: int = 0
     history: tuple[str, ...] = ()
-
-
-class _ToolRun(NamedTuple):
-    """A tool call and its outcome, as a tracing service records them."""
-
-    name: Any
-    arguments: Any
-    reply: Any
-    failed: bool
+    citations: tuple[tuple[str, str], ...] = ()
 
 
 def conversation(row: Row) -> list[Message] | None:
-    """Return the row's messages, or None if it holds no conversation."""
-    for find_items in (_chat_items, _responses_items, _langfuse_items, _span_items):
-        items = find_items(row)
-        if items is not None:
-            break
-    else:
+    """Return the messages of a chat, or of a request and its response. Another row gives None."""
+    request = Fields(row["request"] if isinstance(row.get("request"), dict) else row)
+    response = Fields(row).get("response")
+    messages = request.get("messages", "conversations")
+    if messages is None and isinstance(request.get("contents"), list):  # This is Gemini's name.
+        messages = request.get("contents")
+    if messages is not None:
+        items = decoded(messages)
+        if not isinstance(items, list):
+            raise ValueError(f"the messages are no whole list: {items!r:.60}")
+        return messages_of([*items, *(response_items(response) or ())])
+
+    # OpenAI's Responses API.
+    given = request.get("input")
+    output = response.get("output") if isinstance(response, dict) else row.get("output")
+    if not isinstance(given, list) and not isinstance(output, list):
         return None
-    messages = [
-        replace(message, position=position, history=item.get(_HISTORY, ()))
-        for position, item in enumerate(items)
-        for message in _messages(item)
-    ]
-    if "question" not in row and not any(message.role == "user" for message in messages):
-        _refuse_unknown_roles(items)
-    return messages
+    return messages_of([*_as_items("user", given), *_as_items("assistant", output)])
 
 
-def first_value(fields: Row, names: Iterable[str], default: Any = None) -> Any:
-    """Return the value of the first of these names that `fields` has."""
-    return next((fields[name] for name in names if name in fields), default)
-
-
-def _refuse_unknown_roles(items: Sequence[Row]) -> None:
-    """Refuse a role that we do not know, since the missing question may stand under it."""
-    for role in (_role(item) for item in items if "role" in item or "from" in item):
-        if role not in (*_KNOWN_ROLES, *_CALLS):
-            raise ValueError(f"no message is the user's, and one has the unknown role {role!r:.40}")
-
-
-def _decoded(value: Any) -> Any:
-    """Decode a list or an object that a table or a span holds as JSON in a text."""
-    is_json = isinstance(value, str) and value.lstrip()[:1] in ("[", "{")
-    return json.loads(drop_half_characters(value)) if is_json else value
-
-
-def _chat_items(row: Row) -> list[Any] | None:
-    """Return the messages of OpenAI, Anthropic, LangChain or ShareGPT, and any response to them."""
-    request = row["request"] if isinstance(row.get("request"), dict) else row
-    messages = first_value(request, ("messages", "conversations"))
-    if messages is None:
+def response_items(response: object) -> list[Any] | None:
+    """Return the items in a model's response, or None if the value is no response."""
+    if not isinstance(response, dict):
         return None
-    response = row.get("response")
-    if isinstance(response, dict) and response.get("choices"):
-        response = response["choices"][0]["message"]
-    items = [*_decoded(messages)]
-    if isinstance(response, dict) and "role" in response:
-        items.append(response)
-    return items
-
-
-def _responses_items(row: Row) -> list[Any] | None:
-    """Return the input and output items of OpenAI's Responses API."""
-    has_items = isinstance(row.get("input"), list) or isinstance(row.get("output"), list)
-    if not has_items or "observations" in row:  # A row with observations is Langfuse's.
-        return None
-    return [*_as_items("user", row.get("input")), *_as_items("assistant", row.get("output"))]
+    choices = Fields(response).get("choices", "candidates", "generations")
+    if isinstance(choices, list) and choices:
+        # LangChain has a list of choices for each prompt.
+        first = Fields(choices[0][0] if isinstance(choices[0], list) else choices[0])
+        message = first.get("message", "content")
+        return [message or {"role": "assistant", "content": first.get("text")}]
+    if isinstance(response.get("output"), list) and response.get("object") == "response":
+        return list(response["output"])
+    return [response] if is_message(response) else None
 
 
 def _as_items(role: str, value: Any) -> list[Any]:
-    """Turn a text, a message, a list of messages or an object around one of these into a list."""
-    if isinstance(value, dict) and "role" not in value:
-        names = ("messages", "question", "query", "input", "answer", "output", "content", "text")
-        value = first_value(value, names, default=json.dumps(value))
     if isinstance(value, list):
         return value
     if isinstance(value, dict):
@@ -135,147 +118,163 @@ def _as_items(role: str, value: Any) -> list[Any]:
     return [{"role": role, "content": value}] if value else []
 
 
-def _traced_items(question: Any, runs: Sequence[_ToolRun], answer: Any) -> list[Any]:
-    """Write what a tracing service recorded as the items of a chat."""
-    given = _as_items("user", question)
-    asked = [place for place, item in enumerate(given) if _role(item) == "user"]
-    items = []
-    if asked:  # The searches for earlier questions are in other traces, so those are only history.
-        earlier = (message for item in given[: asked[-1]] for message in _messages(item))
-        history = history_of(Said(m.role, m.text) for m in earlier if not m.calls)
-        items.append({**given[asked[-1]], _HISTORY: history})
-    for name, arguments, reply, failed in runs:
-        number = len(items)
-        items.append({"type": "function_call", "name": name, "arguments": arguments, "id": number})
-        if failed or reply is not None:
-            items.append({"role": "tool", "call_id": number, "content": reply, "is_error": failed})
-    return [*items, *_as_items("assistant", answer)[-1:]]
+def is_message(item: object) -> bool:
+    """Whether a value is one item of a conversation."""
+    if isinstance(item, list):  # LangChain's short form, such as ["user", "Who?"].
+        return len(item) == 2 and isinstance(item[0], str) and item[0] in _ROLES
+    if not isinstance(item, dict):
+        return False
+    fields = Fields(item)
+    role = _role(fields)
+    has_content = fields.has("content", "parts", "value", "data", "kwargs", "message")
+    return "role" in item or (role in _ROLES.values() and has_content) or _is_block(role)
 
 
-def _langfuse_items(row: Row) -> list[Any] | None:
-    observations = row.get("observations")
-    if not isinstance(observations, list):
-        return None
-    kinds = ("TOOL", "RETRIEVER", "SPAN")
-    spans = [span for span in observations if str(span["type"]).upper() in kinds]
-    names = {span.get("id"): span.get("name") for span in spans if "id" in span}
-    runs = []
-    for span in sorted(spans, key=lambda span: span.get("startTime") or ""):
-        # A retriever inside a tool of the same name is one search.
-        if names.get(span.get("parentObservationId")) != span.get("name"):
-            failed = span.get("level") == "ERROR"
-            runs.append(_ToolRun(span.get("name"), span.get("input"), span.get("output"), failed))
-    return _traced_items(row.get("input"), runs, row.get("output"))
+def messages_of(items: Sequence[Any]) -> list[Message]:
+    """Return the messages in a conversation's items. A system message gives none."""
+    return [
+        replace(message, position=position)
+        for position, item in enumerate(items)
+        for message in _messages(item)
+    ]
 
 
-def spans_in(row: Row) -> Iterator[Row]:
-    """Yield the spans in a row of an OpenTelemetry export. They may belong to several traces."""
-    for resource in row.get("resourcespans", ()):
-        for scope in resource.get("scopeSpans", ()):
-            yield from scope.get("spans", ())
-
-
-def _span_items(row: Row) -> list[Any] | None:
-    """Return the chat that one trace's OpenTelemetry spans record."""
-    spans = row.get("spans")
-    if not isinstance(spans, list):
-        return None
-    question = answer = None
-    runs = []
-    for span in sorted(spans, key=lambda span: int(span.get("startTimeUnixNano", 0))):
-        attributes = _attributes(span.get("attributes", ()))
-        fields = {key.removeprefix("gen_ai."): value for key, value in attributes.items()}
-        if fields.get("tool.name"):
-            runs.append(_tool_run(span, fields))
-        question = question or _decoded(fields.get("input.messages"))
-        outputs = _as_items("assistant", _decoded(fields.get("output.messages")))
-        if outputs and not any(message.calls for message in _messages(outputs[-1])):
-            answer = outputs[-1:]
-    return _traced_items(question, runs, answer)
-
-
-def _tool_run(span: Row, fields: Row) -> _ToolRun:
-    return _ToolRun(
-        name=fields["tool.name"],
-        arguments=fields.get("tool.call.arguments"),
-        reply=fields.get("tool.call.result"),
-        failed="error.type" in fields or span.get("status", {}).get("code") in _SPAN_ERROR_CODES,
-    )
-
-
-def _attributes(pairs: Sequence[Row] | Row) -> Row:
-    if isinstance(pairs, Mapping):
-        return pairs
-    return {pair["key"]: _any_value(pair["value"]) for pair in pairs}
-
-
-def _any_value(value: Row) -> Any:
-    """Unwrap one of OpenTelemetry's typed values, such as `{"stringValue": "a"}`."""
-    if "arrayValue" in value:
-        return list(map(_any_value, value["arrayValue"].get("values", ())))
-    if "kvlistValue" in value:
-        return _attributes(value["kvlistValue"].get("values", ()))
-    return next(iter(value.values()), None)
-
-
-def _role(item: Row) -> str:
-    if item.get("type") == "constructor":  # LangChain names the class.
-        return _role({"role": item["id"][-1]})
-    named = item.get("from") or item.get("role") or item["type" if "type" in item else "role"]
-    role = str(named).strip().lower()
+def _role(item: Fields) -> str:
+    """Return an item's role, or else its kind, as for an item that is one block."""
+    path = item.get("id")
+    if item.get("type") == "constructor" and isinstance(path, list) and path:
+        named = path[-1]  # LangChain names the class.
+    else:
+        named = item.get("from") or item.get("role") or item.get("type", "kind") or ""
+    role = str(named).strip().lower().replace("-", "_")
     return _ROLES.get(role, role)
 
 
-def _messages(item: Row) -> Iterator[Message]:
-    """Yield the messages in one item of a conversation. A system message gives none."""
-    role = _role(item)
-    for wrapper in ("kwargs", "data"):  # LangChain keeps a message's fields under one of these.
-        if isinstance(item.get(wrapper), dict):
-            item = item[wrapper]
-            break
-    content = first_value(item, ("content", "value", "parts"))
-    if role == "function_call" and "from" in item:  # This is ShareGPT's form of a call.
-        yield Message("assistant", calls=(_call(_decoded(content)),))
-    elif role in (*_CALLS, *_RESULTS):
+def _is_block(kind: str) -> bool:
+    is_tool_block = _CALL_KIND.fullmatch(kind) or _REPLY_KIND.fullmatch(kind)
+    return bool(is_tool_block) or kind in (*_THOUGHTS, *_SETUP)
+
+
+def _messages(item: Any) -> Iterator[Message]:
+    """Yield the messages in one item of a conversation."""
+    if isinstance(item, list) and is_message(item):
+        item = {"role": item[0], "content": item[1]}
+    fields = Fields(item)
+    role = _role(fields)
+    wrapped = fields.get("kwargs", "data", "message")  # A message's fields may be under one.
+    if isinstance(wrapped, dict):
+        fields = Fields(wrapped)
+        role = role if role in _ROLES.values() else _role(fields)
+    content = fields.get("content", "value", "parts", "text")
+    blocks = content if isinstance(content, list) else [content or ""]
+
+    if role == "function_call" and fields.has("from"):  # This is ShareGPT's form of a call.
+        calls = decoded(content)
+        yield Message("assistant", calls=tuple(map(_written_call, _as_list(calls))))
+    elif _is_block(role) and fields.has("role"):  # The role is that of a call or of a reply.
+        yield from _in_blocks("assistant", [{**item, "type": role}])
+    elif _is_block(role):
         yield from _in_blocks("assistant", [item])
-    elif role == "tool" and "parts" not in item:
-        yield _reply(item, content)
+    elif role == "tool" and not any(map(_is_reply_block, blocks)):
+        yield _reply(fields, content)
     elif role in ("user", "assistant", "tool"):
-        blocks = content if isinstance(content, list) else [content or ""]
-        legacy = [item["function_call"]] if item.get("function_call") else []
-        calls = (*(item.get("tool_calls") or legacy), *(item.get("invalid_tool_calls") or ()))
-        thought = item.get("reasoning_content") or ""
-        yield from _in_blocks(role, blocks, tuple(map(_call, calls)), thought)
+        thought = fields.get("reasoning_content")
+        yield from _in_blocks(role, blocks, _listed_calls(fields), str(thought or ""))
+    elif role != "system":
+        yield Message(UNKNOWN, f"a message with the unknown role {role!r:.40}")
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _listed_calls(message: Fields) -> tuple[Call, ...]:
+    """Return the calls that stand beside a message's content."""
+    extra = Fields(message.get("additional_kwargs") or {})
+    calls = message.get("tool_calls") or message.get("function_call") or extra.get("tool_calls")
+    botched = message.get("invalid_tool_calls") or []
+    return tuple(_call(Fields(call)) for call in [*_as_list(decoded(calls) or []), *botched])
+
+
+def _opened(block: Any) -> tuple[str, Fields]:
+    """Return a block's kind and its fields."""
+    fields = Fields({"text": str(block)} if not isinstance(block, dict) else block)
+    for kind in _KEYED_KINDS:
+        if isinstance(fields.get(kind), dict):
+            return kind, Fields(fields.get(kind))
+    kind = str(fields.get("type", "part_kind") or ("text" if fields.has("text") else ""))
+    if kind.startswith("tool-") and fields.has("state"):  # The AI SDK's kind holds the tool's name.
+        return "dynamic_tool", Fields({**block, "name": kind.removeprefix("tool-")})
+    return kind.lower().replace("-", "_"), fields
+
+
+def _is_reply_block(block: Any) -> bool:
+    kind, _ = _opened(block)
+    return bool(_REPLY_KIND.fullmatch(kind)) and kind != "web_search_result"
+
+
+@dataclass
+class _Draft:
+    """The blocks of a message that have been read so far."""
+
+    role: str
+    thought: str = ""
+    texts: list[str] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    citations: list[tuple[str, str]] = field(default_factory=list)
+
+    def add_text(self, block: Fields) -> None:
+        self.texts.append(str(block.get("text", "content", "refusal") or ""))
+        for citation in map(Fields, block.get("citations") or ()):
+            if citation.has("url") and citation.has("cited_text"):
+                self.citations.append((str(citation.get("url")), str(citation.get("cited_text"))))
+
+    def finish(self) -> Iterator[Message]:
+        # A text with citations is cut into blocks in the middle of its sentences.
+        text = ("" if self.citations else "\n").join(self.texts)
+        if self.calls:
+            messages = [Message("assistant", _CALL.sub("", text), self.thought, tuple(self.calls))]
+        else:
+            messages = list(in_text(text, self.role, self.thought))
+        for message in messages:
+            yield replace(message, citations=tuple(self.citations))
 
 
 def _in_blocks(
     role: str, blocks: Sequence[Any], listed_calls: tuple[Call, ...] = (), thought: str = ""
 ) -> Iterator[Message]:
     """Yield the messages in an item's blocks. `listed_calls` are those beside the blocks."""
-    texts: list[str] = []
-    calls: list[Call] = []
+    draft = _Draft(role, thought)
+    listed_ids = {call.id for call in listed_calls}  # LangChain has some calls in both places.
     has_reply = False
-    for block in blocks:
-        if isinstance(block, str):
-            block = {"text": block}
-        kind = block.get("type", "text")
+    for kind, block in map(_opened, blocks):
+        reply = None
         if kind in _TEXTS:
-            texts.append(block.get("text") or block.get("content") or "")
-        elif kind in ("thinking", "reasoning"):
-            thought = block.get("thinking") or block.get("content") or thought
-        elif kind in _CALLS and not listed_calls:  # LangChain has Anthropic's calls in both places.
-            calls.append(_call(block))
-        elif kind in _RESULTS:
-            if calls:  # A server's own tool replies inside the assistant's message.
-                yield Message(role, "\n".join(texts), thought, tuple(calls))
-                texts, calls, thought = [], [], ""
-            yield _reply(block, first_value(block, ("content", "output", "response", "result")))
+            draft.add_text(block)
+        elif kind in _THOUGHTS:
+            text = block.get("thinking", "content", "text")
+            draft.thought = text if isinstance(text, str) else draft.thought
+        elif _REPLY_KIND.fullmatch(kind) or kind == "retry_prompt":
+            reply = _reply(block, block.get(*_REPLY_FIELDS), is_block=True)
+        elif _CALL_KIND.fullmatch(kind):
+            call = _call(block, kind)
+            if call.id not in listed_ids:
+                draft.calls.append(call)
+            # A call that the provider ran holds its own reply, or hides it.
+            if block.has(*_REPLY_FIELDS[1:]) or kind.endswith("search_call"):
+                reply = _reply(block, block.get(*_REPLY_FIELDS[1:]), is_block=True)
+        elif kind not in _SETUP:
+            yield Message(UNKNOWN, f"a block of the kind {kind!r:.40}")
+        if reply:
+            if draft.calls:
+                yield from draft.finish()
+                draft = _Draft(role)
+            yield reply
             has_reply = True
-    text = "\n".join(texts)
-    if listed_calls or calls:
-        yield Message(role, _CALL.sub("", text), thought, (*listed_calls, *calls))
-    elif role == "assistant" or not has_reply:
-        yield from in_text(text, role, thought)
+    draft.calls += listed_calls
+    is_said = any(draft.texts) and role != "tool"
+    if draft.calls or is_said or (draft.texts and not has_reply):
+        yield from draft.finish()
 
 
 def in_text(text: str, role: str = "assistant", thought: str = "") -> Iterator[Message]:
@@ -289,39 +288,51 @@ def in_text(text: str, role: str = "assistant", thought: str = "") -> Iterator[M
             part = _SEAM.sub("", part).strip()
             if not part or role != "assistant":
                 continue
-        written = _CALL.findall(part) if role == "assistant" else []
-        calls = tuple(map(_written_call, written))
-        yield Message(role, _CALL.sub("", part) if calls else part, thought, calls)
+        if role != "assistant":
+            yield Message(role, part, thought)
+            continue
+        calls = tuple(map(_written_call, _CALL.findall(part)))
+        part = _CALL.sub("", part)
+        unclosed = _UNCLOSED.search(part)
+        if unclosed:
+            yield Message(UNKNOWN, f"a <{unclosed[1] or unclosed[2]}> that is never closed")
+        yield Message(role, part, thought, calls)
 
 
-def json_object(value: Any) -> dict[str, Any] | None:
-    """Return an object, decoded if it is JSON in a text, or None if the agent botched it."""
-    try:
-        return dict(json.loads(drop_half_characters(value)) if isinstance(value, str) else value)
-    except (ValueError, TypeError):
-        return None
+def _written_call(written: Any) -> Call:
+    fields = decoded(written)
+    if not isinstance(fields, dict):
+        return Call(None, "(a call that is no JSON)", "")
+    return _call(Fields(fields))
 
 
-def _written_call(text: str) -> Call:
-    fields = json_object(text)
-    return Call(None, "(a call that is no JSON)", "") if fields is None else _call(fields)
+def _call(call: Fields, kind: str = "") -> Call:
+    name = _id(call.get("call_id", "tool_call_id", "tool_use_id", "id"))
+    if kind.endswith("search_call") and not call.has("name"):
+        action = call.get("action")
+        request = Fields(action) if isinstance(action, dict) else call
+        if action and request.get("type") not in (None, "search"):  # It opened or read a page.
+            return Call(name, str(request.get("type")), None)
+        queries = request.get("queries") or request.get("query")
+        return Call(name, kind, {"query": queries} if queries else None, is_search=True)
+    function = Fields(call.get("function")) if isinstance(call.get("function"), dict) else call
+    arguments = function.get("arguments", "args", "input", "parameters")
+    return Call(name, str(function.get("name", "tool_name") or kind or "(no name)"), arguments)
 
 
-def _call(call: Row) -> Call:
-    function = call["function"] if isinstance(call.get("function"), dict) else call
-    arguments = first_value(function, ("arguments", "args", "input", "parameters"), default="")
-    return Call(first_value(call, ("call_id", "id")), str(function.get("name")), arguments)
-
-
-def _reply(item: Row, reply: Any) -> Message:
-    if isinstance(reply, str) and (match := _RESPONSE.fullmatch(reply.strip())):
-        reply = match[1].strip()
-    id_names = ["tool_call_id", "tool_use_id", "call_id"]
-    if item.get("type") in _RESULTS:  # In any other item, `id` names the message itself.
-        id_names.append("id")
+def _reply(item: Fields, reply: Any, is_block: bool = False) -> Message:
+    tagged = _RESPONSE.fullmatch(reply.strip()) if isinstance(reply, str) else None
+    call_id = item.get("call_id", "tool_call_id", "tool_use_id")
+    if call_id is None and is_block:  # In a message, `id` names the message itself.
+        call_id = item.get("id")
     return Message(
         "tool",
-        call_id=first_value(item, id_names),
-        reply="" if reply is None else reply,
-        failed=bool(item.get("is_error")) or item.get("status") == "error",
+        call_id=_id(call_id),
+        reply=tagged[1].strip() if tagged else reply,
+        failed=is_marked_failed(item) or bool(item.get("error")),
     )
+
+
+def _id(value: object) -> str | None:
+    """Return a call's id. A log without ids may write null in one place and "" in another."""
+    return None if value in (None, "") else str(value)

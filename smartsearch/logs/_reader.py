@@ -4,37 +4,30 @@ import dataclasses
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import accumulate, islice
+from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from smartsearch.base import SmartSearchError, digest
-from smartsearch.base import _files as files
-from smartsearch.base._columns import Columns, Row, column_name
-from smartsearch.base._files import locate, reading
-from smartsearch.base._rows import read_rows
+from smartsearch.base._columns import Row, column_name
+from smartsearch.base._files import reading
 from smartsearch.base._spool import Spool
-from smartsearch.logs import _folders as folders
 from smartsearch.logs import _formats as formats
-from smartsearch.logs import _transcripts as transcripts
-from smartsearch.logs._conversations import first_value, spans_in
-from smartsearch.logs._formats import LogReader, LogRow, Trace
+from smartsearch.logs._account import Gap, Logs, Unread
+from smartsearch.logs._formats import LogRow
+from smartsearch.logs._layout import LogFields
 from smartsearch.logs._messages import QUERY_ARGUMENTS, TOOL_NAMES, ToolNames
+from smartsearch.logs._sources import LOG_FIELDS, rows_of
+from smartsearch.logs._trace import LogReader, Trace
+from smartsearch.logs._values import first_value
 
-_LOG_FIELDS = (
-    *("messages", "conversations", "request", "input", "observations", "resourcespans", "spans"),
-    *(*formats.TRANSCRIPT_FIELDS, "record", "steps", "any_relevant", "trace", "role"),
-)
-_COLUMNS = Columns({"log": _LOG_FIELDS}, needed=("log",))
 # These are the log itself, so they are not among a trace's `fields`.
 _CONTENT_FIELDS = {
-    *_LOG_FIELDS,
+    *LOG_FIELDS,
     *formats.GOLD_FIELDS,
     "log",
     "question",
@@ -45,8 +38,6 @@ _CONTENT_FIELDS = {
     "step_labels",
 }
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_PLAIN_TEXT = (".txt", ".log")
-_SNIFFED_ROWS = 20
 _TIME_FIELDS = ("timestamp", "time", "created", "created_at", "date")
 _UNITS_A_SECOND = {
     "seconds": 1,
@@ -57,42 +48,19 @@ _UNITS_A_SECOND = {
 }
 
 
-class _PlacedRow(NamedTuple):
-    """A row, its file and line, and the id that its trajectory gets if it has none."""
-
-    where: str
-    default_id: str
-    fields: Row
-
-
-@dataclass
-class Logs:
-    """The trajectories of some logs, and an account of all that was not read.
-
-    `malformed` names each bad row's place and fault, and `other_tools` counts the calls that were
-    no searches. `left_out` are a folder's files that are no logs, and `broken_files` are those that
-    could not be read to their end. `positional_ids` were made from a row's line, or from its rank
-    among rows with the same id, so they change when a log is rotated.
-    """
-
-    traces: Sequence[Trace]
-    malformed: list[str]
-    other_tools: Counter[str]
-    left_out: list[str] = field(default_factory=list)
-    broken_files: list[str] = field(default_factory=list)
-    positional_ids: set[str] = field(default_factory=set)
-    readable_rows: int = 0
-
-
 def read_logs(
     *sources: str | Path | Row,
     readers: Sequence[LogReader] = (),
     tool_names: Sequence[str] = TOOL_NAMES,
     query_arguments: Sequence[str] = QUERY_ARGUMENTS,
+    log_fields: LogFields | None = None,
 ) -> Logs:
-    """Read files, folders or single rows of logs. Your own `readers` are tried before ours."""
-    logs = spool_logs(sources, readers, tool_names, query_arguments)
-    return dataclasses.replace(logs, traces=list(logs.traces))
+    """Read files, folders or single rows of logs. Your own `readers` are tried before ours.
+
+    `log_fields` names the fields of a layout that no reader knows.
+    """
+    logs = spool_logs(sources, readers, tool_names, query_arguments, log_fields or LogFields())
+    return dataclasses.replace(logs, traces=list(logs.traces), unread=list(logs.unread))
 
 
 def spool_logs(
@@ -100,35 +68,42 @@ def spool_logs(
     readers: Sequence[LogReader],
     tool_names: Sequence[str],
     query_arguments: Sequence[str],
+    log_fields: LogFields,
 ) -> Logs:
-    """Read logs as `read_logs` does, but keep the traces on disk."""
+    """Read logs as `read_logs` does, but keep the traces and the unread parts on disk."""
     names = ToolNames(tool_names, query_arguments)
     traces = Spool[Trace]()
-    logs = Logs(traces, [], names.others)
+    unread = Spool[Unread]()
+    logs = Logs(traces, [], Counter(), unread=unread)
 
-    # Each row's default id, with its traces or its fault. A later row may still replace it.
-    results = Spool[tuple[str, list[Trace] | str]]()
+    # Each row's default id, its traces or its fault, and its gaps. A later row may replace it.
+    results = Spool[tuple[str, list[Trace] | str, list[Unread]]]()
     requests = _RequestLog()
     for source in sources:
-        for where, default_id, fields in _rows(source, logs):
-            row = LogRow({name: value for name, value in fields.items() if value is not None})
+        for where, default_id, fields, spans in rows_of(source, log_fields, readers, logs):
+            filled = {name: value for name, value in fields.items() if value is not None}
+            row = LogRow(filled, names, spans)
             requests.add(len(results), row)
             try:
                 with reading(where):
-                    results.append((default_id, _read_traces(row, source, names, readers)))
+                    found = _read_traces(row, source, readers)
+                results.append((default_id, found, [Unread.of(where, gap) for gap in row.gaps]))
             except SmartSearchError as error:
-                results.append((default_id, str(error)))
+                results.append((default_id, str(error), []))
 
     id_counts = Counter[str]()
-    for number, (default_id, result) in enumerate(results):
+    for number, (default_id, result, gaps) in enumerate(results):
         if number in requests.replaced:
-            continue
-        if isinstance(result, str):
+            logs.continued_rows += 1
+        elif isinstance(result, str):
             logs.malformed.append(result)
-        elif result:
+        else:
             logs.readable_rows += 1
             for trace in result:
                 traces.append(_with_unique_id(trace, default_id, id_counts, logs.positional_ids))
+            for gap in gaps:
+                unread.append(gap)
+            logs.other_tools.update(gap.what for gap in gaps if gap.kind == "other_tool")
     return logs
 
 
@@ -165,13 +140,13 @@ def _prefix_hashes(row: LogRow) -> list[str]:
     return []
 
 
-def _read_traces(
-    row: LogRow, source: object, names: ToolNames, readers: Sequence[LogReader]
-) -> list[Trace]:
+def _read_traces(row: LogRow, source: object, readers: Sequence[LogReader]) -> list[Trace]:
     """Read a row's traces, and give each the row's other fields and a share of its time."""
     fields = _short_fields(row.fields, source)
     seconds = _seconds(row.fields)
-    traces = formats.read_row(row, names, readers)
+    traces = formats.read_row(row, readers)
+    if not traces:
+        row.gaps.append(Gap("other", "a row with no trajectory"))
     if seconds and traces:
         seconds /= len(traces)
     return [
@@ -227,77 +202,3 @@ def _seconds(row: Row) -> float | None:
         if isinstance(value, int | float) and 0 <= value < math.inf:
             return value / units
     return None
-
-
-def _rows(source: str | Path | Row, logs: Logs) -> Iterator[_PlacedRow]:
-    """Yield a source's rows, and note in `logs` whatever is not read."""
-    if isinstance(source, Mapping):
-        yield from _joined([_PlacedRow("row", "row", _COLUMNS.rename(source))])
-        return
-    path = locate(str(source))
-    if not path.is_dir():
-        yield from _placed_rows(path, path.stem, logs)
-        return
-    for file in folders.log_files(path, _holds_log, logs.left_out):
-        try:
-            yield from _placed_rows(file, folders.short_name(file), logs)
-        except SmartSearchError as error:
-            logs.malformed.append(str(error))
-            logs.broken_files.append(str(file))
-
-
-def _placed_rows(path: Path, short_name: str, logs: Logs) -> Iterator[_PlacedRow]:
-    return _joined(
-        _PlacedRow(where, where.replace(str(path), short_name), row)
-        for where, row in _file_rows(path, logs.malformed)
-    )
-
-
-def _file_rows(path: Path, malformed: list[str]) -> Iterator[tuple[str, Row]]:
-    if folders.kind_of(path) in _PLAIN_TEXT and not _begins_as_json(path):
-        return _text_rows(path)
-    return read_rows(path, _COLUMNS, malformed.append, parse_float=float)
-
-
-def _begins_as_json(path: Path) -> bool:
-    with reading(path):
-        return any(file.read(2) == '{"' for _, file in files.text_files(path))
-
-
-def _holds_log(path: Path) -> bool:
-    """Whether one of the file's first rows has messages or a transcript."""
-    with suppress(SmartSearchError):
-        for _, row in islice(_file_rows(path, []), _SNIFFED_ROWS):
-            if row.keys() & {"record", "role", "resourcespans"} or _prefix_hashes(LogRow(row)):
-                return True
-            with suppress(SmartSearchError), reading(path):
-                if formats.read_tagged(row, ToolNames(TOOL_NAMES, QUERY_ARGUMENTS)):
-                    return True
-    return False
-
-
-def _joined(rows: Iterable[_PlacedRow]) -> Iterator[_PlacedRow]:
-    """Join the rows that are single messages into one row, and the spans of each trace too."""
-    joined: dict[tuple[str, str], _PlacedRow] = {}
-    for where, default_id, row in rows:
-        parts = [("messages", "", row)] if "role" in row else []
-        with suppress(AttributeError, TypeError, KeyError):  # The row is later named as malformed.
-            parts += [("spans", str(span["traceId"]), span) for span in spans_in(row)]
-        for column, trace_id, part in parts:
-            if (column, trace_id) not in joined:
-                joined[column, trace_id] = _PlacedRow(where, trace_id or default_id, {column: []})
-            joined[column, trace_id].fields[column].append(part)
-        if not parts:
-            yield _PlacedRow(where, default_id, row)
-    yield from joined.values()
-
-
-def _text_rows(path: Path) -> Iterator[tuple[str, Row]]:
-    """Yield a row for each transcript in a file of plain text."""
-    with reading(path):
-        for name, file in files.text_files(path):
-            text = file.read(files.MAX_TEXT_BYTES + 1)
-            files.require_size(len(text), files.MAX_TEXT_BYTES)
-            files.require_decoded(name, 1, text)
-            for line, transcript in transcripts.split_file(text):
-                yield f"{name}:{line}", {"transcript": transcript}

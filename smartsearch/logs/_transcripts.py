@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from smartsearch.agent import _tags as tags
-from smartsearch.logs._passages import observation
-from smartsearch.records import Turn
+from smartsearch.logs._account import Gap
+from smartsearch.logs._replies import read_reply
+from smartsearch.records import ToolCall, Turn
 
 _TAG = re.compile(r"<(?P<closes>/?)(?P<name>search|result|information|answer)>")
+_EXCERPT = 200  # Characters. Looking no further between two tags keeps the time linear.
 _RESULTS = ("result", "information")
 # R1-Searcher's, Search-o1's and others': what opens and closes a query, and then its results.
 _OTHER_TAGS = (
@@ -140,6 +142,12 @@ def question_in(prompt: str) -> str:
     return _SPECIAL_TOKEN.sub("", last_turn).rpartition("Question:")[2].strip()
 
 
+def bare_question(question: str) -> str:
+    """Return a row's question without the prompt that a trainer has put around it."""
+    is_prompt = has_tags(question) or _SPECIAL_TOKEN.search(question)
+    return question_in(question) if is_prompt else question.strip()
+
+
 def _close_cut_results(text: str) -> str:
     """Give results that were cut for length their closing tag back, before the next thought."""
     found = list(_RESULTS_TAG.finditer(text))
@@ -148,45 +156,98 @@ def _close_cut_results(text: str) -> str:
     for tag, next_tag in zip_longest(found, found[1:]):
         is_closed = next_tag and not next_tag["opens"]
         if tag["opens"] and not is_closed:
-            thought = text.find("<think>", tag.end(), next_tag.start() if next_tag else len(text))
+            end = next_tag.start() if next_tag else len(text)
+            thought = text.find("<think>", tag.end(), end)
+            if thought < 0 and next_tag:  # The next search has no thought in tags before it.
+                thought = text.rfind("<search>", tag.end(), end)
             if thought >= 0:
                 pieces += [text[start:thought], f"</{tag['opens']}>"]
                 start = thought
     return "".join(pieces) + text[start:]
 
 
-def read_transcript(text: str) -> list[Turn]:
-    """Return a transcript's turns. A last search that never ran is kept, without results."""
+def read_transcript(text: str, gaps: list[Gap]) -> list[Turn]:
+    """Return a transcript's turns, and add to `gaps` the searches and results that are in none.
+
+    A last search that never ran is kept, without results.
+    """
     text = _close_cut_results(_in_our_tags(_without_roles(text)))
     turns: list[Turn] = []
     opened: re.Match[str] | None = None  # The tag that is not closed yet.
-    search: Turn | None = None  # The search that waits for its results.
-    thought_start = search_end = 0
+    stray: re.Match[str] | None = None  # The opening tag of results that follow no search.
+    search: ToolCall | None = None  # The search that waits for its results.
+    thought_start = search_start = search_end = 0
+
+    def thought_until(end: int) -> str:
+        return re.sub("</?think>", "", text[thought_start:end]).strip()
+
     for tag in _TAG.finditer(text):
         name = tag["name"]
         if opened and opened["name"] in _RESULTS:  # Inside results, all other tags are text.
             if tag["closes"] and name == opened["name"] and search:
-                found = observation(text[opened.end() : tag.start()])
-                turns.append(Turn(search.thought, search.calls, observations=(found,)))
+                results = text[opened.end() : tag.start()]
+                turns.append(_search_turn(thought_until(search_start), search, results, gaps))
                 thought_start = tag.end()
                 opened = search = None
         elif not tag["closes"]:
-            follows_search = search and not text[search_end : tag.start()][:200].strip()
+            follows_search = search and _is_blank(text, search_end, tag.start())
             opened = tag if name not in _RESULTS or follows_search else None
-        elif opened and text[opened.end() : tag.start()].strip() == "and":
-            opened = None  # A trainer's notice says what goes "between <search> and </search>".
+            stray = stray if opened else tag
+        elif _is_notice(text, opened or stray, tag):
+            opened = stray = None
         elif opened and name == opened["name"]:
-            thought = re.sub("</?think>", "", text[thought_start : opened.start()]).strip()
             action = tags.read_turn(text[opened.start() : tag.end()])
+            gaps += _without_reply(search)
             if action.answer is not None:
-                return [*turns, Turn(thought, answer=action.answer)]
-            search = Turn(thought, action.calls) if action.calls else None
+                gaps += _after_answer(text[tag.end() :])
+                return [*turns, Turn(thought_until(opened.start()), answer=action.answer)]
+            if not action.calls:
+                gaps.append(Gap("no_query", "search"))
+            search = action.calls[0] if action.calls else None
+            search_start = opened.start()
             search_end = tag.end()
             opened = None
+        elif name in _RESULTS:
+            start = stray.end() if stray else max(search_end, thought_start)
+            gaps.append(Gap("stray_reply", text[start : min(tag.start(), start + _EXCERPT)]))
+            stray = None
+        elif name == "search":
+            gaps.append(Gap("other", "a </search> that was never opened"))
     if opened and opened["name"] in _RESULTS:
         raise ValueError(f"a <{opened['name']}> is never closed")
+    if opened:
+        gaps.append(Gap("other", f"a <{opened['name']}> that is never closed"))
     if search:
-        turns.append(search)
+        gaps += _without_reply(search)
+        turns.append(Turn(thought_until(search_start), (search,)))
     if not turns:
         raise ValueError("it holds no whole <search> or <answer>")
     return turns
+
+
+def _is_blank(text: str, start: int, end: int) -> bool:
+    return not text[start : min(end, start + _EXCERPT)].strip()
+
+
+def _is_notice(text: str, opening: re.Match[str] | None, closing: re.Match[str]) -> bool:
+    """Whether the tags only say what goes "between <search> and </search>"."""
+    if opening is None or closing.start() - opening.end() > _EXCERPT:
+        return False
+    return text[opening.end() : closing.start()].strip() == "and"
+
+
+def _search_turn(thought: str, search: ToolCall, results: str, gaps: list[Gap]) -> Turn:
+    observation, left_out = read_reply(results, is_as_seen=True)
+    gaps += (Gap(gap.kind, gap.what or search.arguments["query"]) for gap in left_out)
+    if observation is None:
+        return Turn(thought, (search,), well_formed=False)
+    return Turn(thought, (search,), observations=(observation,))
+
+
+def _without_reply(search: ToolCall | None) -> list[Gap]:
+    return [Gap("no_reply", search.arguments["query"])] if search else []
+
+
+def _after_answer(rest: str) -> list[Gap]:
+    has_searches = any(tag["name"] != "answer" for tag in _TAG.finditer(rest))
+    return [Gap("other", f"searches after the answer: {rest.strip()}")] if has_searches else []

@@ -62,7 +62,7 @@ def test_an_answer_is_the_plain_text_of_the_last_box(text, answer):
 @given(st.lists(st.tuples(PHRASES, PHRASES), min_size=1, max_size=4), TANGLES)
 def test_a_transcripts_sound_rounds_are_read_whatever_follows(rounds, tail):
     text = "".join(f"<search>{query}</search><result>{found}</result>" for query, found in rounds)
-    turns = read_transcript(f"{text}{tail}</result>")[: len(rounds)]
+    turns = read_transcript(f"{text}{tail}</result>", [])[: len(rounds)]
     read = [(turn.calls[0].arguments["query"], turn.observations[0].passages) for turn in turns]
     assert [(query, passage.text) for query, (passage,) in read] == rounds
 

@@ -2,33 +2,51 @@
 
 import gzip
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from judge import NoveltyRule
 from smartsearch.logs import read_logs
-from smartsearch.logs._passages import UNSPLIT, observations
+from smartsearch.logs._passages import UNSPLIT
+from smartsearch.logs._replies import read_reply
 
 from support import logs
 from support.commands import read_json, read_json_lines, run
 from support.records import write_rows
+from support.stories import FOLDER, PORTS, STAGED, stories
 
-FOLDER = Path(__file__).parents[2] / "fixtures/logs"
-PORTS = "Which port does the staging cluster listen on, and who owns it?"
 BORN = "Where was the designer of the Orvane Lighthouse born?"
-# Each search: its query, how many passages it found, and whether it is novel.
-STAGED = [
-    ("staging cluster port", 3, True),
-    ("port of staging", 3, False),
-    ("staging owner", 2, True),
-]
 DESIGNER, BIRTHPLACE = ("Orvane Lighthouse designer", 1, True), ("Mira Tolland birthplace", 1, True)
 STAGING = (PORTS, STAGED, "Port 9201. I could not find the owner.")
 LIGHTHOUSE = (BORN, [("Orvane Lighthouse designer", 2, True), BIRTHPLACE], "Port Essel")
+OWNED = (PORTS, STAGED, "Port 9201, owned by the Tern team.")
+DESIGNED = ("Who designed the Orvane Lighthouse?", [DESIGNER], "Mira Tolland designed it.")
 EXPECTED = {
+    **{
+        name: [OWNED]
+        for name in (
+            *("ai_sdk_messages.jsonl", "any_agent_spans.json", "langfuse_download.json"),
+            *("langfuse_langgraph_tool.json", "one_line_results.jsonl", "openinference.json"),
+        )
+    },
+    **{
+        f"{name}.jsonl": [DESIGNED]
+        for name in (
+            *("anthropic_mcp", "langfuse_observe_kwargs", "langfuse_v2_api", "langsmith_runs"),
+            *("otel_chat_spans_only", "responses_file_search"),
+        )
+    },
+    "anthropic_web_search.jsonl": [(*DESIGNED[:2], "It was designed by Mira Tolland.")],
+    "anthropic_ws_error.jsonl": [(DESIGNED[0], [], DESIGNED[2])],
+    "responses_web_search.jsonl": [(DESIGNED[0], [], DESIGNED[2])],
+    "error_in_prose.jsonl": [(PORTS, STAGED[2:], OWNED[2])],
+    "dict_lines.jsonl": [
+        (BORN, [(DESIGNER[0], 3, True), (BIRTHPLACE[0], 2, True)], "Port Essel"),
+    ],
+    "react.txt": [
+        (BORN, [("Orvane Lighthouse", 1, True), ("Mira Tolland", 1, True)], "Port Essel")
+    ],
     **{
         f"{name}.jsonl": [STAGING]
         for name in (
@@ -64,19 +82,6 @@ EXPECTED = {
 }
 
 
-def stories(*sources):
-    found = read_logs(*sources)
-    assert found.malformed == []
-    return [
-        (t.question.text, searches(t.trajectory.rounds), t.trajectory.answer) for t in found.traces
-    ]
-
-
-def searches(rounds):
-    novel = (NoveltyRule().check(rounds[: n + 1]).novel for n in range(len(rounds)))
-    return [(r.query, len(r.passages), next(novel)) for r in rounds]
-
-
 @pytest.mark.parametrize("name", EXPECTED)
 def test_each_format(name):
     assert stories(FOLDER / name) == EXPECTED[name]
@@ -94,10 +99,19 @@ def test_details_of_passages_and_answers():
         ("Port Essel",),
     )
     assert read_logs(FOLDER / "boxed_text_log.jsonl").traces[0].trajectory.answer == "Mira Tolland"
+    printed = read_logs(FOLDER / "dict_lines.jsonl").traces[0].trajectory.shown
+    assert [(passage.title, passage.text) for passage in printed[-2:]] == [
+        ("Mira Tolland", "Mira Tolland was born in Port Essel."),
+        ("Tolland Street", "Tolland Street"),
+    ]
+    (cited,) = read_logs(FOLDER / "anthropic_web_search.jsonl").traces[0].trajectory.shown
+    assert cited.text == "The Orvane Lighthouse was designed by Mira Tolland in 1871."
 
 
 def test_formats_mix_in_a_gzipped_file_of_a_subfolder(tmp_path):
-    names = [name for name in EXPECTED if name.endswith(".jsonl") and name != "per_request.jsonl"]
+    # These would join the rows of another file, with which they share a trace id or a beginning.
+    apart = ("per_request.jsonl", "otel_chat_spans_only.jsonl")
+    names = [name for name in EXPECTED if name.endswith(".jsonl") and name not in apart]
     (tmp_path / "March").mkdir()
     rows = (line for name in names for line in (FOLDER / name).read_bytes().splitlines())
     (tmp_path / "March/all.JSONL.gz").write_bytes(gzip.compress(b"\n".join(rows)))
@@ -131,6 +145,8 @@ LISTS = {
     "objects": lambda texts: "[{}]".format(
         ", ".join(f"Document(metadata={{}}, page_content={t!r})" for t in texts)
     ),
+    "a dict a line": lambda texts: "\n".join(str({"text": t, "score": -1.5}) for t in texts),
+    "labels": lambda texts: "\n".join(f"URL: https://a.example\nContent: {t}" for t in texts),
     **{
         form: lambda texts, form=form: "".join(
             form.format(n=n, t=t) for n, t in enumerate(texts, 1)
@@ -153,26 +169,8 @@ LISTS = {
 )
 def test_rank_score_header_and_footer_are_no_part_of_a_passage(form, header, footer):
     for texts in (TEXTS, TEXTS[::-1]):
-        (found,) = observations(header + LISTS[form](texts).strip() + footer, 1)
+        found = read_reply(header + LISTS[form](texts).strip() + footer).observation
         assert [passage.contents for passage in found.passages] == texts
-
-
-@pytest.mark.parametrize(
-    ("reply", "failed", "count"),
-    [
-        ("Error: 503", True, 0),
-        ("Error executing tool search: timeout", True, 0),
-        ("requests.ConnectionError: refused", True, 0),
-        ('{"error": {"code": 429}}', True, 0),
-        ('{"error": null, "results": []}', False, 0),
-        ("No results found.", False, 0),
-        ("Error handling\nWrap each call.", False, 1),
-        ('"Search tips"\nDo this:\n1. Ask.\n2. Read.', False, 1),
-    ],
-)
-def test_an_error_is_told_from_a_passage(reply, failed, count):
-    (found,) = observations(reply, 1)
-    assert (found.refused, len(found.passages)) == (failed, count)
 
 
 @given(
@@ -203,7 +201,8 @@ def test_an_error_is_told_from_a_passage(reply, failed, count):
     )
 )
 def test_any_row_is_read_or_named_as_malformed(value):
-    assert len(observations(value, 1)) == 1
+    found, gaps = read_reply(value)
+    assert found or gaps
     found = read_logs(value if isinstance(value, dict) else {"messages": value})
     assert found.traces or found.malformed
 
@@ -211,7 +210,7 @@ def test_any_row_is_read_or_named_as_malformed(value):
 def test_failed_and_unsplit_searches_are_counted(server, tmp_path):
     row = logs.chat()
     row["messages"][3]["content"], row["messages"][5]["content"] = "Error: down", "word " * 500
-    assert observations("word " * 500, 1)[0].passages[0].id.startswith(UNSPLIT)
+    assert read_reply("word " * 500).observation.passages[0].id.startswith(UNSPLIT)
     path = write_rows(tmp_path / "log.jsonl", row)
     printed = run("judge.grade", f"traces={path}", *server.settings("judge"), f"run_dir={tmp_path}")
     summary = read_json(tmp_path / "summary.json")

@@ -193,7 +193,7 @@ def test_a_question_under_an_unknown_role_is_not_lost_in_silence():
 def test_tags_inside_results_stay_text():
     passage = "x <search>b</search> <answer>c</answer>"
     text = f"<search>a</search><result>{passage}</result><answer>d</answer>"
-    first, last = transcripts.read_transcript(text)
+    first, last = transcripts.read_transcript(text, [])
     assert (first.observations[0].passages[0].text, last.answer) == (passage, "d")
 
 
@@ -206,7 +206,7 @@ def test_tags_inside_results_stay_text():
 )
 def test_any_tag_soup_is_read_or_refused(pieces):
     try:
-        turns = transcripts.read_transcript("".join(pieces))
+        turns = transcripts.read_transcript("".join(pieces), [])
     except ValueError:
         return
     assert all(len(turn.calls) == len(turn.observations) == 1 for turn in turns[:-1])
