@@ -51,8 +51,7 @@ def main(experiment: Experiment[GradeCommand]) -> None:
     report = make_report(logs, graded, grader, config.judge.kind, slice_by, diagnoses)
     verdicts_file = report.save(run.folder)
     show_audit(report)
-    if report.queries or report.failed:
-        say(f"Each query's verdict is in {verdicts_file}. The report is {write_report(experiment)}")
+    say(f"Each query's verdict is in {verdicts_file}. The report is {write_report(experiment)}")
     require_within(config.audit.at_most, report, logs)
 
 

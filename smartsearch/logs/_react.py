@@ -9,7 +9,7 @@ from smartsearch.logs._values import decoded
 
 _LABEL = re.compile(
     r"^[ \t>*#]*(Question|Thought|Action Input|Action|Observation|Final Answer|Answer)"
-    r"(?: ?\d{1,3})?\**:\**[ \t]*",
+    r"(?:[ \xa0]?\d{1,3})?\**:\**[ \t]*",
     re.MULTILINE | re.IGNORECASE,
 )
 # Such as `Search[a query]`, `search("a query")` and `search: a query`.

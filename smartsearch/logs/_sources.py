@@ -1,5 +1,6 @@
 """Yields the rows of a file or a folder. The scattered parts of one trace become one row."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ _SPAN_FIELDS = ("run_type", "attributes", "span_kind", "parentobservationid", "p
 _COLUMNS = Columns({"log": (*LOG_FIELDS, *_SPAN_FIELDS)}, needed=("log",))
 _PLAIN_TEXT = (".txt", ".log")
 _SNIFFED_ROWS = 20
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # A log that was saved from a terminal has these.
 
 
 class PlacedRow(NamedTuple):
@@ -207,6 +209,7 @@ def _text_rows(path: Path) -> Iterator[tuple[str, Row]]:
             text = file.read(files.MAX_TEXT_BYTES + 1)
             files.require_size(len(text), files.MAX_TEXT_BYTES)
             files.require_decoded(name, 1, text)
+            text = _COLOUR.sub("", text)
             is_react = react.is_react(text) and not transcripts.has_tags(text)
             split = react.split_file if is_react else transcripts.split_file
             for line, transcript in split(text):

@@ -144,7 +144,8 @@ def test_a_file_of_react_holds_many_transcripts(tmp_path):
         "Thought 2: And.\nAction 2: Lookup[Tern]\nObservation 2: No more.\n"
         "Thought 3: So.\nAction 3: Finish[Tern]\nObservation 3: Correct.\n\n"
     )
-    (tmp_path / "log.txt").write_text(f"Trial 1\n{transcript * 2}")
+    coloured = transcript.replace("Observation 1", "\x1b[32;1mObservation\xa01")
+    (tmp_path / "log.txt").write_text(f"Trial 1\n{transcript}{coloured}")
     assert stories(tmp_path / "log.txt") == [STORY] * 2
     found = read_logs(tmp_path / "log.txt")
     assert [trace.trajectory.id for trace in found.traces] == ["log:2", "log:15"]

@@ -252,7 +252,8 @@ def test_what_a_reset_took_away_may_be_sought_again(server, tmp_path):
 def test_an_answer_in_a_sentence_is_not_called_wrong(tmp_path):
     answers = ("Oakby", "Port Essel", "She was born in Port Essel.", "Essel", "well, " * 13)
     text = "<search>q</search><result>Born there.</result><answer>{}</answer>"
-    rows = ({"transcript": text.format(a), "gold_answer": "Port Essel"} for a in answers)
+    asked = {"question": "Where was she born?", "gold_answer": "Port Essel"}
+    rows = (asked | {"transcript": text.format(answer)} for answer in answers)
     log = write_rows(tmp_path / "log.jsonl", *rows)
     run("judge.grade", f"traces={log}", "judge.rounds=false", f"run_dir={tmp_path}")
     verdicts = read_json_lines(tmp_path / "verdicts.jsonl")
