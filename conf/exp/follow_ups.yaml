@@ -16,7 +16,7 @@ searcher: {enabled: true, exchanges: 3, turn_words: 20, wording: recent_twice, p
 agent: {response_tokens: 32, turn_tokens: 24, temperature: 1.2}
 eval: {response_tokens: 32}
 sft:
-  questions: 400
+  questions: 1500
   headroom_questions: 60
   train: {learning_rate: 2e-4, epochs: 1, batch_size: 8}
 dpo:
@@ -26,7 +26,7 @@ dpo:
   likelihood: 1.0
   train: {learning_rate: 3e-4, epochs: 1, batch_size: 4}
 rl:
-  questions: 512
+  questions: 496
   attempts: 0
   query_groups: 1
   refills: 2
