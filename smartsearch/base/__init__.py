@@ -3,14 +3,17 @@
 from smartsearch.base._console import heading, progress, say, show_table
 from smartsearch.base._errors import OutageError, SmartSearchError, UnreadableError
 from smartsearch.base._hashing import derive_seed, digest, seeded_sample
+from smartsearch.base._refusals import NOT_FOUND, is_refusal
 
 __all__ = [
+    "NOT_FOUND",
     "OutageError",
     "SmartSearchError",
     "UnreadableError",
     "derive_seed",
     "digest",
     "heading",
+    "is_refusal",
     "progress",
     "say",
     "seeded_sample",

@@ -57,6 +57,16 @@ def tidy(text: str) -> str:
     return text.replace("\xa0", " ").strip()
 
 
+def yes_or_no(cell: object) -> bool | None:
+    """Return what a cell of yes or no says, or None if it says neither."""
+    word = tidy(as_text(cell)).casefold().removesuffix(".0")
+    if word in ("true", "yes", "y", "1"):
+        return True
+    if word in ("false", "no", "n", "0"):
+        return False
+    return None
+
+
 def decoded(cell: object) -> object:
     """Return the list or object that a cell holds as text, or None if it is blank.
 

@@ -24,7 +24,7 @@ def in_our_layout(rows: _Placed) -> _Placed:
     if first is None:
         return
     rows = chain([first], rows)
-    if not _is_numbered(first[1]):
+    if not is_numbered(first[1]):
         yield from rows
         return
 
@@ -43,13 +43,13 @@ def in_our_layout(rows: _Placed) -> _Placed:
 
 def gold_passages(row: Row) -> list[Passage]:
     """Return the passage that a row of TopiOCQA carries, if it has one."""
-    gold = decoded(row.get("gold_passage")) if _is_numbered(row) else None
+    gold = decoded(row.get("gold_passage")) if is_numbered(row) else None
     if not isinstance(gold, Mapping) or not gold.get("id"):
         return []
     return [Passage(as_text(gold["id"]), as_text(gold.get("title")), as_text(gold.get("text")))]
 
 
-def _is_numbered(row: Row) -> bool:
+def is_numbered(row: Row) -> bool:
     return "conversation_no" in row and "turn_no" in row
 
 

@@ -10,16 +10,16 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from smartsearch.base import SmartSearchError, digest
+from smartsearch.base import NOT_FOUND, SmartSearchError, digest
 from smartsearch.base._columns import Columns, Row, column_name, filled
 from smartsearch.base._files import locate, reading
 from smartsearch.base._rows import read_rows
 from smartsearch.base._tables import DateCell, date_spellings
 from smartsearch.data import _benchmarks as benchmarks
-from smartsearch.data._cells import QUOTED, as_text, listed, tidy
+from smartsearch.data._cells import QUOTED, as_text, listed, tidy, yes_or_no
 from smartsearch.data._history import read_chat, read_history
 from smartsearch.data._hops import hops_from_decomposition, hops_from_triples
-from smartsearch.data._numbered_turns import gold_passages, in_our_layout
+from smartsearch.data._numbered_turns import gold_passages, in_our_layout, is_numbered
 from smartsearch.records import Hop, Passage, Question
 from smartsearch.retrieval._markup import is_document
 
@@ -54,6 +54,12 @@ QUERY_COLUMNS = Columns(
     {**QUESTION_COLUMNS.usual, "question": (*_QUESTION, "text", "messages")},
     needed=("question",),
 )
+_UNANSWERABLE_IF = {
+    "answerable": False,
+    "is_answerable": False,
+    "unanswerable": True,
+    "is_impossible": True,
+}
 MAX_QUESTION_CHARACTERS = 100_000
 _LONGEST_FIELD = 100
 _LONGEST_FILE_NAMES = 1000
@@ -76,7 +82,7 @@ def read_questions(path: str | Path, columns: Mapping[str, str] | None = None) -
 
 
 def read_question_file(path: Path, columns: Columns) -> list[Question]:
-    """Read a local file's answerable rows. One with no id gets the file's name and its number."""
+    """Read a local file's rows. One with no id gets the file's name and its number."""
     questions: list[Question] = []
     first_seen: dict[str, str] = {}
     has_lists = not _WITH_LISTS.isdisjoint(map(str.lower, path.suffixes))
@@ -84,10 +90,12 @@ def read_question_file(path: Path, columns: Columns) -> list[Question]:
     for number, (where, row) in enumerate(rows, start=1):
         with reading(where):
             raw = _flatten(row)
-            if _is_unanswerable(raw) or benchmarks.needs_an_image(raw):
+            if _is_left_out(raw) or benchmarks.needs_an_image(raw):
                 continue
             fields = benchmarks.in_plain_text(raw)
             fields["answer"] = _gold_answers(row, fields, columns, has_lists)
+            if _is_marked_unanswerable(fields):
+                fields |= {"answer": [NOT_FOUND], "aliases": []}
             question = _question(fields, columns, default_id=f"{path.stem}-{number}")
         question = replace(
             question, grading=benchmarks.grading(raw), sealed=benchmarks.is_sealed(raw)
@@ -137,8 +145,20 @@ def _flatten(row: Row) -> dict[str, Any]:
     return filled(inner) | filled(row)
 
 
-def _is_unanswerable(fields: Row) -> bool:
-    return fields.get("answerable") is False or fields.get("source") == "compose_chain_qa_invalid"
+def _is_left_out(fields: Row) -> bool:
+    """Return whether this is an unanswerable row of MuSiQue, TopiOCQA, QReCC or ASearcher.
+
+    Their mark is about the row's own passages, so the corpus may well hold the answer.
+    """
+    is_public = "question_decomposition" in fields or "paragraphs" in fields or is_numbered(fields)
+    if is_public and fields.get("answerable") is False:
+        return True
+    return fields.get("source") == "compose_chain_qa_invalid"
+
+
+def _is_marked_unanswerable(fields: Row) -> bool:
+    """Return whether a column such as `answerable` says that the documents hold no answer."""
+    return any(yes_or_no(fields.get(name)) is mark for name, mark in _UNANSWERABLE_IF.items())
 
 
 def _gold_answers(row: Row, fields: Row, columns: Columns, has_lists: bool) -> list[Any]:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from smartsearch.base._refusals import is_refusal
 from smartsearch.base._text import one_line
 
 
@@ -82,6 +83,8 @@ class Question(Struct, frozen=True, omit_defaults=True):
     `history` holds the earlier turns of its dialogue: the user's, the assistant's, and so on.
     `fields` are its row's other short values, by which scores can be sliced. A benchmark may have
     its own `grading`, and ask that a `sealed` question is never published.
+
+    A question that the documents cannot answer has `NOT_FOUND` as its gold answer.
     """
 
     id: str
@@ -101,3 +104,8 @@ class Question(Struct, frozen=True, omit_defaults=True):
     def prompt(self) -> str:
         """The question with its history, as a model reads it."""
         return as_dialogue(self.history, self.text)
+
+    @property
+    def is_unanswerable(self) -> bool:
+        """Whether the documents cannot answer it, so that only a refusal is right."""
+        return bool(self.answers) and all(map(is_refusal, self.answers))
