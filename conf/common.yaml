@@ -185,7 +185,7 @@ synthesis:
   links: 32               # the most links followed from one page, as a seeded sample
   reply_tokens: 256
 
-correctness: f1           # or judge: a model says whether an answer is correct
+correctness: auto         # f1, or judge: a model marks answers. auto is judge where many gold answers are sentences
 correct_f1: 0.8           # an answer with at least this token F1 is correct
 
 reward:
@@ -332,6 +332,7 @@ eval:
   response_tokens: 16384
   baselines: []           # closed_book, retrieve_once: stages.evaluate runs them with each model
   slice_by: [type]        # fields of the questions
+  support: true           # whether each answer is supported by its passages; a model judge is asked once more
   write_runs: false       # also writes the answers as BrowseComp-Plus's scorer reads them
 
 report_size: 2000         # trajectories that the report shows of a stage; more are sampled

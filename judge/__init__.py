@@ -43,6 +43,7 @@ from judge._audit.report import make_report
 from judge._audit.run import grade_in_run, require_questions, save_unread
 from judge._audit.slices import require_fields
 from judge._calibration import Calibrated, Calibration, fit_calibration
+from judge._checking.trial import JudgeCheck
 from judge._comparing import (
     FORMAT,
     Comparison,

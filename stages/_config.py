@@ -11,6 +11,7 @@ from smartsearch.agent import Limits, SearcherSettings
 from smartsearch.agent.harness import HarnessSettings
 from smartsearch.base import (
     Count,
+    Natural,
     Settings,
 )
 from smartsearch.lab import ArmConfig, PretrainConfig
@@ -72,7 +73,7 @@ class JudgingConfig(SearchConfig, frozen=True):
     teacher: TeacherConfig
     judge: JudgeConfig
     rewriter: RewriterConfig
-    correctness: Literal["f1", "judge"]
+    correctness: Literal["auto", "f1", "judge"]
     correct_f1: Annotated[float, Meta(gt=0, le=1)]
     traces: str | tuple[str, ...] | None
     tool_names: tuple[str, ...]
@@ -212,6 +213,7 @@ class ServeAgentCommand(AgentConfig, frozen=True):
 
 class CheckCommand(TrainingConfig, frozen=True):
     stages: Annotated[tuple[Stage, ...], Meta(min_length=1)]
+    planted: Natural
 
 
 class ClimbCommand(TrainingConfig, frozen=True):

@@ -106,6 +106,7 @@ class EvalConfig(Settings, frozen=True):
     response_tokens: Count
     baselines: tuple[Literal["closed_book", "retrieve_once"], ...]
     slice_by: tuple[str, ...]
+    support: bool
     write_runs: bool
 
 

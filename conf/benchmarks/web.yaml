@@ -1,5 +1,6 @@
 # @package _global_
 # The paper's two sets for the web, with retriever=serper. GAIA needs a Hugging Face login.
+correctness: f1           # as the paper scores them, though some answers are sentences
 data:
   sets:
     gaia: hf://datasets/gaia-benchmark/GAIA/2023/validation/metadata.parquet

@@ -9,6 +9,7 @@ defaults:
 
 name: paper
 method: paper
+correctness: f1
 data:
   train: hf://datasets/inclusionAI/ASearcher-train-data/ASearcher-Base-35k.jsonl
   eval: hf://datasets/RUC-NLPIR/FlashRAG_datasets/2wikimultihopqa/dev.jsonl

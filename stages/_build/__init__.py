@@ -3,9 +3,11 @@
 from stages._build.agents import agent_under_test, baseline, exam, teacher
 from stages._build.judges import (
     answer_judge,
+    examining_grader,
     grader,
     judge_name,
     large_chat,
+    needs_answer_model,
     prepare_to_judge,
     require_hops,
     student,

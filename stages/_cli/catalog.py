@@ -42,7 +42,7 @@ _KEY_HELP = {
     "writer": "What writes questions: facts (needs triples), local, endpoint or teacher",
     "policy": "The model that answers: local, or endpoint with policy.base_url and policy.model",
     "harness": "The agent's loop: plain, as in training, or full, with extra steps",
-    "correctness": "How answers are marked: f1 by token overlap, or judge by a model",
+    "correctness": "How answers are marked: f1, or judge. By default a model marks sentences",
     "traces": (
         "An agent's logs: a file, a folder of logs or a run folder. judge.grade compares two that "
         "are given as [A,B]"
@@ -91,6 +91,7 @@ _KEY_HELP = {
     "report_size": "The most trajectories that the report shows for each stage",
     "+arm": "The variants to compare: names from conf/arm, separated by commas",
     "stages": "The stages to check, by default [sft,dpo,rl]",
+    "planted": "How many right cases and near misses each judge is tried on, by default 8",
     "question": "The question to answer, quoted for the shell",
     "history": 'The earlier questions and answers in turn, as ["Who?","Ada Moss."]',
     "host": "The address to listen on, by default 127.0.0.1",
@@ -200,7 +201,7 @@ _ALL = (
         "stages.check",
         "Lists the problems that would stop a run, without training",
         "+exp=quickstart",
-        f"stages {_RUN} {_DATA}",
+        f"stages planted {_RUN} {_DATA}",
         then="pipeline {same}",
     ),
     Command(
