@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from smartsearch.base._text import normalize_answer, spaced_out
 
 _ALL_OR_NOTHING = {"yes", "no", "noanswer"}
-# Raised whenever `match` changes, so that stored answers are graded again.
-RULE_VERSION = 2
+# Raised whenever answers are marked in a new way, so that stored answers are graded again.
+RULE_VERSION = 3
 _ASCII_FORMS = str.maketrans("\u2010\u2012\u2013\u2212\u2044\u266f\u02bc", "----/#'")
 _RESPELLINGS = (
     (r"(?<![\d.,])\d{1,3}(?:,\d{2,3})*,\d{3}(?!,?\d)", lambda found: found[0].replace(",", "")),

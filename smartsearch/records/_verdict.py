@@ -123,7 +123,8 @@ class EvaluationResult(Graded, frozen=True):
     """A graded trajectory on a held-out question, with what it took.
 
     `tokens` are those that the policy wrote, and `cost` leaves out judging. Where several
-    trajectories were run, `any_correct` says whether a right answer was among them.
+    trajectories were run, `any_correct` says whether a right answer was among them. `supported`
+    says whether the passages that were shown bear the answer out, where that can be told.
     """
 
     tokens: int = 0
@@ -134,6 +135,7 @@ class EvaluationResult(Graded, frozen=True):
     laps: tuple[float, ...] = ()
     set_f1: float | None = None
     sealed: bool = False
+    supported: bool | None = None
 
 
 class Discard(StrEnum):
