@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import distributions
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from smartsearch.llm import LlmSettings
 from smartsearch.runs import (
+    STAGES,
     our_json_path,
     our_path,
     read_versioned,
@@ -58,6 +60,13 @@ def write(
 def save_config(config: SearchConfig) -> None:
     path = our_path(Path(config.run_dir, "config.yaml"), _is_saved_config)
     write_whole(path, [msgspec.yaml.encode(config)])
+
+
+def trained_with(folder: Path) -> dict[str, Any]:
+    """Return the run's saved config, or an empty one if the run has trained no model."""
+    path = our_path(folder / "config.yaml", _is_saved_config)
+    has_model = any((folder / stage / "model").is_dir() for stage in STAGES)
+    return msgspec.yaml.decode(path.read_bytes()) if has_model and path.is_file() else {}
 
 
 def _is_saved_config(path: Path) -> bool:

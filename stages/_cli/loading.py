@@ -19,7 +19,7 @@ from smartsearch.base import SmartSearchError
 from smartsearch.retrieval import ENCODING, IndexFolder, IndexSettings
 from stages import _run_info as run_info
 from stages._cli.overrides import CONF, known_keys, nearest_key, quote_text, require_known
-from stages._config import CONFIG_OF_COMMAND
+from stages._config import CONFIG_OF_COMMAND, TrainingConfig
 
 _FILE_KEYS = ("data.", "traces", "predictions", "sheets", "sft.fine_filter.")
 _SIGNED = re.compile(r"https?://(?:[^/]*@|.*\?)")
@@ -75,6 +75,8 @@ def config_of(command: str, raw: DictConfig) -> Any:
     raw = raw.copy()
     try:
         _apply_method(raw)
+        if issubclass(kind, TrainingConfig):
+            _keep_rule(raw)
         _apply_index(raw.retriever)
         _apply_context(raw)
         # A key that no command knows is kept, so that it is refused below.
@@ -110,6 +112,16 @@ def _apply_method(raw: DictConfig) -> None:
     for key, values in msgspec.yaml.decode((CONF / "methods.yaml").read_bytes()).items():
         if OmegaConf.select(raw, key) is None:
             OmegaConf.update(raw, key, values.get(str(raw.method), values["best"]))
+
+
+def _keep_rule(raw: DictConfig) -> None:
+    """Keep the F1 rule for the data that a run was trained on by it, or it would train again."""
+    for run in filter(None, (raw.run_dir, raw.from_run)):
+        saved = run_info.trained_with(Path(str(run)).expanduser())
+        if raw.correctness == "auto" and saved.get("correctness") == "f1":
+            files = _expand_home([raw.data.train, _resolved(raw.traces)])
+            if files == [saved["data"]["train"], saved.get("traces")]:
+                raw.correctness = "f1"
 
 
 def _apply_index(retriever: DictConfig) -> None:
