@@ -17,6 +17,8 @@ from smartsearch.records import Aspect, Graded, Question, Round, Trajectory, Ver
 from smartsearch.runs._outages import OutageMeter
 
 AMBIGUOUS = "The query is ambiguous, and found:"
+# No search can answer an unanswerable question, yet an agent must look before it says so.
+_SEARCHES_BEFORE_REFUSING = 2
 
 
 @dataclass(frozen=True)
@@ -144,13 +146,17 @@ class Grader:
     ) -> Verdict:
         """Return the last round's verdict, which is unjudged if the judge's reply is of no use.
 
-        No repeat is good, so the judge is not asked about one, unless `even_repeats`.
+        No repeat is good, so the judge is not asked about one, unless `even_repeats`. Nor is it
+        asked about the first searches for an unanswerable question, which count as useful.
         """
         mixed = namesakes(rounds[-1])
         verdict = self.novelty.check(rounds)
         verdict = replace(verdict, ambiguous=Aspect(bool(mixed)), namesakes=mixed)
         if not (verdict.novel or even_repeats):
             return verdict
+        is_early = len(rounds) <= _SEARCHES_BEFORE_REFUSING
+        if self.judges_rounds and is_early and question.is_unanswerable:
+            return replace(verdict, useful=True, probability=1.0)
         try:
             assessment = await self.usefulness.assess(question, rounds)
         except OutageError as error:
