@@ -26,13 +26,14 @@ from stages._sections import EvalConfig
 def make_examiner(config: AgentConfig, loaded: Loaded) -> Examiner:
     is_local = config.retriever.is_local
     return Examiner(
-        grader=build.grader(config, loaded, lenient=True),
+        grader=build.examining_grader(config, loaded),
         search=build.search_tool(config, loaded),
         exam=build.exam(config, loaded),
         harness=config.harness,
         seed=config.seed,
         index=build.index(config, loaded) if is_local else None,
         service=None if is_local else build.source(config, loaded),
+        checks_support=config.eval.support,
     )
 
 
@@ -81,7 +82,7 @@ def show_scores(experiment: Training) -> None:
     """Print all that has been scored on the held-out questions."""
     benchmark = held_out(experiment)
     if benchmark.questions:
-        show_benchmark(benchmark, by_judge=experiment.config.correctness == "judge")
+        show_benchmark(benchmark)
     else:
         split = benchmark.split
         say(f"No model was scored, because there are no {split} questions. Set data.{split}.")

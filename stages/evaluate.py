@@ -37,12 +37,12 @@ def main(experiment: Experiment[EvaluateCommand]) -> None:
     if not config.predictions:
         evaluate_models(experiment, benchmarks)
     elif len(benchmarks) == 1:
-        judge = build.answer_judge(config, loaded)
+        judge = build.answer_judge(config, loaded, scoring=True)
         evaluate_predictions(benchmarks[0], data, config.predictions, judge)
     else:
         raise SmartSearchError("predictions= is for one set of questions. Name it in data.eval.")
     for benchmark in benchmarks:
-        show_benchmark(benchmark, by_judge=config.correctness == "judge")
+        show_benchmark(benchmark)
 
 
 def make_benchmarks(run: Run, settings: EvalConfig, data: Data) -> list[Benchmark]:
@@ -65,7 +65,7 @@ def evaluate_models(
 ) -> None:
     """Score the endpoint or each local model, and its baselines, on each benchmark."""
     config, loaded = experiment.config, experiment.loaded
-    build.grader(config, loaded)  # Built now, so that bad settings fail before a model loads.
+    build.examining_grader(config, loaded)  # Bad settings must fail before a model loads.
     models: Mapping[str, Model | None] = (
         {"endpoint": None} if config.policy.kind == "endpoint" else experiment.models_to_examine()
     )

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from smartsearch.base import digest
 from smartsearch.base._answers import RULE_VERSION
 from smartsearch.data._browsecomp import write_run
-from smartsearch.evaluation._answer_judge import AnswerJudge, set_f1
+from smartsearch.evaluation._answer_judge import AnswerJudge, rule_of, set_f1
 from smartsearch.evaluation._examiner import Examiner
 from smartsearch.evaluation._outcomes import AgentUnderTest, Outcome, answer_outcome, search_outcome
 from smartsearch.evaluation._scoreboard import Scoreboard
@@ -77,7 +77,8 @@ class Benchmark:
         items = {question.id: (question, answers.get(question.id)) for question in self.questions}
         inputs = (judge.cache_key, RULE_VERSION)
         outcomes = list(self.run.records("predictions", inputs, Outcome, items, score))
-        self._save("predictions", outcomes, Conditions(file_name, tested=digest(answers)))
+        conditions = Conditions(file_name, tested=digest(answers), rule=rule_of(judge))
+        self._save("predictions", outcomes, conditions)
 
     def score_constant(self) -> None:
         """Save the scores of the best constant answer, unless that would publish a sealed one."""
@@ -97,6 +98,7 @@ class Benchmark:
             tested=self.board.hash_condition("tested", tested),
             corpus=corpus,
             setting=self.board.hash_condition("setting", examiner.exam, examiner.harness),
+            rule=rule_of(examiner.grader.answers),
         )
 
     def _save(

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,13 +11,16 @@ from msgspec.structs import replace
 from smartsearch.agent import Agent, SearchTool, TokenPolicy
 from smartsearch.agent._loop import Solver
 from smartsearch.agent._renderer import ProtocolRenderer
+from smartsearch.agent._searcher import Handover, Searcher
 from smartsearch.base import SmartSearchError, say
 from smartsearch.base._batching import in_background
 from smartsearch.base._parts import key_of
-from smartsearch.evaluation._answer_judge import F1Threshold
+from smartsearch.data._marking import has_sentence_answers
+from smartsearch.evaluation._answer_judge import F1Threshold, ModelAnswerJudge, rule_of
 from smartsearch.evaluation._examiner import Examiner, Grader, answer_question
 from smartsearch.evaluation._outcomes import AgentUnderTest, format_warning, search_outcome
-from smartsearch.evaluation._summary import Scores, summarise
+from smartsearch.evaluation._summary import Conditions, Scores, summarise
+from smartsearch.evaluation._tables import SENTENCES_BY_WORDS
 from smartsearch.records import Graded, Question, Trajectory, Verdict
 from smartsearch.records._verdict import EvaluationResult
 from smartsearch.runs._outages import OutageMeter
@@ -29,18 +33,24 @@ _IN_FLIGHT = 64
 def evaluate(
     agent: Solver,
     questions: Iterable[Question],
-    grader: Grader | None = None,
+    grader: Grader | ModelAnswerJudge | F1Threshold | None = None,
     folder: str | Path | None = None,
 ) -> Scores:
     """Run an `Agent`, or anything with its `run`, on each question, and return its scores.
 
-    A `judge.Grader` adds the figures about queries. Without one, only the answers are graded.
+    A `judge.Grader` adds the figures about queries. A `ModelAnswerJudge` or an `F1Threshold`
+    grades only the answers. The latter is the default, unless the gold answers are sentences.
     A `folder` keeps the graded trajectories, and a second call with the same agent reuses them.
     """
     by_id = _checked(questions)
     tools = agent.tools if isinstance(agent, Agent) else ()
     search = next((tool for tool in tools if isinstance(tool, SearchTool)), None)
-    examiner = Examiner(grader or _AnswerGrader(), search)
+    if _gives_answers(agent) and has_sentence_answers(list(by_id.values())):
+        _require_judge_of_sentences(grader)
+    grader = grader or F1Threshold()
+    if isinstance(grader, ModelAnswerJudge | F1Threshold):
+        grader = _AnswerGrader(grader)
+    examiner = Examiner(grader, search)
     results: Iterable[EvaluationResult]
     if folder is None:
         results = _wait(_examine_in_memory(examiner, agent, by_id))
@@ -52,18 +62,39 @@ def evaluate(
     if warning:
         say(warning, "yellow")
     scores = summarise([search_outcome(by_id[r.trajectory.question_id], r) for r in results])
-    if grader is None:  # Nothing has looked for repeats, so their rate is unknown and not 0.
+    scores = replace(scores, conditions=Conditions(rule=rule_of(grader.answers)))
+    if isinstance(grader, _AnswerGrader):  # Nothing looked for repeats, so their rate is unknown.
         intervals = {name: span for name, span in scores.intervals.items() if name != "repeat_rate"}
         return replace(scores, repeat_rate=None, intervals=intervals)
     return scores
 
 
-class _AnswerGrader:
-    """Grades the answer by F1, and leaves every search unjudged."""
+def _gives_answers(agent: Solver) -> bool:
+    handover = agent.handover if isinstance(agent, Searcher) else agent
+    return not isinstance(handover, Handover) or handover.reader is not None
 
-    answers = F1Threshold()
-    cache_key = answers.cache_key
+
+def _require_judge_of_sentences(grader: Grader | ModelAnswerJudge | F1Threshold | None) -> None:
+    """Refuse to match sentences by their words, unless the caller chose that."""
+    if grader is None:
+        raise SmartSearchError(
+            "Many of these gold answers are sentences, which only a model can mark. Pass "
+            "grader=ModelAnswerJudge(chat), or F1Threshold() to match their words all the same."
+        )
+    if isinstance(getattr(grader, "answers", None), F1Threshold):
+        say(f"{SENTENCES_BY_WORDS} Give the Grader answers=ModelAnswerJudge(chat).", "yellow")
+
+
+@dataclass(frozen=True)
+class _AnswerGrader:
+    """Grades the answer, and leaves every search unjudged."""
+
+    answers: ModelAnswerJudge | F1Threshold
     judges_rounds = False
+
+    @property
+    def cache_key(self) -> object:
+        return self.answers.cache_key
 
     async def grade(self, question: Question, trajectory: Trajectory) -> Graded:
         verdicts = tuple(Verdict(novel=True, repeated=0) for _ in trajectory.rounds)

@@ -14,7 +14,7 @@ from smartsearch.agent._loop import Solver
 from smartsearch.agent.harness._settings import HarnessSettings
 from smartsearch.base import digest
 from smartsearch.base._answers import RULE_VERSION
-from smartsearch.evaluation._answer_judge import AnswerJudge, set_f1
+from smartsearch.evaluation._answer_judge import AnswerJudge, set_f1, support_of
 from smartsearch.evaluation._gold import find_blame
 from smartsearch.evaluation._outcomes import AgentUnderTest, Exam
 from smartsearch.llm._usage import counting_usage
@@ -60,6 +60,7 @@ class Examiner:
     """A grader, and the conditions under which agents are put to the test.
 
     `search` tells whose fault a wrong answer was. Behind it is a local `index` or a `service`.
+    With `checks_support`, each answer is also compared with the passages that the agent read.
     """
 
     grader: Grader
@@ -69,6 +70,7 @@ class Examiner:
     seed: int = 0
     index: Index | None = None
     service: Retriever | None = None
+    checks_support: bool = True
 
     def examine(
         self, run: Run, step: str, tested: AgentUnderTest, questions: Mapping[str, Question]
@@ -89,7 +91,7 @@ class Examiner:
             question_id: (questions[question_id], digest(answered))
             for question_id, answered in zip(answers.keys(), answers, strict=True)
         }
-        inputs = (self.grader, RULE_VERSION, self.exam)
+        inputs = (self.grader, RULE_VERSION, self.exam, self.checks_support)
         is_whole = attrgetter("fully_judged") if self.grader.judges_rounds else None
         return run.records(step, inputs, EvaluationResult, items, grade, is_whole)
 
@@ -103,6 +105,9 @@ class Examiner:
         if self.search and not graded.correct:
             blame = await find_blame(question, trajectory, self.search)
         others = [await self.grader.is_correct(question, other) for other in trajectory.others]
+        supported = None
+        if self.checks_support:
+            supported = await support_of(self.grader.answers, trajectory)
         return EvaluationResult(
             trajectory,
             graded.correct,
@@ -115,6 +120,7 @@ class Examiner:
             laps=answered.laps,
             set_f1=await set_f1(self.grader.answers, question, trajectory.answer),
             sealed=question.sealed,
+            supported=supported,
         )
 
     def _answer_all(

@@ -10,9 +10,10 @@ from smartsearch.agent import Model, Tool
 from smartsearch.agent._loop import Solver
 from smartsearch.agent._searcher import Handover
 from smartsearch.agent.harness._settings import HarnessSettings
-from smartsearch.base._answers import exact_match, token_f1
+from smartsearch.base import is_refusal
 from smartsearch.base._parts import Part
 from smartsearch.base._text import one_line
+from smartsearch.data._marking import em_and_f1
 from smartsearch.evaluation._finding import handed_recall
 from smartsearch.evaluation._gold import Gold, gold_passages, ndcg, recall
 from smartsearch.llm import CachedChat
@@ -58,6 +59,9 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     laps: tuple[float, ...] = ()
     set_f1: float | None = None
     handed_recall: float | None = None
+    supported: float | None = None
+    right_refusals: float | None = None
+    wrong_refusals: float | None = None
 
 
 def answer_outcome(question: Question, answer: str | None, correct: bool | None = None) -> Outcome:
@@ -65,13 +69,17 @@ def answer_outcome(question: Question, answer: str | None, correct: bool | None 
     fields = dict(question.fields)
     if question.type:
         fields["type"] = question.type
+    em, f1 = em_and_f1(question, answer)
+    refused = float(is_refusal(answer or ""))
     return Outcome(
         question.id,
         question.answers,
         fields,
-        em=exact_match(answer, question.answers),
-        f1=token_f1(answer, question.answers),
+        em=em,
+        f1=f1,
         accuracy=None if correct is None else float(correct),
+        right_refusals=refused if question.is_unanswerable else None,
+        wrong_refusals=None if question.is_unanswerable else refused,
     )
 
 
@@ -85,6 +93,8 @@ def search_outcome(question: Question, result: EvaluationResult, can_open: bool 
         outcome = replace(outcome, perfect_rate=float(is_perfect), partial_rate=float(is_partial))
     if trajectory.handed is not None:
         outcome = replace(outcome, handed_recall=handed_recall(question, trajectory.handed))
+        if trajectory.answer is None:  # With no reader, nobody could have refused.
+            outcome = replace(outcome, right_refusals=None, wrong_refusals=None)
     gold = gold_passages(question)
     if gold:
         outcome = _with_gold_figures(outcome, gold, trajectory)
@@ -107,6 +117,7 @@ def search_outcome(question: Question, result: EvaluationResult, can_open: bool 
         picker=float(correct) if result.any_correct else None,
         laps=result.laps,
         set_f1=result.set_f1,
+        supported=None if result.supported is None else float(result.supported),
     )
 
 

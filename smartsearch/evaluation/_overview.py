@@ -1,72 +1,95 @@
 """The report's overview of runs: scores, gains, funnels, and the judge's agreement."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from smartsearch.evaluation._scoreboard import Gain, Scoreboard, by_corpus, is_yardstick
+from msgspec.structs import replace
+
+from smartsearch.evaluation._grouping import RULES_DIFFER, ScoreGroup, comparable_groups
+from smartsearch.evaluation._outcomes import Outcome
+from smartsearch.evaluation._rules import Rule
+from smartsearch.evaluation._scoreboard import Gain, Scoreboard, is_yardstick
 from smartsearch.evaluation._summary import Scores, compare
-from smartsearch.evaluation._tables import label
+from smartsearch.evaluation._tables import answer_columns, label
 from smartsearch.runs import read_funnels, read_report, read_rounds
 
-_Entries = Mapping[tuple[str, str], Scores]  # By the name of the run, and that of its entry.
+_Place = tuple[str, str]  # The name of a run, and that of its entry.
+# The figures that depend on the rule for answers.
+_BY_RULE = ("accuracy", "perfect_rate", "partial_rate", "pass_at_k", "picker", "set_f1")
 
 
 @dataclass(frozen=True)
 class Dispute:
-    """The ids of the questions that this run's `entry` alone `won` or `lost` against `other`."""
+    """The ids of the questions that this run's `entry` alone `won` or `lost` against `other`.
+
+    Whether an answer was right is decided by the rule that `scored_by` names.
+    """
 
     other: str
     entry: str
     won: list[str]
     lost: list[str]
+    scored_by: str
 
 
 @dataclass(frozen=True)
 class ScoreTable:
-    """The scores, from one run or several, that share their questions and their corpus."""
+    """The scores, from one run or several, that share their questions, corpus and rule.
+
+    `headline` has the figure that comes first, and `columns` the titles of all the figures about
+    answers. `scored_by` names the rule. A `note` says why other scores are not in this table.
+    """
 
     name: str
     corpus: str
     rows: dict[str, Scores]
     gains: list[Gain]
     disputes: list[Dispute]
+    headline: Rule
+    columns: dict[str, str]
+    scored_by: str
+    note: str
 
 
 def score_tables(runs: Mapping[str, Path]) -> Iterator[ScoreTable]:
-    """Yield a table for each set of questions and each corpus that the runs were scored on."""
-    by_questions: dict[tuple[str, str | None], dict[tuple[str, str], Scores]] = defaultdict(dict)
+    """Yield a table for each set of questions, corpus and rule that the runs were scored on."""
+    by_questions: dict[tuple[str, str | None], dict[_Place, Scores]] = defaultdict(dict)
     for run, folder in runs.items():
         for entry, scores in Scoreboard(folder).entries().items():
             set_name, _, _ = entry.rpartition("/")
             by_questions[set_name, scores.questions][run, entry] = scores
     for (set_name, _), entries in by_questions.items():
-        for corpus, comparable in by_corpus(entries).items():
-            yield _score_table(set_name, corpus, runs, comparable)
+        groups = list(comparable_groups(entries))
+        note = RULES_DIFFER if len({group.rule for group in groups}) > 1 else ""
+        for group in groups:
+            yield _score_table(set_name, runs, group, note)
 
 
-def _score_table(name: str, corpus: str, runs: Mapping[str, Path], entries: _Entries) -> ScoreTable:
+def _score_table(
+    name: str, runs: Mapping[str, Path], group: ScoreGroup[_Place], note: str
+) -> ScoreTable:
     """Compare the first run's stages with each other, and its last model with each other run's."""
 
     def titled(run: str, text: str) -> str:
         return f"{run}: {text}" if len(runs) > 1 else text
 
     by_run: dict[str, dict[str, Scores]] = defaultdict(dict)
-    for (run, entry), scores in entries.items():
+    for (run, entry), scores in group.entries.items():
         by_run[run][entry] = scores
     first, *others = by_run
     rows = {
         titled(run, label(entry, scores)): scores
-        for (run, entry), scores in entries.items()
+        for (run, entry), scores in _without_unknown_rules(group.entries).items()
         if run == first or not is_yardstick(entry)
     }
     board = Scoreboard(runs[first])
-    gains = [
-        Gain(titled(first, label(gain.before)), titled(first, label(gain.after)), gain.differences)
-        for gain in board.gains(by_run[first])
-    ]
+    gains = []
+    for gain in board.gains(by_run[first]):
+        before, after = titled(first, label(gain.before)), titled(first, label(gain.after))
+        gains.append(Gain(before, after, gain.differences, gain.rule))
 
     disputes = []
     model = _last_model(by_run[first])
@@ -78,12 +101,33 @@ def _score_table(name: str, corpus: str, runs: Mapping[str, Path], entries: _Ent
         rival_outcomes = Scoreboard(runs[run]).outcomes(rival)
         rival_title = titled(run, label(rival))
         differences = compare(rival_outcomes, outcomes)
-        gains.append(Gain(rival_title, titled(first, label(model)), differences))
-        right = {outcome.id for outcome in outcomes if outcome.em}
-        rival_right = {outcome.id for outcome in rival_outcomes if outcome.em}
-        won, lost = sorted(right - rival_right), sorted(rival_right - right)
-        disputes.append(Dispute(rival_title, model, won, lost))
-    return ScoreTable(name, corpus, rows, gains, disputes)
+        gain = Gain(rival_title, titled(first, label(model)), differences, group.rule)
+        gains.append(gain)
+        if first == next(iter(runs)):  # The page holds the answers of that run alone.
+            right = _right(outcomes, gain.headline)
+            rival_right = _right(rival_outcomes, gain.headline)
+            won, lost = sorted(right - rival_right), sorted(rival_right - right)
+            disputes.append(Dispute(rival_title, model, won, lost, gain.headline.name))
+    columns = answer_columns(list(rows.values()))
+    return ScoreTable(
+        name, group.corpus, rows, gains, disputes, group.headline, columns, group.scored_by, note
+    )
+
+
+def _right(outcomes: Iterable[Outcome], rule: Rule) -> set[str]:
+    return {outcome.id for outcome in outcomes if getattr(outcome, rule.figure) == 1}
+
+
+def _without_unknown_rules(entries: Mapping[_Place, Scores]) -> Mapping[_Place, Scores]:
+    """Leave out the figures of a rule that was not recorded, if they would stand beside others."""
+    sources = set()
+    for (run, _), scores in entries.items():
+        if scores.accuracy is not None:
+            sources.add(scores.conditions.rule or run)
+    if len(sources) < 2:
+        return entries
+    blanks = dict.fromkeys(_BY_RULE)
+    return {p: s if s.conditions.rule else replace(s, **blanks) for p, s in entries.items()}
 
 
 def _last_model(entries: Mapping[str, Scores]) -> str | None:

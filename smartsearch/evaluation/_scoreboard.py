@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -13,6 +12,7 @@ from smartsearch.base import digest
 from smartsearch.base._parts import key_of
 from smartsearch.evaluation._intervals import Difference
 from smartsearch.evaluation._outcomes import Outcome
+from smartsearch.evaluation._rules import EXACT_MATCH, HANDED_RECALL, Rule
 from smartsearch.evaluation._summary import Conditions, Scores, compare, verdict_on
 from smartsearch.runs._migration import released_key
 from smartsearch.runs._stored import our_json_path, our_path, read_json, read_versioned, write_json
@@ -32,7 +32,6 @@ _ORDER = (
     "predictions",
     "teacher",
 )
-_Key = TypeVar("_Key")
 
 
 class _Outcomes(msgspec.Struct):
@@ -42,23 +41,33 @@ class _Outcomes(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Gain:
-    """How far the entry `after` is above the entry `before`, as `compare` gives it."""
+    """How far the entry `after` is above the entry `before`, as `compare` gives it.
+
+    Both were scored by `rule`.
+    """
 
     before: str
     after: str
     differences: dict[str, Difference]
+    rule: Rule
+
+    @property
+    def headline(self) -> Rule:
+        """What decides between the two: handed recall for searchers, and otherwise their rule."""
+        return HANDED_RECALL if HANDED_RECALL.figure in self.differences else self.rule
 
     @property
     def verdict(self) -> str:
-        """The gain in words: by handed recall for searchers, and otherwise by EM."""
-        return verdict_on(self.differences.get("handed_recall") or self.differences["em"])
+        """The gain in words."""
+        return verdict_on(self.differences[self.headline.figure])
 
 
 @dataclass(frozen=True)
 class Scoreboard:
     """The scores in a run's folder, in entries named like `rl` or `musique/rl+closed_book`.
 
-    When a name is scored on other questions or conditions, its earlier entry stays as `name@tag`.
+    When a name is scored on other questions, conditions or rules, its earlier entry stays as
+    `name@tag`.
     """
 
     folder: Path
@@ -115,14 +124,17 @@ class Scoreboard:
             path.unlink(missing_ok=True)
 
     def gains(self, entries: Mapping[str, Scores]) -> Iterator[Gain]:
-        """Compare each model with the one before it and with its baselines, within each setting."""
+        """Compare each model with the one before it and its baselines, by one setting and rule."""
         settings = [scores.conditions.setting for scores in entries.values()]
+        rules = dict.fromkeys(scores.rule for scores in entries.values())
         pairs: list[tuple[str, str]] = []
         for setting in dict.fromkeys(filter(None, settings)) or [""]:
             alike = {n: s for n, s in entries.items() if s.conditions.setting in (None, setting)}
-            pairs += _pairs(alike)
+            for rule in rules:
+                pairs += _pairs({name: s for name, s in alike.items() if s.rule == rule})
         for before, after in dict.fromkeys(pairs):
-            yield Gain(before, after, compare(self.outcomes(before), self.outcomes(after)))
+            differences = compare(self.outcomes(before), self.outcomes(after))
+            yield Gain(before, after, differences, entries[after].rule)
 
     def _outcomes_file(self, name: str) -> Path:
         folder = our_path(self.folder / "outcomes", Path.is_dir)
@@ -147,29 +159,22 @@ def is_latest(entry: str) -> bool:
     return "@" not in entry.rpartition("/")[2]
 
 
-def by_corpus(entries: Mapping[_Key, Scores]) -> dict[str, dict[_Key, Scores]]:
-    """Group entries by corpus, under words for a heading. One with no corpus is in every group."""
-    corpora = list(dict.fromkeys(filter(None, (s.conditions.corpus for s in entries.values()))))
-    if len(corpora) < 2:
-        return {"": dict(entries)}
-    return {
-        f", with corpus {corpus[:6]}": {
-            key: s for key, s in entries.items() if s.conditions.corpus in (None, corpus)
-        }
-        for corpus in corpora
-    }
-
-
 def _supersedes(scores: Scores, earlier: Scores) -> bool:
     """Return whether both score the same thing, so that the earlier entry need not be kept."""
     if earlier.conditions == Conditions():  # With no conditions recorded, the figures must tell.
         same_figures = earlier.em == scores.em and earlier.f1 == scores.f1
         return same_figures and earlier.questions == scores.questions
-    return _short_hash(earlier) == _short_hash(scores)
+    is_same_rule = earlier.conditions.rule in (None, scores.rule)
+    return is_same_rule and _what_was_scored(earlier) == _what_was_scored(scores)
+
+
+def _what_was_scored(scores: Scores) -> tuple[str | None, ...]:
+    return scores.questions, scores.conditions.tested, scores.conditions.setting
 
 
 def _short_hash(scores: Scores) -> str:
-    return digest(scores.questions, scores.conditions.tested, scores.conditions.setting)[:6]
+    rule = [] if scores.rule == EXACT_MATCH else [scores.rule]
+    return digest(*_what_was_scored(scores), *rule)[:6]
 
 
 def _tag(scores: Scores) -> str:

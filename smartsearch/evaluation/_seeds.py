@@ -7,20 +7,24 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from smartsearch.evaluation._intervals import Difference, mean_over_seeds
+from smartsearch.evaluation._rules import Rule
 
 
 class Scored(Protocol):
-    """One seed's result: a hash of its questions, and its EM on each of them."""
+    """One seed's result: a hash of its questions, and its score on each by its `rule`."""
 
     @property
     def questions(self) -> str | None: ...
 
     @property
-    def em(self) -> Sequence[float]: ...
+    def rule(self) -> Rule: ...
+
+    @property
+    def marks(self) -> Sequence[float]: ...
 
 
 def mean_score(trials: Sequence[Scored], metric: str) -> Difference:
-    """Return the mean of "em" or "f1" over the seeds, with an interval between 0 and 1."""
+    """Return the mean of "marks", "em" or "f1" over the seeds, with an interval between 0 and 1."""
     score = mean_over_seeds([getattr(trial, metric) for trial in trials], _share_questions(trials))
     if score.interval is None:
         return score
@@ -29,16 +33,16 @@ def mean_score(trials: Sequence[Scored], metric: str) -> Difference:
 
 
 def mean_gain(pairs: Sequence[tuple[Scored, Scored]]) -> Difference | None:
-    """Return how far the first of each seed's pair is above the second in EM.
+    """Return how far the first of each seed's pair is above the second.
 
-    A pair counts only if both had the same questions. Return None if no pair does.
+    A pair counts only if both had the same questions and rule. Return None if no pair does.
     """
-    pairs = [(trial, rival) for trial, rival in pairs if trial.questions == rival.questions]
+    pairs = [(a, b) for a, b in pairs if a.questions == b.questions and a.rule == b.rule]
     if not pairs:
         return None
     gaps = []
     for trial, rival in pairs:
-        gaps.append([em - rival_em for em, rival_em in zip(trial.em, rival.em, strict=True)])
+        gaps.append([own - other for own, other in zip(trial.marks, rival.marks, strict=True)])
     return mean_over_seeds(gaps, _share_questions([trial for trial, _ in pairs]))
 
 

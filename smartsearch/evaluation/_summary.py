@@ -19,11 +19,13 @@ from smartsearch.evaluation._intervals import (
     ratio_interval,
 )
 from smartsearch.evaluation._outcomes import Outcome
+from smartsearch.evaluation._rules import EXACT_MATCH, Rule
 from smartsearch.records import Question
 
 _SHARES = (
     "em", "f1", "accuracy", "efficiency", "perfect_rate", "partial_rate", "valid_format",
     "retrieved", "coverage", "opened", "ndcg", "pass_at_k", "picker", "set_f1", "handed_recall",
+    "supported", "right_refusals", "wrong_refusals",
 )  # fmt: skip
 _AMOUNTS = ("searches", "calls", "tokens", "cost", "first_gold")
 _RATES = {"good_query_rate": ("good", "judged"), "repeat_rate": ("repeated", "searches")}
@@ -34,12 +36,14 @@ class Conditions(Struct, frozen=True, omit_defaults=True):
     """What was scored and how: a readable `name`, and hashes of the agent, corpus and setting.
 
     The setting is the retriever, the limits and the harness. Predictions have no corpus or setting.
+    The `rule` for answers is None in scores from before it was recorded.
     """
 
     name: str = ""
     tested: str | None = None
     corpus: str | None = None
     setting: str | None = None
+    rule: Rule | None = None
 
 
 class Scores(Struct, frozen=True, omit_defaults=True):
@@ -83,6 +87,14 @@ class Scores(Struct, frozen=True, omit_defaults=True):
     questions: str | None = None
     conditions: Conditions = Conditions()
     unjudged: int = 0
+    supported: float | None = None
+    right_refusals: float | None = None
+    wrong_refusals: float | None = None
+
+    @property
+    def rule(self) -> Rule:
+        """The rule that it was scored by. Where none was recorded, only its EM can be relied on."""
+        return self.conditions.rule or EXACT_MATCH
 
 
 def summarise(outcomes: Sequence[Outcome], slice_by: Sequence[str] = ()) -> Scores:
@@ -132,14 +144,14 @@ def _slice(outcomes: Sequence[Outcome], field: str) -> dict[str, Scores]:
 
 
 def compare(first: Sequence[Outcome], second: Sequence[Outcome]) -> dict[str, Difference]:
-    """Return how far `second` is above `first` in EM and F1, and for searchers in handed recall.
+    """Return how far `second` is above `first` in each figure that a rule may lead with, and F1.
 
-    Both are of the same questions.
+    Both are of the same questions, and were scored by the same rule.
     """
     before = sorted(first, key=lambda outcome: outcome.id)
     after = sorted(second, key=lambda outcome: outcome.id)
     differences = {}
-    for name in ("em", "f1", "handed_recall"):
+    for name in ("em", "f1", "accuracy", "handed_recall"):
         pairs = [(getattr(b, name), getattr(a, name)) for b, a in zip(before, after, strict=True)]
         known = [pair for pair in pairs if None not in pair]
         if known:

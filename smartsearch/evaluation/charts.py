@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from smartsearch.evaluation._grouping import headline_of
 from smartsearch.evaluation._summary import Scores
 from smartsearch.runs import read_rounds
 from smartsearch.train import read_history, training_folder
@@ -25,7 +27,7 @@ _CURVES = (
     ("RL: rollouts", "rl", ["rollouts/good_query_rate", "rollouts/valid_format"]),
     ("RL: groups", "rl", ["groups/branch_win_rate", "groups/no_signal"]),
     ("RL: drift", "rl", ["actor/entropy", "actor/kl_loss"]),
-    ("RL: validation", "rl", ["valid/em", "valid/f1"]),
+    ("RL: validation", "rl", ["valid/em", "valid/f1", "valid/accuracy"]),
 )
 STYLE = {
     "font.size": 9,
@@ -53,25 +55,28 @@ class _Line:
 
 
 def score_chart(rows: Mapping[str, Scores]) -> Chart:
-    """Draw each row's EM and F1, with their intervals."""
+    """Draw each row's score by the rows' rule, and its F1, with their intervals."""
+    headline = headline_of(list(rows.values()))
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         axes = _axes(5.2, 0.7 + 0.32 * len(rows))
-        for offset, metric in ((-0.14, "em"), (0.14, "f1")):
+        for offset, metric, title in ((-0.14, headline.figure, headline.title), (0.14, "f1", "F1")):
             means, below, above = [], [], []
             for scores in rows.values():
                 mean = getattr(scores, metric)
+                if mean is None:  # A constant answer hands nothing over.
+                    mean = math.nan
                 low, high = scores.intervals.get(metric, (mean, mean))
                 means.append(mean)
                 below.append(abs(mean - low))
                 above.append(abs(high - mean))
             places = [number + offset for number in range(len(rows))]
             errors = [below, above]
-            axes.errorbar(means, places, xerr=errors, fmt="o", markersize=4, label=metric.upper())
+            axes.errorbar(means, places, xerr=errors, fmt="o", markersize=4, label=title)
         axes.set_yticks(range(len(rows)), list(rows))
         axes.set(xlim=(-0.02, 1.02), ylim=(len(rows) - 0.5, -0.5))
         axes.grid(axis="x", alpha=0.3)
         axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-        return _chart("EM and F1, with 95% intervals", axes)
+        return _chart(f"{headline.title} and F1, with 95% intervals", axes)
 
 
 def curve_charts(runs: Mapping[str, Path]) -> list[Chart]:

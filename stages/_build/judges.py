@@ -22,6 +22,7 @@ from judge import (
     UsefulnessJudge,
 )
 from smartsearch.base import SmartSearchError
+from smartsearch.data import has_sentence_answers
 from smartsearch.evaluation import AnswerJudge, F1Threshold, ModelAnswerJudge
 from smartsearch.llm import CachedChat, LocalChat, model_key
 from smartsearch.logs import Trace
@@ -29,9 +30,12 @@ from smartsearch.retrieval import CrossEncoder
 from smartsearch.runs import OutageMeter
 from stages._build.models import cached, chat, greet_endpoints, role_model
 from stages._build.plugins import build_plugin
-from stages._config import JudgingConfig
+from stages._build.sources import data, logs
+from stages._config import AgentConfig, EvaluateCommand, JudgingConfig, TrainingConfig
 from stages._loaded import Loaded, shared
 from stages._sections import JudgeKind
+
+_MODEL_KINDS = ("local", "endpoint")
 
 
 @shared
@@ -142,21 +146,51 @@ def _model_judge(config: JudgingConfig, model: CachedChat, spec: StudentSpec) ->
     )
 
 
-def answer_judge(config: JudgingConfig, loaded: Loaded, falls_back: bool = True) -> AnswerJudge:
+def examining_grader(config: AgentConfig, loaded: Loaded) -> Grader:
+    """Build the grader of an evaluation."""
+    answers = answer_judge(config, loaded, scoring=True)
+    return dataclasses.replace(grader(config, loaded, lenient=True), answers=answers)
+
+
+def answer_judge(
+    config: JudgingConfig, loaded: Loaded, falls_back: bool = True, scoring: bool = False
+) -> AnswerJudge:
+    """Build the judge of the answers that are trained on or, with `scoring`, that are scored."""
     by_f1 = F1Threshold(config.correct_f1)
-    if config.correctness == "f1":
+    if not needs_answer_model(config, loaded, scoring):
         return by_f1
+    needed_by = "correctness=judge"
+    if config.correctness == "auto":
+        needed_by = "Many gold answers are sentences. Marking them, unless you set correctness=f1,"
+    model = large_chat(config, loaded, needed_by)
+    name = config.judge.model if config.labeller in _MODEL_KINDS else config.teacher.model
     outages = OutageMeter("the judge of answers", config.max_outage_rate)
-    return ModelAnswerJudge(
-        large_chat(config, loaded, "correctness=judge"), by_f1, outages, falls_back
-    )
+    return ModelAnswerJudge(model, by_f1, outages, falls_back, str(name))
+
+
+def needs_answer_model(config: JudgingConfig, loaded: Loaded, scoring: bool) -> bool:
+    """Return whether a model judges answers, as by default it does where they are sentences."""
+    if config.correctness != "auto":
+        return config.correctness == "judge"
+    if not isinstance(config, AgentConfig if scoring else TrainingConfig):
+        return False
+    if config.searcher.enabled and not (scoring and config.reader.kind):
+        return False  # Nobody writes an answer.
+    splits = ["train", "valid", "eval"] if scoring else ["train"]
+    if isinstance(config, EvaluateCommand) and config.data.sets:
+        splits = [f"sets.{name}" for name in config.data.sets]
+    files = [data(config, loaded).read(split) for split in splits]
+    if isinstance(config, TrainingConfig) and config.traces and not scoring:
+        files.append([trace.question for trace in logs(config, loaded).traces])
+    return any(map(has_sentence_answers, files))
 
 
 def large_chat(config: JudgingConfig, loaded: Loaded, needed_by: str) -> CachedChat:
     """Build the chat of the large judge, or else the teacher's. A student knows one task alone."""
-    if config.labeller not in ("local", "endpoint") and config.teacher.kind == "scripted":
+    if config.labeller not in _MODEL_KINDS and config.teacher.kind not in _MODEL_KINDS:
         raise SmartSearchError(
-            f"{needed_by} needs a language model: a local or endpoint judge or teacher."
+            f"{needed_by} needs a language model: a local or endpoint judge or teacher. Add "
+            "judge=endpoint judge.base_url=URL judge.model=NAME, or judge=local judge.model=NAME."
         )
     return chat(config, loaded, "judge", config.labeller)
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from rewriter import EvidenceRewriter, Rewriter
 from smartsearch.agent import Model
 from smartsearch.base import SmartSearchError, say
@@ -78,7 +80,7 @@ class Preflight:
             lambda: machine.packages(config, stages),
             lambda: machine.gpus(config, stages),
             lambda: machine.batch_sizes(config, stages),
-            lambda: machine.memory_shares(config),
+            lambda: machine.memory_shares(self._with_rule()),
             lambda: machine.gpu_memory(self.memory_needs()),
         ]
         found: list[str] = []
@@ -90,7 +92,12 @@ class Preflight:
         return list(dict.fromkeys(found))  # One bad file or setting can fail several checks.
 
     def memory_needs(self) -> list[machine.Need]:
-        return machine.memory_needs(self._config, self._stages, self._first_model, self._shape)
+        return machine.memory_needs(self._with_rule(), self._stages, self._first_model, self._shape)
+
+    def _with_rule(self) -> TrainingConfig:
+        """Return the config with the rule that the data calls for, since a judge takes memory."""
+        by_model = build.needs_answer_model(self._config, self._loaded, scoring=True)
+        return replace(self._config, correctness="judge" if by_model else "f1")
 
     def _file(self, split: str) -> None:
         build.data(self._config, self._loaded).read(split)
@@ -151,6 +158,8 @@ class Preflight:
         """Build each part that judges or rewards, which raises if its settings are wrong."""
         config, stages = self._config, self._stages
         build.grader(config, self._loaded, self._judge_kind)
+        if self._policy_stages and build.data(config, self._loaded).splits.eval:
+            build.answer_judge(config, self._loaded, scoring=True)
         self._rewriter()
         if "rl" in stages:
             build.optional_plugin("reward.custom", config.reward.custom)

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from omegaconf import DictConfig
 
 from smartsearch.base import SmartSearchError, digest, heading, say, show_table
-from smartsearch.evaluation import Scoreboard, Scores, is_latest, is_yardstick
+from smartsearch.evaluation import Scoreboard, Scores, sweep_columns
 from smartsearch.runs import read_versioned, report_path, save_report
 from stages import _run_info as run_info
 from stages._cli.loading import config_of
@@ -118,19 +118,14 @@ class Planner(Callback):
 
 
 def _show(keys: Sequence[str], jobs: Sequence[Job]) -> None:
-    entries = dict.fromkeys(entry for job in jobs for entry in job.scores)
-    models = [e for e in entries if is_latest(e) and e != "base" and not is_yardstick(e)]
-
-    def row(job: Job) -> list[object]:
-        metrics: list[float | None] = []
-        for scores in map(job.scores.get, models):
-            metrics += [scores.em, scores.f1] if scores else [None, None]
+    columns = sweep_columns([job.scores for job in jobs])
+    rows = []
+    for number, job in enumerate(jobs):
+        figures = [cells[number] for cells in columns.values()]
         outcome = "done" if job.error is None else f"failed: {shorten(job.error, 90)}"
-        return [*job.settings.values(), *metrics, outcome]
-
+        rows.append([*job.settings.values(), *figures, outcome])
     heading("The sweep")
-    columns = [f"{name} {figure}" for name in models for figure in ("EM", "F1")]
-    show_table([*keys, *columns, "outcome"], map(row, jobs))
+    show_table([*keys, *columns, "outcome"], rows)
 
 
 def folder_name(settings: Mapping[str, str]) -> str:

@@ -8,7 +8,7 @@ import jinja2
 import msgspec
 
 from smartsearch.agent import Model, NativeRenderer, ProtocolSpec, Tools, make_renderer, stops
-from smartsearch.evaluation import Scoreboard, Scores
+from smartsearch.evaluation import card_tables
 from smartsearch.llm import write_tool
 from smartsearch.runs import STAGES, Run, is_step, our_path, read_funnels, write_whole
 from smartsearch.train import LAST
@@ -86,7 +86,7 @@ def _card(
         corpus=corpus,
         retriever=config.retriever,
         encoder=_public_name(config.retriever.encoder),
-        scores=list(_score_rows(run.folder, stage)),
+        tables=card_tables(run.folder, stage),
         is_searcher=config.searcher.enabled,
         spec=spec,
         tools=json.dumps([write_tool(tool) for tool in tools]),
@@ -118,20 +118,3 @@ def _training_data(run: Run, last: str) -> Iterator[tuple[str, str]]:
             funnel, unit = _TRAINED_ON.get(stage, ("", ""))
             counts = read_funnels(folders[0]).get(funnel)
             yield stage, f"{counts['kept']} {unit}" if counts else "its own rollouts"
-
-
-def _score_rows(run: Path, stage: str) -> Iterator[tuple[str, int, str, str]]:
-    """Yield the name, size, EM or handed recall, and F1 of each set that scored the model."""
-    for entry, scores in Scoreboard(run).entries().items():
-        questions, _, model = entry.rpartition("/")
-        if model == stage:
-            headline = _figure(scores, "em" if scores.handed_recall is None else "handed_recall")
-            yield questions or "held out", scores.n, headline, _figure(scores, "f1")
-
-
-def _figure(scores: Scores, name: str) -> str:
-    text = f"{getattr(scores, name):.3f}"
-    if name not in scores.intervals:
-        return text
-    low, high = scores.intervals[name]
-    return f"{text} ({low:.3f} to {high:.3f})"

@@ -111,7 +111,7 @@ def test_browsecomp_is_scored_both_ways_and_stays_out_of_the_report(server, tmp_
     scores = read_json(tmp_path / "run/metrics.json")
     assert set(scores) == {"browsecomp/endpoint", "browsecomp/endpoint+no_context_management"}
     assert all((s["accuracy"], s["em"], len(s["laps"])) == (1, 0, 2) for s in scores.values())
-    assert "judged correct 1.000" in printed
+    assert "by the judge m" in printed
     assert "small margin" in str(server.bodies)
 
     run("stages.report", f"run_dir={tmp_path / 'run'}")

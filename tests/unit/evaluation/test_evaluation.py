@@ -90,6 +90,7 @@ def test_each_figure_of_four_trajectories():
         "coverage": 2.5 / 4,
         "ndcg": (1 + 1.5 / ideal + 1 / ideal) / 4,
         "cost": 0.5,
+        "wrong_refusals": 0,
     }
     assert {name: getattr(scores, name) for name in expected} == pytest.approx(expected)
     assert all(low <= expected[name] <= high for name, (low, high) in scores.intervals.items())
