@@ -1,10 +1,11 @@
-"""Lists all that would stop a run, and says what will run. It takes seconds and trains nothing."""
+"""Lists all that would stop a run, and says what will run. It also tries the judges."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
 
+from judge import JudgeCheck
 from smartsearch.base import SmartSearchError, say
 from stages import _build as build
 from stages._cli.command import run_command
@@ -38,7 +39,29 @@ def main(experiment: Experiment[CheckCommand]) -> None:
         for need in experiment.preflight(stages).memory_needs():
             show_line("each GPU", str(need))
     experiment.require_ready(stages)
+    if config.planted:
+        experiment.run.wait(_try_judges(config, experiment.loaded))
     say("No problem was found.", "green")
+
+
+async def _try_judges(config: CheckCommand, loaded: Loaded) -> None:
+    """Refuse a judge that fails on cases planted from the run's own questions and passages."""
+    data = build.data(config, loaded)
+    questions = [*data.splits.train, *data.splits.valid, *data.splits.eval]
+    if config.traces and not questions:
+        questions = [trace.question for trace in build.logs(config, loaded).traces]
+    is_local = config.retriever.is_local and data.has_corpus
+    check = JudgeCheck(
+        questions,
+        config.planted,
+        build.search_tool(config, loaded) if data.has_corpus else None,
+        data.corpus if is_local and not build.index(config, loaded).is_built else None,
+        config.retriever.block,
+    )
+    # A student that is yet to be distilled cannot be tried, but its teacher can.
+    grader = build.grader(config, loaded, config.labeller if config.lacks_student else None)
+    by_model = build.needs_answer_model(config, loaded, scoring=True)
+    await check.require(build.answer_judge(config, loaded, scoring=by_model), grader.usefulness)
 
 
 def _hardware(config: CheckCommand) -> str:
