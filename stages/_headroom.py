@@ -9,7 +9,7 @@ from stages._experiment import Training
 
 
 def show_headroom(experiment: Training, model: Model) -> None:
-    """Print the model's EM on validation questions, without and with repairs of its queries."""
+    """Print the model's score on validation questions, without and with repairs of its queries."""
     config = experiment.config
     valid = seeded_sample(experiment.data.splits.valid, config.sft.headroom_questions, config.seed)
     if not valid or not config.judge.rounds:
@@ -24,7 +24,7 @@ def show_headroom(experiment: Training, model: Model) -> None:
     finally:
         model.unload()
     gain = headroom.gain
-    score = "handed recall" if method.handover else "EM"
+    score = f"the score by {headroom.rule.name}" if headroom.rule.key else headroom.rule.title
     say(
         f"Headroom: {signed(gain)}. On {gain.n} validation questions {score} is "
         f"{headroom.plain:.3f}, and {headroom.repaired:.3f} with each bad query repaired "

@@ -1,4 +1,4 @@
-"""The ablations in one picture: each arm's EM, and what its rollouts did through RL."""
+"""The ablations in one picture: each arm's score, and what its rollouts did through RL."""
 
 import math
 from collections.abc import Mapping
@@ -40,12 +40,13 @@ def _plot_curve(
 def _plot_scores(axes: Axes, rows: Mapping[str, Row], colours: Mapping[str, str]) -> None:
     for place, (name, row) in enumerate(rows.items()):
         colour = colours[name]
-        seeds = [100 * em for em in row.em_by_seed.values()]
+        seeds = [100 * score for score in row.score_by_seed.values()]
         axes.plot(seeds, [place + 0.2] * len(seeds), "|", color=colour)
-        axes.plot(100 * row.em.mean, place, "o", color=colour)
-        if row.em.interval:
-            axes.plot([100 * bound for bound in row.em.interval], [place] * 2, color=colour)
+        axes.plot(100 * row.score.mean, place, "o", color=colour)
+        if row.score.interval:
+            axes.plot([100 * bound for bound in row.score.interval], [place] * 2, color=colour)
     axes.set_yticks(range(len(rows)), list(rows))
     axes.invert_yaxis()
     axes.grid(axis="x", alpha=0.3)
-    axes.set_title("held-out EM: the mean, its 95% interval, and each seed", loc="left", fontsize=9)
+    title = f"held out, by {row.rule.name}: the mean, its 95% interval, and each seed"
+    axes.set_title(title, loc="left", fontsize=9)

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from smartsearch.base import heading, say, show_table
+from smartsearch.base import SmartSearchError, heading, say, show_table
 from smartsearch.evaluation import Difference
+from smartsearch.evaluation._rules import Rule
 from smartsearch.lab._ablations import CURVES, Comparison, Row, Seeds, compare, pool
 from smartsearch.runs import has_shape, our_path, report_shape, save_report
 
@@ -16,12 +17,17 @@ def show_ablations(folder: Path, arms: Mapping[str, Seeds], setting: str = "") -
     """Print and save the arms' results. `setting` names the values of any other swept keys."""
     from smartsearch.lab._ablation_plot import plot_ablations  # Matplotlib is slow to import.
 
+    rules = {trial.rule for seeds in arms.values() for trial in seeds.values()}
+    if len(rules) > 1:
+        names = " and by ".join(sorted(rule.name for rule in rules))
+        raise SmartSearchError(f"The arms were scored by {names}, so they cannot be compared.")
+    (rule,) = rules
     rows = pool(arms)
     comparisons = list(compare(arms, rows))
     heading(f"Ablations {setting}".strip())
-    _show_arms(rows)
-    _show_comparisons(comparisons)
-    _show_tokens_to_reach(rows)
+    _show_arms(rows, rule)
+    _show_comparisons(comparisons, rule)
+    _show_tokens_to_reach(rows, rule)
     _show_curves(rows)
     stem = f"ablations-{setting}" if setting else "ablations"
     content = {"format": FORMAT, "arms": rows, "comparisons": comparisons}
@@ -35,32 +41,30 @@ def _is_our_plot(path: Path) -> bool:
     return has_shape(path.with_suffix(".json"), report_shape(path.name))
 
 
-def _show_arms(rows: Mapping[str, Row]) -> None:
+def _show_arms(rows: Mapping[str, Row], rule: Rule) -> None:
     table = []
     for name, row in rows.items():
         paper = row.arm.published
-        scores = [_points(row.em), _points(row.f1)]
+        scores = [_points(row.score), _points(row.f1)]
         costs = [f"{row.searches:.2f}", f"{row.sampled_tokens:,}", f"{row.all_tokens:,}"]
         published = f"{paper.em} / {paper.f1}" if paper else None
         table.append([name, row.em.n, *scores, *costs, published])
-    say("Points, with 95% intervals over seeds and questions.")
-    show_table(
-        ["arm", "seeds", "EM", "F1", "searches", "tokens: last stage", "all", "published EM / F1"],
-        table,
-    )
+    say(f"Points by {rule.name}, with 95% intervals over seeds and questions.")
+    cost_titles = ["searches", "tokens: last stage", "all"]
+    show_table(["arm", "seeds", rule.title, "F1", *cost_titles, "published EM / F1"], table)
 
 
-def _show_comparisons(comparisons: Sequence[Comparison]) -> None:
+def _show_comparisons(comparisons: Sequence[Comparison], rule: Rule) -> None:
     table = []
     for pair in comparisons:
         name = f"{pair.arm} against {pair.against}"
         published = None if pair.published is None else f"{pair.published:+.1f}"
         table.append([name, pair.gain.n, _points(pair.gain, "+"), published, pair.verdict])
-    show_table(["paired", "seeds", "EM", "published", "verdict"], table)
+    show_table(["paired", "seeds", rule.title, "published", "verdict"], table)
 
 
-def _show_tokens_to_reach(rows: Mapping[str, Row]) -> None:
-    """Print how many tokens each arm sampled before it reached each arm's best validation EM."""
+def _show_tokens_to_reach(rows: Mapping[str, Row], rule: Rule) -> None:
+    """Print how many tokens each arm sampled before it reached each one's best validation score."""
     validated = {name: row.validated for name, row in rows.items() if row.validated}
     if len(validated) < 2:
         return
@@ -69,7 +73,7 @@ def _show_tokens_to_reach(rows: Mapping[str, Row]) -> None:
     for name, points in validated.items():
         table.append([name, *(_tokens_to_reach(level, points) for level in levels)])
     columns = [f"{100 * level:.1f}" for level in levels]
-    show_table(["tokens to reach a validation EM of", *columns], table)
+    show_table([f"tokens to reach a validation {rule.title} of", *columns], table)
 
 
 def _tokens_to_reach(level: float, points: Sequence[tuple[float, float]]) -> str | None:

@@ -18,6 +18,7 @@ from smartsearch.evaluation import (
     mean_score,
     verdict_on,
 )
+from smartsearch.evaluation._rules import EXACT_MATCH, Rule
 from smartsearch.records import Group, Repaired
 from smartsearch.runs import RecordFile, read_versioned, report_path, save_report, stored_records
 from smartsearch.runs._run import STAGES, Stage
@@ -55,9 +56,9 @@ class ArmConfig(Settings, frozen=True):
 class Trial(Struct, frozen=True):
     """One arm's result with one seed.
 
-    `em` and `f1` have a value for each question, and each of `curves` has one for each RL step.
+    `em`, `f1` and `accuracy` have a value for each question, and `curves` one for each RL step.
     `sampled_tokens` are the last stage's, and `all_tokens` every stage's. `validated` has all the
-    tokens sampled up to each checkpoint, and its EM on validation questions.
+    tokens sampled up to each checkpoint, and its score by `rule` on validation questions.
     """
 
     arm: ArmConfig
@@ -70,6 +71,13 @@ class Trial(Struct, frozen=True):
     validated: list[tuple[int, float]] = []
     all_tokens: int | None = None
     format: int = FORMAT
+    accuracy: list[float] = []
+    rule: Rule = EXACT_MATCH
+
+    @property
+    def marks(self) -> list[float]:
+        """Each question's score by the trial's rule."""
+        return self.em if self.rule == EXACT_MATCH else self.accuracy
 
 
 Seeds = Mapping[str, Trial]
@@ -87,6 +95,7 @@ def save_trial(folder: Path, arm: ArmConfig) -> None:
     earlier_tokens = sum(sum(_sampled_tokens(folder, stage)) for stage in arm.stages[:-1])
     running_totals = list(accumulate(_sampled_tokens(folder, arm.stage)))
     stage_tokens = max(running_totals, default=0)
+    validation = f"valid/{scores.rule.figure}"
     trial = Trial(
         arm,
         scores.questions,
@@ -96,11 +105,13 @@ def save_trial(folder: Path, arm: ArmConfig) -> None:
         sampled_tokens=stage_tokens,
         curves={name: [row.get(name) for row in metrics] for name in CURVES} if metrics else {},
         validated=[
-            (earlier_tokens + tokens, row["valid/em"])
+            (earlier_tokens + tokens, row[validation])
             for tokens, row in zip(running_totals, metrics, strict=False)
-            if row.get("valid/em") is not None
+            if row.get(validation) is not None
         ],
         all_tokens=earlier_tokens + stage_tokens,
+        accuracy=[outcome.accuracy or 0.0 for outcome in outcomes],
+        rule=scores.rule,
     )
     save_report(folder / _FILE, trial)
 
@@ -123,12 +134,15 @@ def _sampled_tokens(folder: Path, stage: str) -> Iterable[int]:
 
 
 class Row(Struct, frozen=True):
-    """One arm's trials, averaged over the seeds. `em.n` counts the seeds."""
+    """One arm's trials, averaged over the seeds. `score` is by `rule`, and its `n` counts seeds."""
 
     arm: ArmConfig
     em: Difference
     f1: Difference
     em_by_seed: dict[str, float]
+    rule: Rule
+    score: Difference
+    score_by_seed: dict[str, float]
     searches: float
     sampled_tokens: int
     curves: dict[str, list[float | None]]
@@ -137,7 +151,7 @@ class Row(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
-    """How far `arm` is above `against` in EM, on the seeds that both finished."""
+    """How far `arm` is above `against` by their rule, on the seeds that both finished."""
 
     arm: str
     against: str
@@ -166,7 +180,9 @@ def compare(arms: Mapping[str, Seeds], rows: Mapping[str, Row]) -> Iterator[Comp
             if gain is None:
                 continue
             paper, rivals_paper = row.arm.published, rows[rival].arm.published
-            published = paper.em - rivals_paper.em if paper and rivals_paper else None
+            published = None
+            if paper and rivals_paper and row.rule == EXACT_MATCH:
+                published = paper.em - rivals_paper.em
             yield Comparison(name, rival, gain, published, verdict_on(gain, published))
 
 
@@ -183,6 +199,9 @@ def _pool_seeds(seeds: Seeds) -> Row:
         em=mean_score(trials, "em"),
         f1=mean_score(trials, "f1"),
         em_by_seed={seed: fmean(trial.em) for seed, trial in seeds.items()},
+        rule=trials[0].rule,
+        score=mean_score(trials, "marks"),
+        score_by_seed={seed: fmean(trial.marks) for seed, trial in seeds.items()},
         searches=fmean(trial.searches for trial in trials),
         sampled_tokens=round(fmean(trial.sampled_tokens for trial in trials)),
         curves=curves,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
-from smartsearch.base._answers import exact_match, token_f1
+from smartsearch.data._marking import em_and_f1
 from smartsearch.records import Graded, Group, Question
 from smartsearch.records._verdict import all_judged
 
@@ -44,10 +44,10 @@ def describe_validation(
 ) -> dict[str, float]:
     """Return the metrics of the policy's answers to the validation questions."""
     pairs = zip(questions, results, strict=True)
-    answers = [(result.trajectory.answer, question.answers) for question, result in pairs]
+    marks = [em_and_f1(question, result.trajectory.answer) for question, result in pairs]
     values: dict[str, Iterable[float]] = {
-        "valid/em": (exact_match(answer, accepted) for answer, accepted in answers),
-        "valid/f1": (token_f1(answer, accepted) for answer, accepted in answers),
+        "valid/em": (em for em, _ in marks),
+        "valid/f1": (f1 for _, f1 in marks),
         "valid/accuracy": (result.correct for result in results),
         "valid/searches": (len(result.verdicts) for result in results),
         "valid/good_query_rate": _good_queries(results),
