@@ -77,6 +77,9 @@ class Cases:
             # Blame goes by what the agent's own searches showed, and not by what is handed over.
             if result.blame and result.trajectory.handed is None:
                 case.notes.append(_BLAME[result.blame])
+            if result.supported is not None:
+                verb = "support" if result.supported else "do not support"
+                case.notes.append(f"The passages that it read {verb} its answer.")
             return [case]
 
         entries = Scoreboard(self._folder).entries()
