@@ -10,8 +10,8 @@ from smartsearch.records import Question
 
 # A gold answer's own words are accepted without asking the judge, so both sides get an opening.
 _OPENING = "From what I found: "
-# Digits inside a name, as in "S3" or "us-east-1", are left alone.
-_NUMBER = re.compile(r"(?<![\w.,/-])\d+")
+# Digits inside a name, as in "S3" or "us-east-1", and those of "1st" are left alone.
+_NUMBER = re.compile(r"(?<![A-Za-z\d_.,/-])\d+(?!\d|(?:st|nd|rd|th)\b)")
 _NEGATED = re.compile(r"\b(?:(can)(?:not|['\u2019]t)|(is|are|does|do)(?: not|n['\u2019]t))\b", re.I)
 _AFFIRMED = re.compile(r"\b(can|is|are|must|should)\b")
 _OPPOSITES = {"yes": "no", "no": "yes"}

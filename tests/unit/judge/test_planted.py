@@ -40,6 +40,8 @@ def near_misses(*answers):
         ("Yes.", "no"),
         ("Yes, you can", None),
         ("us-east-1", None),
+        ("the 21st Earl", None),
+        ("保存35天", "保存106天"),
     ],
 )
 def test_a_near_miss_changes_one_thing(gold, wrong):
