@@ -113,6 +113,9 @@ class JudgeCheck:
 
         Judges that go by gold data alone have nothing to prove.
         """
+        if not self._usable():
+            say("No judge was tried, because there are no questions with gold answers.", "yellow")
+            return
         trials = []
         if isinstance(answers, ModelAnswerJudge):
             trials.append(await self.try_on_answers(answers))

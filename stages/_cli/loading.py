@@ -119,8 +119,8 @@ def _keep_rule(raw: DictConfig) -> None:
     for run in filter(None, (raw.run_dir, raw.from_run)):
         saved = run_info.trained_with(Path(str(run)).expanduser())
         if raw.correctness == "auto" and saved.get("correctness") == "f1":
-            files = _expand_home([raw.data.train, _resolved(raw.traces)])
-            if files == [saved["data"]["train"], saved.get("traces")]:
+            files = _expand_home([raw.data.train, raw.data.corpus, _resolved(raw.traces)])
+            if files == [saved["data"]["train"], saved["data"]["corpus"], saved.get("traces")]:
                 raw.correctness = "f1"
 
 
