@@ -30,10 +30,11 @@ _WORDS_SHOWN = 14
 
 @dataclass(frozen=True)
 class Mark:
-    """A judge's verdict on one case, and its probability. Both are None if it gave no verdict."""
+    """A judge's verdict on one case, and its probability. Both are None after a `failure`."""
 
     accepted: bool | None = None
     probability: float | None = None
+    failure: str = ""
 
     def __str__(self) -> str:
         if self.accepted is None:
@@ -92,6 +93,11 @@ class JudgeTrial:
             rows.append([first_words(text, _WORDS_SHOWN), pair.right, pair.wrong, pair.change])
         show_table(["question", "right case", "near miss", "which is"], rows)
         say(self.summary)
+        failures = [m.failure for pair in self.pairs for m in (pair.right, pair.wrong) if m.failure]
+        if failures:
+            say(f"{len(failures)} cases got no verdict. In the first, {failures[0]}", "yellow")
+        if self.passes and min(self.accepted, self.rejected) < _LEAST_RIGHT * len(self.pairs):
+            say("It passes narrowly. Real cases are harder, so expect many mistakes.", "yellow")
 
 
 @dataclass(frozen=True)
@@ -136,8 +142,8 @@ class JudgeCheck:
         async def mark(question: Question, answer: str) -> Mark:
             try:
                 probability = await judge.probability(question, answer)
-            except UnreadableError:
-                return Mark()
+            except UnreadableError as error:
+                return Mark(failure=str(error))
             return Mark(probability > 0.5, probability)
 
         async def mark_both(case: PlantedAnswers) -> MarkedPair:
@@ -151,8 +157,8 @@ class JudgeCheck:
         async def mark(case: PlantedSearches, passage: Passage) -> Mark:
             try:
                 found = await judge.assess(case.question, [Round(0, "", case.query, (passage,))])
-            except UnreadableError:
-                return Mark()
+            except UnreadableError as error:
+                return Mark(failure=str(error))
             return Mark(found.useful, found.probability) if found else Mark()
 
         async def mark_both(case: PlantedSearches) -> MarkedPair:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from judge import JudgeCheck, NoJudge
 from judge._checking.answers import plant_answers
 from judge._checking.searches import plant_searches, searching_a_sample
+from judge._checking.trial import JudgeTrial, Mark, MarkedPair
 from smartsearch.agent import SearchTool
 from smartsearch.base import SmartSearchError
 from smartsearch.evaluation import ModelAnswerJudge
@@ -88,6 +89,17 @@ def test_a_judge_of_answers_that_does_not_read_is_refused(server, respond):
     judge = ModelAnswerJudge(endpoint(server.url, "m"))
     with pytest.raises(SmartSearchError, match="judge of answers cannot tell"):
         asyncio.run(JudgeCheck(QUESTIONS, 8).require(judge, NoJudge()))
+
+
+def test_a_judge_must_be_right_on_most_of_each_side(caplog):
+    def trial(accepted, rejected):
+        marks = ((Mark(n < accepted, 0.5), Mark(n >= rejected, 0.5)) for n in range(8))
+        return JudgeTrial("answers", [MarkedPair(QUESTION, "", *pair) for pair in marks])
+
+    passed = [trial(*counts).passes for counts in ((6, 6), (5, 8), (5, 6), (8, 4))]
+    assert passed == [True, True, False, False]
+    trial(5, 8).show()
+    assert "narrowly" in caplog.text
 
 
 def test_the_check_prints_both_judges_scores_and_refuses_one_that_always_agrees(
