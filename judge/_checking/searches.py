@@ -14,9 +14,9 @@ from smartsearch.base._text import mentions, normalize_words, search_terms
 from smartsearch.data._evidence import HopProgress, is_source, shows
 from smartsearch.evaluation._gold import gold_passages
 from smartsearch.records import Passage, Question
-from smartsearch.retrieval import BlockList, IndexSettings
+from smartsearch.retrieval import BlockList
 from smartsearch.retrieval._corpus import Corpus
-from smartsearch.retrieval._index import Index
+from smartsearch.retrieval._store import PassageStore
 
 _HITS = 10
 _SEARCHES_A_CASE = 6  # A search may cost money, and not every one gives a case.
@@ -45,6 +45,8 @@ def searching_a_sample(
 
     Yield None if the corpus has yet to be downloaded.
     """
+    from smartsearch.retrieval._bm25 import Bm25Retriever, write_bm25  # bm25s is slow to load.
+
     passages = []
     if not is_on_hub(corpus.cache_key):
         block_list = BlockList(block)
@@ -53,9 +55,11 @@ def searching_a_sample(
         yield None
         return
     with TemporaryDirectory() as folder:
-        settings = IndexSettings(kind="bm25", index=folder)
-        index = Index(settings, Path(folder), lambda: Corpus.of(passages), names_corpus=True)
-        yield replace(search, retriever=index)
+        store = PassageStore.write(Path(folder), passages)
+        keywords = Path(folder, "bm25")
+        keywords.mkdir()
+        write_bm25(keywords, store)
+        yield replace(search, retriever=Bm25Retriever(store, keywords))
 
 
 async def plant_searches(

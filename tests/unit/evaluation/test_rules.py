@@ -25,6 +25,7 @@ from smartsearch.evaluation._answer_judge import support_of
 from smartsearch.evaluation._outcomes import answer_outcome
 from smartsearch.evaluation._rules import EXACT_MATCH, judge_rule
 from smartsearch.evaluation._summary import Conditions, summarise
+from smartsearch.lab import ArmConfig, load_trial, save_trial, show_ablations
 from smartsearch.llm import endpoint
 from smartsearch.records import Passage, Question
 from smartsearch.retrieval import open_index
@@ -229,3 +230,17 @@ def test_from_python_sentences_need_a_judge(server, judge, tmp_path):
     scores = evaluate(agent, QUESTIONS, by_model)
     assert (scores.accuracy, scores.rule.name) == (0.5, "the judge big.gguf")
     assert evaluate(agent, QUESTIONS, F1Threshold()).accuracy == 0
+
+
+def test_ablations_are_compared_by_their_rule(tmp_path):
+    arms = {}
+    for name, right in (("sft", 8), ("sft_no_process", 0)):
+        save(tmp_path / name, "sft", right, JUDGED)
+        save_trial(tmp_path / name, ArmConfig("sft", against=("sft_no_process",)))
+        arms[name] = {"0": load_trial(tmp_path / name)}
+    show_ablations(tmp_path, arms)
+    first = read_json(tmp_path / "ablations.json")["comparisons"][0]
+    assert (first["arm"], first["gain"]["mean"], first["verdict"]) == ("sft", 1, "better")
+    arms["sft"]["0"] = replace(arms["sft"]["0"], rule=EXACT_MATCH)
+    with pytest.raises(SmartSearchError, match="exact match and by the judge big"):
+        show_ablations(tmp_path, arms)
