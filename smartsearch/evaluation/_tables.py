@@ -12,7 +12,7 @@ from smartsearch.evaluation._grouping import (
     rule_names,
 )
 from smartsearch.evaluation._intervals import Difference, Interval
-from smartsearch.evaluation._rules import EXACT_MATCH, Rule
+from smartsearch.evaluation._rules import EXACT_MATCH, HANDED_RECALL, Rule
 from smartsearch.evaluation._scoreboard import Scoreboard, is_latest, is_yardstick
 from smartsearch.evaluation._summary import Scores, compare
 from smartsearch.records import Stop
@@ -49,6 +49,8 @@ def answer_columns(rows: Sequence[Scores]) -> dict[str, str]:
     """
     headline, rule = headline_of(rows), rows[0].rule
     columns = {headline.figure: headline.title}
+    if _only_search(rows):
+        return columns
     if rule != EXACT_MATCH:
         columns[rule.figure] = rule.title
     columns["f1"] = "F1"
@@ -60,6 +62,12 @@ def answer_columns(rows: Sequence[Scores]) -> dict[str, str]:
     if has_unanswerable or any(scores.wrong_refusals for scores in rows):
         columns["wrong_refusals"] = "refused, of answerable"
     return columns
+
+
+def _only_search(rows: Sequence[Scores]) -> bool:
+    """Return whether these are the scores of searchers with no reader, which give no answers."""
+    agents = [scores for scores in rows if scores.answer is None]  # Not the constant answer.
+    return headline_of(rows) == HANDED_RECALL and not any(scores.f1 for scores in agents)
 
 
 def _show_scores(labelled: Mapping[str, Scores]) -> None:
@@ -84,14 +92,17 @@ def _show_scores(labelled: Mapping[str, Scores]) -> None:
 
 
 def _show_gains(board: Scoreboard, entries: Mapping[str, Scores], headline: Rule) -> None:
+    columns = {headline.figure: headline.title}
+    if not _only_search(list(entries.values())):
+        columns["f1"] = "F1"
     rows = []
     for gain in board.gains(entries):
         if gain.headline == headline:
-            figures = [signed(gain.differences[figure]) for figure in (headline.figure, "f1")]
+            figures = [signed(gain.differences[figure]) for figure in columns]
             pair = f"{label(gain.after)} against {label(gain.before)}"
             rows.append([pair, *figures, gain.verdict])
     if rows:
-        show_table(["paired", headline.title, "F1", f"by {headline.name}"], rows)
+        show_table(["paired", *columns.values(), f"by {headline.name}"], rows)
 
 
 def _show_slices(labelled: Mapping[str, Scores], headline: Rule) -> None:
