@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from smartsearch.agent import Renderer, TokenSequence
-from smartsearch.base import digest
+from smartsearch.base import digest, is_refusal
 from smartsearch.base._settings import Count, Natural, Settings
 from smartsearch.records import Graded, Trajectory
 from smartsearch.runs._funnel import Funnel
@@ -97,6 +97,8 @@ def screening_fault(
         return "with an invalid format"
     if not check_queries:
         return None
+    if is_refusal(graded.trajectory.answer or "") and not graded.trajectory.rounds:
+        return "with a refusal before any search"  # It would teach giving up without a look.
     if by_turn:  # An answer that no good search led to would teach guessing.
         return "with no good query" if graded.verdicts and not graded.good_rounds else None
     if not all(verdict.novel for verdict in graded.verdicts):

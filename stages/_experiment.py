@@ -8,9 +8,9 @@ from rewriter import Method
 from smartsearch.agent import Model
 from smartsearch.base import SmartSearchError, keep_downloads_in, say, seeded_sample
 from smartsearch.data import Data
-from smartsearch.evaluation import Scoreboard
+from smartsearch.evaluation import AgentUnderTest, Scoreboard
 from smartsearch.records import Question
-from smartsearch.runs import STAGES, Run, is_step, set_aside
+from smartsearch.runs import STAGES, Run, is_step, pass_over, passed_over, set_aside
 from smartsearch.train import Destination
 from stages import _build as build
 from stages import _run_info as run_info
@@ -19,6 +19,8 @@ from stages._config import AgentConfig, SearchConfig, TrainingConfig
 from stages._loaded import Loaded
 
 Config = TypeVar("Config", bound=SearchConfig, covariant=True)
+# The models that our presets start training from. Neither has learned to search.
+_UNTRAINED = ("Qwen/Qwen2.5-3B-Instruct", "HuggingFaceTB/SmolLM2-135M-Instruct")
 
 
 class Experiment(Generic[Config]):
@@ -66,6 +68,18 @@ class Experiment(Generic[Config]):
             return None
         return list(self.models_to_examine().values())[-1]
 
+    def agent_to_ask(self: "Experiment[AgentConfig]") -> AgentUnderTest:
+        """Return the agent that answers people. With none named or trained, it is the small one."""
+        config = self.config
+        sections = {run_info.override_key(word).partition(".")[0] for word in self._overrides}
+        has_endpoint = config.policy.kind == "endpoint" or config.policy.base_url
+        names_model = "model" in sections or config.model.path not in _UNTRAINED
+        is_trained = any(map(self._trained, (*STAGES, "climb")))
+        is_plain = config.harness.is_plain and not (config.searcher.enabled or config.tools)
+        if has_endpoint or names_model or is_trained or not is_plain:
+            return build.agent_under_test(config, self.loaded, self.latest_policy())
+        return build.small_agent(config, self.loaded)
+
     def method(self: "Training") -> Method:
         """Return the config's method, which samples and grades, and repairs nothing."""
         return build.method(self.config, self.loaded)
@@ -88,8 +102,13 @@ class Experiment(Generic[Config]):
 
     def begin_training(self: "Training", stages: Sequence[str]) -> Model:
         """Check the input, record the run, and return the model that these stages start from."""
-        self.require_ready(stages)
         only_imitates_logs = self.config.traces and list(stages) == ["sft"]
+        if self.config.data.synthesizes and stages[0] == "sft" and not only_imitates_logs:
+            # Writing is slow, so we check first. That check must leave no empty splits loaded.
+            apart = Loaded.of(self.config)
+            Preflight(self.config, apart, self.run, stages, self.model_before).require()
+            build.questions_from_passages(self.config, self.loaded, self.run)
+        self.require_ready(stages)
         if not only_imitates_logs:
             build.prepare_search(self.config, self.loaded)
         self.record_settings(starts_afresh=stages[0] == "sft")
@@ -130,6 +149,8 @@ class Experiment(Generic[Config]):
         if self._command == "climb" and not self._trained(previous):
             previous = "sft"  # Iris has no DPO.
         path = self._trained(previous)
+        if not path and any(previous in passed_over(folder) for folder in self._folders):
+            return self.model_before(previous)
         # Repeating the run's own `model.path=` on each command is no request to start over.
         if path and not self._names_foreign_model():
             return self.model(path)
@@ -139,6 +160,12 @@ class Experiment(Generic[Config]):
             f"{self.run.folder} has no {previous} model. Run stages.{previous} first, "
             "or give model.path= or from_run=."
         )
+
+    def pass_over(self, stage: str, reason: str) -> None:
+        """Note that a stage has nothing to train on. A model from other settings is moved aside."""
+        if is_step(self.run.folder / stage / "model"):
+            self._set_aside_models(stage)
+        pass_over(self.run.folder, stage, reason)
 
     def _set_aside_models(self, stage: str) -> None:
         """Move a stage's model aside, with those that were trained from it. None is deleted."""

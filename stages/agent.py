@@ -25,10 +25,9 @@ class SearchAgent(AbstractContextManager["SearchAgent"]):
         config: AgentConfig = load_run_config("ask", overrides)
         run = Run(Path(config.run_dir))
         self._experiment = Experiment("ask", config, overrides, run, stores=False)
-        loaded = self._experiment.loaded
-        model = self._experiment.latest_policy()
-        build.prepare_search(config, loaded)
-        self._solver = build.agent_under_test(config, loaded, model).agent()
+        tested = self._experiment.agent_to_ask()
+        build.prepare_search(config, self._experiment.loaded)
+        self._solver = tested.agent()
 
     def ask(self, question: str, history: Sequence[object] = ()) -> Trajectory:
         """Return the agent's trajectory. Its `answer` may be None, and `stop` says why it ended.

@@ -17,10 +17,9 @@ def main(experiment: Experiment[AskCommand]) -> None:
     if not question:
         raise SmartSearchError('Give a question, as in question="Who directed Vertigo?"')
     start = Trajectory.start(asked(question, config.history), "ask")
-    model = experiment.latest_policy()
-    tested = build.agent_under_test(config, loaded, model)
+    tested = experiment.agent_to_ask()
     build.prepare_search(config, loaded)
-    show_line("model", model.path if model else str(config.policy.model), "dim")
+    show_line("model", tested.model.path if tested.model else tested.name, "dim")
 
     show_new_steps = _StepPrinter()
     if config.harness.samples == 1:

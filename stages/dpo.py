@@ -78,7 +78,8 @@ def pair_queries(
 ) -> Pairs:
     """Sample a query group for each question, and pair its best query with its worst."""
     build = partial(method.query_groups(method.policy(model), size).build, step=0)
-    by_id = {question.id: question for question in questions}
+    # Where there is nothing to find, no query is better than another.
+    by_id = {question.id: question for question in questions if not question.is_unanswerable}
     for group in run.records("dpo/groups", (model, method, size), Group, by_id, build):
         yield query_pair(group) or "with no good query that beats another"
 

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from smartsearch.agent import Agent
-from smartsearch.base import heading, say
+from smartsearch.base import NothingToTrainOnError, OutageError, heading, say
 from smartsearch.evaluation import AgentUnderTest, Benchmark
 from smartsearch.lab import ScriptedTeacher
 from smartsearch.records import Repaired
-from smartsearch.runs import STAGES, Stage, stored_records
+from smartsearch.runs import STAGES, Stage, passed_over, stored_records
 from stages import _build as build
 from stages._cli.catalog import COMMANDS
 from stages._cli.command import run_command
@@ -29,8 +29,11 @@ from stages.sft import train_sft
 _TRAINERS = {"sft": train_sft, "dpo": train_dpo, "rl": train_rl}
 
 
-def train_stages(experiment: Training, stages: Sequence[Stage]) -> None:
-    """Train these stages in order, after any pretraining and distillation that the config needs."""
+def train_stages(experiment: Training, stages: Sequence[Stage], passes_over: bool = False) -> None:
+    """Train these stages in order, after any pretraining and distillation that the config needs.
+
+    With `passes_over`, a stage that has nothing to train on hands its model on unchanged.
+    """
     if experiment.config.lacks_student:
         pretrain(experiment, ["judge", *stages])
         experiment.require_ready(["judge", *stages])
@@ -42,33 +45,50 @@ def train_stages(experiment: Training, stages: Sequence[Stage]) -> None:
     score_baselines(experiment.config, experiment.loaded, held_out(experiment))
     evaluate(experiment, "base", model)
     for stage in stages:
-        model = _TRAINERS[stage](experiment, model)
+        try:
+            model = _TRAINERS[stage](experiment, model)
+        except NothingToTrainOnError as error:
+            if not passes_over:
+                raise
+            experiment.pass_over(stage, str(error))
 
 
 def score_baselines(config: TrainingConfig, loaded: Loaded, benchmark: Benchmark) -> None:
-    """Score the floor and the ceiling: the best constant answer, and the scripted teacher."""
+    """Score the floor and the ceiling: the best constant answer, one plain search, the teacher."""
     questions = benchmark.questions
     if not questions:
         return
     benchmark.score_constant()
     score_plain_search(config, loaded, benchmark)
-    if not config.searcher.enabled and all(question.hops for question in questions):
-        teacher = ScriptedTeacher({question.id: question for question in questions})
+    if config.searcher.enabled:
+        return
+    by_id = {question.id: question for question in questions}
+    if config.eval.teacher and config.teacher.is_model:
+        taught = build.data(config, loaded).splits.train_by_id
+        try:
+            for name, tested in build.teacher_baselines(config, loaded, taught | by_id).items():
+                benchmark.score_agent(name, tested, make_examiner(config, loaded))
+        except OutageError as error:  # A finished run may be rerun after its endpoint is gone.
+            say(f"The teacher was not scored. {error}", "yellow")
+    elif all(question.hops for question in questions):
+        teacher = ScriptedTeacher(by_id)
         agent = partial(Agent, teacher, build.tools(config, loaded), config.eval.max_searches)
         tested = AgentUnderTest(teacher, agent)
         benchmark.score_agent("teacher", tested, make_examiner(config, loaded))
 
 
 def main(experiment: Training) -> None:
-    train_stages(experiment, STAGES)
+    train_stages(experiment, STAGES, passes_over=True)
     heading("Results")
     show_scores(experiment)
+    for stage, reason in passed_over(experiment.run.folder).items():
+        say(f"{stage} was passed over. {reason}", "yellow")
     rollouts = stored_records(experiment.run.folder / "dpo/rollouts", list[Repaired])
     show_best_repair(sample for samples in rollouts for sample in samples)
     say(f"\nThe report, with every query and its verdict, is {write_report(experiment)}")
     questions = held_out(experiment).questions or experiment.data.splits.train
     _suggest_next_steps(experiment.run.folder, questions[0].text)
-    if not experiment.config.data.train:
+    if experiment.data.world:
         say("To train on your own documents and questions, use +exp=own_data.")
 
 

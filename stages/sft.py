@@ -8,13 +8,12 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from judge import Decisions, FineFilter, Grader, ScreeningSettings, screen
-from rewriter import Method, WordingTeacher
+from rewriter import Method
 from smartsearch import train
-from smartsearch.agent import Model, ModelTeacher, Renderer, TokenSequence
+from smartsearch.agent import Model, Renderer, TokenSequence
 from smartsearch.base import SmartSearchError, heading, say
 from smartsearch.data import Splits
 from smartsearch.evaluation import ModelAnswerJudge
-from smartsearch.lab import ScriptedTeacher
 from smartsearch.logs import Trace
 from smartsearch.records import Graded, Question, Trajectory
 from smartsearch.runs import Funnel, RecordFile, Run
@@ -56,7 +55,7 @@ def train_sft(experiment: Training, base: Model) -> Model:
 
 def demonstrate(
     run: Run,
-    teacher: ScriptedTeacher | WordingTeacher | ModelTeacher,
+    teacher: build.Teacher,
     student: Model,
     method: Method,
     questions: Sequence[Question],

@@ -4,11 +4,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from smartsearch.agent._chat_policy import ChatPolicy
+from smartsearch.agent._guided import GuidedPolicy
 from smartsearch.agent._model import Model, make_renderer
 from smartsearch.agent._policy import Limits, Policy
 from smartsearch.agent._tags import ProtocolSpec
+from smartsearch.base import NOT_FOUND
 from smartsearch.base._parts import Part
 from smartsearch.llm import CachedChat
+
+_HOW_TO_REFUSE = f"If your searches do not find the answer, answer: {NOT_FOUND}"
+
+
+def with_refusal(instructions: str) -> str:
+    """Return an agent's instructions, with what to answer when the documents do not."""
+    return f"{instructions} {_HOW_TO_REFUSE}"
 
 
 @dataclass(frozen=True)
@@ -42,3 +51,16 @@ class ModelTeacher(Part):
         renderer = make_renderer(self.local.tokenizer, spec)
         policy = self.local.policy(limits, seed)
         return replace(policy, renderer=renderer, temperature=temperature, top_p=self.top_p)
+
+
+@dataclass(frozen=True)
+class GuidedTeacher(Part):
+    """A teacher whose model is too small to use a tool, and so is asked one thing at a time."""
+
+    guided: GuidedPolicy
+    temperature: float | None = None
+
+    def policy(self, limits: Limits, seed: int) -> Policy:
+        temperature = limits.temperature if self.temperature is None else self.temperature
+        searches = min(self.guided.searches, limits.max_searches)
+        return replace(self.guided, searches=searches, temperature=temperature, seed=seed)

@@ -61,7 +61,10 @@ class GeneratedWorld:
 
 
 class Data:
-    """A run's questions and corpus, each read on first need. `generate` stands in for files."""
+    """A run's questions and corpus, each read on first need. `generate` stands in for files.
+
+    `synthesized` finds the file that the run itself wrote for a split that the user did not name.
+    """
 
     def __init__(
         self,
@@ -71,7 +74,9 @@ class Data:
         predictions: str | None = None,
         generate: Callable[[], GeneratedWorld] | None = None,
         needs_answers: bool = True,
+        synthesized: Callable[[str], Path | None] | None = None,
     ) -> None:
+        self._synthesized = synthesized
         self._generate = generate
         self._cache = cache
         self._config = config
@@ -95,7 +100,7 @@ class Data:
         config = self._config
         train = self.read("train")
         held_out = self.read("eval")
-        if config.overlap == "drop":
+        if config.overlap == "drop" or self._synthesized:
             train, _ = split_by_overlap(train, held_out, by_dialogue=True)
         valid = self.read("valid") if config.valid else None
         return Splits.cut(train, valid, held_out, config.valid_share, config.limit, self._seed)
@@ -104,6 +109,9 @@ class Data:
         """Return all the questions of a split or of `sets.<name>`, whatever `data.limit` is."""
         if self.world:
             return getattr(self.world, split, [])
+        if self._synthesized and not self._sources[split]:
+            path = self._synthesized(split)
+            return read_question_file(path, QUESTION_COLUMNS) if path else []
         if split not in self._files:
             self._require_id_column()
             source = self._sources[split]

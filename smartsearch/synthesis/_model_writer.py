@@ -8,18 +8,10 @@ import random
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from itertools import islice
 
 from smartsearch.base import UnreadableError, derive_seed
-from smartsearch.base._text import (
-    LETTER,
-    UNSPACED,
-    normalize_words,
-    one_line,
-    sentences,
-    written_words,
-)
+from smartsearch.base._text import LETTER, UNSPACED, one_line
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import ChatRequest, Reply
 from smartsearch.synthesis import _prompts as prompts
@@ -32,13 +24,11 @@ from smartsearch.synthesis._chains import (
     titles_along,
 )
 from smartsearch.synthesis._graph import Fact, Graph, paths
+from smartsearch.synthesis._wording import longest_shared_run, prose, stems
 
 _PATHS_TRIED = 3
-_LONGEST_SENTENCE = 60
 _LEAST_SUPPORT = 0.7  # This share of a description's words must be in its sentence.
-_STEM_LETTERS = 5
 _PRONOUN = re.compile(r"(?:It|Its|He|His|She|Her)\b")
-_ENDED = re.compile(r"[.\u3002]\W*$")
 _ENGLISH = "What is {}?"
 _CHINESE = "{}是什么\uff1f"
 
@@ -83,13 +73,13 @@ class ModelWriter:
     def _sentence_of(self, link: Fact) -> str:
         """Return a sentence that names the link's target, if possible one about its subject."""
         name = self._name_pattern(link.value)
-        found = [s for s in _prose(link.passage.text) if name.search(s)]
+        found = [s for s in prose(link.passage.text) if name.search(s)]
         return max(found, key=lambda sentence: self._is_about(link.subject, sentence), default="")
 
     def _lead(self, title: str) -> str:
         """Return the first sentence that is about the page's subject."""
         text = self.graph.entities[title].lead.text
-        return next((s for s in _prose(text) if self._is_about(title, s)), "")
+        return next((s for s in prose(text) if self._is_about(title, s)), "")
 
     def _is_about(self, title: str, sentence: str) -> bool:
         return bool(_PRONOUN.match(sentence)) or leaks(sentence, self.graph.names(title))
@@ -112,7 +102,7 @@ class ModelWriter:
         anchor = self.graph.entities[links[-1].value]
         lead = self._lead(anchor.title)
         text = await self._describe(anchor.title, lead)
-        clue = Fact(anchor.title, "", _longest_shared_run(text, lead), False, anchor.lead)
+        clue = Fact(anchor.title, "", longest_shared_run(text, lead), False, anchor.lead)
 
         # With a letter in place of the brackets, a small model answers with what the letter means.
         for before, after in reversed(around_names):
@@ -132,10 +122,10 @@ class ModelWriter:
             raise RejectedError("with a malformed reply from the writer") from error
         if leaks(phrase, self.graph.names(title)):
             raise RejectedError("with a description that names its subject")
-        stems = _stems(phrase)
-        supported = stems & _stems(f"{sentence} {self._lead(title)}")
+        claimed = stems(phrase)
+        supported = claimed & stems(f"{sentence} {self._lead(title)}")
         # One word needs no support, since the model chooses the first noun, as in "the physicist".
-        if not supported or len(supported) < _LEAST_SUPPORT * (len(stems) - 1):
+        if not supported or len(supported) < _LEAST_SUPPORT * (len(claimed) - 1):
             raise RejectedError("with a description that its sentence does not bear out")
         return phrase
 
@@ -161,30 +151,6 @@ class ModelWriter:
         any_name = "|".join(map(re.escape, names))
         edge = f"(?:(?<!{LETTER})|(?!{LETTER}))"
         return re.compile(f"{edge}(?:the )?(?P<name>{any_name}){edge}", re.IGNORECASE)
-
-
-def _prose(text: str) -> Iterator[str]:
-    """Yield the text's sentences, without the tables, captions and lists that it may have kept."""
-    for sentence in map(one_line, sentences(text)):
-        words = list(written_words(sentence))
-        unusual = sum(word[0].isupper() or not word[0].isalpha() for word in words)
-        is_plain = len(words) <= _LONGEST_SENTENCE and unusual <= len(words) * 0.6
-        if is_plain and _ENDED.search(sentence):
-            yield sentence
-
-
-def _stems(text: str) -> set[str]:
-    """Return the beginnings of the words that carry meaning."""
-    words = [word for word in normalize_words(text).split() if len(word) > 3 or not word.isascii()]
-    return {word[:_STEM_LETTERS] for word in words} - {"that"}
-
-
-def _longest_shared_run(phrase: str, sentence: str) -> str:
-    """Return the longest run of words that both texts have, which is what a solver searches."""
-    words = normalize_words(phrase).split()
-    matcher = SequenceMatcher(None, words, normalize_words(sentence).split(), autojunk=False)
-    start, _, size = matcher.find_longest_match()
-    return " ".join(words[start : start + size])
 
 
 def _read_phrase(reply: Reply) -> str:

@@ -36,14 +36,18 @@ class SynthesisConfig(Settings, frozen=True):
     pages: Count
     links: Count
     reply_tokens: Count
+    passages: Count = 200
+    follow_ups: Share = 0.4
+    unanswerable: Share = 0.2
 
 
 class Candidate(Struct, frozen=True):
-    """What became of one seed page: a question, or the reason why there is none."""
+    """What became of one seed page: a question, or the reason why its `draft` is none."""
 
     page: str
     question: Question | None = None
     fault: str | None = None
+    draft: str = ""
 
 
 @dataclass(frozen=True)
@@ -126,14 +130,16 @@ class Synthesizer:
             )
 
     async def _attempt(self, page: str) -> Candidate:
+        text = ""
         try:
             draft = await self.writer.write(page, self.settings.hops)
+            text = draft.text
             require_sound(draft, self.graph, self.settings.hops)
             question = as_question(draft, self.graph)
             if self.reference:
                 await self.reference.require_hard_and_solvable(question, draft.entity_graph)
         except RejectedError as rejection:
-            return Candidate(page, fault=str(rejection))
+            return Candidate(page, fault=str(rejection), draft=text)
         return Candidate(page, question)
 
     def _advice_on_thin_pages(self) -> str:
@@ -144,5 +150,6 @@ class Synthesizer:
             return "A link counts where it leads to another page, and the text names that page."
         return (
             "writer=facts needs triples, in the pages' `facts` or in data.facts. For pages that "
-            "have links alone, choose writer=local or writer=endpoint."
+            "have links alone, choose writer=local or writer=endpoint. Questions about one passage "
+            "need no links: give the pages as data.corpus."
         )

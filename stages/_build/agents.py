@@ -1,7 +1,7 @@
 """Builds the teacher, and the agents that are put to the test."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from smartsearch.agent import (
     Agent,
     ChatPolicy,
     DirectPolicy,
+    GuidedPolicy,
+    GuidedTeacher,
     Model,
     ModelTeacher,
     Policy,
@@ -21,23 +23,25 @@ from smartsearch.agent import (
     Solver,
     TokenPolicy,
     Tool,
+    with_refusal,
 )
 from smartsearch.agent.harness import NOTE_TOOL, HarnessSearchTool, HarnessSettings, with_harness
 from smartsearch.evaluation import AgentUnderTest, Exam
 from smartsearch.lab import ScriptedTeacher
-from smartsearch.llm import CachedChat, LocalChat
+from smartsearch.llm import SMALL_MODEL, CachedChat, LocalChat
 from smartsearch.records import Question
 from smartsearch.retrieval import CrossEncoder
 from stages._build.models import chat, role_model
+from stages._build.sources import meets_unanswerable
 from stages._build.toolbox import handover, labels, reading_tools, search_tool, tools
 from stages._config import AgentConfig
 from stages._loaded import Loaded
 from stages._sections import PolicyConfig, TeacherConfig
 
+Teacher = ScriptedTeacher | WordingTeacher | ModelTeacher | GuidedTeacher
 
-def teacher(
-    config: AgentConfig, loaded: Loaded, questions: Mapping[str, Question]
-) -> ScriptedTeacher | WordingTeacher | ModelTeacher:
+
+def teacher(config: AgentConfig, loaded: Loaded, questions: Mapping[str, Question]) -> Teacher:
     """Build the teacher. The scripted one reads the gold hops of `questions`."""
     settings = config.teacher
     if settings.kind == "scripted":
@@ -51,10 +55,14 @@ def teacher(
     if settings.kind == "wordings":
         rewriter = WordingRewriter(questions, search_tool(config, loaded))
         return WordingTeacher(rewriter, answers=not config.searcher.enabled)
+    model_chat = chat(config, loaded, "teacher", settings.kind)
+    if settings.guided:
+        return GuidedTeacher(GuidedPolicy(model_chat), settings.temperature)
     is_local = settings.kind == "local"
+    refuses = any(question.is_unanswerable for question in questions.values())
     return ModelTeacher(
-        chat(config, loaded, "teacher", settings.kind),
-        _instructions(settings),
+        model_chat,
+        _instructions(settings, refuses),
         settings.native_tools,
         settings.temperature,
         settings.top_p,
@@ -62,10 +70,44 @@ def teacher(
     )
 
 
-def _instructions(settings: TeacherConfig | PolicyConfig) -> str:
+def _instructions(settings: TeacherConfig | PolicyConfig, refuses: bool) -> str:
     has_tools = settings.native_tools and settings.kind == "endpoint"
     usual = TOOL_INSTRUCTIONS if has_tools else INSTRUCTIONS["smartsearch"]
-    return settings.instructions or usual
+    return settings.instructions or (with_refusal(usual) if refuses else usual)
+
+
+def teacher_baselines(
+    config: AgentConfig, loaded: Loaded, questions: Mapping[str, Question]
+) -> dict[str, AgentUnderTest]:
+    """Build a model teacher as a greedy agent, and as the reader of one plain search."""
+    taught = teacher(config, loaded, questions)
+    assert isinstance(taught, ModelTeacher | GuidedTeacher)
+    searches, tokens = config.eval.max_searches, config.eval.response_tokens
+    limits = replace(config.agent, max_searches=searches, response_tokens=tokens)
+    greedy = dataclasses.replace(taught, temperature=0.0)
+    model_chat = chat(config, loaded, "teacher", config.teacher.kind)
+    plain = GuidedPolicy(model_chat, searches=1, writes_queries=False)
+
+    def tested(key: object, policy: Callable[[], Policy]) -> AgentUnderTest:
+        def agent() -> Agent:
+            return Agent(policy(), tools(config, loaded), searches)
+
+        return AgentUnderTest(key, agent, name=Path(str(config.teacher.model)).name)
+
+    return {
+        "plain": tested(plain, lambda: plain),
+        "teacher": tested(greedy, lambda: greedy.policy(limits, config.seed)),
+    }
+
+
+def small_agent(config: AgentConfig, loaded: Loaded) -> AgentUnderTest:
+    """Build the agent that needs no training: `policy.model`, or else the small model, guided."""
+    name = config.policy.model or SMALL_MODEL
+    guided = GuidedTeacher(GuidedPolicy(chat(config, loaded, "policy", "local")), temperature=0.0)
+    searches = config.eval.max_searches
+    policy = guided.policy(replace(config.agent, max_searches=searches), config.seed)
+    agent = partial(Agent, policy, [search_tool(config, loaded)], searches)
+    return AgentUnderTest(policy, agent, model=role_model(config, loaded, name, "judge"), name=name)
 
 
 def exam(config: AgentConfig, loaded: Loaded) -> Exam:
@@ -93,8 +135,9 @@ def agent_under_test(
         model_chat = chat(config, loaded, "policy", "endpoint")
         name = str(settings.model)
         window = settings.context_tokens
+    instructions = _instructions(settings, not model and meets_unanswerable(config, loaded))
     endpoint = ChatPolicy(
-        model_chat, _instructions(settings), settings.native_tools, turn_tokens, seed=config.seed
+        model_chat, instructions, settings.native_tools, turn_tokens, seed=config.seed
     )
     # A model that writes tags is given only the tools that it was taught.
     untaught = _harness_reads(config, harness) if settings.native_tools and not model else []

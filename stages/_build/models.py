@@ -4,9 +4,20 @@ import asyncio
 from pathlib import Path
 from typing import Literal
 
+from msgspec.structs import replace
+
 from smartsearch.agent import INSTRUCTIONS, Model, ProtocolSpec, Serving, Use
-from smartsearch.base import OutageError, SmartSearchError, locate, read_document, reading
-from smartsearch.llm import CachedChat, Chat, ChatRequest, EndpointChat, LlmSettings, LocalChat
+from smartsearch.base import OutageError, SmartSearchError, aside, locate, read_document, reading
+from smartsearch.llm import (
+    SMALL_MODEL,
+    SMALL_MODEL_SETTINGS,
+    CachedChat,
+    Chat,
+    ChatRequest,
+    EndpointChat,
+    LlmSettings,
+    LocalChat,
+)
 from smartsearch.runs import DiskStore
 from stages._config import JudgingConfig
 from stages._loaded import Loaded
@@ -56,7 +67,7 @@ def chat(config: JudgingConfig, loaded: Loaded, role: Role, kind: str) -> Cached
         return loaded.once(
             role, lambda: cached(config, loaded, _chat(config, loaded, role, kind), role)
         )
-    if config.teacher.kind not in ("local", "endpoint"):
+    if not config.teacher.is_model:
         raise SmartSearchError(
             f"The {role} is to be the teacher's model, but the teacher is scripted. "
             "Choose teacher=local or teacher=endpoint."
@@ -78,9 +89,16 @@ def cached(config: JudgingConfig, loaded: Loaded, inner: Chat, role: Role) -> Ca
 
 def _chat(config: JudgingConfig, loaded: Loaded, role: Role, kind: str) -> Chat:
     settings: LlmSettings = getattr(config, role)
+    if kind == "local" and role in ("writer", "policy") and not settings.model:
+        settings = replace(settings, **SMALL_MODEL_SETTINGS)
     if not settings.model:
         raise SmartSearchError(f"A {kind} {role} needs {role}.model=.")
     if kind == "local":
+        if settings.model == SMALL_MODEL:
+            aside(
+                f"The {role} is {SMALL_MODEL}, a small open model that runs on this machine. It is "
+                f"a download of 6 GB. For another, set {role}=endpoint, .base_url and .model."
+            )
         local = role_model(config, loaded, settings.model, use_of(role, config))
         options = settings.extra_body.get("chat_template_kwargs", {})
         return LocalChat(local, (local.cache_key, options), options)

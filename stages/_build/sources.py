@@ -10,7 +10,15 @@ from smartsearch.base import SmartSearchError, Spool, seeded_sample
 from smartsearch.data import Data
 from smartsearch.lab import World, generate_world
 from smartsearch.logs import Logs, Trace, require_searches, say_what_was_read, spool_logs
-from stages._config import EvaluateCommand, GradeCommand, JudgingConfig, SearchConfig
+from smartsearch.synthesis import synthesized_file
+from stages._config import (
+    AskCommand,
+    EvaluateCommand,
+    GradeCommand,
+    JudgingConfig,
+    SearchConfig,
+    ServeAgentCommand,
+)
 from stages._loaded import Loaded, shared
 from stages._sections import WorldConfig
 
@@ -18,6 +26,7 @@ from stages._sections import WorldConfig
 @shared
 def data(config: SearchConfig, loaded: Loaded) -> Data:
     world = config.data.world
+    runs = [Path(run) for run in (config.run_dir, config.from_run) if run]
     return Data(
         config.data,
         config.seed,
@@ -25,7 +34,16 @@ def data(config: SearchConfig, loaded: Loaded) -> Data:
         predictions=config.predictions if isinstance(config, EvaluateCommand) else None,
         generate=partial(_generate, world) if world else None,
         needs_answers=not (isinstance(config, EvaluateCommand) and config.retriever_only),
+        synthesized=partial(synthesized_file, runs) if config.data.synthesizes else None,
     )
+
+
+def meets_unanswerable(config: SearchConfig, loaded: Loaded) -> bool:
+    """Return whether the agent may be asked what the documents lack, as by people it always may."""
+    if isinstance(config, AskCommand | ServeAgentCommand):
+        return True
+    files = ["train", "valid", "eval", *(f"sets.{name}" for name in config.data.sets)]
+    return any(q.is_unanswerable for file in files for q in data(config, loaded).read(file))
 
 
 def _generate(config: WorldConfig) -> World:

@@ -1,0 +1,2 @@
+# teacher.model at teacher.base_url. With neither named, a small open model on this machine, guided.
+kind: null
