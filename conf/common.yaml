@@ -48,6 +48,7 @@ model:
 
 data:
   train: null             # a path, or hf://datasets/<owner>/<name>/<file>
+  synthesize: false       # true: with no `train`, stage 1 first writes questions about the corpus
   valid: null             # by default `valid_share` of the training questions
   eval: null
   sets: {}                # names and files that stages.evaluate scores, in place of `eval`
@@ -120,6 +121,7 @@ teacher:
   kind: ???
   instructions: null      # a model teacher's system prompt, in place of ours
   native_tools: true      # false: an endpoint's model searches by writing our tags
+  guided: false           # true: code has the model write a query and then read, which a small one can do
   temperature: null       # a model's; by default agent.temperature
   top_p: 1.0
   careless_rate: 0.0      # the scripted teacher leaves out a qualifier
@@ -176,10 +178,13 @@ reader:                   # the frozen model that answers from those passages, i
   kind: null
 
 synthesis:
-  hops: 2                 # N: the pages that a solver must find
+  passages: 200           # of data.corpus, each of which gets a question
+  unanswerable: 0.2       # the share of them whose question is to have no answer in the corpus
+  follow_ups: 0.4         # the share of the others whose question gets a follow-up
+  hops: 2                 # N: the pages of data.pages that a solver must find
   questions: null         # it stops once this many are kept
   candidates: null        # at most this many seed pages are tried
-  eval_share: 0.1         # the share of the answer pages that is held out
+  eval_share: 0.1         # the share of the dialogues, or of the answer pages, that is held out
   wave: 256               # candidates between two counts
   pages: 6                # how many the reference model is shown, with the path's among them
   links: 32               # the most links followed from one page, as a seeded sample
@@ -331,6 +336,7 @@ eval:
   max_searches: 10
   response_tokens: 16384
   baselines: []           # closed_book, retrieve_once: stages.evaluate runs them with each model
+  teacher: false          # true: the pipeline also scores a model teacher, as an agent and with one plain search
   slice_by: [type]        # fields of the questions
   support: true           # whether each answer is supported by its passages; a model judge is asked once more
   write_runs: false       # also writes the answers as BrowseComp-Plus's scorer reads them

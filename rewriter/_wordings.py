@@ -9,6 +9,7 @@ from itertools import islice
 from bm25s.stopwords import STOPWORDS_EN_PLUS
 
 from smartsearch.agent import Limits, Policy, SearchTool
+from smartsearch.base import NOT_FOUND
 from smartsearch.base._parts import Part
 from smartsearch.base._text import normalize_words, search_terms
 from smartsearch.evaluation._finding import first_rank, handed_recall, wanted_passages
@@ -96,7 +97,7 @@ class WordingTeacher(Part):
     """A teacher that searches by the rewriter's phrases until it has the evidence, and answers.
 
     For a searcher, it `answers` nothing: it fills any further turns with its last search. Screening
-    masks those as repeats.
+    masks those as repeats. To an unanswerable question it makes one search, and refuses.
     """
 
     rewriter: WordingRewriter
@@ -107,6 +108,9 @@ class WordingTeacher(Part):
 
     async def next_turn(self, trajectory: Trajectory) -> Turn | None:
         question = self.rewriter.questions[trajectory.question_id]
+        if question.is_unanswerable and self.answers:
+            look_first = Turn(calls=(ToolCall.search(question.text),))
+            return Turn(answer=NOT_FOUND) if trajectory.rounds else look_first
         if handed_recall(question, trajectory.shown) == 1:
             if self.answers:
                 return Turn(answer=question.answers[0])

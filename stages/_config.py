@@ -131,6 +131,9 @@ class AgentConfig(JudgingConfig, frozen=True):
 class TrainingConfig(AgentConfig, frozen=True):
     """The sections of a command that trains, or that shows what was trained."""
 
+    writer: WriterConfig
+    reference: ReferenceConfig
+    synthesis: SynthesisConfig
     fresh_questions: bool
     repair: RepairSettings
     reward: RewardConfig
@@ -218,9 +221,6 @@ class CheckCommand(TrainingConfig, frozen=True):
 
 class ClimbCommand(TrainingConfig, frozen=True):
     climb: ClimbConfig
-    writer: WriterConfig
-    reference: ReferenceConfig
-    synthesis: SynthesisConfig
 
     def __post_init__(self) -> None:
         super().__post_init__()

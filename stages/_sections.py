@@ -55,6 +55,11 @@ class TeacherConfig(LlmSettings, frozen=True):
     fault_rate: Share
     reasons: bool
     unskilled_rate: Share
+    guided: bool = False
+
+    @property
+    def is_model(self) -> bool:
+        return self.kind in ("local", "endpoint")
 
 
 class JudgeConfig(LlmSettings, frozen=True):
@@ -108,6 +113,7 @@ class EvalConfig(Settings, frozen=True):
     slice_by: tuple[str, ...]
     support: bool
     write_runs: bool
+    teacher: bool = False
 
 
 class WorldConfig(Settings, frozen=True):
@@ -127,6 +133,12 @@ class DataConfig(DataSettings, frozen=True):
     pages: str | None
     facts: tuple[str, ...]
     world: WorldConfig | None
+    synthesize: bool = False
+
+    @property
+    def synthesizes(self) -> bool:
+        """Whether the run writes its own training questions."""
+        return self.synthesize and bool(self.corpus) and not self.train
 
 
 class RetrieverConfig(IndexSettings, frozen=True):

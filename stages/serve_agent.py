@@ -28,14 +28,14 @@ def main(experiment: Experiment[ServeAgentCommand]) -> None:
 
     with ExitStack() as stack:
         log = stack.enter_context(open_log(config.serve.log)) if config.serve.log else None
-        model = experiment.latest_policy()
+        tested = experiment.agent_to_ask()
         build.prepare_search(config, loaded)
-        solver = build.agent_under_test(config, loaded, model).agent()
+        solver = tested.agent()
         search = build.search_tool(config, loaded)
         # Load everything now, so that the first client does not wait for it.
         run.wait(build.greet_endpoints(loaded))
-        if model:
-            run.wait(model.load())
+        if tested.model:
+            run.wait(tested.model.load())
         if config.retriever.is_local:
             run.wait(search.hits("Loads the models", 1))
 

@@ -24,6 +24,7 @@ __all__ = [
 # Helpers that the commands share. Unlike the names in `__all__`, they may change in any release.
 from smartsearch.agent._chat_policy import DirectPolicy
 from smartsearch.agent._extracts import best_extract
+from smartsearch.agent._guided import GuidedPolicy
 from smartsearch.agent._loop import Solver, Watcher, unwatched
 from smartsearch.agent._model import Serving, Use, make_renderer
 from smartsearch.agent._native import NativeRenderer
@@ -36,4 +37,4 @@ from smartsearch.agent._tags import (
     Tools,
     stops,
 )
-from smartsearch.agent._teacher import ModelTeacher
+from smartsearch.agent._teacher import GuidedTeacher, ModelTeacher, with_refusal

@@ -14,7 +14,7 @@ from smartsearch.evaluation._rules import Rule
 from smartsearch.evaluation._scoreboard import Gain, Scoreboard, is_yardstick
 from smartsearch.evaluation._summary import Scores, compare
 from smartsearch.evaluation._tables import answer_columns, label
-from smartsearch.runs import read_funnels, read_report, read_rounds
+from smartsearch.runs import passed_over, read_funnels, read_report, read_rounds
 
 _Place = tuple[str, str]  # The name of a run, and that of its entry.
 # The figures that depend on the rule for answers.
@@ -140,9 +140,12 @@ def funnels(folder: Path) -> Iterator[dict[str, Any]]:
     stages = ["synthesis", "judge", "sft", "dpo", "rl"]
     for climbed in read_rounds(folder):
         stages += [f"{climbed.folder}/rl", f"{climbed.folder}/sft"]
+    untrained = passed_over(folder)
     for stage in stages:
         for name, funnel in read_funnels(folder / stage).items():
-            yield {"stage": stage, "name": name, **funnel}
+            is_cause = stage in untrained and not funnel["kept"]
+            remark = " (none was left, so the stage was passed over)" if is_cause else ""
+            yield {"stage": stage, "name": name + remark, **funnel}
 
 
 def agreements(folder: Path) -> dict[str, dict[str, Any]]:

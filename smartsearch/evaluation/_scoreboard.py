@@ -195,6 +195,13 @@ def _pairs(entries: Mapping[str, Scores]) -> Iterator[tuple[str, str]]:
     for plain in entries:
         if model_of(plain) == "plain" and is_latest(plain):
             yield from ((plain, name) for name in models)
+    # The scripted teacher, which has no name, reads the gold hops. A model is a fair rival.
+    if "teacher" in entries and entries["teacher"].conditions.name:
+        if "plain" in entries:
+            yield "plain", "teacher"
+        students = list(filter(is_latest, models))
+        if students:
+            yield "teacher", students[-1]
     by_source = {(model_of(name), entries[name].conditions.name): name for name in models}
     for name, scores in entries.items():
         source = (model_of(name), scores.conditions.name)

@@ -21,5 +21,6 @@ from smartsearch.llm._chat import Chat, ChatRequest, LocalChat
 from smartsearch.llm._chat_wire import write_tool
 from smartsearch.llm._checkpoints import Shape, is_exported, model_key, model_shape
 from smartsearch.llm._endpoint import EndpointChat, LlmSettings
+from smartsearch.llm._small_model import SMALL_MODEL, SMALL_MODEL_SETTINGS
 from smartsearch.llm._tuning import allow_process_tuning
 from smartsearch.llm._usage import Budget

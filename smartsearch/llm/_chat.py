@@ -78,10 +78,17 @@ class Chat(Protocol):
     async def reply(self, request: ChatRequest) -> Reply: ...
 
 
-def labelled_prompt(instructions: str, lines: Iterable[str]) -> Messages:
-    """Return a prompt in which each of `lines` is one line, so that none can pose as another."""
+def labelled_prompt(
+    instructions: str, lines: Iterable[str], examples: Sequence[str] = ()
+) -> Messages:
+    """Return a prompt in which each of `lines` is one line, so that none can pose as another.
+
+    `examples` are the requests and replies, in turn, of the worked examples before it.
+    """
+    worked = zip(cycle(("user", "assistant")), examples, strict=False)
     return (
         {"role": "system", "content": instructions},
+        *({"role": role, "content": text} for role, text in worked),
         {"role": "user", "content": "\n".join(map(one_line, lines))},
     )
 

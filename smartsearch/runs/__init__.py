@@ -9,6 +9,7 @@ from smartsearch.runs._cache import DiskStore, Store
 from smartsearch.runs._climb_rounds import ClimbRound, read_rounds, save_rounds
 from smartsearch.runs._funnel import Funnel, read_funnels
 from smartsearch.runs._outages import OutageMeter
+from smartsearch.runs._passed_over import pass_over, passed_over
 from smartsearch.runs._record_file import RecordFile
 from smartsearch.runs._record_step import stored_records
 from smartsearch.runs._run import STAGES, Stage

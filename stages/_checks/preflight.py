@@ -115,7 +115,7 @@ class Preflight:
         config = self._config
         if config.traces and ("sft" in self._stages or self._distils):
             build.require_hops(self._judge_kind, build.logs(config, self._loaded).traces)
-        if not self._needs_questions:
+        if not self._needs_questions or self._is_yet_to_synthesize():
             return
         questions = build.data(config, self._loaded).splits.require("train")
         needs_hops = {
@@ -132,6 +132,10 @@ class Preflight:
                 "MuSiQue have them. Otherwise use a model, as in: teacher=endpoint "
                 "teacher.base_url=... teacher.model=... judge=teacher"
             )
+
+    def _is_yet_to_synthesize(self) -> bool:
+        will_synthesize = self._config.data.synthesizes and "sft" in self._stages
+        return will_synthesize and not build.data(self._config, self._loaded).read("train")
 
     def _retriever(self) -> None:
         config, settings = self._config, self._config.retriever
@@ -205,7 +209,7 @@ class Preflight:
             )
         if self._samples_policy:
             yield from self._fits(self._first_model, "agent.response_tokens", tokens)
-        has_eval_questions = config.data.eval or config.data.world  # A generated world has its own.
+        has_eval_questions = config.data.eval or config.data.world or config.data.synthesizes
         if self._policy_stages and has_eval_questions:
             eval_tokens = config.eval.response_tokens
             yield from self._fits(self._first_model, "eval.response_tokens", eval_tokens)

@@ -39,7 +39,7 @@ _KEY_HELP = {
         "endpoint"
     ),
     "rewriter": "What rewrites bad queries: judge, teacher, evidence, local or endpoint",
-    "writer": "What writes questions: facts (needs triples), local, endpoint or teacher",
+    "writer": "What writes questions: local, endpoint, teacher, or facts (needs linked pages)",
     "policy": "The model that answers: local, or endpoint with policy.base_url and policy.model",
     "harness": "The agent's loop: plain, as in training, or full, with extra steps",
     "correctness": "How answers are marked: f1, or judge. By default a model marks sentences",
@@ -71,6 +71,7 @@ _KEY_HELP = {
         "The number of harder questions to make when too few are left to learn from. 0 ends the "
         "climb instead"
     ),
+    "synthesis.passages": "The number of passages of data.corpus that each get a question",
     "synthesis.hops": "The number of pages that must be found to answer each question",
     "synthesis.questions": "The number of kept questions at which synthesis stops",
     "distill.model": "The model that the student starts from, by default model.path",
@@ -191,11 +192,12 @@ _ALL = (
     ),
     Command(
         "stages.synthesize",
-        "Makes multi-hop questions from linked pages",
-        "data.pages=notes/ writer=local writer.model=NAME",
-        "data.pages data.facts writer synthesis.hops synthesis.questions run_dir",
-        "train.jsonl eval.jsonl corpus.jsonl",
-        "pipeline +exp=synthetic data.train=TRAIN data.eval=EVAL data.corpus=CORPUS",
+        "Makes questions about your documents, or multi-hop ones from linked pages",
+        "data.corpus=notes/ retriever=bm25",
+        "data.corpus synthesis.passages data.pages data.facts writer synthesis.hops "
+        "synthesis.questions run_dir",
+        "train.jsonl eval.jsonl dropped.jsonl corpus.jsonl",
+        "pipeline +exp=PRESET data.train=TRAIN data.eval=EVAL data.corpus=CORPUS",
     ),
     Command(
         "stages.check",

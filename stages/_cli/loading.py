@@ -16,6 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from smartsearch.base import SmartSearchError
+from smartsearch.llm import SMALL_MODEL_SETTINGS
 from smartsearch.retrieval import ENCODING, IndexFolder, IndexSettings
 from stages import _run_info as run_info
 from stages._cli.overrides import CONF, known_keys, nearest_key, quote_text, require_known
@@ -42,8 +43,14 @@ def _by_method(paper: object, best: object, *, _root_: DictConfig) -> object:
     return paper if _root_.method == "paper" else best
 
 
+def _if_documents_alone(alone: object, otherwise: object, *, _root_: DictConfig) -> object:
+    """Resolve `${if_documents_alone:8,0}`, for a run with a guided teacher and no questions."""
+    return alone if _root_.teacher.guided and not _root_.data.train else otherwise
+
+
 Plugins.instance().register(_UsersConfigs)
 OmegaConf.register_new_resolver("by_method", _by_method, replace=True)
+OmegaConf.register_new_resolver("if_documents_alone", _if_documents_alone, replace=True)
 
 
 def load_config(command: str, overrides: Sequence[str] = ()) -> Any:
@@ -75,6 +82,7 @@ def config_of(command: str, raw: DictConfig) -> Any:
     raw = raw.copy()
     try:
         _apply_method(raw)
+        _apply_teacher(raw.teacher)
         if issubclass(kind, TrainingConfig):
             _keep_rule(raw)
         _apply_index(raw.retriever)
@@ -122,6 +130,14 @@ def _keep_rule(raw: DictConfig) -> None:
             files = _expand_home([raw.data.train, raw.data.corpus, _resolved(raw.traces)])
             if files == [saved["data"]["train"], saved["data"]["corpus"], saved.get("traces")]:
                 raw.correctness = "f1"
+
+
+def _apply_teacher(teacher: DictConfig) -> None:
+    """Fill in `teacher=auto`: the endpoint that the user named, or else the small local model."""
+    if teacher.kind is None and (teacher.base_url or teacher.model):
+        teacher.kind = "endpoint"
+    elif teacher.kind is None:
+        teacher.update(SMALL_MODEL_SETTINGS, kind="local", guided=True)
 
 
 def _apply_index(retriever: DictConfig) -> None:

@@ -71,7 +71,8 @@ def _card(
         questions = "a generated world"
         corpus = "that world"
     else:
-        questions = _file_names(config.traces or config.data.train) or "not recorded"
+        unnamed = "written by a model" if config.data.synthesizes else "not recorded"
+        questions = _file_names(config.traces or config.data.train) or unnamed
         corpus = _file_names(config.data.corpus) or "the run's passages"
 
     text = Path(__file__).with_name("card.md.jinja").read_text(encoding="utf-8")
