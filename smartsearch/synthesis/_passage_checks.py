@@ -21,7 +21,8 @@ _TERM_LETTERS = 4
 _STOP_WORDS = frozenset(STOPWORDS_EN_PLUS)
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 _POINTS_AT_THE_TEXT = re.compile(
-    r"\b(?:the|this|that) (?:passage|excerpt|text|example|sample|section|tutorial|snippet)\b(?! \w+ing)"
+    r"\b(?:the|this|that) (?:passage|excerpt|text|example|sample|section|tutorial|snippet)\b"
+    r"(?! \w+ing)"  # As in "the text embedding", that is the name of a thing.
     r"|\b(?:mentioned|described|shown|listed|given) (?:here|above|below|in (?:the|this))\b"
     r"|\bhow many steps\b|\bstep \d|\b(?:next|last|final) step\b"
     r"|\b(?:user|developer) guide\b|\bin the (?:documentation|table|list)\b"
