@@ -27,6 +27,7 @@ class Passage(Struct, frozen=True, omit_defaults=True):
     date: str = ""
     author: str = ""
     anchor: str = ""
+    url: str = ""  # Its document's address, where `source` holds something else, such as "wiki".
 
     @classmethod
     def from_contents(cls, passage_id: str, contents: str) -> "Passage":

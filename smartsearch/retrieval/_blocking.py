@@ -28,9 +28,9 @@ class BlockList:
         ]
 
     def blocks(self, passage: Passage) -> bool:
-        fields = (passage.id, passage.document, passage.title, passage.source)
+        fields = (passage.id, passage.document, passage.title, passage.source, passage.url)
         names = {name.casefold() for name in fields if name}
-        for address in (passage.id, passage.source):
+        for address in (passage.id, passage.source, passage.url):
             if "://" in address:
                 names |= _sites_and_folders(address.casefold())
         return self._has_any(names)

@@ -48,7 +48,9 @@ def with_provenance(passage: Passage, row: Mapping[str, Any]) -> Passage:
         joined = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
         return joined.encode(errors="replace").decode()  # It may end in half an emoji.
 
-    return replace(passage, **{field: text(names) for field, names in PROVENANCE.items()})
+    provenance = {field: text(names) for field, names in PROVENANCE.items()}
+    url = text(["url"])
+    return replace(passage, **provenance, url="" if url == provenance["source"] else url)
 
 
 def cut_document(folder: Path, name: str, words: int) -> Cut:

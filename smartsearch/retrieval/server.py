@@ -217,7 +217,7 @@ def _documents(hits: Sequence[Hit]) -> list[dict[str, str]]:
 
 
 def _document(passage: Passage) -> dict[str, str]:
-    names = (*PROVENANCE, "anchor")
+    names = (*PROVENANCE, "url", "anchor")
     known = {name: getattr(passage, name) for name in names if getattr(passage, name)}
     return {"id": passage.id, "contents": passage.contents, **known}
 
