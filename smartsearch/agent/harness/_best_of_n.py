@@ -13,7 +13,7 @@ from smartsearch.agent._loop import Solver, Watcher, unwatched
 from smartsearch.agent.harness._endings import is_evasive
 from smartsearch.base import UnreadableError
 from smartsearch.base._answers import answer_words
-from smartsearch.base._text import mentions
+from smartsearch.base._text import mentions, normalize_words
 from smartsearch.llm import CachedChat
 from smartsearch.llm._chat import ChatRequest, Reply, labelled_prompt, question_lines
 from smartsearch.records import Passage, Trajectory
@@ -25,6 +25,7 @@ INSTRUCTIONS = (
     "Reply with that candidate's number alone."
 )
 _PASSAGES = 3
+_LEAST_SHARED_WORDS = 3
 _EXTRACT_WORDS = 80
 _ANSWER_CHARACTERS = 300
 _REPLY_TOKENS = 16
@@ -33,6 +34,7 @@ _REPLY_TOKENS = 16
 def supporting_passages(trajectory: Trajectory) -> list[Passage]:
     """Return the latest passages that hold the answer, and then the latest calls' top results.
 
+    A sentence seldom stands whole in a passage, so the one that it rewords may take their place.
     For a searcher, return the passages that it handed over, since its reader saw no others.
     """
     if trajectory.handed is not None:
@@ -40,7 +42,23 @@ def supporting_passages(trajectory: Trajectory) -> list[Passage]:
     answer = trajectory.answer or ""
     with_answer = [p for p in reversed(trajectory.shown) if mentions(p.contents, answer)]
     top = [reply.passages[0] for _, reply in reversed(trajectory.exchanges) if reply.passages]
-    return list(dict.fromkeys(with_answer + top))[:_PASSAGES]
+    return list(dict.fromkeys((with_answer or _reworded(trajectory)) + top))[:_PASSAGES]
+
+
+def _reworded(trajectory: Trajectory) -> list[Passage]:
+    """Return the passage with the most of the words that the answer adds to the question, if any.
+
+    It must have half of them, and more than would be there by chance.
+    """
+    asked = set(normalize_words(trajectory.question).split())
+    added = set(normalize_words(trajectory.answer or "").split()) - asked
+
+    def shared(passage: Passage) -> int:
+        return len(added.intersection(normalize_words(passage.contents).split()))
+
+    least = max(_LEAST_SHARED_WORDS, len(added) / 2)
+    close = [passage for passage in trajectory.shown if shared(passage) >= least]
+    return [max(close, key=shared)] if close else []
 
 
 @dataclass(frozen=True)
