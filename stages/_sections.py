@@ -188,12 +188,21 @@ class ServeAgentConfig(Settings, frozen=True):
     name: str
     token_env: VariableName | None
     log: str | None
+    cite: bool
+    link_base: str | None
+    link_suffix: str | None
     max_body_kb: Count
     max_question_characters: Count
     max_requests: Count
     max_seconds: Positive
     max_k: Count
     max_queries: Count
+
+    def __post_init__(self) -> None:
+        if self.link_base:
+            check_url(self.link_base, "serve.link_base")
+        elif self.link_suffix is not None:
+            raise ValueError("link_suffix needs serve.link_base")
 
 
 class AuditConfig(Settings, frozen=True):

@@ -99,6 +99,7 @@ _KEY_HELP = {
     "port": "The port to listen on, by default 8000. 0 takes any free port",
     "serve.token_env": "The environment variable that holds a key, which clients must then send",
     "serve.log": "A file in which to log each question and search, for judge.grade",
+    "serve.link_base": "The address under which the documents are published, for links to them",
 }
 _RUN = "+exp run_dir from_run method seed hardware model.path"
 _DATA = "data.train data.eval data.corpus retriever retriever.top_k"
@@ -300,7 +301,8 @@ _ALL = (
         "stages.serve_agent",
         "Serves the whole agent to OpenAI, MCP and /retrieve clients",
         "run_dir=runs/quickstart port=8000",
-        "run_dir host port serve.token_env serve.log policy harness retriever.index",
+        "run_dir host port serve.token_env serve.log serve.link_base policy harness "
+        "retriever.index",
     ),
     Command(
         "stages.serve",
