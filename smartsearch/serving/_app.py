@@ -1,4 +1,4 @@
-"""Puts the chat routes, the search routes and the MCP tools into one web app, behind its guards."""
+"""Puts OpenAI's routes, the search routes and the MCP tools into one web app, behind its guards."""
 
 import time
 from collections.abc import Iterator
@@ -11,13 +11,18 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.transport_security import TransportSecuritySettings
 from mcp.types import ToolAnnotations
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.middleware.cors import CORSMiddleware
 
 from smartsearch.retrieval._access import Guard, UploadDeadline
-from smartsearch.serving._chat import ChatRoutes, as_json, error_of
+from smartsearch.serving._chat import ChatRoutes
+from smartsearch.serving._http import as_json, error_of
+from smartsearch.serving._responses import ResponsesRoute
 from smartsearch.serving._retrieve import add_search_routes
-from smartsearch.serving._service import Answer, RefusalError, Service, Source, new_id
+from smartsearch.serving._service import Answer, RefusalError, Service, new_id
+from smartsearch.serving._sources import Source
 
 _History = list[str | dict[str, Any]] | None  # Alternating texts, or chat messages.
+_METHODS = ["GET", "POST", "DELETE"]
 
 
 def make_app(service: Service, address: str = "127.0.0.1", key: str = "") -> FastAPI:
@@ -43,6 +48,8 @@ def make_app(service: Service, address: str = "127.0.0.1", key: str = "") -> Fas
 
     app.add_api_route("/v1/models", chat.models)
     app.add_api_route("/v1/chat/completions", chat.complete, methods=["POST"])
+    app.add_api_route("/v1/responses", ResponsesRoute(service).create, methods=["POST"])
+    app.add_api_route("/v1/{rest:path}", _no_such_route, methods=_METHODS)
     app.add_api_route("/health", health)
     add_search_routes(app, service)
     app.mount("/", mcp)
@@ -50,7 +57,25 @@ def make_app(service: Service, address: str = "127.0.0.1", key: str = "") -> Fas
     app.add_middleware(UploadDeadline, seconds=service.settings.max_seconds, refuse=_refuse)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=max_bytes)
     app.add_middleware(Guard, key=key, address=address, refuse=_refuse)
+    if key:
+        # Any web page that has the key may ask. A browser sends no key with its preflight, so this
+        # is added last, and answers before the guard does.
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=["*"],
+            allow_methods=_METHODS,
+            allow_headers=["*"],
+            allow_private_network=True,
+        )
     return app
+
+
+async def _no_such_route() -> Response:
+    return _refuse(
+        404,
+        "Of OpenAI's routes, this server has GET /v1/models, POST /v1/chat/completions and "
+        "POST /v1/responses. It stores no responses.",
+    )
 
 
 def _refuse(status: int, reason: str) -> Response:
@@ -81,7 +106,7 @@ def _mcp_tools(service: Service) -> MCPServer:
         """
         with _as_tool_errors():
             hits = await service.search(query, k, history)
-        return [Source.of(hit.passage) for hit in hits]
+        return [service.links.source(hit.passage) for hit in hits]
 
     return server
 

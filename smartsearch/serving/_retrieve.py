@@ -11,7 +11,7 @@ from smartsearch.base._errors import RefusedQueryError
 from smartsearch.retrieval import Hit
 from smartsearch.retrieval._retriever import ServerLimits
 from smartsearch.retrieval.server import WINDOW, SearchRoutes
-from smartsearch.serving._chat import cancel_on_hang_up
+from smartsearch.serving._http import cancel_on_hang_up
 from smartsearch.serving._service import HUNG_UP, RefusalError, Service
 
 _Route = Callable[[Request], Awaitable[Response]]

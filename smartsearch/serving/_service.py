@@ -14,14 +14,16 @@ from msgspec.structs import replace
 from smartsearch.agent import Searcher, SearchTool
 from smartsearch.agent._loop import Solver, Watcher, unwatched
 from smartsearch.agent.harness._best_of_n import supporting_passages
-from smartsearch.base import SmartSearchError, say
+from smartsearch.base import SmartSearchError, is_refusal, say
 from smartsearch.base._settings import Count, Positive, Settings
 from smartsearch.data._history import asked
 from smartsearch.llm._usage import Usage, counting_usage
-from smartsearch.records import Observation, Passage, ToolCall, Trajectory, Turn
+from smartsearch.records import Observation, ToolCall, Trajectory, Turn
 from smartsearch.retrieval import Hit
 from smartsearch.runs._record_file import FORMAT
+from smartsearch.serving._citations import without_citations
 from smartsearch.serving._log import append_whole, with_failed_search
+from smartsearch.serving._sources import Links, Source
 
 HUNG_UP = 499  # nginx's status for a client that closed its connection.
 _NO_READER = (
@@ -31,7 +33,7 @@ _NO_READER = (
 
 
 class ServiceSettings(Settings, frozen=True):
-    """The server's name and limits. `conf/serve_agent.yaml` explains each key, under `serve`."""
+    """The server's name, limits and links. `conf/serve_agent.yaml` explains each key."""
 
     name: str = "smartsearch"
     max_body_kb: Count = 1024
@@ -40,6 +42,9 @@ class ServiceSettings(Settings, frozen=True):
     max_seconds: Positive = 600
     max_k: Count = 100
     max_queries: Count = 4096
+    cite: bool = True
+    link_base: str | None = None
+    link_suffix: str | None = None
 
 
 class RefusalError(Exception):
@@ -51,19 +56,11 @@ class RefusalError(Exception):
 
 
 @dataclass(frozen=True)
-class Source:
-    id: str
-    title: str
-    text: str
-
-    @classmethod
-    def of(cls, passage: Passage) -> "Source":
-        return cls(passage.id, passage.title, passage.text)
-
-
-@dataclass(frozen=True)
 class Answer:
-    """`answer` is None where the agent found none, and `stop` says why it ended."""
+    """`answer` is None where the agent gave none, and `stop` says why it ended.
+
+    An answer that only says that nothing was found has no `sources`.
+    """
 
     answer: str | None
     stop: str
@@ -82,8 +79,8 @@ class _Progress:
         self.trajectory = trajectory
 
 
-def new_id() -> str:
-    return f"chatcmpl-{uuid4().hex}"
+def new_id(prefix: str = "chatcmpl-") -> str:
+    return prefix + uuid4().hex
 
 
 class Service:
@@ -103,6 +100,7 @@ class Service:
         self.settings = settings
         self.requests = 0
         self.top_k = search.top_k
+        self.links = Links(settings.link_base, settings.link_suffix)
         self._solver = solver
         self._searcher = solver if isinstance(solver, Searcher) else None
         self._search = search
@@ -160,8 +158,9 @@ class Service:
             async with self._admitted():
                 ended = await self._solver.run(start, follow)
             progress.trajectory = ended
-        passages = supporting_passages(ended) if ended.answer else []
-        sources = [Source.of(passage) for passage in passages]
+        is_found = ended.answer and not is_refusal(ended.answer)
+        passages = supporting_passages(ended) if is_found else []
+        sources = [self.links.source(passage) for passage in passages]
         searches = [search.query for search in ended.rounds]
         return Answer(ended.answer or None, str(ended.stop), searches, sources), progress.usage
 
@@ -183,7 +182,9 @@ class Service:
             question_asked = asked(self.check(question), history)
         except SmartSearchError as error:
             raise RefusalError(400, str(error)) from None
-        question_asked = replace(question_asked, history=self.recent(question_asked.history))
+        turns = list(question_asked.history)
+        turns[1::2] = [without_citations(answer) for answer in turns[1::2]]
+        question_asked = replace(question_asked, history=self.recent(turns))
         # The id seeds the sampling, so a question gets the answer that `stages.ask` gives.
         return Trajectory.start(question_asked, "ask")
 

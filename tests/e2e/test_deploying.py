@@ -91,7 +91,8 @@ def test_the_served_agents_log_is_audited(trained, tmp_path):
             time.sleep(0.2)
         create = openai.OpenAI(base_url=url[0], api_key="none").chat.completions.create
         reply = create(model="smartsearch", messages=[{"role": "user", "content": "Riddle 1?"}])
-    assert reply.choices[0].message.content in reply.sources[0]["text"]
+    assert reply.answer in reply.sources[0]["text"]
+    assert reply.choices[0].message.content.startswith(reply.answer)
     run("judge.grade", f"traces={log}", "judge=cross_encoder", f"run_dir={tmp_path / 'audit'}")
     assert read_json(next((tmp_path / "audit").rglob("summary.json")))["trajectories"] == 1
 

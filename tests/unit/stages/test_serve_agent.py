@@ -82,7 +82,8 @@ def test_plain_streamed_and_mcp_answers_agree_and_are_logged(serve, tmp_path):
         tool = call(url, "ask", question="Riddle 1?").structured_content
         found = call(url, "search", query="tower", k=1).structured_content["result"]
     assert (plain.choices[0].message.content, plain.choices[0].finish_reason) == ("tuba", "stop")
-    assert plain.sources == [{"id": "wrong", "title": "Garden", "text": riddles.WRONG.text}]
+    garden = {"id": "wrong", "title": "Garden", "text": riddles.WRONG.text, "url": None}
+    assert plain.sources == [garden]
     assert 0 < plain.usage.completion_tokens < plain.usage.prompt_tokens
     deltas = [chunk.choices[0].delta for chunk in chunks]
     assert "".join(delta.content or "" for delta in deltas) == tool["answer"] == "tuba"

@@ -102,7 +102,7 @@ def test_every_route_hands_over_what_the_searcher_finds_for_a_history(serve):
             assert retrieve(url, FOLLOW_UP, history=history).json() == {"result": [[TOWER]]}
             _, reply = use_mcp(url, "search", query=FOLLOW_UP, history=history)
             assert reply.structured_content["result"] == [
-                {"id": "right", "title": "Tower", "text": riddles.RIGHT.text}
+                {"id": "right", "title": "Tower", "text": riddles.RIGHT.text, "url": None}
             ]
         body = {"query": FOLLOW_UP, "history": HISTORY}
         assert httpx.post(f"{url}/search", json=body).json() == [TOWER]
