@@ -44,6 +44,8 @@ _WORDINGS = (
     rf"(?:there is )?(?:no|not enough|insufficient) {_FACTS}\b.* (?:in|from) {_SOURCES}",
     rf"(?:no|not enough|insufficient) {_FACTS} (?:(?:was|is|were) )?(?:found|available|to answer)",
     rf"(?:{_IT} )?(?:(?:is|was) )?not (?:{_STATED} )?(?:in|by) {_SOURCES}",
+    # A small model often names what was asked for, as in "The price is not given in the passages".
+    rf".* (?:is|are|was|were) not (?:\w+ly )?{_STATED} (?:in|by) (?=the ){_SOURCES}",
     rf"(?:{_IT} )?(?:can|could) not be (?:found|answered|determined) (?:in|from) {_SOURCES}",
     r"(?:the|an) answer (?:(?:can|could) not be|was not) (?:found|determined)",
     r"unanswerable|not answerable",

@@ -24,6 +24,8 @@ REFUSALS = [
     "No relevant information was found.",
     "It is not mentioned in the passages.",
     "Not in the docs",
+    "The office wifi password at Tern Ltd is not provided in the search results.",
+    "Prices are not explicitly stated in the provided documents.",
     "UNANSWERABLE",
 ]
 ANSWERS = [
@@ -37,6 +39,8 @@ ANSWERS = [
     "It is not supported in that Region.",
     "The search results do not include deleted files.",
     "Could not find the module",
+    "Deleted files are not available in search results.",
+    "The port is 443, but the host is not given in the documents.",
     "No information is lost in a restart.",
     "I could not find it, but it is probably 30 days.",
     "I don't know, maybe 30.",
