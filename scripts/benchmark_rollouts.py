@@ -83,7 +83,7 @@ class LockStep:
     def _up_to_its_end(self, ids: list[int], stop: Sequence[str]) -> list[int]:
         for end in range(1, len(ids)):
             text = self._tokenizer.decode(ids[:end])
-            if ids[end - 1] == self._tokenizer.end_of_turn or any(s in text for s in stop):
+            if ids[end - 1] in self._tokenizer.turn_ends or any(s in text for s in stop):
                 return ids[:end]
         return ids
 

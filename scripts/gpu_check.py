@@ -4,11 +4,12 @@ Each part is a process of its own, so one that fails holds up no other. The figu
 `gpu_check.json` after each part. It exits 0 if all pass.
 """
 
+import math
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -23,6 +24,8 @@ from smartsearch.base._console import use_terminal
 from smartsearch.lab._small_model import save_small_model
 from smartsearch.runs._children import child_process
 from smartsearch.runs._stored import read_json, write_json
+from smartsearch.train import read_history, training_folder
+from smartsearch.train._rl_metrics import LOGPROB_GAP
 from stages._cli.loading import load_config
 
 _SECONDS = float(os.environ.get("GPU_CHECK_SECONDS", "570"))
@@ -32,6 +35,8 @@ _ONE_PROCESS = (*_PLAIN, "hardware.zero3=false", "hardware.ranks=1", "hardware.n
 _BRIEF = ("sft.train.epochs=1", "data.world.eval=2")
 _PACKAGES = ("torch", "transformers", "trl", "deepspeed", "flash_attn", "vllm", "verl")
 _LINES_KEPT = 12
+# Rounding stays below this gap. RL's rates are so high that a sampler with old weights exceeds it.
+_LARGEST_GAP = 0.05
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,8 @@ def checks(folder: Path) -> Iterator[Check]:
     sft = folder / "1"
     student = folder / "8/judge/model"
     trained = f"model.path={sft / 'sft/model'}"
-    rl = (trained, "rl.epochs=2", "rl.save_every=1", "rl.valid_questions=4", "rl.group_size=8")
+    brief = ("rl.epochs=3", "rl.save_every=1", "rl.valid_questions=4", "rl.group_size=8")
+    rl = (trained, *brief, "rl.learning_rate=1e-3", f"watch.max_logprob_gap={_LARGEST_GAP}")
     yield Check(
         "the local sampler's speed", (), "benchmark_rollouts.py", (*_ONE_PROCESS, "data.limit=8")
     )
@@ -61,12 +67,8 @@ def checks(folder: Path) -> Iterator[Check]:
     yield Check("DPO in one process", ("trl",), "stages.dpo", (*_ONE_PROCESS, f"from_run={sft}"))
     yield Check("RL on verl and vLLM", ("verl", "vllm"), "stages.rl", rl)
     yield Check("the vLLM sampler", ("vllm",), "stages.evaluate", (trained,))
-    yield Check(
-        "RL with LoRA",
-        ("verl", "vllm"),
-        "stages.rl",
-        (*rl, "rl.lora_rank=8", "rl.learning_rate=1e-4"),
-    )
+    lora = (*rl, "rl.lora_rank=8", "rl.learning_rate=1e-2")
+    yield Check("RL with LoRA", ("verl", "vllm"), "stages.rl", lora)
     flash = (_LOCAL_SAMPLER, *_BRIEF)
     yield Check(
         "SFT under ZeRO-3, with any FlashAttention", ("trl", "deepspeed"), "stages.sft", flash
@@ -108,12 +110,23 @@ def attempt(
     if status is None:
         return {"result": "out of time"}
     scores = read_json(folder / "metrics.json")
+    steps = [row["data"] for row in read_history(training_folder(folder / "rl"))]
     return {
-        "result": f"fail (see {log})" if status else "pass",
+        "result": f"fail (see {log})" if status else _weight_sync_fault(steps) or "pass",
+        "logprob_gaps": [step.get(LOGPROB_GAP) for step in steps],
         "seconds": round(time.monotonic() - began, 1),
         "em": {name: entry["em"] for name, entry in scores.items() if "em" in entry},
         "output": log.read_text().splitlines()[-_LINES_KEPT:] if status or is_script else [],
     }
+
+
+def _weight_sync_fault(steps: Sequence[Mapping[str, float]]) -> str | None:
+    """Return why RL's steps do not show that the sampler follows the trainer, if they do not."""
+    if not all(step.get(LOGPROB_GAP, math.inf) <= _LARGEST_GAP for step in steps):
+        return "fail (the sampler's log-probs are not the trainer's)"
+    if steps and not any(step["actor/grad_norm"] for step in steps[:-1]):
+        return "fail (no update came before the last step, so the weight sync was not tried)"
+    return None
 
 
 def main(overrides: list[str]) -> None:

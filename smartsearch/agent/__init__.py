@@ -38,3 +38,4 @@ from smartsearch.agent._tags import (
     stops,
 )
 from smartsearch.agent._teacher import GuidedTeacher, ModelTeacher, with_refusal
+from smartsearch.agent._template_check import template_faults

@@ -49,7 +49,7 @@ def stock_instructions(*extra: str) -> Sequence[str]:
 
 
 def write_stops(folder: Path, tokenizer: Tokenizer, stops: Sequence[str]) -> None:
-    """Make transformers end the turn after each of these closing tags.
+    """Make transformers stop at the end of a turn, and end the turn after these closing tags.
 
     With stop strings in its config, `generate` would raise unless it were given the tokenizer.
     """
@@ -57,7 +57,10 @@ def write_stops(folder: Path, tokenizer: Tokenizer, stops: Sequence[str]) -> Non
     endings = {(*ids, end) for stop in stops for ids in _spellings(tokenizer, stop)}
     # transformers refuses a bias that names the id 0.
     biases = [[list(ids), _CERTAIN] for ids in sorted(endings) if 0 not in ids]
-    set_fields(folder / "generation_config.json", stop_strings=None, sequence_bias=biases or None)
+    path = folder / "generation_config.json"
+    set_fields(path, stop_strings=None, sequence_bias=biases or None)
+    if len(tokenizer.turn_ends) > 1:  # A server would know only of the end of text.
+        set_fields(path, eos_token_id=sorted(tokenizer.turn_ends))
 
 
 def _spellings(tokenizer: Tokenizer, tag: str) -> Iterator[tuple[int, ...]]:

@@ -58,7 +58,7 @@ class Model(PickledAfresh):
         self.path = str(path)
         self.hardware = hardware or Hardware()
         self._make_renderer = renderer
-        self._serving = serving or Serving()
+        self.serving = serving or Serving()
         self._servers = ExitStack()
         default_spec = ProtocolSpec(INSTRUCTIONS["smartsearch"])
         self.spec = spec or ProtocolSpec.saved_with(Path(path)) or default_spec
@@ -68,7 +68,7 @@ class Model(PickledAfresh):
 
     def at(self, path: str | Path) -> "Model":
         """Return the model at another path, with this one's hardware and protocol."""
-        return Model(path, self.hardware, self._make_renderer, self.spec, self._serving)
+        return Model(path, self.hardware, self._make_renderer, self.spec, self.serving)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -121,11 +121,10 @@ class Model(PickledAfresh):
         from smartsearch.llm._vllm import VllmSampler, VllmServer
 
         hardware = self.hardware
-        use = self._serving.use
+        use = self.serving.use
         shape = model_shape(self.path)
-        longest = self._serving.longest_context
-        window = min(longest, shape.max_position_embeddings or longest)
-        split = hardware.gpus_per_copy(use)
+        window = shape.window(self.serving.longest_context)
+        split = hardware.gpus_per_copy(use, shape)
         options = {
             "dtype": "float32" if hardware.precision == "fp32" else "bfloat16",
             "gpu-memory-utilization": getattr(hardware.memory, use),
@@ -134,12 +133,12 @@ class Model(PickledAfresh):
             "max-model-len": window,
             "max-num-seqs": hardware.sampler_batch_size,
         }
-        log = self._serving.logs / f"vllm-{use}.log"
+        log = self.serving.logs / f"vllm-{use}.log"
         server = self._servers.enter_context(closing(VllmServer(self.path, options, log)))
         return VllmSampler(server.complete, self.tokenizer, window, shape.vocab_size)
 
-    def load_sampler(self) -> "LocalSampler":
-        """Load the weights into a new sampler in this process."""
+    def load_sampler(self, auto_class: str = "AutoModelForCausalLM") -> "LocalSampler":
+        """Load the weights into a new sampler in this process, through a class of transformers."""
         tokenizer = self.tokenizer  # This comes first, as it imports transformers the quick way.
         import torch
 
@@ -157,4 +156,5 @@ class Model(PickledAfresh):
             hardware.sampler_batch_size,
             hardware.prefix_cache_mb * 2**20,
             hardware.batch_cache_mb * 2**20,
+            auto_class,
         )

@@ -1,36 +1,25 @@
 """The renderer of a model's own tool calls, which writes everything through its chat template."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jinja2 import TemplateError
 from msgspec.structs import replace
 
 from smartsearch.agent import _export as export
 from smartsearch.agent import _messages as chat
 from smartsearch.agent import _tags as tags
+from smartsearch.agent._call_syntax import JSON, XML, CallSyntax
 from smartsearch.agent._renderer import ProtocolRenderer, TokenSequence
 from smartsearch.base import SmartSearchError
 from smartsearch.llm import Sample, Tokenizer
 from smartsearch.llm._chat import END_THINK, split_thought
 from smartsearch.llm._chat_wire import write_tool
-from smartsearch.llm._tokenizer import TagEscaper
-from smartsearch.llm._written_calls import read_arguments
+from smartsearch.llm._tokenizer import TagEscaper, TemplateRefusalError
 from smartsearch.records import ContextReset, Note, Observation, ToolCall, Trajectory, Turn
-from smartsearch.records._trajectory import SEARCH, SEARCH_SPEC
+from smartsearch.records._trajectory import SEARCH_SPEC
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
-# An export gives this pattern to its server, so training accepts only the calls that it will find.
-# That is why the more lenient `find_calls` is not used here.
-_CALL = re.compile(
-    r'\{\s*"name"\s*:\s*"(?P<name>[^"\\]+)"\s*,\s*"(?:arguments|parameters)"\s*:\s*'
-    rf'(?P<arguments>\{{(?:{_STRING}|[^{{}}"])*\}})\s*\}}'
-)
-_QUERY = re.compile(r'"query"\s*:\s*"')
 _MARKERS = tags.tag_pairs(["tool_call", "tool_response"])
-_escape_markers = TagEscaper(_MARKERS)
 # The probe is a made-up exchange. How a template writes it shows how it writes any other.
 _PROBE_THOUGHT = "(a thought)"
 _PROBE_QUERY = "(a query)"
@@ -42,7 +31,7 @@ _PROBE_TURN = Turn(
 
 
 class NativeRenderer(ProtocolRenderer):
-    """The renderer for chat templates that write a tool call as JSON.
+    """The renderer for chat templates that write a tool call as JSON or as XML.
 
     A template that knows no tools is given Hermes's layout. A thought before a call is written only
     as reasoning: some servers drop a call's other text from the history, and a model that had
@@ -51,14 +40,19 @@ class NativeRenderer(ProtocolRenderer):
 
     def __init__(self, tokenizer: Tokenizer, spec: tags.ProtocolSpec) -> None:
         super().__init__(tokenizer, spec)
-        self._end_text: str = tokenizer.pretrained.eos_token
-        self._adapter = "" if _knows_tools(tokenizer) else export.template("tools")
+        self._end_text = tokenizer.decode([tokenizer.end_of_turn])
+        self._adapter = _tool_adapter(tokenizer)
         self._template = tokenizer.template_between(self._adapter)
-        self._has_reasoning = self._shows_reasoning()
+        shows_reasoning = self._shows_reasoning()
+        # The small Qwen3.5 models' prompt closes the thought before they can write one.
+        is_closed = self._text(_PROBE_OPENING, [SEARCH_SPEC]).rstrip().endswith(END_THINK)
+        self._has_reasoning = shows_reasoning and not is_closed
         # Qwen3's template drops the thoughts before a user's message, so a note starts a context.
         question = _PROBE_OPENING[-1]
-        self._drops_thoughts = self._has_reasoning and not self._shows_reasoning(question)
-        self._call_opener, self._call_closer = self._find_call_delimiters()
+        self._drops_thoughts = shows_reasoning and not self._shows_reasoning(question)
+        self._syntax, self._call_opener, self._call_closer = self._find_call_syntax()
+        self._markers = (*_MARKERS, *self._syntax.markers)
+        self._escape_markers = TagEscaper(self._markers)
 
     def stop(self, trajectory: Trajectory) -> tuple[str, ...]:
         return ()
@@ -67,18 +61,23 @@ class NativeRenderer(ProtocolRenderer):
         text, ended = self.tokenizer.decode_turn(sample.ids)
         reasoning, text = split_thought(text)
         turn = self._read_action(text, trajectory.tools)
-        turn = replace(turn, thought=reasoning or turn.thought)
+        has_action = turn.calls or turn.answer
+        if reasoning:  # A turn with no action keeps all its text, so that a user can see the fault.
+            thought = reasoning if has_action else f"{reasoning}\n{turn.thought}".strip()
+            turn = replace(turn, thought=thought)
         return self._with_sample(turn, sample, truncated=not ended)
 
     def _read_action(self, text: str, tools: tags.Tools) -> Turn:
-        matches = list(_CALL.finditer(text))
+        matches = list(self._syntax.call.finditer(text))
         if not matches:
             turn = tags.read_turn(text)
             if turn.answer:
                 return replace(turn, well_formed=text.rstrip().endswith("</answer>"))
             return Turn(text.strip(), well_formed=False)
-        written = [ToolCall(match["name"], read_arguments(match["arguments"])) for match in matches]
+        written = [self._syntax.read(match) for match in matches]
         calls = tuple(call for call in written if any(spec.accepts(call) for spec in tools))
+        if not calls:
+            return Turn(text.strip(), well_formed=False)
         thought = text[: matches[0].start()].strip().removesuffix(self._call_opener).strip()
         is_whole = len(calls) == len(written)
         return Turn(thought, calls, well_formed=is_whole and self._is_delimited(text))
@@ -87,7 +86,7 @@ class NativeRenderer(ProtocolRenderer):
         """Return whether each call stands between the delimiters that a server looks for."""
         opener, closer = self._call_opener, self._call_closer
         # Every third piece lies outside the calls, because `split` also returns the two groups.
-        before, *between, after = _CALL.split(text)[::3]
+        before, *between, after = self._syntax.call.split(text)[::3]
         opens = before.strip().endswith(opener) if opener else not before.strip()
         continues = all("".join(gap.split()) == closer + opener for gap in between)
         return opens and continues and "".join(after.split()) == closer
@@ -99,9 +98,9 @@ class NativeRenderer(ProtocolRenderer):
         if old is None:
             return rewritten
         old_text = self.tokenizer.decode(old.ids)
-        new_text = self._turn_text(rewritten, before.tools)
-        old_cut, old_query = _locate_first_call(old_text)
-        new_cut, new_query = _locate_first_call(new_text)
+        new_text = self._turn_text(self._escaped(rewritten, self._escape), before.tools)
+        old_cut, old_query = self._syntax.locate_first_call(old_text)
+        new_cut, new_query = self._syntax.locate_first_call(new_text)
         if old_query and new_query:
             old_cut, new_cut = old_query, new_query
         return self._spliced(before, rewritten, old, old_text[:old_cut], new_text[new_cut:])
@@ -109,7 +108,7 @@ class NativeRenderer(ProtocolRenderer):
     def export(self, folder: Path, tools: tags.Tools = (SEARCH_SPEC,)) -> None:
         trained = {
             "known": export.stock_instructions(self.spec.instructions),
-            "markers": [*tags.markers(), *_MARKERS, *self.tokenizer.markers],
+            "markers": [*tags.markers(), *self._markers, *self.tokenizer.markers],
             "tools": list(map(write_tool, tools)),
         }
         before = export.template("native") + self._adapter
@@ -124,20 +123,14 @@ class NativeRenderer(ProtocolRenderer):
             delimiter if delimiter in self.tokenizer.markers else self._end_text
             for delimiter in (self._call_opener, self._call_closer)
         )
-        fields = {"name": {"type": "string"}, "arguments": {"type": "string"}}
-        calls = {
-            "type": "array",
-            "x-regex-iterator": "({})".format(re.sub(r"\(\?P<\w+>", "(?:", _CALL.pattern)),
-            "items": {"type": "object", "x-regex": _CALL.pattern, "properties": fields},
-        }
-        schema = {"type": "object", "properties": {"tool_calls": calls}}
+        schema = self._syntax.response_schema
         parsing = {"stc_token": opener, "etc_token": closer, "response_schema": schema}
         export.set_fields(folder / "tokenizer_config.json", **parsing)
 
     @property
     def vllm_parser(self) -> str:
         """The value of vLLM's `--tool-call-parser`."""
-        return {"<tool_call>": "hermes", "": "llama3_json"}.get(self._call_opener, "NAME")
+        return self._syntax.vllm_parsers.get(self._call_opener, "NAME")
 
     def _render(self, trajectory: Trajectory, train_rewrites: bool) -> list[TokenSequence]:
         tools, question = trajectory.tools, trajectory.prompt
@@ -176,8 +169,8 @@ class NativeRenderer(ProtocolRenderer):
                     if tokens := self._usable_tokens(part):
                         self._add_sampled(sequences[-1], part, tokens, train_rewrites)
                     else:
-                        ids = self.tokenizer.encode(self._turn_text(part, tools))
-                        sequences[-1].extend(ids, trained=True)
+                        text = self._turn_text(self._escaped(part, self._escape), tools)
+                        sequences[-1].extend(self.tokenizer.encode(text), trained=True)
                     history.append(part)
                     if part.observations:
                         pending.append(part)
@@ -194,21 +187,21 @@ class NativeRenderer(ProtocolRenderer):
     def _messages(self, steps: Sequence[Turn | Note]) -> Iterator[chat.Message]:
         for step in steps:
             if isinstance(step, Turn):
-                yield self._turn_message(step)
+                yield self._turn_message(self._escaped(step, self._escape))
             yield from self._incoming_messages(step)
 
     def _incoming_messages(self, step: Turn | Note) -> list[chat.Message]:
         """Return the messages that the model reads at a step: a note, or a turn's results."""
         if isinstance(step, Note):  # We wrote its text, so the tags in it are not escaped.
-            return [{"role": "user", "content": self.tokenizer.escape(step.text)}]
+            return [{"role": "user", "content": self.tokenizer.escape_note(step.text)}]
         replies = chat.tool_messages(step)
         return [reply | {"content": self._escape(reply["content"])} for reply in replies]
 
     def _escape(self, text: str) -> str:
-        return self.tokenizer.escape(_escape_markers(tags.escape_tags(text)))
+        return self.tokenizer.escape(self._escape_markers(tags.escape_tags(text)))
 
     def _turn_message(self, turn: Turn) -> chat.Message:
-        turn = self._escaped(turn, self._escape)
+        """Return the message of a turn whose text has been escaped."""
         if not self._has_reasoning and not turn.calls:
             return chat.assistant_message(turn)
         message = chat.assistant_message(replace(turn, thought=""), as_objects=True)
@@ -217,7 +210,7 @@ class NativeRenderer(ProtocolRenderer):
         return message
 
     def _turn_text(self, turn: Turn, tools: tags.Tools) -> str:
-        """Return the text that the model would have sampled for a turn, with its end-of-turn."""
+        """Return what the model would have sampled for an escaped turn, with its end-of-turn."""
         prompt = self._text(_PROBE_OPENING, tools)
         whole = self._text([*_PROBE_OPENING, self._turn_message(turn)], tools, goes_on=False)
         text, end, _ = whole.removeprefix(prompt).partition(self._end_text)
@@ -246,14 +239,16 @@ class NativeRenderer(ProtocolRenderer):
         specs = list(map(write_tool, tools))
         return self.tokenizer.render(messages, goes_on, tools=specs, chat_template=self._template)
 
-    def _find_call_delimiters(self) -> tuple[str, str]:
-        """Return what the template writes before a call's JSON, and what it writes after it."""
+    def _find_call_syntax(self) -> tuple[CallSyntax, str, str]:
+        """Return how the template spells a call, and what it writes before and after one."""
         whole = self._turn_text(_PROBE_TURN, [SEARCH_SPEC]).removesuffix(self._end_text)
         _, text = split_thought(whole)
-        call = _CALL.search(text)
-        if call is None:
-            raise self._unsupported(f"writes a call as {json.dumps(text)}, not as a JSON object")
-        return text[: call.start()].strip(), text[call.end() :].strip()
+        for syntax in (JSON, XML):
+            call = syntax.call.search(text)
+            if call:
+                return syntax, text[: call.start()].strip(), text[call.end() :].strip()
+        fault = f"writes a call as {json.dumps(text)}, not as a JSON object or as Qwen's XML"
+        raise self._unsupported(fault)
 
     def _shows_reasoning(self, *later: chat.Message) -> bool:
         """Return whether the template writes a turn's reasoning when these messages follow it."""
@@ -268,21 +263,23 @@ class NativeRenderer(ProtocolRenderer):
         )
 
 
-def _knows_tools(tokenizer: Tokenizer) -> bool:
-    """Return whether the chat template writes out tools, calls and their results."""
+def _tool_adapter(tokenizer: Tokenizer) -> str:
+    """Return the code that writes calls and results as text, unless the template writes them."""
+
+    def rendered(*messages: chat.Message) -> str:
+        try:
+            return tokenizer.render([*_PROBE_OPENING, *messages], tools=[write_tool(SEARCH_SPEC)])
+        except TemplateRefusalError:
+            return ""
+
     call = chat.assistant_message(_PROBE_TURN, as_objects=True)
-    exchange = [*_PROBE_OPENING, call, *chat.tool_messages(_PROBE_TURN)]
-    try:
-        text = tokenizer.render(exchange, tools=[write_tool(SEARCH_SPEC)])
-    except TemplateError:
-        return False
-    return all(part in text for part in (SEARCH_SPEC.description, _PROBE_QUERY, _PROBE_RESULT))
-
-
-def _locate_first_call(text: str) -> tuple[int, int | None]:
-    """Return where a turn's first call begins, and where its query does if it is a search."""
-    call = _CALL.search(text, max(0, text.find(END_THINK)))
-    assert call is not None
-    start, end = call.span("arguments")
-    query = _QUERY.search(text, start, end) if call["name"] == SEARCH else None
-    return call.start(), query.end() if query else None
+    text = rendered(call, *chat.tool_messages(_PROBE_TURN))
+    lists_tools = SEARCH_SPEC.description in text
+    if lists_tools and _PROBE_QUERY in text and _PROBE_RESULT in text:
+        return ""
+    second_question = _PROBE_OPENING[-1]
+    own = {
+        "lists_tools": lists_tools and _MARKERS[0] in rendered(),
+        "must_alternate": not rendered(second_question),
+    }
+    return f"{{%- set own_template = {json.dumps(own)} %}}\n" + export.template("tools")

@@ -217,6 +217,7 @@ class TagRenderer(ProtocolRenderer):
             "names": list(dict.fromkeys([SEARCH, *(spec.name for spec in tools)])),
             "bare": [spec.name for spec in tools if tags.sole_argument(spec)],
             "known": export.stock_instructions(instructions, tool_lines),
+            "end_of_turn": self.tokenizer.decode([self.tokenizer.end_of_turn]),
             "markers": [*tags.markers(tools), *self.tokenizer.markers],
         }
         before, after = export.template("tags"), export.template("tags_end")

@@ -173,7 +173,7 @@ def read_turn(text: str, protocol: ProtocolName = "smartsearch", tools: Tools = 
     sole = sole_argument(spec)
     call = ToolCall(spec.name, {sole: content} if sole else read_arguments(content))
     if not spec.accepts(call):
-        return Turn(thought, well_formed=False)
+        return Turn(_without_think_tags(text), well_formed=False)
     # Text may follow a call, because the token that completes its closing tag may run past it.
     return Turn(thought, (call,), well_formed=is_tidy)
 

@@ -1,6 +1,7 @@
 """Finds and identifies Hugging Face models, given as a folder or as a name on the hub."""
 
 import hashlib
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,6 +18,15 @@ from smartsearch.runs._stored import read_versioned, write_json, write_whole
 FORMAT = 1
 _AS_TRAINED = "as_trained.hashes"
 _CONTENT = (".safetensors", ".bin", ".json", ".jinja")
+_PROCESSOR_FILES = (
+    "preprocessor_config.json",
+    "processor_config.json",
+    "video_preprocessor_config.json",
+)
+_ATTENTION_LAYERS = {"attention", "full_attention", "sliding_attention", "chunked_attention"}
+# With these settings, a model changes its logits after the last layer.
+_LOGIT_SCALES = ("logits_scaling", "logit_scale", "lm_head_multiplier")
+_LOGIT_CAPS = ("final_logit_softcapping", "logits_soft_cap")
 
 
 def load_pretrained(auto_class: str, model: str, **options: object) -> Any:
@@ -37,7 +47,10 @@ def _hidden_bar(make_bar: Any, arguments: tuple[Any, ...], options: dict[str, An
 
 
 class Shape(msgspec.Struct, frozen=True):
-    """A model's size, from its config. A field that the config calls by another name stays 0."""
+    """A model's size, from its config. A field that the config calls by another name stays 0.
+
+    A model `is_hybrid` if it has recurrent or convolution layers beside those of attention.
+    """
 
     vocab_size: int = 0
     hidden_size: int = 0
@@ -53,6 +66,18 @@ class Shape(msgspec.Struct, frozen=True):
     full_attention_interval: int = 1
     tie_word_embeddings: bool = False
     reads_images: bool = False
+    is_hybrid: bool = False
+    rescales_logits: bool = False
+
+    def window(self, wanted: int) -> int:
+        """Return the `wanted` length of a context, or the model's longest if that is less."""
+        return min(wanted, self.max_position_embeddings or wanted)
+
+    def splits_over(self, gpus: int) -> bool:
+        """Return whether vLLM can deal the heads out to this many GPUs. It copies scarce keys."""
+        key_heads = self.num_key_value_heads or self.num_attention_heads
+        keys_fit = key_heads % gpus == 0 or gpus % key_heads == 0
+        return self.num_attention_heads % gpus == 0 and keys_fit
 
     @property
     def _head_size(self) -> int:
@@ -87,6 +112,9 @@ def model_shape(model: str) -> Shape:
         settings = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
     settings |= settings.get("text_config") or {}
     settings["reads_images"] = "vision_config" in settings
+    settings["is_hybrid"] = not _ATTENTION_LAYERS.issuperset(settings.get("layer_types") or ())
+    is_scaled = any(settings.get(name) not in (None, 1) for name in _LOGIT_SCALES)
+    settings["rescales_logits"] = is_scaled or any(settings.get(name) for name in _LOGIT_CAPS)
     numbers = {name: value for name, value in settings.items() if isinstance(value, int)}
     return msgspec.convert(numbers, Shape, strict=False)
 
@@ -96,6 +124,21 @@ def trained_class(model: str) -> str:
     if model_shape(model).reads_images:  # vLLM cannot serve its text part alone, so it stays whole.
         return "AutoModelForImageTextToText"
     return "AutoModelForCausalLM"
+
+
+def copy_processor(model: str, into: Path) -> None:
+    """Copy the processor's files of a model that reads images. A server loads none without them."""
+    from huggingface_hub import snapshot_download
+
+    if not model_shape(model).reads_images:
+        return
+    folder = model
+    if not _is_folder(model):
+        with _loading(model):
+            folder = snapshot_download(model, allow_patterns=list(_PROCESSOR_FILES))
+    for name in _PROCESSOR_FILES:
+        if Path(folder, name).exists():
+            shutil.copyfile(Path(folder, name), into / name)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from typing import Literal
 
 from smartsearch.base._settings import Count, Natural, Positive, Settings, Share
+from smartsearch.llm._checkpoints import Shape
 
 
 class MemoryShares(Settings, frozen=True):
@@ -40,11 +41,14 @@ class Hardware(Settings, frozen=True):
     tensor_parallel: Count = 1
     gpu_gib: Positive | None = None
 
-    def gpus_per_copy(self, use: str) -> int:
-        """Return the number of GPUs over which one copy of a served model is split."""
-        if use == "policy":
-            return math.gcd(self.tensor_parallel, self.ranks)
-        return 1 if use == "judge" else self.ranks
+    def gpus_per_copy(self, use: str, shape: Shape) -> int:
+        """Return the number of GPUs over which one copy of a served model is split.
+
+        That is as many as its use asks for and its heads allow. The other GPUs get more copies.
+        """
+        wanted = {"policy": math.gcd(self.tensor_parallel, self.ranks), "judge": 1}
+        most = wanted.get(use, self.ranks)
+        return max(n for n in range(1, most + 1) if most % n == 0 and shape.splits_over(n))
 
     @property
     def world_size(self) -> int:

@@ -42,7 +42,7 @@ def stopping(tokenizer: Tokenizer, request: SamplingRequest) -> dict[str, object
         "stop": list(request.stop),
         # A model may list other end-of-text tokens, but only the end of a turn should stop it.
         "ignore_eos": True,
-        "stop_token_ids": [tokenizer.end_of_turn],
+        "stop_token_ids": sorted(tokenizer.turn_ends),
         # Stop strings are sought in the text, which would otherwise lack a tag that is special.
         "skip_special_tokens": False,
         "spaces_between_special_tokens": False,
@@ -112,6 +112,7 @@ class VllmServer:
         for name, value in options.items():
             command += [f"--{name}", str(value)]
         command += ["--enable-prefix-caching", "--disable-uvicorn-access-log"]
+        command += ["--language-model-only"]  # We send no images, so no memory is kept for them.
         variables = {**environment(), "VLLM_HOST_IP": "127.0.0.1", "VLLM_API_KEY": self._key}
         self._log.parent.mkdir(parents=True, exist_ok=True)
         self._process = self._stack.enter_context(child_process(command, self._log, variables))

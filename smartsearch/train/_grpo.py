@@ -8,11 +8,13 @@ from tempfile import NamedTemporaryFile
 from uuid import uuid4
 
 import cloudpickle
+from msgspec.structs import replace
 
 from smartsearch.agent import Limits, Model
 from smartsearch.agent._policy import TokenPolicy
-from smartsearch.base import say
+from smartsearch.base import SmartSearchError, say
 from smartsearch.base._parts import Description, key_of
+from smartsearch.llm import model_shape
 from smartsearch.records import Group, Question
 from smartsearch.runs._funnel import Funnel
 from smartsearch.runs._record_file import RecordFile
@@ -59,8 +61,13 @@ def grpo(
         say(f"Each epoch leaves out {job.schedule.left_out} questions, which do not fill a batch.")
 
     def train(folder: Path) -> None:
+        shape = model_shape(path)
+        problems = list(verl_settings.unfit_settings(model.path, shape, model.hardware))
+        if problems:
+            raise SmartSearchError("\n".join(problems))
         model.unload()
-        _run_verl(job, model.at(path), rollouts, output, folder)
+        sized_job = replace(job, shape=shape, longest_context=model.serving.longest_context)
+        _run_verl(sized_job, model.at(path), rollouts, output, folder)
         _check_groups(output.run, output.stage, folder)
         for name in (jobs.EXPORT, jobs.LAST):
             if (folder / name).exists():

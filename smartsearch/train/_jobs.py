@@ -13,7 +13,7 @@ from smartsearch.agent import Limits
 from smartsearch.base import SmartSearchError
 from smartsearch.base._settings import Count, Natural, NonNegative, Positive, Settings, Share
 from smartsearch.llm import Hardware
-from smartsearch.llm._checkpoints import trained_class
+from smartsearch.llm._checkpoints import Shape, trained_class
 from smartsearch.records import Question
 
 # The names in a training's folder.
@@ -30,6 +30,7 @@ LAST = "last"  # RL's last weights, where an earlier checkpoint was the best.
 FOLDER_VARIABLE = "SMARTSEARCH_JOB"
 ROLLOUTS_VARIABLE = "SMARTSEARCH_ROLLOUTS"
 CPU_ROLLOUT = "smartsearch_cpu"  # The name under which verl finds our local sampler.
+PROMPT_TOKENS = 2048  # Room for the instructions and the question.
 
 
 class TrainSettings(Settings, frozen=True):
@@ -76,13 +77,14 @@ class GrpoSettings(Settings, frozen=True, kw_only=True, forbid_unknown_fields=Fa
 
 
 class MonitoringSettings(Settings, frozen=True):
-    """Where a training logs, how often TRL saves, and when RL counts as collapsed."""
+    """Where a training logs, how often TRL saves, and when RL is stopped."""
 
     tensorboard: bool = True
     wandb_project: str | None = None
     save_every: Count = 100
     collapse_steps: Count | None = 3
     collapse_ratio: Share = 0.5
+    max_logprob_gap: Positive | None = 0.2
 
 
 class Preference(Settings, frozen=True):
@@ -121,7 +123,10 @@ class TrlJob(msgspec.Struct, frozen=True):
 
 
 class RlJob(msgspec.Struct, frozen=True):
-    """A job for verl. `name` is what the loggers call the run."""
+    """A job for verl. `name` is what the loggers call the run.
+
+    `longest_context` is the most tokens that the sampler is asked to hold, in validation too.
+    """
 
     model: str
     name: str
@@ -132,6 +137,14 @@ class RlJob(msgspec.Struct, frozen=True):
     seed: int
     questions: Sequence[Question]
     valid: Sequence[Question] = ()
+    shape: Shape = Shape()
+    longest_context: int = 0
+
+    @property
+    def window(self) -> int:
+        """The length of the sampler's context."""
+        in_training = PROMPT_TOKENS + self.limits.response_tokens
+        return self.shape.window(max(in_training, self.longest_context))
 
     @property
     def schedule(self) -> "Schedule":

@@ -7,6 +7,7 @@ from smartsearch.data._marking import em_and_f1
 from smartsearch.records import Graded, Group, Question
 from smartsearch.records._verdict import all_judged
 
+LOGPROB_GAP = "rollouts/logprob_gap"
 _VITAL = {"rollouts/valid_format": "valid format", "rollouts/searching": "searching"}
 _LEAST_TO_FALL_FROM = 0.1  # Below this share, a few steps with no such rollout come by chance.
 

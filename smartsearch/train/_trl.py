@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -139,6 +139,27 @@ def _run(job: jobs.TrlJob, examples: Sequence[Struct], output: Destination, fold
     supervise(f"{output.stage}/training", command, folder, job.steps, environment)
 
 
+def _as_keyed(training: TrlTraining) -> TrlTraining:
+    """Return a training as its key holds it, where an example of SFT ends with the end of text.
+
+    Stored runs were keyed so, even where the model's template ends a turn with another token.
+    """
+    if training.preference:
+        return training
+    tokenizer = training.model.tokenizer
+    end_of_text = tokenizer.pretrained.eos_token_id
+    if tokenizer.end_of_turn == end_of_text:
+        return training
+
+    def keyed(example: Struct) -> Struct:
+        if not isinstance(example, SftExample) or example.labels[-1] != tokenizer.end_of_turn:
+            return example
+        ids, labels = example.input_ids[:-1], example.labels[:-1]
+        return SftExample([*ids, end_of_text], [*labels, end_of_text])
+
+    return replace(training, examples=[keyed(example) for example in training.examples])
+
+
 def _train(training: TrlTraining, output: Destination) -> Model:
     if not training.examples:
         raise NothingToTrainOnError("There are no examples to train on.")
@@ -159,7 +180,7 @@ def _train(training: TrlTraining, output: Destination) -> Model:
         _run(job, training.examples, output, folder)
         model.renderer.save(folder / jobs.EXPORT)
 
-    trained = train_model(output, training, train)
+    trained = train_model(output, _as_keyed(training), train)
     if training.preference:
         say(jobs.describe_change(output.training, "rewards/margins", "Reward margin"))
     else:

@@ -19,7 +19,7 @@ from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
 from trl.trainer import utils as trl_utils
 
 from smartsearch.base import SmartSearchError
-from smartsearch.llm._checkpoints import load_pretrained
+from smartsearch.llm._checkpoints import copy_processor, load_pretrained
 from smartsearch.llm._device import release_memory
 from smartsearch.train import _jobs as jobs
 from smartsearch.train import _trl_settings as trl_settings
@@ -171,5 +171,6 @@ def train_and_export(folder: Path) -> None:
         release_memory()
         if job.adapter_rank:
             merge(job.model, adapter, export)
+        copy_processor(job.model, export)
         (export / "training_args.bin").unlink(missing_ok=True)
         check_export(export, job.auto_class)

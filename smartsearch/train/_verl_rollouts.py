@@ -9,6 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any, TypeVar
 
 import torch
@@ -53,7 +54,7 @@ class RolloutManager:
         paths, code = pickle.loads(Path(os.environ[jobs.ROLLOUTS_VARIABLE]).read_bytes())
         sys.path += paths
         model, recipe = pickle.loads(code)
-        self.sampler = VerlSampler(model.tokenizer, job.settings.partial_rollouts)
+        self.sampler = VerlSampler(model.tokenizer, job.settings.partial_rollouts, job.window)
         policy = dataclasses.replace(model.policy(job.limits, job.seed), sampler=self.sampler)
         self.rollouts: Rollouts = recipe(policy)
         if self.rollouts.load:  # Before verl's vLLM sizes its cache from the free memory.
@@ -64,6 +65,8 @@ class RolloutManager:
         self._records = RecordFile(folder / jobs.GROUPS, Group)
         self._pending: list[_PendingGroup] = []
         self._advantages: dict[str, torch.Tensor] = {}
+        # For each row that the newest weights sampled, the log-probs by place in its response.
+        self._sampled: dict[str, dict[int, float]] = {}
         self._source = GroupSource(self.rollouts, job.questions, job.settings, job.seed)
         last_step = Checkpoints(folder).kept.last
         self._source.inform_curriculum(group for group in self._records if group.step <= last_step)
@@ -142,9 +145,25 @@ class RolloutManager:
             fields = TensorDict({"advantages": nested}, batch_size=len(rows))
             transfer_queue.kv_batch_put(batch.keys, batch.partition_id, fields=fields)
 
+    def logprob_gap(self, batch: Any) -> float | None:
+        """Return the mean distance between the sampler's log-probs and the trainer's, in nats.
+
+        Return None if older weights had a part in every group, as they may in partial rollouts.
+        """
+        data = transfer_queue.kv_batch_get(
+            keys=batch.keys, partition_id=batch.partition_id, select_fields=["old_log_probs"]
+        )
+        gaps = []
+        for key, row in zip(batch.keys, data["old_log_probs"].unbind(), strict=True):
+            trainers = row.tolist()
+            samplers = self._sampled.pop(key, {})
+            gaps += [abs(logprob - trainers[place]) for place, logprob in samplers.items()]
+        return fmean(gaps) if gaps else None
+
     def _rows(self, pending: _PendingGroup, group: Group) -> Iterator[_Row]:
         """Yield a row for each context of each member, as verl's own agent loop worker would."""
         first_step = pending.group.result().step
+        is_current = pending.versions <= {group.step - 1}
         for number, (member, reward) in enumerate(zip(group.members, group.rewards, strict=True)):
             advantages = group.advantages_by_step(number)
             untrained = [position for position, value in advantages.items() if value is None]
@@ -159,6 +178,8 @@ class RolloutManager:
                 end = min(len(sequence.ids), start + self._job.limits.response_tokens)
                 if group.advantages:
                     self._advantages[key] = _advantages_by_token(sequence, advantages)[start:end]
+                if is_current:
+                    self._sampled[key] = _trained_logprobs(sequence, start, end)
                 tags = {
                     "status": "success",
                     "prompt_len": start,
@@ -193,6 +214,12 @@ class RolloutManager:
             "position_ids": torch.arange(end),
             "multi_modal_inputs": {},
         }
+
+
+def _trained_logprobs(sequence: TokenSequence, start: int, end: int) -> dict[int, float]:
+    """Return the sampler's log-prob of each trained token, by its place after `start`."""
+    trained = [n for n in sequence.logprobs if n < end and sequence.mask[n]]
+    return {n - start: sequence.logprobs[n] for n in trained}
 
 
 def _advantages_by_token(sequence: TokenSequence, by_step: dict[int, float | None]) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """Our sampler's interface, over verl's servers."""
 
+import math
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -17,10 +18,12 @@ class VerlSampler:
     """Samples from the weights that verl is training.
 
     With `resumes`, a request that an update interrupts goes on under the new weights.
+    `window` is the length of the servers' context.
     """
 
     tokenizer: Tokenizer
     resumes: bool
+    window: int
     client: Any = None  # It is set once verl's servers are up.
 
     async def sample(self, request: SamplingRequest) -> Sample:
@@ -49,11 +52,14 @@ class VerlSampler:
         return Sample(ids[:end], tuple(reply.log_probs)[:end])
 
     async def prompt_logprobs(self, ids: tuple[int, ...]) -> list[float]:
+        """Score the tokens. If a last result overfills the window, the first ones are not read."""
+        unread = max(0, len(ids) + 1 - self.window)
         parameters = {"max_tokens": 1, "temperature": 1.0, "prompt_logprobs": 0}
         reply = await self.client.generate(
-            SESSION.get()[0], prompt_ids=list(ids), sampling_params=parameters
+            SESSION.get()[0], prompt_ids=list(ids[unread:]), sampling_params=parameters
         )
-        return [row[0] for row in reply.extra_fields["prompt_logprobs"][:-1]]
+        logprobs = [row[0] for row in reply.extra_fields["prompt_logprobs"][:-1]]
+        return [math.nan] * unread + logprobs
 
     def _first_stop(self, ids: tuple[int, ...], stops: tuple[str, ...]) -> int | None:
         """Return where the first stop string ends, if that is before the last token."""

@@ -6,13 +6,12 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from smartsearch.llm import Hardware, _vllm
+from smartsearch.llm import Hardware, Shape, _vllm
 from smartsearch.train import _jobs as jobs
 from smartsearch.train._jobs import GrpoSettings
 from smartsearch.train._trl_settings import lora
 
 _PLUGIN = "smartsearch.train._verl_plugin"
-PROMPT_TOKENS = 2048  # Room for the instructions and the question.
 _OBJECT_STORE_BYTES = 2**31  # Only what is used takes memory: one tensor at a time.
 
 
@@ -24,8 +23,27 @@ def overrides(job: jobs.RlJob, folder: Path, resume: Path | None = None) -> list
         _files(job, folder, resume),
         _machine(job),
         _adapter(job),
+        _vllm_server(job),
     ]
     return [*(line for layer in layers for line in _lines(layer)), *job.settings.verl]
+
+
+def unfit_settings(model: str, shape: Shape, hardware: Hardware) -> Iterator[str]:
+    """Yield each reason why verl would train this model wrongly on this hardware."""
+    if hardware.fused_logits and hardware.device == "cuda" and shape.rescales_logits:
+        yield (
+            f"{model} scales or caps its logits, which verl's fused kernels leave out, so RL would "
+            "train on wrong log-probs. Set hardware.fused_logits=false."
+        )
+
+
+def prefill_tokens(shape: Shape) -> int:
+    """Return how many tokens of one prompt vLLM reads in a pass, in RL.
+
+    Where a prompt is scored, each of them gets a row of logits, for which vLLM keeps no memory.
+    A hybrid model must be allowed a whole block of its cache, which may be 2,000 tokens or more.
+    """
+    return 4096 if shape.is_hybrid else 1024
 
 
 def ray_options(hardware: Hardware) -> dict[str, object]:
@@ -69,7 +87,7 @@ def _method(job: jobs.RlJob) -> dict[str, object]:
         "algorithm": {"adv_estimator": "grpo", "use_kl_in_reward": False},
         "data": {
             "train_batch_size": job.schedule.batch_size,
-            "max_prompt_length": PROMPT_TOKENS,
+            "max_prompt_length": jobs.PROMPT_TOKENS,
             "max_response_length": job.limits.response_tokens,
             "seed": job.seed,
         },
@@ -113,13 +131,23 @@ def _adapter(job: jobs.RlJob) -> dict[str, object]:
     if not rank:
         return {}
     adapter = {name: lora(rank)[name] for name in ("lora_alpha", "target_modules")}
-    # Frozen weights need no copy in fp32.
-    frozen = {"actor.fsdp_config.model_dtype": "bf16"} if job.hardware.device == "cuda" else {}
     return {
         "actor_rollout_ref": {
-            **frozen,
             "model": {"lora_rank": rank, **adapter},
             "rollout.load_format": "safetensors",
+        }
+    }
+
+
+def _vllm_server(job: jobs.RlJob) -> dict[str, object]:
+    return {
+        "actor_rollout_ref.rollout": {
+            # vLLM would not start unless the model's whole window fitted its cache.
+            "max_model_len": job.window,
+            "+engine_kwargs.vllm.language_model_only": True,
+            "+engine_kwargs.vllm.long_prefill_token_threshold": min(
+                prefill_tokens(job.shape), job.window
+            ),
         }
     }
 
@@ -163,16 +191,18 @@ def _machine(job: jobs.RlJob) -> dict[str, object]:
             "+mixed_precision.param_dtype": "bf16" if in_bf16 else "fp32",
         },
     }
-    plugins = ["without_trl", "cpu_backend"] if on_cpu else ["without_trl"]
+    plugins = ["without_trl", "cpu_backend" if on_cpu else "frozen_in_bf16"]
+    # Where rows are laid end to end, a recurrent layer may carry its state from one to the next.
+    rows_stay_apart = micro_batch == 1 or not job.shape.is_hybrid
     # On a CPU, one sampler serves all ranks.
-    ranks_per_sampler = hardware.ranks if on_cpu else hardware.gpus_per_copy("policy")
+    ranks_per_sampler = hardware.ranks if on_cpu else hardware.gpus_per_copy("policy", job.shape)
     return {
         "actor_rollout_ref": {
             "model": {
                 "external_lib": [f"{_PLUGIN}.{name}" for name in plugins],
                 "enable_gradient_checkpointing": hardware.gradient_checkpointing,
                 "use_fused_kernels": hardware.fused_logits and not on_cpu,
-                "use_remove_padding": hardware.attention != "sdpa",
+                "use_remove_padding": hardware.attention != "sdpa" and rows_stay_apart,
                 "+override_config.attn_implementation": hardware.attention,
             },
             "actor": {

@@ -23,12 +23,12 @@ from verl.utils.config import validate_config
 from verl.utils.debug import marked_timer
 
 from smartsearch.base import SmartSearchError
-from smartsearch.llm._checkpoints import trained_class
+from smartsearch.llm._checkpoints import copy_processor, trained_class
 from smartsearch.train import _jobs as jobs
 from smartsearch.train import _verl_settings as verl_settings
 from smartsearch.train._adapters import keep_adapter_alone, merge
 from smartsearch.train._checkpoints import Checkpoints, check_export
-from smartsearch.train._rl_metrics import describe_groups, find_collapse
+from smartsearch.train._rl_metrics import LOGPROB_GAP, describe_groups, find_collapse
 from smartsearch.train._verl_rollouts import RolloutManager, weigh_rewrites_as_one
 
 
@@ -70,6 +70,22 @@ class _Trainer(PPOTrainer):
                 f"The loss of step {self.global_steps} is not finite. Lower rl.learning_rate."
             )
         metrics.update(self._history[-1])
+        return batch
+
+    def _compute_old_log_prob(self, batch: Any, metrics: dict[str, Any]) -> Any:
+        """Also compare with the sampler, which goes on with old weights if new ones never came."""
+        batch = super()._compute_old_log_prob(batch, metrics)
+        gap = self._manager.logprob_gap(batch)
+        if gap is None:
+            return batch
+        metrics[LOGPROB_GAP] = gap
+        largest = self._job.watch.max_logprob_gap
+        if largest and gap > largest:
+            self._stop(
+                f"In step {self.global_steps}, the sampler's log-probs differ from the trainer's "
+                f"by {gap:.2f} a token, and watch.max_logprob_gap={largest}. The sampler may not "
+                "have received the trained weights, or the two compute this model differently."
+            )
         return batch
 
     def _compute_advantage(self, batch: Any, metrics: dict[str, Any]) -> Any:
@@ -220,4 +236,5 @@ def train_and_export(folder: Path) -> None:
             merge(job.model, checkpoints.weights(step), folder / name)
         else:
             shutil.copytree(checkpoints.weights(step), folder / name, dirs_exist_ok=True)
+        copy_processor(job.model, folder / name)
     check_export(folder / jobs.EXPORT, trained_class(job.model))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 from smartsearch.llm import Shape
-from smartsearch.train import PROMPT_TOKENS
+from smartsearch.train import PROMPT_TOKENS, prefill_tokens
 from stages._build.models import use_of
 from stages._config import TrainingConfig
 
@@ -166,10 +166,9 @@ def _served(config: TrainingConfig, stages: Sequence[str], policy: str) -> Mappi
 
 def _serving(config: TrainingConfig, use: str, model: str, shape: Shape, size: float) -> Need:
     """Estimate a vLLM server, which starts only if the longest sequence fits its cache."""
-    hardware, longest = config.hardware, config.longest_context
-    tokens = min(longest, shape.max_position_embeddings or longest)
-    values = shape.parameters + tokens * shape.cached_values
-    split = hardware.gpus_per_copy(use)
+    hardware = config.hardware
+    values = shape.parameters + shape.window(config.longest_context) * shape.cached_values
+    split = hardware.gpus_per_copy(use, shape)
     needed = values * (4 if hardware.precision == "fp32" else _BF16_BYTES) / split + _WORKSPACE
     advice = f"Raise hardware.memory.{use}"
     if use == "policy":
@@ -217,6 +216,8 @@ def _training(
     if is_rl:  # Offloaded weights come back to be copied into the sampler.
         resting = state if rank else shard * (4 if hardware.offload else _RESTING_BYTES)
         needed = hardware.memory.policy * size + resting + others
+        if config.rl.credit == "information_gain":
+            needed += prefill_tokens(shape) * shape.vocab_size * _LOGIT_BYTES
         yield Need(
             "Sampling in rl", needed, room, "Lower hardware.memory.policy, or set hardware.offload"
         )

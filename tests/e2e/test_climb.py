@@ -78,7 +78,7 @@ def test_a_stop_string_that_an_interruption_cut_in_two_still_ends_the_turn(proto
         ids, versions = turn + overrun, {"min_global_steps": 3, "max_global_steps": 4}
         return SimpleNamespace(token_ids=ids, log_probs=[-1.0] * len(ids), extra_fields=versions)
 
-    sampler = VerlSampler(protocol.tokenizer, True, SimpleNamespace(generate=generate))
+    sampler = VerlSampler(protocol.tokenizer, True, 4096, SimpleNamespace(generate=generate))
     SESSION.set(("s", versions := set()))
     sample = asyncio.run(sampler.sample(SamplingRequest((1,), 99, stop=tags.stops(()))))
     assert (sample.ids, len(sample.logprobs), versions) == (turn, len(turn), {3, 4})

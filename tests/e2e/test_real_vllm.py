@@ -1,24 +1,33 @@
 """Against vLLM itself, on a CPU platform of our own. `scripts/install_vllm_cpu.sh` installs it."""
 
 import asyncio
+import json
 import os
 import re
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
 from transformers import AutoTokenizer
 
-from smartsearch.agent import Model
+from smartsearch import train
+from smartsearch.agent import Limits, Model
 from smartsearch.agent._model import Serving
 from smartsearch.base import SmartSearchError
-from smartsearch.llm import Hardware, SamplingRequest
+from smartsearch.llm import Hardware, SamplingRequest, model_shape
+from smartsearch.llm._vllm import VllmServer
 from smartsearch.records import Trajectory
+from smartsearch.train import _jobs as jobs
+from smartsearch.train._verl_settings import overrides
+from smartsearch.train._verl_trainer import verl_config
 
 from support import riddles
 from support.commands import read_json, run
+from support.families import FAMILIES
+from support.records import FILM, searched, trajectory
 
 pytestmark = pytest.mark.vllm
 FOLDERS = (Path(sys.prefix, "vllm"), Path(__file__).parents[1] / "support/vllm_on_cpu")
@@ -117,3 +126,50 @@ def test_a_teacher_a_judge_and_an_evaluation(careless_model, riddle_settings, tm
     assert {log.name for log in tmp_path.glob("vllm-*.log")} == {
         f"vllm-{use}.log" for use in ("policy", "teacher", "judge")
     }
+
+
+def save_family(name, tokenizer_folder, folder):
+    (family,) = [family for family in FAMILIES if family.name == name]
+    return family.save(folder, tokenizer_folder)
+
+
+def test_rls_context_starts_where_the_models_whole_window_would_not(untrained_model, tmp_path):
+    folder = save_family("Llama 3", untrained_model, tmp_path / "model")
+    # The platform's cache holds 2**20 tokens.
+    config = read_json(folder / "config.json") | {"max_position_embeddings": 2**21}
+    (folder / "config.json").write_text(json.dumps(config))
+    settings = (jobs.GrpoSettings(), Limits(), Hardware(device="cuda"), jobs.MonitoringSettings())
+    job = jobs.RlJob(str(folder), "run", *settings, 0, [None] * 64, shape=model_shape(str(folder)))
+    rollout = verl_config(overrides(job, tmp_path)).actor_rollout_ref.rollout
+    as_in_rl = {
+        "max-model-len": rollout.max_model_len,
+        "long-prefill-token-threshold": rollout.engine_kwargs.vllm.long_prefill_token_threshold,
+    }
+
+    def sampled(options):
+        with closing(VllmServer(str(folder), options, tmp_path / "vllm.log")) as server:
+            body = {"prompt": [5] * 1500, "max_tokens": 2, "ignore_eos": True}
+            return asyncio.run(server.complete(body))["usage"]["completion_tokens"]
+
+    assert sampled(as_in_rl) == 2
+    with pytest.raises(SmartSearchError):
+        sampled({})
+    assert "KV cache is needed" in (tmp_path / "vllm.log").read_text()
+
+
+def test_an_export_that_reads_images_is_served_and_stops_at_its_turns_end(
+    untrained_model, tmp_path
+):
+    base = save_family("Gemma 3", untrained_model, tmp_path / "base")
+    model = Model(base, Hardware(precision="fp32"))
+    searching = trajectory(searched("tide", FILM))
+    (sequence,) = model.renderer.training_sequences(trajectory(*searching.steps, answer="Ada"))
+    export = train.sft(model, [sequence], tmp_path / "sft", train.TrainSettings(1e-2, 150, 1)).path
+    hardware = Hardware(sampler="vllm", precision="fp32")
+    served = Model(export, hardware, serving=Serving(logs=tmp_path))
+    try:
+        turn = asyncio.run(served.policy().next_turn(searching))
+    finally:
+        served.unload()
+    assert (turn.answer, turn.truncated) == ("Ada", False)
+    assert served.tokenizer.decode(turn.tokens.ids).endswith("</answer><end_of_turn>")

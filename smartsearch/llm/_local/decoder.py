@@ -221,7 +221,7 @@ class Decoder:
 
 def has_ended(generation: Generation, tokenizer: Tokenizer) -> bool:
     ids, request = generation.ids, generation.request
-    if len(ids) >= request.max_tokens or ids[-1] == tokenizer.end_of_turn:
+    if len(ids) >= request.max_tokens or ids[-1] in tokenizer.turn_ends:
         return True
     return any(stop in tokenizer.decode(ids[-len(stop) :]) for stop in request.stop)
 

@@ -75,8 +75,9 @@ class LocalSampler:
         batch_size: int = 64,
         cache_bytes: int = 2**30,
         batch_bytes: int = 2**32,
+        auto_class: str = "AutoModelForCausalLM",
     ) -> None:
-        network = load_pretrained("AutoModelForCausalLM", model, dtype=dtype).to(device).eval()
+        network = load_pretrained(auto_class, model, dtype=dtype).to(device).eval()
         batching = _batching_decoder(network, tokenizer, cache_bytes, batch_bytes)
         if batching is None:
             aside(f"The local sampler cannot batch {model}, so it writes one reply at a time.")

@@ -1,1 +1,1 @@
-"""What verl loads by name in Ray's processes: a CPU backend, and a way round TRL."""
+"""What verl loads by name in Ray's processes: a CPU backend, and two changes to verl itself."""

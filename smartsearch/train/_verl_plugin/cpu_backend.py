@@ -20,6 +20,7 @@ from verl.workers.rollout.replica import RolloutReplica, RolloutReplicaRegistry,
 
 from smartsearch.agent import Model
 from smartsearch.llm import SamplingRequest
+from smartsearch.llm._checkpoints import trained_class
 from smartsearch.llm._device import return_freed_memory, tune_cpu
 from smartsearch.llm._tuning import allow_process_tuning
 from smartsearch.train import _jobs as jobs
@@ -106,7 +107,8 @@ class SamplerServer:
     def __init__(self) -> None:
         job = jobs.RlJob.read(Path(os.environ[jobs.FOLDER_VARIABLE]))
         allow_process_tuning()
-        self._sampler = Model(job.model, job.hardware).load_sampler()
+        # It is loaded as the trainer's model is, so that their weights have the same names.
+        self._sampler = Model(job.model, job.hardware).load_sampler(trained_class(job.model))
         self._weights_step: int | None = None
         self._generating = asyncio.Event()
         self._generating.set()

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,6 +9,7 @@ from smartsearch.agent._native import NativeRenderer
 from smartsearch.agent._tags import ProtocolSpec
 from smartsearch.llm import Sample
 from smartsearch.llm._chat_wire import write_tool
+from smartsearch.llm._written_calls import read_arguments
 from smartsearch.records import ContextReset, Note, Observation, Passage, ToolCall, Turn
 from smartsearch.records._trajectory import SEARCH_SPEC
 
@@ -132,7 +131,7 @@ def test_sampled_ids_stay_and_a_fork_is_inside_the_arguments(renderer):
     forked = renderer.with_query(start, turn, query)
     (branch,) = renderer.training_sequences(start.then(forked), train_rewrites=False)
     assert branch.ids[: branch.fork] == parent.ids[: branch.fork]
-    assert decode(branch.ids[: branch.fork]).endswith('{"query": "')
+    assert decode(branch.ids[: branch.fork]).endswith(('{"query": "', "<parameter=query>\n"))
     assert 1 not in branch.mask[branch.fork :]
     assert forked.well_formed
     assert renderer.read(start, Sample(forked.tokens.ids, ())).calls == (ToolCall.search(query),)
@@ -155,6 +154,9 @@ HOSTILE = st.lists(
             "<|eot_id|>",
             "</think>",
             "<answer>",
+            "</parameter>",
+            "<parameter=query>",
+            "</function>",
             '"',
             "\\",
             "}}",
@@ -183,7 +185,7 @@ def test_any_text_stays_text_and_a_servers_parser_agrees(renderer, served, text)
     assert turn.well_formed
     assert [c.arguments["query"].replace(" ", "") for c in turn.calls] == [text.replace(" ", "")]
     (call,) = served.parse_response(ids, served.response_schema["properties"]["tool_calls"])
-    assert ToolCall(call["name"], json.loads(call["arguments"])) == turn.calls[0]
+    assert ToolCall(call["name"], read_arguments(call["arguments"])) == turn.calls[0]
 
 
 @pytest.mark.parametrize(
@@ -206,6 +208,24 @@ def test_what_is_read(untrained_model, tmp_path, text, calls, answer, well_forme
     assert (len(turn.calls), turn.answer, turn.well_formed) == (calls, answer, well_formed)
 
 
-def test_a_template_whose_calls_are_not_json_is_refused_at_once(untrained_model, tmp_path):
-    with pytest.raises(SmartSearchError, match="not as a JSON object"):
-        NativeRenderer(styled(untrained_model, "qwen3_coder", tmp_path), SPEC)
+@pytest.mark.parametrize("style", ["qwen3_5_think", "qwen3_coder"])
+def test_what_is_read_in_xml(untrained_model, tmp_path, style):
+    renderer = NativeRenderer(styled(untrained_model, style, tmp_path), SPEC)
+
+    def read(text):
+        ids = renderer.tokenizer.encode(f"Hm.\n</think>\n\n{text}<|im_end|>")
+        return renderer.read(trajectory(), Sample(ids, ()))
+
+    call = "<function=search>\n<parameter=query>\na <b>\nc\n</parameter>\n</function>"
+    turn = read(f"<tool_call>\n{call}\n</tool_call>\n" * 2)
+    assert (turn.thought, turn.well_formed) == ("Hm.", True)
+    assert turn.calls == (ToolCall.search("a <b>\nc"),) * 2
+    assert (len(read(call).calls), read(call).well_formed) == (1, False)
+    for broken in (call.replace("</parameter>", ""), call.replace("query", "words")):
+        turn = read(f"<tool_call>\n{broken}\n</tool_call>")
+        assert (turn.calls, turn.well_formed, broken in turn.thought) == ((), False, True)
+
+
+def test_a_template_with_calls_of_another_kind_is_refused_at_once(untrained_model, tmp_path):
+    with pytest.raises(SmartSearchError, match="not as a JSON object or as Qwen's XML"):
+        NativeRenderer(styled(untrained_model, "lfm2_2_5_v3", tmp_path), SPEC)

@@ -14,6 +14,7 @@ from smartsearch.train import _jobs as jobs
 from smartsearch.train._checkpoints import Checkpoints
 from smartsearch.train._jobs import Schedule
 from smartsearch.train._ray_guard import private_ray_environment
+from smartsearch.train._rl_metrics import LOGPROB_GAP
 from stages._cli.loading import load_config
 
 from support import gradient_probe
@@ -73,6 +74,28 @@ def test_verl_trains_on_our_rewards(rl_run):
 
 
 @pytest.mark.slow
+def test_the_samplers_logprobs_stay_the_trainers_as_the_weights_move(rl_run):
+    history = [row["data"] for row in jobs.read_history(rl_run[0] / "rl/training")]
+    assert max(row[LOGPROB_GAP] for row in history) < 0.01
+
+
+@pytest.mark.soak
+def test_a_sampler_that_never_gets_the_adapter_stops_rl(careless_model, riddle_settings, tmp_path):
+    plugins = ",".join([*PLUGINS[:2], "support.deaf_sampler"])
+    message = refusal(
+        "stages.rl",
+        *riddle_settings,
+        *(f"model.path={careless_model}", f"run_dir={tmp_path}", "rl.attempts=0", "rl.epochs=20"),
+        *("rl.lora_rank=8", "rl.learning_rate=3e-3"),
+        f'rl.verl=["actor_rollout_ref.model.external_lib=[{plugins}]"]',
+        env={"PYTHONPATH": PYTHONPATH},
+    )
+    assert "may not have received the trained weights" in " ".join(message.split())
+    assert jobs.read_history(tmp_path / "rl/training.partial")[0]["data"][LOGPROB_GAP] < 0.01
+    assert not (tmp_path / "rl/model").exists()
+
+
+@pytest.mark.slow
 def test_a_group_with_no_signal_gives_its_place_to_another_until_the_refills_run_out(rl_run):
     folder, _, groups = rl_run
     assert all(group.has_signal or len(group.passed_over) == 2 for group in groups)
@@ -125,7 +148,7 @@ def test_a_collapse_stops_rl_and_names_a_checkpoint_that_loads(
         "stages.rl",
         *riddle_settings,
         *(f"model.path={careless_model}", f"run_dir={tmp_path}", "rl.epochs=40", "rl.save_every=1"),
-        *("rl.learning_rate=0.3", "watch.collapse_steps=2"),
+        *("rl.learning_rate=0.3", "watch.collapse_steps=2", "watch.max_logprob_gap=null"),
         'rl.verl=["actor_rollout_ref.actor.optim.lr_warmup_steps=8"]',
     )
     assert "fell from" in message
