@@ -42,7 +42,9 @@ def _lost_text(model: Model) -> Iterator[str]:
     sequence = model.renderer.training_sequences(probe)[-1]
     whole = model.tokenizer.decode(sequence.ids)
     trained = model.tokenizer.decode(list(compress(sequence.ids, sequence.mask)))
-    if not all(_holds(whole, part) for part in model.spec.instructions.split(QUESTION)):
+    # A tokenizer may normalize text, which is no fault of the template's.
+    instructions = model.tokenizer.decode(model.tokenizer.encode(model.spec.instructions))
+    if not all(_holds(whole, part) for part in instructions.split(QUESTION)):
         yield "drops or changes the instructions"
     if not _holds(whole, _QUESTION):
         yield "drops the question"

@@ -118,7 +118,7 @@ class Tokenizer:
             text: str = self.pretrained.apply_chat_template(
                 list(messages), add_generation_prompt=goes_on, tokenize=False, **options
             )
-        except TemplateError as error:
+        except (TemplateError, TypeError) as error:  # Some take only text for a call's arguments.
             roles = ", ".join(message["role"] for message in messages)
             raise TemplateRefusalError(
                 f"The chat template of {self.pretrained.name_or_path} refuses messages "

@@ -19,7 +19,14 @@ __all__ = [
 
 # Helpers that the commands share. Unlike the names in `__all__`, they may change in any release.
 from smartsearch.train._datasets import LAYOUTS, export_pairs, export_trajectories
-from smartsearch.train._jobs import GROUPS, LAST, PROMPT_TOKENS, MonitoringSettings, read_history, training_folder
+from smartsearch.train._jobs import (
+    GROUPS,
+    LAST,
+    PROMPT_TOKENS,
+    MonitoringSettings,
+    read_history,
+    training_folder,
+)
 from smartsearch.train._launch import Destination
 from smartsearch.train._trl import DpoExample
 from smartsearch.train._verl_settings import prefill_tokens, unfit_settings

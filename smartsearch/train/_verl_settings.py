@@ -191,7 +191,11 @@ def _machine(job: jobs.RlJob) -> dict[str, object]:
             "+mixed_precision.param_dtype": "bf16" if in_bf16 else "fp32",
         },
     }
-    plugins = ["without_trl", "cpu_backend" if on_cpu else "frozen_in_bf16"]
+    plugins = ["without_trl"]
+    if on_cpu:
+        plugins.append("cpu_backend")
+    elif job.settings.lora_rank:
+        plugins.append("frozen_in_bf16")
     # Where rows are laid end to end, a recurrent layer may carry its state from one to the next.
     rows_stay_apart = micro_batch == 1 or not job.shape.is_hybrid
     # On a CPU, one sampler serves all ranks.

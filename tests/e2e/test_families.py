@@ -40,7 +40,9 @@ MANUAL = Path(__file__).parents[2] / "docs/models.md"
 
 @pytest.fixture(scope="module")
 def folders(untrained_model, tmp_path_factory):
-    return {f.name: f.save(tmp_path_factory.mktemp(f.architecture), untrained_model) for f in FAMILIES}
+    return {
+        f.name: f.save(tmp_path_factory.mktemp(f.architecture), untrained_model) for f in FAMILIES
+    }
 
 
 @pytest.fixture(scope="module", params=FAMILIES, ids=lambda family: family.name)
@@ -118,7 +120,12 @@ def test_a_server_prompts_and_stops_an_export_as_training_did(family, model, nat
     call = {"type": "function", "function": {"name": "search", "arguments": {"query": "tide"}}}
     messages = [
         {"role": "user", "content": QUESTION.text},
-        {"role": "assistant", "content": "", "reasoning_content": "I need more.", "tool_calls": [call]},
+        {
+            "role": "assistant",
+            "content": "",
+            "reasoning_content": "I need more.",
+            "tool_calls": [call],
+        },
         {"role": "tool", "content": FILM.contents},
     ]
     shown = trajectory(searched("tide", FILM))
@@ -188,7 +195,9 @@ def by_verl(folders, tmp_path_factory):
     models = {f.architecture: str(folders[f.name]) for f in FAMILIES}
     step = {"models": models, "steps": 1, "learning_rate": 1e-2, "precision": "fp32", "plugins": []}
     rounded = root / "rounded"  # As published weights are, so that bf16 loses nothing of them.
-    FAMILIES[0].auto_class.from_pretrained(models["qwen2"], dtype="bfloat16").save_pretrained(rounded)
+    FAMILIES[0].auto_class.from_pretrained(models["qwen2"], dtype="bfloat16").save_pretrained(
+        rounded
+    )
     AutoTokenizer.from_pretrained(models["qwen2"]).save_pretrained(rounded)
     slowly = {**step, "models": {"qwen2": str(rounded)}, "steps": 4, "learning_rate": 1e-5}
     as_on_gpus = {"precision": "bf16", "plugins": ["smartsearch.train._verl_plugin.frozen_in_bf16"]}
@@ -220,7 +229,9 @@ def read_result(checkpoint):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["whole", "adapter"])
-def test_a_step_of_verl_reaches_the_sampler_and_the_export(family, folders, by_verl, kind, tmp_path):
+def test_a_step_of_verl_reaches_the_sampler_and_the_export(
+    family, folders, by_verl, kind, tmp_path
+):
     *_, base = (str(folders[f.name]) for f in FAMILIES if f.architecture == family.architecture)
     checkpoint = by_verl / kind / family.architecture
     result = read_result(checkpoint)

@@ -154,7 +154,7 @@ def test_rls_context_starts_where_the_models_whole_window_would_not(untrained_mo
     assert sampled(as_in_rl) == 2
     with pytest.raises(SmartSearchError):
         sampled({})
-    assert "KV cache is needed" in (tmp_path / "vllm.log").read_text()
+    assert "cache is needed, which is larger" in (tmp_path / "vllm.log").read_text()
 
 
 def test_an_export_that_reads_images_is_served_and_stops_at_its_turns_end(

@@ -228,4 +228,4 @@ def test_what_is_read_in_xml(untrained_model, tmp_path, style):
 
 def test_a_template_with_calls_of_another_kind_is_refused_at_once(untrained_model, tmp_path):
     with pytest.raises(SmartSearchError, match="not as a JSON object or as Qwen's XML"):
-        NativeRenderer(styled(untrained_model, "lfm2_2_5_v3", tmp_path), SPEC)
+        NativeRenderer(styled(untrained_model, "lfm2_2_5_v2", tmp_path), SPEC)

@@ -56,5 +56,8 @@ def test_sft_keeps_its_key_where_a_turn_does_not_end_with_the_end_of_text(
         example = SftExample.of(TokenSequence.completing((5, 6), (7, ending)))
         return TrlTraining(model, [example], TrainSettings(), 0, 0, None)
 
-    stored, now = training(model.tokenizer.pretrained.eos_token_id), training(model.tokenizer.end_of_turn)
+    stored, now = (
+        training(model.tokenizer.pretrained.eos_token_id),
+        training(model.tokenizer.end_of_turn),
+    )
     assert key_of(now) != key_of(stored) == key_of(_as_keyed(now))
