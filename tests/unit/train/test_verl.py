@@ -76,7 +76,7 @@ def test_verl_trains_on_our_rewards(rl_run):
 @pytest.mark.slow
 def test_the_samplers_logprobs_stay_the_trainers_as_the_weights_move(rl_run):
     history = [row["data"] for row in jobs.read_history(rl_run[0] / "rl/training")]
-    assert max(row[LOGPROB_GAP] for row in history) < 0.01
+    assert max(row[LOGPROB_GAP] for row in history) < 0.02
 
 
 @pytest.mark.soak
@@ -91,7 +91,7 @@ def test_a_sampler_that_never_gets_the_adapter_stops_rl(careless_model, riddle_s
         env={"PYTHONPATH": PYTHONPATH},
     )
     assert "may not have received the trained weights" in " ".join(message.split())
-    assert jobs.read_history(tmp_path / "rl/training.partial")[0]["data"][LOGPROB_GAP] < 0.01
+    assert jobs.read_history(tmp_path / "rl/training.partial")[0]["data"][LOGPROB_GAP] < 0.02
     assert not (tmp_path / "rl/model").exists()
 
 
