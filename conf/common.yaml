@@ -350,6 +350,7 @@ watch:
   save_every: 100         # steps between the checkpoints of SFT, DPO and distillation
   collapse_steps: 3       # RL stops after this many steps in a row; null never stops
   collapse_ratio: 0.5     # ... whose valid format or searching is below this share of its earlier mean
+  max_logprob_gap: 0.2    # RL stops if the sampler's log-probs are this far from the trainer's; null never stops
 
 hardware:
   device: ???

@@ -1,4 +1,4 @@
-"""Finds all that would stop a run later. It takes seconds, and loads no model."""
+"""Finds all that would stop a run later. It takes seconds, and loads no weights."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,10 +7,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rewriter import EvidenceRewriter, Rewriter
-from smartsearch.agent import Model
+from smartsearch.agent import Model, template_faults
 from smartsearch.base import SmartSearchError, say
 from smartsearch.llm import Shape, model_shape
 from smartsearch.runs import Run, require_space
+from smartsearch.train import unfit_settings
 from stages import _build as build
 from stages._checks import machine
 from stages._config import TrainingConfig
@@ -74,6 +75,7 @@ class Preflight:
             self._judge,
             self._teacher,
             lambda: self._run.wait(build.greet_endpoints(self._loaded)),
+            self._policy_model,
             self._budgets,
             self._judges_budget,
             self._disk,
@@ -192,6 +194,13 @@ class Preflight:
         if self._policy_stages[0] == "sft":
             return self._config.model.path
         return self._model_before(self._policy_stages[0]).path
+
+    def _policy_model(self) -> Iterator[str]:
+        shape = self._shape(self._first_model)
+        if self._policy_stages and shape != Shape():
+            yield from template_faults(self._model_before(self._policy_stages[0]))
+        if "rl" in self._stages:
+            yield from unfit_settings(self._first_model, shape, self._config.hardware)
 
     def _budgets(self) -> Iterator[str]:
         config, retriever = self._config, self._config.retriever

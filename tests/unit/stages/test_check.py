@@ -1,3 +1,4 @@
+import json
 import shutil
 from types import SimpleNamespace
 
@@ -9,7 +10,7 @@ from stages._cli.command import open_experiment
 from stages._cli.loading import load_config
 
 from support import endpoints
-from support.commands import Built, refusal, run
+from support.commands import Built, read_json, refusal, run
 from support.records import write_rows
 
 
@@ -24,9 +25,16 @@ def problems(*overrides):
         return experiment.preflight(config.stages).problems()
 
 
-def test_a_sound_run_is_described_with_no_model_loaded_and_nothing_written(settings, tmp_path):
-    (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
-    printed = run("stages.check", *settings, cwd=tmp_path)
+@pytest.fixture
+def weightless(untrained_model, tmp_path):
+    ignore = shutil.ignore_patterns("*.safetensors")
+    return shutil.copytree(untrained_model, tmp_path / "model", ignore=ignore)
+
+
+def test_a_sound_run_is_described_with_no_weights_and_nothing_written(
+    settings, weightless, tmp_path
+):
+    printed = run("stages.check", *settings, f"model.path={weightless}", cwd=tmp_path)
     assert all(part in printed for part in ("4 train", "hard questions", "No problem was found"))
     assert not (tmp_path / "run").exists()
 
@@ -54,6 +62,16 @@ def test_all_problems_are_listed_at_once(command, settings, server, tmp_path):
         "hardware.on_each_node",
     ):
         assert part in message
+
+
+def test_a_model_that_would_be_trained_wrongly_is_a_problem(settings, weightless):
+    (weightless / "chat_template.jinja").write_text("{{ messages[-1].content }}")
+    config = read_json(weightless / "config.json") | {"logits_scaling": 4}
+    (weightless / "config.json").write_text(json.dumps(config))
+    on_gpu = ("hardware.device=cuda", "hardware.fused_logits=true")
+    found = "\n".join(problems(*settings, f"model.path={weightless}", *on_gpu))
+    assert "drops or changes the instructions" in found
+    assert "Set hardware.fused_logits=false" in found
 
 
 def test_each_broken_file_is_named(settings, tmp_path):
