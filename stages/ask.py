@@ -71,6 +71,8 @@ def _show_step(step: Step) -> None:
         show_line("harness", "The context is emptied.", "yellow")
     elif isinstance(step, Note):
         show_line("harness", step.text, "yellow")
+    elif not step.calls and not step.answer:
+        show_line("cut off" if step.truncated else "malformed", step.thought or "(empty)", "red")
     else:
         if step.thought:
             show_line("thought", step.thought)

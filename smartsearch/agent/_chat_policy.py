@@ -129,7 +129,7 @@ class ChatPolicy(Part):
         is_prose = text and not reply.truncated and turn.answer is None
         if takes_prose and is_prose and not CALL_MARK.search(text):
             return Turn(thought, answer=unbox(text) or None)
-        return Turn(text, well_formed=False, truncated=reply.truncated)
+        return Turn(text or thought, well_formed=False, truncated=reply.truncated)
 
 
 def _read_unclosed_thought(thought: str, tools: tags.Tools) -> Turn | None:
