@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 import pytest
 import torch
-from transformers import AutoTokenizer, GenerationConfig
+from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from smartsearch.agent import Model, template_faults
 from smartsearch.llm import Hardware, SamplingRequest, model_shape
@@ -187,26 +187,8 @@ def test_a_step_of_dpo_has_the_models_own_logprobs_and_exports(family, model, tm
     assert (tmp_path / jobs.EXPORT / PROCESSOR_FILE).exists() == bool(family.vision)
 
 
-@pytest.fixture(scope="module")
-def by_verl(folders, tmp_path_factory):
-    """The folder in which verl's engine has done each task."""
-    root = tmp_path_factory.mktemp("verl")
-    # Families of one architecture differ only in their templates, which verl never applies.
-    models = {f.architecture: str(folders[f.name]) for f in FAMILIES}
-    step = {"models": models, "steps": 1, "learning_rate": 1e-2, "precision": "fp32", "plugins": []}
-    rounded = root / "rounded"  # As published weights are, so that bf16 loses nothing of them.
-    FAMILIES[0].auto_class.from_pretrained(models["qwen2"], dtype="bfloat16").save_pretrained(
-        rounded
-    )
-    AutoTokenizer.from_pretrained(models["qwen2"]).save_pretrained(rounded)
-    slowly = {**step, "models": {"qwen2": str(rounded)}, "steps": 4, "learning_rate": 1e-5}
-    as_on_gpus = {"precision": "bf16", "plugins": ["smartsearch.train._verl_plugin.frozen_in_bf16"]}
-    tasks = {
-        "whole": {**step, "rank": 0},
-        "adapter": {**step, "rank": RANK},
-        "fp32": {**slowly, "rank": RANK},
-        "bf16": {**slowly, "rank": RANK, **as_on_gpus},  # Last, since a plugin cannot be unloaded.
-    }
+def train_with_verl(root, tasks):
+    """Has verl's engine do each task, in a folder of that name."""
     listed = [{"folder": str(root / name), **task} for name, task in tasks.items()]
     (root / "tasks.json").write_text(json.dumps(listed))
     variables = {
@@ -218,6 +200,15 @@ def by_verl(folders, tmp_path_factory):
     command = [sys.executable, "-m", "support.verl_engine", root / "tasks.json"]
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-5000:]
+
+
+@pytest.fixture(scope="module")
+def by_verl(folders, tmp_path_factory):
+    root = tmp_path_factory.mktemp("verl")
+    # Families of one architecture differ only in their templates, which verl never applies.
+    models = {family.architecture: str(folders[family.name]) for family in FAMILIES}
+    step = {"models": models, "steps": 1, "learning_rate": 1e-2, "precision": "fp32", "plugins": []}
+    train_with_verl(root, {"whole": {**step, "rank": 0}, "adapter": {**step, "rank": RANK}})
     return root
 
 
@@ -227,7 +218,7 @@ def read_result(checkpoint):
     return result
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.parametrize("kind", ["whole", "adapter"])
 def test_a_step_of_verl_reaches_the_sampler_and_the_export(
     family, folders, by_verl, kind, tmp_path
@@ -256,8 +247,18 @@ def test_a_step_of_verl_reaches_the_sampler_and_the_export(
 
 
 @pytest.mark.slow
-def test_rls_adapter_trains_as_in_fp32_beside_bf16_base_weights(by_verl):
-    exact, mixed = (read_result(by_verl / name / "qwen2") for name in ("fp32", "bf16"))
+def test_rls_adapter_trains_as_in_fp32_beside_bf16_base_weights(folders, tmp_path):
+    # Published weights are in bf16, which so loses nothing of them.
+    base = shutil.copytree(folders["Qwen2.5"], tmp_path / "base")
+    AutoModelForCausalLM.from_pretrained(folders["Qwen2.5"], dtype="bfloat16").save_pretrained(base)
+    steps = {"models": {"qwen2": str(base)}, "steps": 4, "learning_rate": 1e-5, "rank": RANK}
+    plugin = "smartsearch.train._verl_plugin.frozen_in_bf16"
+    tasks = {
+        "fp32": {**steps, "precision": "fp32", "plugins": []},
+        "bf16": {**steps, "precision": "bf16", "plugins": [plugin]},  # A plugin stays loaded.
+    }
+    train_with_verl(tmp_path, tasks)
+    exact, mixed = (read_result(tmp_path / name / "qwen2") for name in ("fp32", "bf16"))
     assert (mixed["frozen"], mixed["buffers"]) == ({"torch.bfloat16"}, {"torch.float32"})
 
     def change(result, half):

@@ -37,9 +37,7 @@ def test_the_samplers_context_is_what_the_limits_need(positions, longest_context
 @pytest.mark.parametrize(("is_hybrid", "prefill"), [(False, 1024), (True, 4096)])
 def test_verl_is_told_of_the_model(is_hybrid, prefill, tmp_path, monkeypatch):
     monkeypatch.setattr(hardware_config, "find_spec", lambda _: True)  # As if flash-attn were here.
-    monkeypatch.setattr(
-        verl_trainer, "validate_config", lambda *_: None
-    )  # For LoRA it needs vLLM.
+    monkeypatch.setattr(verl_trainer, "validate_config", lambda *_: None)  # For LoRA it needs vLLM.
     shape = Shape(num_attention_heads=28, num_key_value_heads=4, is_hybrid=is_hybrid)
     on_gpus = job(shape, 18432, ranks=8, tensor_parallel=8, flash_attention=True)
     theirs = verl_config(overrides(on_gpus, tmp_path)).actor_rollout_ref
