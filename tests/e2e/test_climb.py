@@ -221,8 +221,8 @@ def test_each_context_is_a_row_with_its_own_turns_credit(protocol):
     (built := Future()).set_result(group)
     manager = object.__new__(RolloutManager)
     manager._job = SimpleNamespace(settings=GrpoSettings(), limits=Limits())
-    manager._renderer, manager._advantages = protocol, {}
-    rows = list(manager._rows(SimpleNamespace(uid="u", versions=(), group=built), group))
+    manager._renderer, manager._advantages, manager._sampled = protocol, {}, {}
+    rows = list(manager._rows(SimpleNamespace(uid="u", versions=set(), group=built), group))
     credited = {key: set(manager._advantages[key].tolist()) - {0} for key, _, _ in rows}
     assert credited == {"u_0_0": {1}, "u_0_1": {2, 3}, "u_1_0": {4, 5}}
     texts = [protocol.tokenizer.decode(fields["input_ids"].tolist()) for _, fields, _ in rows]
