@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from judge._doubt import FITTED
 from judge._raters import Judged, Ratings
 from judge._statistics import Agreement, folds, kappa_gain, measure
 from judge._usefulness import Assessment, UsefulnessJudge, reason_from
@@ -79,7 +80,10 @@ class Calibration(Struct, frozen=True):
             scaled[name] = Aspect(probability > 0.5, probability)
         if "useful" in scaled:
             useful = scaled["useful"]
-            result = Assessment(useful.holds, useful.probability or 0.0, quote=original.quote)
+            unsure = FITTED.covers(useful.probability)
+            result = Assessment(
+                useful.holds, useful.probability or 0.0, quote=original.quote, unsure=unsure
+            )
         else:
             result = Assessment.of(scaled["answered"], scaled["needed"], original.quote)
         return replace(result, ambiguous=original.ambiguous, namesakes=original.namesakes)

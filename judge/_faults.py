@@ -17,8 +17,10 @@ LimitedShare = Literal[
 # A judge's explanation begins with one of these.
 NEEDLESS = "Needless:"
 UNANSWERED = "Unanswered:"
+# This stands in for the explanation of a verdict that is only a best guess.
+UNSURE = "Unsure: the judge cannot tell whether this search was useful."
 
-# Each cause of waste, with what happened and what to do about it. A search can have several.
+# Each cause of waste, with what happened and how to change the agent. A search can have several.
 CAUSES = {
     "repeated": (
         "returned passages that the agent already had",
@@ -30,22 +32,26 @@ CAUSES = {
     ),
     "unanswered": (
         "got no answer to their query",
-        "Name a retriever, and the audit tries better queries.",
+        "Tell it to ask for one fact at a time, with its subject's full name, and to change its "
+        "words after a miss.",
     ),
     "failed": (
         "got an error from the tool",
-        "Check the tool's logs, and the schema that the agent is given.",
+        "Show it a valid call in the tool's description, and retry a call when the service fails.",
     ),
     "query": ("got no answer, and a better query finds one", "Teach it to write better queries."),
     "retriever": (
         "got no answer, though the retriever that you named has one for the same query",
-        "Compare the two retrievers.",
+        "Give the agent that retriever.",
     ),
-    "corpus": ("got no answer, and no other wording found one", "Check that the corpus holds it."),
+    "corpus": (
+        "got no answer, and no other wording found one",
+        "Tell it to say so when it finds nothing, and add the topic if the corpus lacks it.",
+    ),
     "ambiguous": ("mixed up namesakes", "Tell it to add what sets its subject apart."),
     "reading": (
         "were good, and the answer was still wrong",
-        "Look at how it reads, and when it stops.",
+        "Tell it to quote the sentence that its answer rests on, and to search on if there is none.",
     ),
     "heavy": (
         "lie in the few trajectories that waste most",
@@ -53,7 +59,7 @@ CAUSES = {
     ),
     "heavy_question": (
         "belong to the few questions that waste most",
-        "Read those questions first.",
+        "Show it a worked example of such a question, and limit its searches for one.",
     ),
 }
 

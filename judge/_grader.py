@@ -194,13 +194,16 @@ class Grader:
 
 def verdicts_key(grader: Grader, trajectories: Iterable[Trajectory]) -> object:
     """Return the cache key of a grader's verdicts on some logged trajectories."""
-    # An earlier release ignored context resets, so its verdicts on such logs must not be reused.
+    # Earlier releases ignored context resets and were never unsure. Their verdicts are not reused.
     has_resets = any(each.forgotten_steps(len(each.steps)) for each in trajectories)
-    return (grader.cache_key, "resets") if has_resets else grader.cache_key
+    return grader.cache_key, has_resets, "unsure"
 
 
 def with_feedback(verdict: Verdict, reason: str = "") -> str:
     """Join a judge's `reason` with what the verdict tells: a repeat, a quote, or namesakes."""
-    quote = f'Answered by: "{verdict.quote}"' if verdict.good and verdict.quote else ""
+    quote = ""
+    if verdict.good and verdict.quote:
+        lead = "Perhaps answered by" if verdict.unsure else "Answered by"
+        quote = f'{lead}: "{verdict.quote}"'
     parts = (novelty_feedback(verdict), reason.strip(), quote, namesake_feedback(verdict))
     return " ".join(filter(None, parts))

@@ -143,7 +143,7 @@ class ModelJudge(Prompted):
         probability = await self.chat.probability_of_yes(self._messages(question, rounds))
         saw_answer = self.show_answer and question.answers
         threshold = self.threshold if saw_answer else self.threshold_without_answer
-        return Assessment(probability > threshold, probability)
+        return Assessment.at(probability, threshold)
 
     async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
         request = ChatRequest(self._messages(question, rounds), self.reply_tokens, opening=NO)

@@ -5,16 +5,18 @@
 
 import asyncio
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from judge._usefulness import Assessment, earlier_passages, reason_from
 from smartsearch.base._batching import Batcher
 from smartsearch.base._parts import PickledAfresh
-from smartsearch.base._text import first_words, one_line, sentences
+from smartsearch.base._text import first_words, one_line, search_terms, sentences, written_words
 from smartsearch.llm._checkpoints import load_pretrained, model_key
 from smartsearch.records import Aspect, Passage, Question, Round
 from smartsearch.retrieval._ranking import CrossEncoder
@@ -23,6 +25,7 @@ from smartsearch.retrieval._ranking import CrossEncoder
 WEIGHTS = (0.309, 0.037, -2.052)
 _EARLIER_PASSAGES = 20  # The limit keeps a long trajectory's cost linear.
 _MAX_TOKENS = 384
+_EXCERPT_WORDS = 240  # With a query, this many words come to about `_MAX_TOKENS`.
 _QUERY_WORDS = 48
 _ANSWER_TOKENS = 30
 _LEAST_PROBABILITY = 1e-6  # A probability of 0 or 1 has no log-odds.
@@ -43,6 +46,24 @@ def probability(weights: Sequence[float], candidate: Candidate | None) -> float:
     relevance_weight, margin_weight, intercept = weights
     log_odds = relevance_weight * candidate.relevance + margin_weight * candidate.margin + intercept
     return (1 + math.tanh(log_odds / 2)) / 2
+
+
+def excerpts_of(passage: Passage, query: str) -> list[Passage]:
+    """Return a passage whole or, if it is long, its opening and the part most like the query."""
+    words = list(written_words(passage.text))
+    if len(words) <= _EXCERPT_WORDS:
+        return [passage]
+    # The windows overlap by half, so that a sentence which one of them cuts is whole in another.
+    stride = _EXCERPT_WORDS // 2
+    starts = range(0, len(words) - stride, stride)
+    opening, *later = ("".join(words[start : start + _EXCERPT_WORDS]) for start in starts)
+
+    wanted = set(search_terms(query))
+    shared = {text: wanted.intersection(search_terms(text)) for text in later}
+    windows_with = Counter(term for terms in shared.values() for term in terms)
+    # A term that few windows have counts for more. Sorting makes the sum the same in every run.
+    closest = max(later, key=lambda text: sum(1 / windows_with[t] for t in sorted(shared[text])))
+    return [replace(passage, text=opening), replace(passage, text=closest)]
 
 
 class ReaderJudge(PickledAfresh):
@@ -76,7 +97,8 @@ class ReaderJudge(PickledAfresh):
         answered_before = probability(WEIGHTS, earlier)
         answered = Aspect(answered_now > self._threshold, answered_now)
         needed = Aspect(answered_before <= self._threshold, 1 - answered_before)
-        return Assessment.of(answered, needed, current.quote if current and answered else "")
+        quote = current.quote if current and answered else ""
+        return Assessment.of(answered, needed, quote, self._threshold)
 
     async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
         return reason_from(await self.assess(question, rounds))
@@ -88,9 +110,10 @@ class ReaderJudge(PickledAfresh):
             return None
         if (query, passages) in self._recent:
             return self._recent[query, passages]
-        scores = await self._relevance.score(query, passages)
+        excerpts = [excerpt for passage in passages for excerpt in excerpts_of(passage, query)]
+        scores = await self._relevance.score(query, excerpts)
         best = max(scores)
-        margin, quote = await self._reader.find(query, passages[scores.index(best)])
+        margin, quote = await self._reader.find(query, excerpts[scores.index(best)])
         clipped = min(max(best, _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
         candidate = Candidate(math.log(clipped / (1 - clipped)), margin, quote)
         self._recent[query, passages] = candidate

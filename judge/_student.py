@@ -64,4 +64,4 @@ class EncoderStudent(ModelJudge):
     async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment:
         context = encoder_context(question, rounds)
         best = max(await self.encoder.score(context, new_passages(rounds)), default=0.0)
-        return Assessment(best > self.threshold_without_answer, best)
+        return Assessment.at(best, self.threshold_without_answer)

@@ -7,6 +7,7 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
+from judge._doubt import UNFITTED, doubts_aspects
 from judge._faults import NEEDLESS, UNANSWERED
 from smartsearch.base._text import bare_title, normalize_words
 from smartsearch.data._evidence import HopProgress
@@ -29,10 +30,20 @@ class Assessment(Struct, frozen=True):
     unsure: bool = False
 
     @classmethod
-    def of(cls, answered: Aspect, needed: Aspect, quote: str = "") -> "Assessment":
+    def of(
+        cls, answered: Aspect, needed: Aspect, quote: str = "", threshold: float = 0.5
+    ) -> "Assessment":
         """Combine the two aspects. A search is useful when it was needed and is answered."""
         probability = _probability(answered) * _probability(needed)
-        return cls(bool(answered and needed), probability, answered, needed, quote=quote)
+        is_useful = bool(answered and needed)
+        unsure = doubts_aspects(answered, needed, threshold)
+        return cls(is_useful, probability, answered, needed, quote=quote, unsure=unsure)
+
+    @classmethod
+    def at(cls, probability: float, threshold: float) -> "Assessment":
+        """Hold a model's probability of "useful" to a threshold. A close call is `unsure`."""
+        unsure = UNFITTED.covers(probability, threshold)
+        return cls(probability > threshold, probability, unsure=unsure)
 
 
 def _probability(aspect: Aspect) -> float:
@@ -165,7 +176,7 @@ class CrossEncoderJudge:
 
     async def assess(self, question: Question, rounds: Sequence[Round]) -> Assessment:
         best = await self._best_score(rounds[-1].query, new_passages(rounds))
-        return Assessment(best > self._threshold, best)
+        return Assessment.at(best, self._threshold)
 
     async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
         if await self._best_score(rounds[-1].query, earlier_passages(rounds)) > self._threshold:

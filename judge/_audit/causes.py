@@ -42,6 +42,8 @@ class Cause(Struct):
 
 
 def is_wasted(finding: Finding) -> bool:
+    if finding.status == "unsure":
+        return False
     return finding.status in (*BAD_STATUSES, "failed") or finding.correct is False
 
 
@@ -87,8 +89,8 @@ class Tally:
         self.sources.update({_site(passage.source) for passage in support if passage.source})
         self.years.update({year for p in support for year in _YEAR.findall(p.date)[:1]})
 
-        # One trajectory that found the answer shows that the corpus has it.
-        if _found_the_answer(trace, findings):
+        # One trajectory that may have found the answer is enough to drop the claim.
+        if _may_have_found_the_answer(trace, findings):
             self.answerable_hashes.add(hash(trace.question.prompt))
         elif any(finding.fault == "corpus" for finding in findings):
             self.blamed_on_corpus.add(trace.question.prompt)
@@ -134,12 +136,24 @@ class Tally:
         return sorted(self.causes.values(), key=lambda cause: (-cause.searches, cause.name))
 
 
-def _found_the_answer(trace: Trace, findings: Sequence[Finding]) -> bool:
-    """Return whether the agent's answer holds the gold one, or its last search was good."""
+def describe_waste(counts: Counter[str]) -> str:
+    """Say how many searches were wasted, and name only the kinds of waste that were found."""
+    bad = sum(counts[status] for status in BAD_STATUSES)
+    kinds = {
+        "bad": bad,
+        "with an error from the tool": counts["failed"],
+        "not bad, but before a wrong answer": counts["wasted"] - bad - counts["failed"],
+    }
+    found = "; ".join(f"{count} {kind}" for kind, count in kinds.items() if count)
+    return f"Wasted searches: {found or 'none was found'}."
+
+
+def _may_have_found_the_answer(trace: Trace, findings: Sequence[Finding]) -> bool:
+    """Return whether the agent's answer was right, or any search may have shown the answer."""
     if any(mentions(trace.trajectory.answer or "", gold) for gold in trace.question.answers):
         return True
-    graded = [finding for finding in findings if finding.status != "failed"]
-    return bool(graded) and (bool(graded[-1].correct) or graded[-1].status == "good")
+    showed_nothing = ("unanswered", "repeated", "failed")
+    return any(finding.correct or finding.status not in showed_nothing for finding in findings)
 
 
 def _tokens(finding: Finding) -> int:

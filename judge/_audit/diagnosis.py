@@ -14,7 +14,6 @@ from judge._grader import Grader, each_in_context
 from smartsearch.base import say
 from smartsearch.logs import Trace
 from smartsearch.records import Discard, Observation, Question, Round, ToolCall, Trajectory, Verdict
-from smartsearch.records._verdict import all_judged
 from smartsearch.runs import Run
 
 
@@ -31,11 +30,14 @@ class Miss(Struct, frozen=True):
 
 
 class Diagnosis(Struct, frozen=True):
-    """Whose fault a miss was. It is `judged` if the judge gave every verdict that it rests on."""
+    """Whose fault a miss was, or None if the judge is unsure.
+
+    It is `judged` if the judge gave every verdict that it rests on.
+    """
 
     place: int
     round: int
-    fault: Fault
+    fault: Fault | None
     query: str = ""
     judged: bool = False
 
@@ -70,7 +72,8 @@ class Diagnoser:
     ) -> list[Diagnosis]:
         """Return the diagnoses that the judge could finish. A rerun tries the others again."""
         items = {miss.id: (miss, traces[miss.place]) for miss in misses}
-        inputs = (self.grader, self.search, self.rewriter)
+        # The last part keeps out the diagnoses of earlier releases, which rested on guesses too.
+        inputs = (self.grader, self.search, self.rewriter, "unsure")
         # "rescues" is the folder of stored diagnoses. A rerun makes those that are not whole again.
         records = run.records(
             "rescues", inputs, Diagnosis, items, self._diagnose, is_whole=lambda d: d.judged
@@ -92,13 +95,15 @@ class Diagnoser:
             """Search for `query`, and judge whether its results answer the agent's own query."""
             found = await self.search(ToolCall.search(query))
             retried = replace(missed, passages=found.passages)
-            return await self.grader.verdict(question, [*earlier, retried])
+            # Results that count as a repeat may still hold a new passage with the answer.
+            return await self.grader.verdict(question, [*earlier, retried], even_repeats=True)
 
         # If our retriever answers the very same query, the agent's retriever was at fault.
-        # With no verdict, the fault is a placeholder, since `diagnose_all` drops the diagnosis.
         unchanged = await verdict_on(missed.query)
-        if unchanged.good or unchanged.unjudged:
-            return Diagnosis(miss.place, miss.round, "retriever", judged=unchanged.good)
+        if unchanged.useful is None:
+            return Diagnosis(miss.place, miss.round, fault=None)
+        if _surely_answers(unchanged):
+            return Diagnosis(miss.place, miss.round, "retriever", judged=True)
 
         queries = _fixed_wordings(missed.query, question.text)
         if self.rewriter:
@@ -112,9 +117,17 @@ class Diagnoser:
         ]
         verdicts = await asyncio.gather(*map(verdict_on, usable))
         for query, verdict in zip(usable, verdicts, strict=True):
-            if verdict.good:
+            if _surely_answers(verdict):
                 return Diagnosis(miss.place, miss.round, "query", query, judged=True)
-        return Diagnosis(miss.place, miss.round, "corpus", judged=all_judged(verdicts))
+
+        # The corpus is blamed only if the judge is sure of every miss.
+        is_unsure = any(verdict.unsure for verdict in (unchanged, *verdicts))
+        judged = all(verdict.useful is not None for verdict in verdicts)
+        return Diagnosis(miss.place, miss.round, None if is_unsure else "corpus", judged=judged)
+
+
+def _surely_answers(verdict: Verdict) -> bool:
+    return bool(verdict.useful) and not verdict.unsure
 
 
 def _fixed_wordings(query: str, question: str) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from msgspec import UNSET, Struct, UnsetType
 
-from judge._faults import Fault, Status, audit_status_of
+from judge._faults import UNSURE, Fault, Status, audit_status_of
 from judge._grader import AMBIGUOUS, Grader, each_in_context, with_feedback
 from smartsearch.base import OutageError
 from smartsearch.base._text import normalize_words
@@ -92,6 +92,8 @@ async def _explanation(
     """Return the reason for a verdict, or "" if the judge failed to give one."""
     if verdict.unjudged:
         return ""
+    if verdict.unsure:
+        return with_feedback(verdict, UNSURE)
     if verdict.useful is not False:
         return with_feedback(verdict)
     try:

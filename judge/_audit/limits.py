@@ -44,15 +44,19 @@ def _check_shares(limits: Mapping[LimitedShare, float], report: AuditReport) -> 
     judged = report.queries - report.unjudged
     searches = report.queries + report.failed + report.never_run
     bad = sum(getattr(report, status) for status in BAD_STATUSES)
-    wholes = {
+    sure = judged - report.unsure
+    # Each share is of those searches of which it is known. The rules are never unsure.
+    known_of = {
+        "bad": sure,
+        "needless": sure,
+        "unanswered": sure,
         "unjudged": report.queries,
         "failed": report.queries + report.failed,
-        "wrong": report.checked,
     }
     for name, most in limits.items():
         part = bad if name == "bad" else getattr(report, name)
-        whole = wholes.get(name, judged)
-        measured = whole if name in ("unjudged", "failed") else judged
+        measured = known_of.get(name, judged)
+        whole = report.checked if name == "wrong" else measured
         if not whole or 2 * measured < searches:
             yield f"audit.at_most.{name} could not be measured on half of the {searches} searches."
         elif part / whole > most:

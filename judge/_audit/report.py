@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from judge._audit.causes import Cause, Tally, causes_of, heaviest
+from judge._audit.causes import Cause, Tally, causes_of, describe_waste, heaviest
 from judge._audit.diagnosis import Diagnosis
 from judge._audit.findings import FORMAT, Finding, failures
 from judge._audit.slices import Slice, Slices
@@ -58,7 +58,8 @@ class AuditReport(Struct, frozen=True):
     wrong: int
     malformed: list[str]  # Each unreadable row, with its fault.
     left_out: list[str]  # The files that are not logs.
-    wasted: int  # Queries that were bad, failed, or led to a wrong answer.
+    wasted: int  # Queries that were bad, failed, or came before a wrong answer. None is unsure.
+    waste: str  # Those, in a sentence.
     causes: list[Cause]  # The largest comes first.
     rewritten: dict[str, int]  # How many queries were "tried" again, and how many had each fault.
     unanswerable: list[str]
@@ -116,7 +117,7 @@ def make_report(
                 all_findings.append(finding)
 
     counts = tally.counts
-    faults = Counter[str](diagnosis.fault for diagnosis in diagnoses)
+    faults = Counter[str](diagnosis.fault or "unsure" for diagnosis in diagnoses)
     return AuditReport(
         format=FORMAT,
         judge=judge_name,
@@ -137,6 +138,7 @@ def make_report(
         malformed=logs.malformed,
         left_out=logs.left_out,
         wasted=counts["wasted"],
+        waste=describe_waste(counts),
         causes=tally.ranked_causes(),
         rewritten={"tried": len(diagnoses), **faults},
         unanswerable=tally.unanswerable(),
