@@ -136,18 +136,6 @@ class Tally:
         return sorted(self.causes.values(), key=lambda cause: (-cause.searches, cause.name))
 
 
-def describe_waste(counts: Counter[str]) -> str:
-    """Say how many searches were wasted, and name only the kinds of waste that were found."""
-    bad = sum(counts[status] for status in BAD_STATUSES)
-    kinds = {
-        "bad": bad,
-        "with an error from the tool": counts["failed"],
-        "not bad, but before a wrong answer": counts["wasted"] - bad - counts["failed"],
-    }
-    found = "; ".join(f"{count} {kind}" for kind, count in kinds.items() if count)
-    return f"Wasted searches: {found or 'none was found'}."
-
-
 def _may_have_found_the_answer(trace: Trace, findings: Sequence[Finding]) -> bool:
     """Return whether the agent's answer was right, or any search may have shown the answer."""
     if any(mentions(trace.trajectory.answer or "", gold) for gold in trace.question.answers):

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from judge._audit.causes import Cause, Tally, causes_of, describe_waste, heaviest
+from judge._audit.causes import Cause, Tally, causes_of, heaviest
 from judge._audit.diagnosis import Diagnosis
 from judge._audit.findings import FORMAT, Finding, failures
 from judge._audit.slices import Slice, Slices
@@ -59,7 +59,6 @@ class AuditReport(Struct, frozen=True):
     malformed: list[str]  # Each unreadable row, with its fault.
     left_out: list[str]  # The files that are not logs.
     wasted: int  # Queries that were bad, failed, or came before a wrong answer. None is unsure.
-    waste: str  # Those, in a sentence.
     causes: list[Cause]  # The largest comes first.
     rewritten: dict[str, int]  # How many queries were "tried" again, and how many had each fault.
     unanswerable: list[str]
@@ -138,7 +137,6 @@ def make_report(
         malformed=logs.malformed,
         left_out=logs.left_out,
         wasted=counts["wasted"],
-        waste=describe_waste(counts),
         causes=tally.ranked_causes(),
         rewritten={"tried": len(diagnoses), **faults},
         unanswerable=tally.unanswerable(),
