@@ -140,6 +140,7 @@ judge:
   reply_tokens: 128       # the longest explanation or rewrite
   threshold: null         # the least probability of "useful"; by default a student's own, else 0.5
   calibration: null       # the file in which judge.calibrate fitted this judge to your labels
+  second_opinion: null    # endpoint or local: judge.model takes the rounds of which a small judge is unsure
   cross_encoder: cross-encoder/ms-marco-MiniLM-L6-v2
   reader: deepset/tinyroberta-squad2
   path: null              # a student's folder; by default the run's own judge/model

@@ -19,6 +19,8 @@ def main(experiment: Experiment[CalibrateCommand]) -> None:
         )
     if config.judge.calibration:
         raise SmartSearchError("This judge is calibrated already. Set judge.calibration=null.")
+    if config.judge.second_opinion:
+        raise SmartSearchError("One judge is fitted at a time. Set judge.second_opinion=null.")
     logs = build.logs(config, experiment.loaded)
     raters = read_people(config.sheets, logs)["useful"]
     rated = rated_traces({"useful": raters}, logs.traces)

@@ -77,6 +77,12 @@ class JudgeConfig(LlmSettings, frozen=True):
     reader: str
     path: str | None
     teacher: LabellingKind | None
+    second_opinion: Literal["local", "endpoint"] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.second_opinion and self.kind not in ("reader", "cross_encoder", "custom"):
+            raise ValueError("second_opinion is for judge=reader, cross_encoder or custom")
 
 
 class RewriterConfig(LlmSettings, frozen=True):

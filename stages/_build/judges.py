@@ -18,6 +18,7 @@ from judge import (
     NoJudge,
     NoveltyRule,
     ReaderJudge,
+    SecondOpinion,
     StudentSpec,
     UsefulnessJudge,
 )
@@ -49,10 +50,21 @@ def grader(
             f"judge.max_repeated={settings.max_repeated} must be below retriever.top_k="
             f"{config.retriever.top_k}, or every search is novel. Use 0 at top 1 or 2."
         )
-    judge = _calibrated(config, loaded, kind or settings.kind) if settings.rounds else NoJudge()
+    judge = _judge(config, loaded, kind or settings.kind) if settings.rounds else NoJudge()
     novelty = NoveltyRule(settings.max_repeated)
     outages = OutageMeter("the judge", config.max_outage_rate)
     return Grader(judge, novelty, answer_judge(config, loaded), outages, lenient)
+
+
+def _judge(config: JudgingConfig, loaded: Loaded, kind: JudgeKind) -> UsefulnessJudge:
+    """Build a judge of this kind. The one in `judge=` may pass its unsure rounds to a model."""
+    settings = config.judge
+    first = _calibrated(config, loaded, kind)
+    if not settings.second_opinion or kind != settings.kind:
+        return first
+    spec = StudentSpec(settings.instructions or INSTRUCTIONS)
+    model = chat(config, loaded, "judge", settings.second_opinion)
+    return SecondOpinion(first, _model_judge(config, model, spec))
 
 
 def _calibrated(config: JudgingConfig, loaded: Loaded, kind: JudgeKind) -> UsefulnessJudge:

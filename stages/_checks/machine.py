@@ -81,7 +81,7 @@ def _servers(config: TrainingConfig) -> tuple[dict[str, str], dict[str, str]]:
         "local": {"judge": use_of("judge", config)},
         "teacher": teacher,
     }
-    judges = by_judge_kind.get(config.judge.kind, {})
+    judges = by_judge_kind.get(config.judge.second_opinion or config.judge.kind, {})
     if config.correctness == "judge":
         judges = judges | by_judge_kind.get(config.labeller, {})
 
