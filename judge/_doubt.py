@@ -18,11 +18,11 @@ class Doubt(NamedTuple):
         # The odds are scaled so that the threshold becomes one half.
         yes = probability * (1 - threshold)
         no = (1 - probability) * threshold
-        return self.low * (yes + no) < yes < self.high * (yes + no)
+        return self.low * (yes + no) < yes <= self.high * (yes + no)
 
 
 # For probabilities that were fitted to people's labels. `scripts/fit_judge.py` measures this range.
-FITTED = Doubt(0.3, 0.55)
+FITTED = Doubt(0.3, 0.5)
 # For a model's own probabilities, which tend to be overconfident.
 UNFITTED = Doubt(0.3, 0.7)
 # Nobody has labelled needless searches for us, so that claim must be three times as likely as not.

@@ -1,10 +1,10 @@
 """Fits the weights of `judge=reader` to people's labels, and cross-validates them by question.
 
-python scripts/fit_judge.py seekbench.jsonl nomiracl_en.jsonl
+python scripts/fit_judge.py seekbench.jsonl nomiracl_en.jsonl --check rounds.jsonl
 """
 
+import argparse
 import asyncio
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,8 +14,9 @@ from sklearn.linear_model import LogisticRegression
 
 from judge import NoveltyRule, ReaderJudge, _raters, _statistics
 from judge._comparing import show_agreements
+from judge._doubt import FITTED
 from judge._reader import Candidate, probability
-from smartsearch.base import say
+from smartsearch.base import say, show_table
 from smartsearch.base._console import use_terminal
 from smartsearch.llm._tuning import allow_process_tuning
 from smartsearch.logs import Trace, read_logs
@@ -54,32 +55,63 @@ def fit(cases: Sequence[Case]) -> tuple[float, ...]:
     return tuple(round(float(weight), 3) for weight in (*model.coef_[0], *model.intercept_))
 
 
-def held_out_verdicts(cases: Sequence[Case]) -> list[bool]:
-    verdicts = [False] * len(cases)
+def held_out_probabilities(cases: Sequence[Case]) -> list[float]:
+    """Return each case's probability, under weights that were fitted on other questions."""
+    probabilities = [0.0] * len(cases)
     for training, held_out in _statistics.folds([f"{c.source}/{c.question}" for c in cases]):
         weights = fit([cases[n] for n in training])
         for n in held_out:
-            verdicts[n] = probability(weights, cases[n].candidate) > 0.5
-    return verdicts
+            probabilities[n] = probability(weights, cases[n].candidate)
+    return probabilities
 
 
-async def main(sources: Sequence[str]) -> None:
-    judge = ReaderJudge()
-    cases = [case for source in sources for case in await read_cases(judge, source)]
-    say(f"WEIGHTS = {fit(cases)}")
-    verdicts = held_out_verdicts(cases)
+def doubt_row(rated: Sequence[tuple[Case, float]]) -> list[str]:
+    """Return how many rounds are unsure, and how many of those called unanswered truly are."""
+    unsure = sum(FITTED.covers(chance) for _, chance in rated)
+    unanswered = [case for case, chance in rated if chance <= FITTED.low]
+    right = sum(not case.answered for case in unanswered)
+    return [f"{unsure} of {len(rated)}", f"{right} of {len(unanswered)}"]
+
+
+def show_fit(fitted: Sequence[Case], checked: Sequence[Case]) -> None:
+    weights = fit(fitted)
+    say(f"WEIGHTS = {weights}")
+    rated = list(zip(fitted, held_out_probabilities(fitted), strict=True))
+    rated += [(case, probability(weights, case.candidate)) for case in checked]
+
     scores = {}
-    for source in dict.fromkeys(case.source for case in cases):
-        rows = [n for n, case in enumerate(cases) if case.source == source]
-        labels = [cases[n].answered for n in rows]
-        questions = [cases[n].question for n in rows]
-        raters = {"novelty": [cases[n].novel for n in rows], "reader": [verdicts[n] for n in rows]}
+    doubts = []
+    for source in dict.fromkeys(case.source for case, _ in rated):
+        rows = [(case, chance) for case, chance in rated if case.source == source]
+        labels = [case.answered for case, _ in rows]
+        questions = [case.question for case, _ in rows]
+        raters = {
+            "novelty": [case.novel for case, _ in rows],
+            "reader": [chance > 0.5 for _, chance in rows],
+        }
         for name, ratings in raters.items():
             scores[f"{source}: {name}"] = _statistics.measure(labels, ratings, questions)
+        doubts.append([source, *doubt_row(rows)])
+        # An audit asks the judge only about novel rounds.
+        novel = [(case, chance) for case, chance in rows if case.novel]
+        if len(novel) < len(rows):
+            doubts.append([f"{source}, novel rounds", *doubt_row(novel)])
     show_agreements('people, on "answered"', scores)
+    show_table(["", "unsure", 'right, of those called "unanswered"'], doubts)
+
+
+async def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sources", nargs="+", help="labelled sets to fit on")
+    parser.add_argument("--check", nargs="*", default=[], help="sets that are only scored")
+    arguments = parser.parse_args()
+    judge = ReaderJudge()
+    fitted = [case for source in arguments.sources for case in await read_cases(judge, source)]
+    checked = [case for source in arguments.check for case in await read_cases(judge, source)]
+    show_fit(fitted, checked)
 
 
 if __name__ == "__main__":
     allow_process_tuning()
     use_terminal()
-    asyncio.run(main(sys.argv[1:]))
+    asyncio.run(main())
