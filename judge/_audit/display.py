@@ -69,7 +69,8 @@ def _excerpt(text: str) -> str:
 def show_audit(report: AuditReport) -> None:
     if report.causes:
         heading("What to fix first")
-        say(f"{report.wasted} searches were bad or led to a wrong answer. Causes overlap.")
+        others = ", failed, or led to a wrong answer" if report.wrong else " or failed"
+        say(f"{report.wasted} searches were bad{others}. Causes overlap.")
         for number, cause in enumerate(report.causes, start=1):
             _show_cause(number, cause)
     if report.rewritten["tried"]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 import judge
 from judge import Assessment, Grader, RewardRule
 from judge._audit.diagnosis import Diagnoser, Diagnosis, Miss
+from judge._audit.display import show_audit
 from judge._audit.limits import require_within
 from judge._audit.report import make_report
 from judge._calibration import Calibration
@@ -66,6 +67,14 @@ def test_a_guess_counts_in_no_finding_even_before_a_wrong_answer(tmp_path):
         if finding.status == "unsure":
             assert (finding.useful, finding.causes) == (None, ())
             assert finding.explanation.startswith("Unsure")
+
+
+@pytest.mark.parametrize("gold", [{}, {"gold_answer": "Elmford"}, {"gold_answer": "Oakby"}])
+def test_a_wrong_answer_is_spoken_of_only_if_one_was_found(tmp_path, caplog, gold):
+    report = judge.audit(write_log(tmp_path, "0.01", **gold), Grader(ByText()))
+    with caplog.at_level("INFO", "smartsearch"):
+        show_audit(report)
+    assert ("wrong answer" in caplog.text) == ("Oakby" in gold.values())
 
 
 def test_training_takes_the_guess():
