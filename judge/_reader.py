@@ -25,7 +25,8 @@ from smartsearch.retrieval._ranking import CrossEncoder
 WEIGHTS = (0.309, 0.037, -2.052)
 _EARLIER_PASSAGES = 20  # The limit keeps a long trajectory's cost linear.
 _MAX_TOKENS = 384
-_EXCERPT_WORDS = 240  # With a query, this many words come to about `_MAX_TOKENS`.
+_OPENING_WORDS = 240  # With a query, this many words come to about `_MAX_TOKENS`.
+_WINDOW_WORDS = 60  # In a longer one, the models miss a sentence that stands among other matters.
 _QUERY_WORDS = 48
 _ANSWER_TOKENS = 30
 _LEAST_PROBABILITY = 1e-6  # A probability of 0 or 1 has no log-odds.
@@ -51,18 +52,19 @@ def probability(weights: Sequence[float], candidate: Candidate | None) -> float:
 def excerpts_of(passage: Passage, query: str) -> list[Passage]:
     """Return a passage whole or, if it is long, its opening and the part most like the query."""
     words = list(written_words(passage.text))
-    if len(words) <= _EXCERPT_WORDS:
+    if len(words) <= _OPENING_WORDS:
         return [passage]
     # The windows overlap by half, so that a sentence which one of them cuts is whole in another.
-    stride = _EXCERPT_WORDS // 2
-    starts = range(0, len(words) - stride, stride)
-    opening, *later = ("".join(words[start : start + _EXCERPT_WORDS]) for start in starts)
+    stride = _WINDOW_WORDS // 2
+    starts = range(_OPENING_WORDS - stride, len(words) - stride, stride)
+    later = ["".join(words[start : start + _WINDOW_WORDS]) for start in starts]
 
     wanted = set(search_terms(query))
     shared = {text: wanted.intersection(search_terms(text)) for text in later}
     windows_with = Counter(term for terms in shared.values() for term in terms)
     # A term that few windows have counts for more. Sorting makes the sum the same in every run.
     closest = max(later, key=lambda text: sum(1 / windows_with[t] for t in sorted(shared[text])))
+    opening = "".join(words[:_OPENING_WORDS])
     return [replace(passage, text=opening), replace(passage, text=closest)]
 
 

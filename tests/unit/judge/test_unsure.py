@@ -176,7 +176,7 @@ def test_the_sentence_that_fits_a_query_is_read_wherever_it_stands(before, after
     text = "lake " * before + sentence + " lake" * after
     excerpts = excerpts_of(Passage("p", "", text), "how many metres deep is lake Orra")
     assert any(sentence in excerpt.text for excerpt in excerpts)
-    assert sum(len(excerpt.text.split()) for excerpt in excerpts) <= 480
+    assert sum(len(excerpt.text.split()) for excerpt in excerpts) <= 300
 
 
 def test_the_default_judge_finds_an_answer_far_down_a_page():
