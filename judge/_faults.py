@@ -51,7 +51,7 @@ CAUSES = {
     "ambiguous": ("mixed up namesakes", "Tell it to add what sets its subject apart."),
     "reading": (
         "were good, and the answer was still wrong",
-        "Tell it to quote the sentence that its answer rests on, and to search on if there is none.",
+        "Tell it to quote the sentence that its answer rests on, or else to search on.",
     ),
     "heavy": (
         "lie in the few trajectories that waste most",

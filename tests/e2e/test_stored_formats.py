@@ -183,7 +183,7 @@ def test_the_index_of_documents_is_read_anew_and_keeps_the_vectors_of_unchanged_
     assert vectors.read_bytes().startswith(first_vector)
 
 
-def test_the_audit_is_reported_and_gives_the_same_verdicts_again(with_audit):
+def test_the_audit_is_reported_and_loses_its_false_verdict_when_graded_again(with_audit):
     def statuses():
         return [row["status"] for row in read_json_lines(with_audit / "audit/verdicts.jsonl")]
 
@@ -191,4 +191,5 @@ def test_the_audit_is_reported_and_gives_the_same_verdicts_again(with_audit):
     run("stages.report", "run_dir=audit")
     assert "cafeteria opening time" in (with_audit / "audit/report.html").read_text()
     run("judge.grade", "traces=log.jsonl", "run_dir=audit", "retriever.index=documents_index")
-    assert statuses() == ["good", "unanswered", "unanswered"]
+    # The second query's results do say when the cafeteria opens.
+    assert statuses() == ["good", "unsure", "unanswered"]
