@@ -30,7 +30,7 @@ _AGREEMENT_WITH_PEOPLE = {
     ReaderJudge: (
         "On two public sets in English this judge agreed only moderately with people on whether "
         "results answer a query (kappa 0.43 and 0.45), and it seldom sees that one is needless. "
-        "Where it was sure of no answer, they agreed in 91% and 85% of rounds. With "
+        "Where it was sure of no answer, they agreed in 91% and 83% of rounds. With "
         "judge.second_opinion, a language model takes the unsure ones."
     ),
     CrossEncoderJudge: (
