@@ -81,11 +81,14 @@ def main(experiment: Training) -> None:
     train_stages(experiment, STAGES, passes_over=True)
     heading("Results")
     show_scores(experiment)
-    for stage, reason in passed_over(experiment.run.folder).items():
+    reasons = passed_over(experiment.run.folder)
+    for stage, reason in reasons.items():
         say(f"{stage} was passed over. {reason}", "yellow")
     rollouts = stored_records(experiment.run.folder / "dpo/rollouts", list[Repaired])
     show_best_repair(sample for samples in rollouts for sample in samples)
     say(f"\nThe report, with every query and its verdict, is {write_report(experiment)}")
+    if all(stage in reasons for stage in STAGES):
+        raise NothingToTrainOnError(f"No model was trained. {reasons['sft']}")
     questions = held_out(experiment).questions or experiment.data.splits.train
     _suggest_next_steps(experiment.run.folder, questions[0].text)
     if experiment.data.world:

@@ -101,7 +101,10 @@ def test_the_pipeline_distils_first_and_a_single_stage_says_to(distilled, tmp_pa
     copy = shutil.copytree(folder, tmp_path / "run")
     shutil.rmtree(copy / "judge/model")
     assert "Run judge.distill first" in refusal("stages.sft", *settings, f"run_dir={copy}")
-    message = refusal("stages.pipeline", *settings, f"run_dir={copy}", "sft.train.max_tokens=5")
+    # No example fits, and with so many attempts no question is hard.
+    nothing = ("sft.train.max_tokens=5", "dpo.train.max_tokens=5", "rl.attempts=40")
+    message = refusal("stages.pipeline", *settings, f"run_dir={copy}", *nothing)
+    assert "No model was trained" in message
     assert "longer than sft.train.max_tokens" in message
     assert (copy / "judge/model/judge.json").exists()
 

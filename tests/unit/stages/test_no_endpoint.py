@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from judge import GoldJudge, Grader, screen
 from smartsearch.agent import GuidedPolicy
-from smartsearch.base import NOT_FOUND
+from smartsearch.base import NOT_FOUND, NothingToTrainOnError
 from smartsearch.data import read_questions
 from smartsearch.evaluation import Scoreboard
 from smartsearch.llm import SMALL_MODEL
@@ -122,7 +122,8 @@ def test_a_folder_alone_ends_in_scores_and_a_report_although_stages_are_passed_o
     ]
     monkeypatch.setattr(pipeline, "STAGES", ("sft", "dpo"))  # RL takes a minute to start.
     with open_experiment("pipeline", load_config("pipeline", overrides), overrides) as experiment:
-        pipeline.main(experiment)
+        with pytest.raises(NothingToTrainOnError, match="No model was trained"):
+            pipeline.main(experiment)
         assert experiment.model_before("rl").path == str(untrained_model)
 
     reasons = passed_over(folder)
