@@ -9,7 +9,7 @@ from smartsearch.records import Graded
 from smartsearch.runs._record_step import stored_records
 from smartsearch.train import _jobs as jobs
 
-from support.commands import attempt, read_json, refusal, run
+from support.commands import attempt, read_json, run
 from support.pages import check_groups
 
 pytestmark = pytest.mark.slow
@@ -104,10 +104,14 @@ def test_a_rerun_and_a_stage_alone_skip_what_has_finished(finished, settings):
     assert read_json(folder / "metrics.json") == before
 
 
-def test_another_run_starts_from_this_one(finished, settings, tmp_path):
+def test_another_run_starts_from_this_one_and_passes_over_an_empty_stage(
+    finished, settings, tmp_path
+):
     overrides = (f"from_run={finished[0]}", f"run_dir={tmp_path}", "dpo.train.max_tokens=10")
-    message = refusal("stages.pipeline", *settings, *overrides)
-    assert "longer than dpo.train.max_tokens" in message
+    assert "dpo was passed over" in run("stages.pipeline", *settings, *overrides)
+    assert "longer than dpo.train.max_tokens" in read_json(tmp_path / "passed_over.json")["dpo"]
+    assert (tmp_path / "report.html").exists()
+    assert (tmp_path / "rl/model/model.safetensors").exists()
     assert (tmp_path / "sft/model/model.safetensors").exists()
     assert not (tmp_path / "dpo/model").exists()
 
