@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from judge._doubt import FITTED
+from judge._doubt import CALIBRATED
 from judge._raters import Judged, Ratings
 from judge._statistics import Agreement, folds, kappa_gain, measure
 from judge._usefulness import Assessment, UsefulnessJudge, reason_from
@@ -80,7 +80,7 @@ class Calibration(Struct, frozen=True):
             scaled[name] = Aspect(probability > 0.5, probability)
         if "useful" in scaled:
             useful = scaled["useful"]
-            unsure = FITTED.covers(useful.probability)
+            unsure = CALIBRATED.covers(useful.probability)
             result = Assessment(
                 useful.holds, useful.probability or 0.0, quote=original.quote, unsure=unsure
             )

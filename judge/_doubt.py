@@ -23,6 +23,9 @@ class Doubt(NamedTuple):
 
 # For probabilities that were fitted to people's labels. `scripts/fit_judge.py` measures this range.
 FITTED = Doubt(0.2, 0.5)
+# For one probability that was fitted to the user's own labels. The wider range above allows for
+# logs that are unlike those of the fit, and here they are the same.
+CALIBRATED = Doubt(0.3, 0.5)
 # For a model's own probabilities, which tend to be overconfident.
 UNFITTED = Doubt(0.3, 0.7)
 # Nobody has labelled needless searches for us, so that claim must be three times as likely as not.
