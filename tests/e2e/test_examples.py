@@ -59,7 +59,6 @@ def test_own_credit_finds_each_turn_after_a_context_reset(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.soak
 def test_own_credit(careless_model, riddle_settings, tmp_path):
     corpus, questions = (setting.partition("=")[2] for setting in riddle_settings[:2])
     (model,) = run_example("own_credit", careless_model, corpus, questions, "out", cwd=tmp_path)

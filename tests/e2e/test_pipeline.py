@@ -104,7 +104,6 @@ def test_a_rerun_and_a_stage_alone_skip_what_has_finished(finished, settings):
     assert read_json(folder / "metrics.json") == before
 
 
-@pytest.mark.soak
 def test_another_run_starts_from_this_one_and_passes_over_dpo(finished, settings, tmp_path):
     overrides = (f"from_run={finished[0]}", f"run_dir={tmp_path}", "dpo.train.max_tokens=10")
     assert "dpo was passed over" in run("stages.pipeline", *settings, *overrides)

@@ -90,7 +90,6 @@ def test_a_tree_does_not_suit_rows_for_which_it_does_not_pay(rows, wanted):
 
 
 @pytest.mark.slow
-@pytest.mark.soak
 def test_verl_gets_the_same_logprobs_from_trees(careless_model, riddle_settings, tmp_path):
     plugins = "smartsearch.train._verl_plugin.without_trl,support.tree_probe"
     run(

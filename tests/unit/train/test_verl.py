@@ -141,7 +141,6 @@ def test_rl_is_watched_and_validated_and_exports_its_best(rl_run):
 
 
 @pytest.mark.slow
-@pytest.mark.soak
 def test_a_collapse_stops_rl_and_names_a_checkpoint_that_loads(
     careless_model, riddle_settings, tmp_path
 ):
