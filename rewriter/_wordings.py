@@ -58,7 +58,8 @@ class WordingRewriter(Part):
         texts += [passage.contents for search in reversed(earlier) for passage in search.passages]
         distinct = {normalize_words(phrase): phrase for phrase in phrases(texts)}
         queries = [*islice(distinct.values(), _MOST_PHRASES), trajectory.question]
-        found = await asyncio.gather(*(self.search(ToolCall.search(q)) for q in queries))
+        searches = [self.search(ToolCall.search(query)) for query in queries]
+        found = await asyncio.gather(*searches)
 
         confirmed = []
         for query, results in zip(queries, found, strict=True):

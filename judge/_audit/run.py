@@ -110,7 +110,8 @@ def _doubted_if_partial(finding: Finding) -> Finding:
 
 
 async def _examine_each(grader: Grader, traces: Sequence[Trace]) -> list[list[Finding]]:
-    return await asyncio.gather(*(_examine(grader, trace) for trace in traces))
+    examinations = [_examine(grader, trace) for trace in traces]
+    return await asyncio.gather(*examinations)
 
 
 def grade_in_run(run: Run, grader: Grader, traces: Sequence[Trace]) -> RecordFile[list[Finding]]:

@@ -1,4 +1,4 @@
-"""What an audit keeps about each trajectory, including those with no search to grade."""
+"""An audit's summary of each trajectory, including those with no search to grade."""
 
 import re
 from collections import Counter

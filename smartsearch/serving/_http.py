@@ -1,4 +1,4 @@
-"""What the routes share: JSON in and out, OpenAI's errors, and noticing a client that hangs up."""
+"""Helpers that the routes share: JSON in and out, OpenAI's errors, and a client's hang-up."""
 
 import asyncio
 from typing import Any, TypeVar

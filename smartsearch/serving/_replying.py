@@ -49,7 +49,7 @@ class Message(Struct):
 
 @dataclass(frozen=True)
 class Reply:
-    """What a chat's client gets. `text` is the message, and `citations` are the links in it."""
+    """The agent's reply to a chat. `text` is the message, and `citations` are the links in it."""
 
     text: str
     answer: Answer
