@@ -34,4 +34,6 @@ def fit(model_folder, sequences, out, steps=200):
 
 
 def loss(model_folder, *sequences):
-    return _masked_loss(AutoModelForCausalLM.from_pretrained(model_folder), sequences).item()
+    """In fp32, since stages export different types, and a loss in bf16 has only three digits."""
+    model = AutoModelForCausalLM.from_pretrained(model_folder, dtype=torch.float32)
+    return _masked_loss(model, sequences).item()
