@@ -362,7 +362,7 @@ hardware:
   zero3: false            # more than one rank always trains under ZeRO-3
   flash_attention: false  # where it is not installed, SDPA is used
   offload: false          # RL keeps the weights and the optimizer on the host while it samples
-  precision: auto         # bf16 where the processor has it, else fp32
+  precision: auto         # bf16 where the processor has it, else fp32; a CPU runs large frozen models in int8
   micro_batch_size: 2     # sequences in one training pass
   gradient_checkpointing: false
   sampler: local          # or vllm, whose servers are started and stopped for you

@@ -70,15 +70,19 @@ class Experiment(Generic[Config]):
 
     def agent_to_ask(self: "Experiment[AgentConfig]") -> AgentUnderTest:
         """Return the agent that answers people. With none named or trained, it is the small one."""
+        if self.lacks_agent():
+            return build.small_agent(self.config, self.loaded)
+        return build.agent_under_test(self.config, self.loaded, self.latest_policy())
+
+    def lacks_agent(self: "Experiment[AgentConfig]") -> bool:
+        """Return whether no agent was named, trained or given parts of its own."""
         config = self.config
         sections = {run_info.override_key(word).partition(".")[0] for word in self._overrides}
         has_endpoint = config.policy.kind == "endpoint" or config.policy.base_url
         names_model = "model" in sections or config.model.path not in _UNTRAINED
         is_trained = any(map(self._trained, (*STAGES, "climb")))
         is_plain = config.harness.is_plain and not (config.searcher.enabled or config.tools)
-        if has_endpoint or names_model or is_trained or not is_plain:
-            return build.agent_under_test(config, self.loaded, self.latest_policy())
-        return build.small_agent(config, self.loaded)
+        return is_plain and not (has_endpoint or names_model or is_trained)
 
     def method(self: "Training") -> Method:
         """Return the config's method, which samples and grades, and repairs nothing."""

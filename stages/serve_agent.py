@@ -18,8 +18,9 @@ from stages._experiment import Experiment
 
 def main(experiment: Experiment[ServeAgentCommand]) -> None:
     hardware = experiment.config.hardware
-    if hardware.device == "cpu" and hardware.precision == "auto":
+    if hardware.device == "cpu" and hardware.precision == "auto" and not experiment.lacks_agent():
         # In bf16 the shape of a batch can tip a near tie, so other clients could change an answer.
+        # The small model is too large for fp32 on a laptop.
         experiment.config = replace(experiment.config, hardware=replace(hardware, precision="fp32"))
     config, loaded, run = experiment.config, experiment.loaded, experiment.run
     settings = msgspec.convert(config.serve, ServiceSettings, from_attributes=True)

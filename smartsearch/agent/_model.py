@@ -143,17 +143,24 @@ class Model(PickledAfresh):
         import torch
 
         from smartsearch.llm._device import choose_dtype
+        from smartsearch.llm._local import int8
         from smartsearch.llm._local.sampler import LocalSampler
 
         hardware = self.hardware
         if hardware.device == "cuda" and not torch.cuda.is_available():
             raise SmartSearchError("PyTorch finds no GPU. Use hardware=cpu.")
+        dtype = choose_dtype(hardware.device, hardware.precision)
+        batch_size = hardware.sampler_batch_size
+        is_frozen = self.serving.use != "policy"
+        may_choose = hardware.device == "cpu" and hardware.precision == "auto"
+        if is_frozen and may_choose and int8.suits(model_shape(self.path)):
+            dtype, batch_size = torch.int8, min(batch_size, int8.LARGEST_BATCH)
         return LocalSampler(
             self.path,
             tokenizer,
             hardware.device,
-            choose_dtype(hardware.device, hardware.precision),
-            hardware.sampler_batch_size,
+            dtype,
+            batch_size,
             hardware.prefix_cache_mb * 2**20,
             hardware.batch_cache_mb * 2**20,
             auto_class,

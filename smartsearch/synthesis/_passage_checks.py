@@ -17,6 +17,7 @@ _MOST_ANSWER_WORDS = 70
 # A shorter run is often just a name.
 _COPIED_WORDS = 5
 _LEAST_SUPPORT = 0.7  # This share of the words that an answer adds must be in its passage.
+_LEAST_COPIED = 0.75  # The same for a fact, which needs a word or two more if it is from a table.
 _TERM_LETTERS = 4
 _STOP_WORDS = frozenset(STOPWORDS_EN_PLUS)
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
@@ -31,10 +32,10 @@ _POINTS_AT_THE_TEXT = re.compile(
 )
 _SENDS_ELSEWHERE = re.compile(
     r"\bfollow(?:ing)? the (?:instructions|information|steps|procedure)\b|\brefer to\b"
-    r"|\bfor more information\b|^see\b",
+    r"|\bfor more information\b|^see\b|\b(?:described|detailed) in\b",
     re.IGNORECASE,
 )
-_POINTS_BACK = re.compile(r"\b(?:this|these|those)\b", re.IGNORECASE)
+_POINTS_BACK = re.compile(r"\b(?:this|these|those(?! with| that| wh))\b", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+")
 
 
@@ -49,6 +50,8 @@ def question_fault(question: Question, passage: Passage) -> str | None:
         return "with a question that is too short or too long"
     if _POINTS_AT_THE_TEXT.search(text) or (_POINTS_BACK.search(text) and not question.history):
         return "that are unclear without the passage"
+    if question.history and not new_terms(text, question.history[0]):
+        return "that repeat the earlier question"
     copied = _word_count(longest_shared_run(text, passage.text))
     if copied >= _COPIED_WORDS and copied > words / 2:
         return "that copy the passage's words"
@@ -65,7 +68,7 @@ def answer_fault(question: Question, passage: Passage) -> str | None:
     if _POINTS_AT_THE_TEXT.search(answer) or _SENDS_ELSEWHERE.search(answer):
         return "whose answer only points at a text"
     known = f"{passage.document} {passage.contents}"
-    added = _terms(answer) - _terms(question.prompt)
+    added = new_terms(answer, question.prompt)
     if not added:
         return "whose answer says nothing new"
     # One word needs no support, since a sentence has to be built around the fact.
@@ -73,6 +76,21 @@ def answer_fault(question: Question, passage: Passage) -> str | None:
     if not is_supported or _numbers(answer) - _numbers(f"{known} {question.text}"):
         return "whose answer the passage does not bear out"
     return None
+
+
+def fact_fault(fact: str, passage: Passage) -> str | None:
+    """Return a fault if the fact that the writer was to copy is not the passage's, or None."""
+    if _SENDS_ELSEWHERE.search(fact):
+        return "whose answer only points at a text"
+    terms = _terms(fact)
+    if len(terms & _terms(passage.contents)) < _LEAST_COPIED * len(terms):
+        return "that ask for a fact which the passage lacks"
+    return None
+
+
+def new_terms(text: str, earlier: str) -> set[str]:
+    """Return the terms of `text` that `earlier` lacks."""
+    return _terms(text) - _terms(earlier)
 
 
 def _terms(text: str) -> set[str]:

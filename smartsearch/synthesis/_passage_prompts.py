@@ -20,15 +20,19 @@ _ADVANCES = (
     "line manager. It may not exceed 800 crowns."
 )
 # Each task has its instructions, and then the requests and replies of its worked examples.
+# A small model that begins with the question asks what the passage leaves open, and then makes the
+# answer up. So it first copies the fact that it will ask for.
 _ASK = (
-    "Write one short question that a user might ask a help desk. It asks for one specific fact of "
-    "the passage: a number, a name, a setting, a reason, or yes or no. The user has never seen the "
-    "passage, so name the product or subject, and use everyday words. Then answer it in one "
-    "sentence of under 20 words.",
+    "Copy one short, specific fact of the passage that a user would want to know. Then write the "
+    "short question that a user would ask a help desk to learn just that fact. The user has never "
+    "seen the passage, so name the product or subject, and use everyday words. Then answer it in "
+    "one sentence of under 20 words.",
     _SNAPSHOTS,
+    "Fact: Snapshots are purged after 35 days, unless they are pinned.\n"
     "Question: How long does Ferrow Backup keep my old snapshots?\n"
     "Answer: It keeps them for 35 days, unless they are pinned.",
     _ADVANCES,
+    "Fact: It may not exceed 800 crowns.\n"
     "Question: Can I get 1,000 crowns ahead of a business trip?\n"
     "Answer: No, an advance may not exceed 800 crowns.",
 )
@@ -71,10 +75,9 @@ _OPENING_WORDS = 20
 ALL = (_MATERIAL, _ASK, _FOLLOW_UP, _ASK_BEYOND, _DETAILS, _OPENING_WORDS)
 
 
-def to_ask(passage: Passage, besides: str = "") -> Messages:
-    """Ask for a question with its answer, which must be another fact than `besides`."""
-    avoided = [f"Ask for another fact than this one: {besides}"] if besides else []
-    return _chat(_ASK, [*_passage_lines(passage), *avoided])
+def to_ask(passage: Passage) -> Messages:
+    """Ask for a fact of the passage, a question about it, and the answer."""
+    return _chat(_ASK, _passage_lines(passage))
 
 
 def to_follow_up(earlier: str, question: str) -> Messages:

@@ -15,7 +15,7 @@ from smartsearch.llm._tokenizer import Tokenizer
 _PREFILL_CHUNK = 512
 _WORTH_SHARING = 8  # Prompts that share this many new tokens are not read in the same pass.
 # A pass of few tokens mostly waits for the weights, so guesses fill it up at little cost.
-_CHEAP_PASS_TOKENS = 48
+CHEAP_PASS_TOKENS = 48
 _MAX_ROW_WIDTH = 4
 _MATCH_LENGTHS = (8, 4, 2, 1)
 _REMEMBERED = 4096
@@ -42,11 +42,20 @@ class Generation:
 
 
 class Decoder:
-    """A decoder of many sequences at once. The model's attention must be `kv_cache.ATTENTION`."""
+    """A decoder of many sequences at once. The model's attention must be `kv_cache.ATTENTION`.
+
+    Guessed tokens fill each pass up to `cheap_tokens`.
+    """
 
     def __init__(
-        self, model: Any, tokenizer: Tokenizer, cache_bytes: int, batch_bytes: int
+        self,
+        model: Any,
+        tokenizer: Tokenizer,
+        cache_bytes: int,
+        batch_bytes: int,
+        cheap_tokens: int = CHEAP_PASS_TOKENS,
     ) -> None:
+        self._cheap_tokens = cheap_tokens
         self.model = model
         self.prefixes = PrefixCache(cache_bytes)
         self.running: list[Generation] = []
@@ -130,7 +139,7 @@ class Decoder:
 
         Each token is drawn as if alone. A right guess only means that the next logits are ready.
         """
-        width = max(1, min(_MAX_ROW_WIDTH, _CHEAP_PASS_TOKENS // len(self.running)))
+        width = max(1, min(_MAX_ROW_WIDTH, self._cheap_tokens // len(self.running)))
         rows = []
         positions = []
         for generation in self.running:

@@ -14,7 +14,8 @@ import torch
 from smartsearch.base._batching import on_model_thread
 from smartsearch.base._console import aside
 from smartsearch.llm._checkpoints import load_pretrained
-from smartsearch.llm._local.decoder import Decoder, Generation
+from smartsearch.llm._local import int8
+from smartsearch.llm._local.decoder import CHEAP_PASS_TOKENS, Decoder, Generation
 from smartsearch.llm._local.kv_cache import ATTENTION
 from smartsearch.llm._local.plain_decoder import PlainDecoder
 from smartsearch.llm._sampler import Sample, SamplingRequest
@@ -29,7 +30,7 @@ _LARGEST_GAP_IN_FP32 = 0.001
 
 
 def _batching_decoder(
-    model: Any, tokenizer: Tokenizer, cache_bytes: int, batch_bytes: int
+    model: Any, tokenizer: Tokenizer, cache_bytes: int, batch_bytes: int, dtype: torch.dtype
 ) -> Decoder | None:
     """Return the fast decoder, or None unless it can reproduce the model's own logits."""
     layers = getattr(model.config.get_text_config(), "layer_types", None) or ()
@@ -40,10 +41,11 @@ def _batching_decoder(
     original_attention = model.config._attn_implementation
     try:
         model.set_attn_implementation(ATTENTION)
-        decoder = Decoder(model, tokenizer, cache_bytes, batch_bytes)
+        cheap_tokens = int8.LARGEST_BATCH if dtype == torch.int8 else CHEAP_PASS_TOKENS
+        decoder = Decoder(model, tokenizer, cache_bytes, batch_bytes, cheap_tokens)
         # Reading backwards exposes any layer that depends on order and bypasses our attention.
         gaps = (decoder.logits_read_backwards(ids) - expected).std(-1) / expected.std(-1)
-        largest = _LARGEST_GAP_IN_FP32 if model.dtype == torch.float32 else _LARGEST_GAP
+        largest = _LARGEST_GAP_IN_FP32 if dtype == torch.float32 else _LARGEST_GAP
         # Use the median: in a mixture of experts, rounding may send one token to another expert.
         if gaps.median() < largest:
             return decoder
@@ -63,7 +65,8 @@ def _add_low_rank(
 class LocalSampler:
     """A sampler that batches up to `batch_size` requests, whose KV caches must fit `batch_bytes`.
 
-    A waiting request takes the first free place.
+    A waiting request takes the first free place. With `dtype=torch.int8`, the linear layers compute
+    in that, on a CPU, and their weights can no longer be changed.
     """
 
     def __init__(
@@ -77,8 +80,12 @@ class LocalSampler:
         batch_bytes: int = 2**32,
         auto_class: str = "AutoModelForCausalLM",
     ) -> None:
-        network = load_pretrained(auto_class, model, dtype=dtype).to(device).eval()
-        batching = _batching_decoder(network, tokenizer, cache_bytes, batch_bytes)
+        if dtype == torch.int8:
+            network = load_pretrained(auto_class, model, dtype="auto").eval()
+            int8.quantize(network)
+        else:
+            network = load_pretrained(auto_class, model, dtype=dtype).to(device).eval()
+        batching = _batching_decoder(network, tokenizer, cache_bytes, batch_bytes, dtype)
         if batching is None:
             aside(f"The local sampler cannot batch {model}, so it writes one reply at a time.")
         self._decoder = batching or PlainDecoder(network, tokenizer)

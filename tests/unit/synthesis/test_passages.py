@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from smartsearch.base import NOT_FOUND, SmartSearchError
 from smartsearch.data import Splits, read_questions
 from smartsearch.records import Passage, Question
-from smartsearch.synthesis._passage_checks import answer_fault, question_fault
+from smartsearch.synthesis._passage_checks import answer_fault, fact_fault, question_fault
 from smartsearch.synthesis._topics import choose_topics
 from stages import synthesize
 from stages._cli.command import open_experiment
@@ -28,6 +28,7 @@ BACKUPS = Passage(
     ("text", "fault"),
     [
         ("How long does Ferrow keep my snapshots?", None),
+        ("Can I purge only those that are old?", None),
         ("Tell me about snapshots.", "not one question"),
         ("When are they taken? And purged?", "not one question"),
         ("Why?", "too short"),
@@ -47,6 +48,26 @@ def test_a_follow_up_may_refer_back():
     )
 
 
+def test_a_follow_up_must_ask_something_new():
+    earlier = ("When are snapshots purged?", "After 35 days.")
+    again = Question("q", "And when are they purged?", history=earlier)
+    assert question_fault(again, BACKUPS) == "that repeat the earlier question"
+
+
+@pytest.mark.parametrize(
+    ("fact", "fault"),
+    [
+        ("Snapshots are purged after 35 days.", None),
+        ("", None),
+        ("There is no limit on the number of snapshots.", "passage lacks"),
+        ("For more information, see Retention.", "only points"),
+    ],
+)
+def test_a_copied_fact_must_be_the_passages_own(fact, fault):
+    found = fact_fault(fact, BACKUPS)
+    assert found is None if fault is None else fault in found
+
+
 @pytest.mark.parametrize(
     ("answer", "fault"),
     [
@@ -56,6 +77,7 @@ def test_a_follow_up_may_refer_back():
         ("It keeps them until your contract expires.", "does not bear out"),
         ("Ferrow does keep your snapshots.", "nothing new"),
         ("Follow the instructions under Retention.", "only points"),
+        ("It keeps them for the days described in Retention.", "only points"),
         ("The passage does not say.", "does not answer"),
     ],
 )
@@ -146,3 +168,34 @@ def test_with_no_sound_draft_it_fails_and_keeps_them_all(make, server, tmp_path)
 def test_it_stops_at_the_number_of_questions(make):
     folder = make("synthesis.questions=3", "synthesis.eval_share=0")
     assert len(read_questions(folder / "train.jsonl")) == 3
+
+
+@pytest.mark.parametrize(
+    ("shortened", "asked"),
+    [
+        ("Who can unlock it?", "Who can unlock it?"),
+        ("How does that work?", "Who can unlock Oak for me?"),
+        ("Who can unlock Oak for me, and how many fit?", "Who can unlock Oak for me?"),
+    ],
+)
+def test_a_follow_up_is_on_another_fact_and_is_shortened_only_if_it_asks_the_same(
+    make, server, tmp_path, shortened, asked
+):
+    seats, key = "Oak has seats for 28 people.", "The key of Oak is kept by the porter."
+    (notes := tmp_path / "one").mkdir()
+    (notes / "oak.md").write_text(f"{seats} {key}")
+
+    def reply(body):
+        request = body["messages"][-1]["content"]
+        if "Next question" in request:
+            return completion(f"Question: {shortened}")
+        if seats in request:
+            return completion(f"Fact: {seats}\nQuestion: How many fit into Oak?\nAnswer: {seats}")
+        return completion(f"Fact: {key}\nQuestion: Who can unlock Oak for me?\nAnswer: {key}")
+
+    server.respond = reply
+    shares = ("synthesis.follow_ups=1", "synthesis.unanswerable=0", "synthesis.eval_share=0")
+    folder = make(f"data.corpus={notes}", *shares)
+    first, follow_up = read_questions(folder / "train.jsonl")
+    assert (first.text, first.answers) == ("How many fit into Oak?", (seats,))
+    assert (follow_up.text, follow_up.answers) == (asked, (key,))
