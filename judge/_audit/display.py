@@ -9,7 +9,7 @@ from judge._audit.report import AuditReport
 from judge._audit.slices import Slice
 from judge._faults import BAD_STATUSES
 from smartsearch.base import heading, say, show_table
-from smartsearch.base._text import one_line
+from smartsearch.base._text import abridged, one_line
 from smartsearch.logs import Trace
 from smartsearch.records import Observation
 from smartsearch.records._trajectory import SEARCH
@@ -62,8 +62,7 @@ def _show_results(reply: Observation | None) -> None:
 
 
 def _excerpt(text: str) -> str:
-    text = one_line(text) or "(none)"
-    return text if len(text) <= _CHARACTERS_SHOWN else f"{text[:_CHARACTERS_SHOWN]}..."
+    return abridged(one_line(text), _CHARACTERS_SHOWN) or "(none)"
 
 
 def show_audit(report: AuditReport) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from judge._audit.findings import FORMAT, Finding
+from smartsearch.base._text import abridged
 from smartsearch.logs import Trace
 from smartsearch.records import Trajectory, Turn
 from smartsearch.records._trajectory import SEARCH
@@ -60,8 +61,7 @@ def last_thought(trajectory: Trajectory) -> str:
     turns = trajectory.turns
     if not turns or turns[-1].calls:
         return ""
-    thought = turns[-1].thought
-    return thought if len(thought) <= _THOUGHT_CHARACTERS else thought[:_THOUGHT_CHARACTERS] + " …"
+    return abridged(turns[-1].thought, _THOUGHT_CHARACTERS)
 
 
 def _model_in(fields: Mapping[str, str]) -> str:

@@ -115,6 +115,11 @@ def first_words(text: str, count: int | None) -> str:
     return text if count is None else one_line("".join(islice(written_words(text), count)))
 
 
+def abridged(text: str, characters: int) -> str:
+    """Return the text or, if it is longer, its first characters and an ellipsis."""
+    return text if len(text) <= characters else f"{text[:characters]}…"
+
+
 def last_words(text: str, count: int) -> str:
     return one_line("".join(list(written_words(text))[-count:]))
 

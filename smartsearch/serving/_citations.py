@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import urldefrag
 
+from smartsearch.base._text import abridged
 from smartsearch.records import Passage
 from smartsearch.retrieval._markup import is_document
 from smartsearch.serving._markdown import as_link, as_text, harmless
@@ -40,14 +41,14 @@ def with_citations(answer: str, sources: Sequence[Source]) -> tuple[str, list[Ci
         return message, citations
     message += f"\n\n{_HEADING}\n"
     for number, source in enumerate(_first_of_each_page(sources), start=1):
-        title = _shortened(source.title.strip() or _document(source))
+        title = abridged(source.title.strip() or _document(source), _LABEL_CHARACTERS)
         message += f"\n{number}. "
         if source.url:
             start = len(message)
             message += as_link(title, source.url)
             citations.append(Citation(title, source.url, start, len(message)))
         else:
-            message += as_text(f"{title} ({_shortened(_document(source))})")
+            message += as_text(f"{title} ({abridged(_document(source), _LABEL_CHARACTERS)})")
     return message, citations
 
 
@@ -66,7 +67,3 @@ def _first_of_each_page(sources: Sequence[Source]) -> list[Source]:
 
 def _document(source: Source) -> str:
     return Passage(source.id, source.title, source.text).document
-
-
-def _shortened(label: str) -> str:
-    return label if len(label) <= _LABEL_CHARACTERS else f"{label[:_LABEL_CHARACTERS]}…"

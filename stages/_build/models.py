@@ -1,6 +1,7 @@
 """Builds the policy's model, and the chats of the models that teach, judge and write."""
 
 import asyncio
+import functools
 from pathlib import Path
 from typing import Literal
 
@@ -95,16 +96,21 @@ def _chat(config: JudgingConfig, loaded: Loaded, role: Role, kind: str) -> Chat:
         raise SmartSearchError(f"A {kind} {role} needs {role}.model=.")
     if kind == "local":
         if settings.model == SMALL_MODEL:
-            aside(
-                f"The {role} is {SMALL_MODEL}, a small open model that runs on this machine. It is "
-                f"a download of 6 GB. For another, set {role}=endpoint, .base_url and .model."
-            )
+            _announce_small_model(role)
         local = role_model(config, loaded, settings.model, use_of(role, config))
         options = settings.extra_body.get("chat_template_kwargs", {})
         return LocalChat(local, (local.cache_key, options), options)
     if not settings.base_url:
         raise SmartSearchError(f"An endpoint as {role} needs {role}.base_url=.")
     return EndpointChat(role, settings, Path(config.run_dir) / "spending.json")
+
+
+@functools.cache  # A command may build a role twice, as it checks its settings first.
+def _announce_small_model(role: Role) -> None:
+    aside(
+        f"The {role} is {SMALL_MODEL}, a small open model that runs on this machine. It is a "
+        f"download of 6 GB. For another, set {role}=endpoint, .base_url and .model."
+    )
 
 
 async def greet_endpoints(loaded: Loaded) -> None:

@@ -49,6 +49,7 @@ def test_own_data_takes_the_small_model_only_if_no_other_is_named():
 def test_ask_takes_the_small_model_unless_one_is_named(is_named, documents, monkeypatch, tmp_path):
     said, opened = [], []
     monkeypatch.setattr(models, "aside", said.append)
+    models._announce_small_model.cache_clear()
     monkeypatch.setattr(
         "smartsearch.agent._model.model_key", opened.append
     )  # It would ask the hub.
