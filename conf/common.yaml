@@ -134,6 +134,7 @@ judge:
   custom: null            # see judge/custom.yaml
   rounds: true            # false: no search is judged, so a model judges answers alone
   max_repeated: 1         # K: a novel search repeats at most this many passages
+  guided: null            # true: a small model is asked only whether results answer their query. By default as the teacher, if that judges
   show_answer: true       # false: a model judges without the gold answer
   instructions: null      # a model's system prompt for judging and rewriting, in place of ours
   max_tokens: 8192        # the longest prompt; a longer trajectory loses its oldest results

@@ -60,7 +60,7 @@ from judge._distillation.training import Student, train_student
 from judge._faults import LimitedShare
 from judge._fine_filter import FineFilter, FineFilterSettings
 from judge._harvest import tally
-from judge._model import INSTRUCTIONS, NO, YES, JudgePrompt
+from judge._model import INSTRUCTIONS, NO, YES, GuidedJudge, JudgePrompt
 from judge._raters import Judged, rate_by_novelty, rate_with_judge, rated_traces, read_people
 from judge._second_opinion import SecondOpinion
 from judge._sheets import export_sheet

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from judge._usefulness import Assessment, UsefulnessJudge
 from smartsearch.base._parts import Part
 from smartsearch.records import Question, Round
@@ -19,7 +21,12 @@ class SecondOpinion(Part):
         assessment = await self.first.assess(question, rounds)
         if _is_sure(assessment):
             return assessment
-        return await self.second.assess(question, rounds) or assessment
+        second = await self.second.assess(question, rounds)
+        if assessment and second and second.answered is not None and second.needed is None:
+            # The second says only whether the round is answered, so `needed` stays the first's.
+            is_needless = assessment.needed is not None and not assessment.needed
+            return assessment if is_needless else replace(second, needed=assessment.needed)
+        return second or assessment
 
     async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
         assessment = await self.first.assess(question, rounds)

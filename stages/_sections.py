@@ -78,6 +78,7 @@ class JudgeConfig(LlmSettings, frozen=True):
     path: str | None
     teacher: LabellingKind | None
     second_opinion: Literal["local", "endpoint"] | None = None
+    guided: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -135,7 +135,10 @@ class JudgeCheck:
             if trial.pairs and not trial.passes
         ]
         if faults:
-            advice = "Training and scores would rest on its mistakes. Choose a stronger judge."
+            advice = (
+                "Training and scores would rest on its mistakes. Choose a stronger judge. A small "
+                "model judges queries better with judge.guided=true."
+            )
             raise SmartSearchError("\n".join([*faults, advice]))
 
     async def try_on_answers(self, judge: ModelAnswerJudge) -> JudgeTrial:

@@ -14,6 +14,7 @@ from judge import (
     EvidenceJudge,
     GoldJudge,
     Grader,
+    GuidedJudge,
     ModelJudge,
     NoJudge,
     NoveltyRule,
@@ -62,9 +63,20 @@ def _judge(config: JudgingConfig, loaded: Loaded, kind: JudgeKind) -> Usefulness
     first = _calibrated(config, loaded, kind)
     if not settings.second_opinion or kind != settings.kind:
         return first
-    spec = StudentSpec(settings.instructions or INSTRUCTIONS)
-    model = chat(config, loaded, "judge", settings.second_opinion)
-    return SecondOpinion(first, _model_judge(config, model, spec))
+    return SecondOpinion(first, _prompted_judge(config, loaded, settings.second_opinion))
+
+
+def _prompted_judge(config: JudgingConfig, loaded: Loaded, kind: JudgeKind) -> ModelJudge:
+    """Build the judge of a language model that was not trained to be one."""
+    spec = StudentSpec(config.judge.instructions or INSTRUCTIONS)
+    judge = _model_judge(config, chat(config, loaded, "judge", kind), spec)
+    return GuidedJudge(**vars(judge)) if _is_guided(config, kind) else judge
+
+
+def _is_guided(config: JudgingConfig, kind: JudgeKind) -> bool:
+    if config.judge.guided is None:
+        return kind == "teacher" and config.teacher.guided
+    return config.judge.guided and kind in (*_MODEL_KINDS, "teacher")
 
 
 def _calibrated(config: JudgingConfig, loaded: Loaded, kind: JudgeKind) -> UsefulnessJudge:
@@ -97,7 +109,8 @@ def judge_name(config: JudgingConfig, kind: JudgeKind) -> str:
         "teacher": config.teacher.model,
         "student": model_key(str(student)) if student else None,
     }
-    return f"{kind} ({models[kind]})" if kind in models else kind
+    name = f"{kind} ({models[kind]})" if kind in models else kind
+    return f"guided {name}" if _is_guided(config, kind) else name
 
 
 @shared
@@ -117,8 +130,7 @@ def uncalibrated_judge(config: JudgingConfig, loaded: Loaded, kind: JudgeKind) -
     if kind == "cross_encoder":
         return CrossEncoderJudge(settings.cross_encoder, settings.threshold, config.hardware.device)
     if kind != "student":
-        spec = StudentSpec(settings.instructions or INSTRUCTIONS)
-        judge = _model_judge(config, chat(config, loaded, "judge", kind), spec)
+        judge = _prompted_judge(config, loaded, kind)
     elif config.student:
         folder = config.student
         judge = student(config, loaded, str(folder), StudentSpec.load(folder), folder / ENCODER)

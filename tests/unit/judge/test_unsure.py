@@ -153,6 +153,47 @@ def test_a_named_model_takes_the_unsure_rounds_and_no_others(server, tmp_path, m
     assert len(server.bodies) == 4
 
 
+def test_a_guided_model_settles_only_whether_a_round_is_answered(server, tmp_path, monkeypatch):
+    def respond(body):
+        yes = 0.99 if "Page: 0.41" in body["messages"][1]["content"] else 0.01
+        return completion("Yes", odds={"Yes": math.log(yes), "No": math.log(1 - yes)})
+
+    server.respond = respond
+    _, *address = server.settings("judge")
+    monkeypatch.setattr("stages._build.judges.ReaderJudge", lambda *_: ByText())
+    settings = [*address, "judge.second_opinion=endpoint", "judge.guided=true", "judge.cache=false"]
+    grader = Built(load_config("grade", settings)).grader()
+    report = judge.audit(write_log(tmp_path, "0.41", "0.42", "0.41 0.4"), grader)
+    assert [finding.status for finding in report.findings] == ["good", "unanswered", "unsure"]
+    assert report.findings[1].explanation.startswith("Unanswered")
+
+
+def test_a_guided_judge_reads_one_round_and_no_gold_answer(server):
+    server.respond = lambda _: completion("Yes", odds={"Yes": math.log(0.6), "No": math.log(0.4)})
+    settings = [*server.settings("judge"), "judge.guided=true", "judge.cache=false"]
+    steps = rounds(searched("tide", FILM), searched("Ada Moss", POET), searched("nothing"))
+
+    def verdict(count, *overrides):
+        grader = Built(load_config("grade", [*settings, *overrides])).grader()
+        return asyncio.run(grader.verdict(QUESTION, steps[:count]))
+
+    assert verdict(2).answered == Aspect(True, pytest.approx(0.6))
+    asked = server.bodies[-1]["messages"][1]["content"]
+    assert POET.text in asked
+    assert [text for text in (FILM.text, QUESTION.text, "Correct answer") if text in asked] == []
+    assert not verdict(2, "judge.threshold=0.7").useful
+    assert verdict(2, "judge.max_tokens=20").unjudged
+    server.bodies.clear()
+    assert (verdict(3).useful, server.bodies) == (False, [])
+
+
+@pytest.mark.parametrize("guided", [False, True])
+def test_a_guided_teacher_is_guided_as_the_judge_too(server, guided):
+    settings = [*server.settings("teacher"), f"teacher.guided={guided}", "judge=teacher"]
+    grader = Built(load_config("grade", settings)).grader()
+    assert isinstance(grader.usefulness, judge.GuidedJudge) == guided
+
+
 def test_a_model_is_no_second_opinion_on_itself(server):
     with pytest.raises(SmartSearchError, match="second_opinion"):
         load_config("grade", [*server.settings("judge"), "judge.second_opinion=endpoint"])
