@@ -122,6 +122,7 @@ teacher:
   instructions: null      # a model teacher's system prompt, in place of ours
   native_tools: true      # false: an endpoint's model searches by writing our tags
   guided: false           # true: code has the model write a query and then read, which a small one can do
+  stand_in: false         # true: where the teacher fails, a query that the search confirms and the gold answer are shown
   temperature: null       # a model's; by default agent.temperature
   top_p: 1.0
   careless_rate: 0.0      # the scripted teacher leaves out a qualifier

@@ -1,5 +1,6 @@
 """Decides which of a teacher's trajectories, and which of their turns, are worth imitating."""
 
+import math
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -75,8 +76,6 @@ def screen(
             or _length_fault(trajectory, renderer, settings.max_tokens)
             or coarse.fault(trajectory)
         )
-        if funnel:
-            funnel.passes(fault)
         if fault:
             screened.dropped[trajectory.id] = fault
             continue
@@ -84,7 +83,29 @@ def screen(
         bad_steps = [step for step in graded.verdicts_by_step if not graded.is_good_at(step)]
         if settings.screen_queries and bad_steps:
             screened.masked[trajectory.id] = bad_steps
+    _thin_out_refusals(screened)
+    if funnel:
+        funnel.kept += len(screened.kept)
+        funnel.dropped.update(screened.dropped.values())
     return screened
+
+
+def _thin_out_refusals(screened: Screened) -> None:
+    """Keep right refusals at the rate at which the other trajectories were kept.
+
+    A teacher that often fails still refuses rightly. Its refusals would make up much of the data,
+    and a small student would learn to refuse everything.
+    """
+    refusals = [name for name, kept in screened.kept.items() if is_refusal(kept.answer or "")]
+    if not (refusals and screened.dropped):
+        return
+    answers = len(screened.kept) - len(refusals)
+    kept_share = answers / (answers + len(screened.dropped))
+    allowed = max(1, math.ceil(len(refusals) * kept_share))
+    for name in sorted(refusals, key=digest)[allowed:]:
+        del screened.kept[name]
+        screened.masked.pop(name, None)
+        screened.dropped[name] = "with a refusal that would outweigh the answers"
 
 
 def screening_fault(

@@ -40,10 +40,12 @@ class WordingRewriter(Part):
     Of the phrases that show a wanted passage, the best is the most like that passage's title.
     Any rare word may find a passage by luck, but a model can learn only to name the topic.
     Gold data only checks a phrase, so a rewrite holds no word that the policy had not seen.
+    With `question_first`, the question as it was asked is the best if it shows such a passage.
     """
 
     questions: Mapping[str, Question] = field(compare=False)
     search: SearchTool
+    question_first: bool = False
 
     async def rewrite(self, trajectory: Trajectory, bad_round: int, explanation: str) -> str:
         return await self.best_query(trajectory, trajectory.rounds[:bad_round])
@@ -69,6 +71,8 @@ class WordingRewriter(Part):
                 confirmed.append(_Confirmed(query, likeness, rank))
         if not confirmed:
             return ""
+        if self.question_first and confirmed[-1].query == trajectory.question:
+            return trajectory.question
         return min(confirmed, key=_Confirmed.order).query
 
 

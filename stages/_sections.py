@@ -56,6 +56,7 @@ class TeacherConfig(LlmSettings, frozen=True):
     reasons: bool
     unskilled_rate: Share
     guided: bool = False
+    stand_in: bool = False
 
     @property
     def is_model(self) -> bool:

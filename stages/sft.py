@@ -24,6 +24,8 @@ from stages._headroom import show_headroom
 from stages._scoring import evaluate, held_out, score_and_export, score_plain_search, show_scores
 from stages.pretrain import pretrain
 
+_STAND_IN = "sft-stand-in"  # The ids of its trajectories begin with this.
+
 
 def train_sft(experiment: Training, base: Model) -> Model:
     heading("Stage 1: screened SFT")
@@ -38,7 +40,10 @@ def train_sft(experiment: Training, base: Model) -> Model:
         method = experiment.method()
         teacher = build.teacher(config, loaded, experiment.data.splits.train_by_id)
         questions = experiment.training_questions("sft", settings.questions)
-        demonstrations = demonstrate(run, teacher, base, method, questions, settings.samples)
+        stand_in = build.stand_in_teacher(config, loaded, experiment.data.splits.train_by_id)
+        demonstrations = demonstrate(
+            run, teacher, base, method, questions, settings.samples, stand_in
+        )
 
     trained = train.sft(
         base,
@@ -60,17 +65,28 @@ def demonstrate(
     method: Method,
     questions: Sequence[Question],
     samples: int,
+    stand_in: build.Teacher | None = None,
 ) -> RecordFile[Graded]:
-    """Sample the teacher's trajectories for each question, and grade them."""
-    agent = method.agent(teacher.policy(method.limits, method.seed), student)
+    """Sample the teacher's trajectories for each question, and grade them.
+
+    Where the teacher fails and the `stand_in` succeeds, the stand-in's trajectory takes its place.
+    """
+
+    async def attempt(who: build.Teacher, question: Question, start: Trajectory) -> Graded:
+        agent = method.agent(who.policy(method.limits, method.seed), student)
+        return await method.grader.grade(question, await agent.run(start))
 
     async def sample(item: tuple[Question, int]) -> Graded:
         question, number = item
-        trajectory = await agent.run(Trajectory.start(question, "sft", number))
-        return await method.grader.grade(question, trajectory)
+        taught = await attempt(teacher, question, Trajectory.start(question, "sft", number))
+        if stand_in is None or (taught.correct and taught.good_rounds):
+            return taught
+        second = await attempt(stand_in, question, Trajectory.start(question, _STAND_IN, number))
+        return second if second.correct else taught
 
     items = {f"{q.id}/{n}": (q, n) for q in questions for n in range(samples)}
-    return run.records("sft/demonstrations", (method, teacher), Graded, items, sample)
+    cache_key = (method, teacher, stand_in) if stand_in else (method, teacher)
+    return run.records("sft/demonstrations", cache_key, Graded, items, sample)
 
 
 def grade_logs(
@@ -119,6 +135,8 @@ def make_examples(
     )
     screened = screen(demonstrations, renderer, screening, funnel)
     funnel.report(run)
+    if stood_in := sum(name.startswith(_STAND_IN) for name in screened.kept):
+        say(f"  {stood_in} of those kept were made from gold data, where the teacher had failed.")
     if screened.masked:
         say(f"  {len(screened.masked)} of those kept have a bad query, whose turn is masked.")
     if screened.kept and settings.fine_filter.enabled:

@@ -9,14 +9,17 @@ defaults:
   - override /judge: auto
 
 # `if_documents_alone` gives its first value where there is neither a training sheet nor a large model.
-# Then gold passages judge the queries, and sampled queries take the place of a model's rewrites.
+# Then gold passages judge the queries, gold answers stand in where the teacher fails, and sampled
+# queries take the place of a model's rewrites.
 name: own_data
 data: {valid_share: 0.1, synthesize: true}
 synthesis:
   eval_share: ${if_documents_alone:0.2,0.1}
 hardware: {micro_batch_size: 1}   # no padding
 retriever: {encoder: intfloat/e5-small-v2, top_k: 2, passage_words: 100}
-teacher: {temperature: 0.7}
+teacher:
+  temperature: 0.7
+  stand_in: ${if_documents_alone:true,false}
 agent: {max_searches: 4, response_tokens: 1800, turn_tokens: 192, temperature: 0.7}
 eval: {max_searches: 4, response_tokens: 1800, teacher: true}
 sft:

@@ -6,6 +6,7 @@ from stages._build.agents import (
     baseline,
     exam,
     small_agent,
+    stand_in_teacher,
     teacher,
     teacher_baselines,
 )

@@ -70,6 +70,16 @@ def teacher(config: AgentConfig, loaded: Loaded, questions: Mapping[str, Questio
     )
 
 
+def stand_in_teacher(
+    config: AgentConfig, loaded: Loaded, questions: Mapping[str, Question]
+) -> WordingTeacher | None:
+    """Build the teacher that demonstrates from gold data where the first fails, if there is one."""
+    if not config.teacher.stand_in:
+        return None
+    rewriter = WordingRewriter(questions, search_tool(config, loaded), question_first=True)
+    return WordingTeacher(rewriter, answers=not config.searcher.enabled)
+
+
 def _instructions(settings: TeacherConfig | PolicyConfig, refuses: bool) -> str:
     has_tools = settings.native_tools and settings.kind == "endpoint"
     usual = TOOL_INSTRUCTIONS if has_tools else INSTRUCTIONS["smartsearch"]

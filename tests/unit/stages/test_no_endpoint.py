@@ -1,6 +1,7 @@
 """With no endpoint, model or sheet named: the small model, its guided agent, and one command."""
 
 import asyncio
+from collections import Counter
 
 import pytest
 from msgspec.structs import replace
@@ -11,9 +12,10 @@ from smartsearch.base import NOT_FOUND, NothingToTrainOnError
 from smartsearch.data import read_questions
 from smartsearch.evaluation import Scoreboard
 from smartsearch.llm import SMALL_MODEL
-from smartsearch.records import Question, Trajectory
-from smartsearch.runs import passed_over
-from stages import pipeline
+from smartsearch.records import Graded, Question, Trajectory
+from smartsearch.runs import Funnel, passed_over
+from stages import _build as build
+from stages import pipeline, sft
 from stages._build import models
 from stages._cli.command import open_experiment
 from stages._cli.loading import load_config, load_run_config
@@ -21,7 +23,7 @@ from stages._cli.loading import load_config, load_run_config
 from support import help_desk
 from support.commands import Built
 from support.endpoints import completion
-from support.records import FILM, searched, trajectory
+from support.records import FILM, GOOD, searched, trajectory
 
 PAINTED = Question("painted", "When was Oak last painted?", (NOT_FOUND,))
 SEATS = Question("seats", "How many fit into Oak?", ("It has seats for 28 people.",))
@@ -106,6 +108,43 @@ def test_screening_keeps_the_fruitless_search_of_a_right_refusal(protocol):
     screened = screen([*given, refusal("lazy", PAINTED)], protocol)
     assert (list(screened.kept), screened.masked) == (["right"], {})
     assert screened.dropped["lazy"] == "with a refusal before any search"
+
+
+@pytest.mark.parametrize(("wrong", "refusals_kept"), [(0, 8), (12, 4), (36, 2)])
+def test_screening_keeps_refusals_no_more_often_than_answers(protocol, wrong, refusals_kept):
+    def shown(name, answer, is_correct):
+        steps = replace(trajectory(searched("Oak", FILM), answer=answer), id=name)
+        return Graded(steps, is_correct, (GOOD,))
+
+    given = [shown(f"refusal {n}", NOT_FOUND, True) for n in range(8)]
+    given += [shown(f"answer {n}", "Elmford", n < 12) for n in range(12 + wrong)]
+    funnel = Funnel("sft", "trajectories")
+    screened = screen(given, protocol, funnel=funnel)
+    assert Counter(name.split()[0] for name in screened.kept) == {
+        "answer": 12,
+        "refusal": refusals_kept,
+    }
+    assert (funnel.kept, len(screened.dropped)) == (len(screened.kept), len(given) - funnel.kept)
+
+
+def test_gold_data_stands_in_only_where_the_teacher_fails(documents, server, tmp_path):
+    found = replace(SEATS, gold_passage_ids=("oak.md#0",))
+    missed = Question("key", "Where is the key of Oak kept?", ("The porter.",), (), ("oak.md#1",))
+    lost = replace(missed, id="lost", gold_passage_ids=("gone.md#0",))
+    questions = {question.id: question for question in (found, missed, lost)}
+    overrides = [*documents, *server.settings("teacher"), "teacher.guided=true", "judge=gold"]
+    overrides += ["teacher.stand_in=true", "retriever.top_k=1", "judge.max_repeated=0"]
+    config = load_config("sft", [*overrides, "correctness=f1", f"run_dir={tmp_path / 'run'}"])
+    with open_experiment("sft", config) as experiment:
+        loaded = experiment.loaded
+        build.prepare_search(config, loaded)
+        teacher = build.teacher(config, loaded, questions)
+        stand_in = build.stand_in_teacher(config, loaded, questions)
+        arguments = (teacher, None, experiment.method(), questions.values(), 1, stand_in)
+        shown = {each.trajectory.id: each for each in sft.demonstrate(experiment.run, *arguments)}
+    outcomes = {name: each.correct for name, each in shown.items()}
+    assert outcomes == {"sft/seats/0": True, "sft-stand-in/key/0": True, "sft/lost/0": False}
+    assert [r.query for r in shown["sft-stand-in/key/0"].trajectory.rounds] == [missed.text]
 
 
 @pytest.mark.slow
