@@ -5,11 +5,13 @@
 
 import asyncio
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+from bm25s.stopwords import STOPWORDS_EN_PLUS
 from cachetools import LRUCache
 from msgspec.structs import replace
 
@@ -29,6 +31,8 @@ _OPENING_WORDS = 240  # With a query, this many words come to about `_MAX_TOKENS
 _WINDOW_WORDS = 60  # In a longer one, the models miss a sentence that stands among other matters.
 _QUERY_WORDS = 48
 _ANSWER_TOKENS = 30
+_TABLE_RULE = re.compile(r"\| ?:?---")
+_ROW_END = re.compile(r"\n|(?<=\|) (?=\|)")  # A passage that was cut has lost its line breaks.
 _LEAST_PROBABILITY = 1e-6  # A probability of 0 or 1 has no log-odds.
 
 
@@ -68,6 +72,15 @@ def excerpts_of(passage: Passage, query: str) -> list[Passage]:
     return [replace(passage, text=opening), replace(passage, text=closest)]
 
 
+def may_be_in_a_table(query: str, passages: Sequence[Passage]) -> bool:
+    """Return whether a row of a Markdown table holds half of the query's words, and two or more."""
+    wanted = set(search_terms(query)) - set(STOPWORDS_EN_PLUS)
+    tables = (passage.text for passage in passages if _TABLE_RULE.search(passage.text))
+    rows = (row for text in tables for row in _ROW_END.split(text) if "|" in row)
+    most = max((len(wanted.intersection(search_terms(row))) for row in rows), default=0)
+    return most >= max(2, len(wanted) / 2)
+
+
 class ReaderJudge(PickledAfresh):
     """A judge that looks for the sentence that answers a query.
 
@@ -100,7 +113,11 @@ class ReaderJudge(PickledAfresh):
         answered = Aspect(answered_now > self._threshold, answered_now)
         needed = Aspect(answered_before <= self._threshold, 1 - answered_before)
         quote = current.quote if current and answered else ""
-        return Assessment.of(answered, needed, quote, self._threshold)
+        assessment = Assessment.of(answered, needed, quote, self._threshold)
+        # Both models learned from prose, and often miss an answer that stands in a table.
+        if needed and not answered and may_be_in_a_table(search.query, search.passages):
+            return replace(assessment, unsure=True)
+        return assessment
 
     async def explain(self, question: Question, rounds: Sequence[Round]) -> str:
         return reason_from(await self.assess(question, rounds))

@@ -16,7 +16,7 @@ from judge._audit.limits import require_within
 from judge._audit.report import make_report
 from judge._calibration import Calibration
 from judge._doubt import UNFITTED
-from judge._reader import excerpts_of
+from judge._reader import excerpts_of, may_be_in_a_table
 from smartsearch.base import SmartSearchError
 from smartsearch.logs import read_logs
 from smartsearch.records import Aspect, Observation, Passage
@@ -224,5 +224,35 @@ def test_the_default_judge_finds_an_answer_far_down_a_page():
     filler = f"{FILM.text} {POET.text} {PILOT.text} " * 60
     long_page = Passage("p", "Notes", f"{filler}Lake Orra is 41 metres deep. It freezes.")
     steps = rounds(searched("How deep is Lake Orra?", long_page))
+    said = asyncio.run(judge._reader.default_judge().assess(QUESTION, steps))
+    assert said.useful or said.unsure
+
+
+QUOTAS = """Service quotas
+| Resource | Default limit |
+| --- | --- |
+| Maximum parallel import jobs | 3 |
+| Maximum number of dataset groups | 500 |
+| Maximum number of predictors | 40 |"""
+
+
+@pytest.mark.parametrize("table", [QUOTAS, " ".join(QUOTAS.split())])
+@pytest.mark.parametrize(
+    ("query", "may_be"),
+    [
+        ("maximum dataset groups Ferrow Forecast", True),
+        ("What is the number of predictors?", True),
+        ("parallel dataset predictors", False),
+        ("Ferrow Forecast support phone number", False),
+        ("predictors", False),
+    ],
+)
+def test_a_row_of_a_table_may_hold_the_answer_only_if_it_is_like_the_query(table, query, may_be):
+    assert may_be_in_a_table(query, [POET, page(table)]) == may_be
+    assert not may_be_in_a_table(query, [page(table.replace("|", ""))])
+
+
+def test_the_default_judge_is_never_sure_that_such_a_row_does_not_answer():
+    steps = rounds(searched("maximum dataset groups Ferrow Forecast", page(QUOTAS)))
     said = asyncio.run(judge._reader.default_judge().assess(QUESTION, steps))
     assert said.useful or said.unsure
