@@ -10,8 +10,11 @@ server=(
   anthropic apache-tvm-ffi blake3 cbor2 compressed-tensors docstring-parser fastapi httptools ijson
   llguidance loguru mistral-common model-hosting-container-standards openai-harmony
   partial-json-parser prometheus-fastapi-instrumentator pybase64 pycountry pydantic-extra-types
-  python-json-logger sentencepiece setproctitle supervisor tiktoken uvloop watchfiles xgrammar
+  python-json-logger sentencepiece setproctitle supervisor tiktoken torchvision uvloop watchfiles
+  xgrammar
 )
 rm -rf "$target"
 "${pip[@]}" install --no-deps --no-compile --constraint constraints/gpu.txt --target "$target" vllm "${server[@]}"
-find "$target/vllm" -name '*.so' -delete
+find "$target/vllm" "$target/torchvision" -name '*.so' -delete
+# vLLM imports torchvision for a model that reads images. This module of it needs the kernels.
+: >"$target/torchvision/_meta_registrations.py"

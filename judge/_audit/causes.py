@@ -119,7 +119,7 @@ class Tally:
 
         first = affected[0]
         if name == "heavy":
-            text = f"{len(affected)} of them"
+            text = f"the first of its {len(affected)} wasted searches"
         else:
             text = first.question if name == "heavy_question" else first.query
         is_new = name == "heavy" or all(text != example.text for example in cause.examples)

@@ -90,8 +90,10 @@ def show_audit(report: AuditReport) -> None:
 
 def _show_cause(number: int, cause: Cause) -> None:
     seconds = "" if cause.seconds is None else f" and {cause.seconds:,.0f} seconds"
-    say(f"\n{number}. {cause.share:.0%}: {cause.searches} searches {cause.what}", "bold")
-    say(f"   In {cause.trajectories} trajectories, for about {cause.tokens:,} tokens{seconds}.")
+    searches = "search" if cause.searches == 1 else "searches"
+    trajectories = "trajectory" if cause.trajectories == 1 else "trajectories"
+    say(f"\n{number}. {cause.share:.0%}: {cause.searches} {searches} {cause.what}", "bold")
+    say(f"   In {cause.trajectories} {trajectories}, for about {cause.tokens:,} tokens{seconds}.")
     say(f"   {cause.advice}")
     for example in cause.examples:
         say(f"   - {example.trajectory}, round {example.round}: {shorten(example.text, 90)}", "dim")

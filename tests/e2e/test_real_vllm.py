@@ -114,12 +114,12 @@ def test_a_teacher_a_judge_and_an_evaluation(careless_model, riddle_settings, tm
     teacher = ("teacher=local", f"teacher.model={careless_model}", "teacher.top_p=0.95")
     settings = (*riddle_settings, f"model.path={careless_model}", f"run_dir={tmp_path}")
     brief = ("sft.samples=8", "sft.train.learning_rate=1e-6", "sft.headroom_questions=0")
-    run("stages.sft", *settings, *SERVED, *teacher, *brief, "data.eval=null")
+    run("stages.sft", *settings, *SERVED, *teacher, *brief, "data.eval=null", env={})
     assert 0 < read_json(tmp_path / "sft/funnels.json")["teacher trajectories"]["kept"] < 32
 
     student = riddles.train_judge(careless_model, tmp_path / "student")
     judge = ("judge=local", f"judge.model={student}", "judge.instructions=Judge.")
-    run("stages.evaluate", *riddle_settings, f"run_dir={tmp_path}", *SERVED, *judge)
+    run("stages.evaluate", *riddle_settings, f"run_dir={tmp_path}", *SERVED, *judge, env={})
     scores = read_json(tmp_path / "metrics.json")["sft"]
     assert (scores["valid_format"], scores["searches"]) == (1, 1)
     assert scores["good_query_rate"] == scores["em"]
