@@ -82,7 +82,7 @@ class Int8Linear(torch.nn.Module):
         outputs *= token_scales
         if self._bias is not None:
             outputs += self._bias
-        return outputs.unflatten(0, inputs.shape[:-1])
+        return outputs.view(*inputs.shape[:-1], len(self._scales))
 
 
 def _rotate_and_round(rows: torch.Tensor, largest: int) -> tuple[torch.Tensor, torch.Tensor]:
