@@ -31,7 +31,6 @@ _OPENING_WORDS = 240  # With a query, this many words come to about `_MAX_TOKENS
 _WINDOW_WORDS = 60  # In a longer one, the models miss a sentence that stands among other matters.
 _QUERY_WORDS = 48
 _ANSWER_TOKENS = 30
-_TABLE_RULE = re.compile(r"\| ?:?---")
 _ROW_END = re.compile(r"\n|(?<=\|) (?=\|)")  # A passage that was cut has lost its line breaks.
 _LEAST_PROBABILITY = 1e-6  # A probability of 0 or 1 has no log-odds.
 
@@ -75,8 +74,9 @@ def excerpts_of(passage: Passage, query: str) -> list[Passage]:
 def may_be_in_a_table(query: str, passages: Sequence[Passage]) -> bool:
     """Return whether a row of a Markdown table holds half of the query's words, and two or more."""
     wanted = set(search_terms(query)) - set(STOPWORDS_EN_PLUS)
-    tables = (passage.text for passage in passages if _TABLE_RULE.search(passage.text))
-    rows = (row for text in tables for row in _ROW_END.split(text) if "|" in row)
+    lines = (line for passage in passages for line in _ROW_END.split(passage.text))
+    # A cut passage may have lost its table's header, so each row is known by its own bars.
+    rows = (line for line in lines if line.startswith("|") and line.count("|") > 2)
     most = max((len(wanted.intersection(search_terms(row))) for row in rows), default=0)
     return most >= max(2, len(wanted) / 2)
 

@@ -14,7 +14,9 @@ from stages._cli.loading import load_config
 from stages._cli.overrides import quote_text
 
 ROOT = Path(__file__).parents[2]
-PAGES = {page: page.read_text() for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+PAGES = {
+    page: page.read_text() for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
+}
 MANUAL = "\n".join(PAGES.values()).replace("\\\n", " ")
 for command in catalog.COMMANDS.values():
     MANUAL = MANUAL.replace(f"smartsearch {command.name} ", f"python -m {command.module} ")

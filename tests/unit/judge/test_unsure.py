@@ -236,7 +236,9 @@ QUOTAS = """Service quotas
 | Maximum number of predictors | 40 |"""
 
 
-@pytest.mark.parametrize("table", [QUOTAS, " ".join(QUOTAS.split())])
+@pytest.mark.parametrize(
+    "table", [QUOTAS, " ".join(QUOTAS.split()), QUOTAS.partition("--- |\n")[2]]
+)
 @pytest.mark.parametrize(
     ("query", "may_be"),
     [
