@@ -113,7 +113,8 @@ def screening_fault(
 ) -> str | None:
     """Return the first reason to drop the trajectory, or None. `by_turn` allows some bad rounds."""
     if not graded.correct:
-        return "with a wrong answer"
+        is_searcher = graded.trajectory.handed is not None
+        return "that did not hand over the evidence" if is_searcher else "with a wrong answer"
     if not graded.trajectory.valid_format:
         return "with an invalid format"
     if not check_queries:

@@ -1,18 +1,22 @@
-"""Times groups of multi-turn rollouts, against a loop like Search-R1's.
+"""Times groups of multi-turn rollouts, against a loop like Search-R1's and against llama.cpp.
 
-    python scripts/benchmark_rollouts.py +exp=2wiki_small model.path=<a trained model> data.limit=4
+    python scripts/benchmark_rollouts.py +exp=2wiki model.path=<a trained model> data.limit=4 \\
+        --llama-cpp http://127.0.0.1:8080
 
-The baseline moves all trajectories in lock step. Each turn is one batched `generate` over their
-whole contexts. Both sides have the same weights, limits, stop string and retriever.
+The lock-step loop makes each turn one batched `generate` over the whole contexts. `--llama-cpp`,
+which may be repeated, names a running `llama-server` that has the same model and a slot for each
+trajectory. All sides have the same limits, stop string and retriever.
 """
 
+import argparse
 import asyncio
 import dataclasses
-import sys
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import httpx
 import torch
 
 from smartsearch.agent import Agent
@@ -88,20 +92,46 @@ class LockStep:
         return ids
 
 
-async def measure(overrides: list[str]) -> list[tuple[object, ...]]:
+class LlamaCpp:
+    """A sampler on llama.cpp's server. It asks for no log-probs, which would slow that server."""
+
+    def __init__(self, url: str) -> None:
+        self.prefilled_tokens = 0
+        self.name = "llama.cpp, " + Path(httpx.get(f"{url}/props").json()["model_path"]).stem
+        self._client = httpx.AsyncClient(base_url=url, timeout=None)
+
+    async def sample(self, request: SamplingRequest) -> Sample:
+        body = {
+            "prompt": request.prompt,
+            "n_predict": request.max_tokens,
+            "temperature": request.temperature,
+            "samplers": ["temperature"],
+            "seed": request.seed % 2**31,
+            "stop": request.stop,
+            "return_tokens": True,
+        }
+        reply = (await self._client.post("/completion", json=body)).raise_for_status().json()
+        self.prefilled_tokens += reply["timings"]["prompt_n"]
+        return Sample(tuple(reply["tokens"]), (0.0,) * len(reply["tokens"]))
+
+
+async def measure(overrides: list[str], servers: list[str]) -> list[tuple[object, ...]]:
     config = load_config("evaluate", overrides)
     loaded = Loaded()
     model = build.model(config, loaded, config.model.path)
     questions = build.data(config, loaded).splits.require("train")
     starts = [Trajectory.start(q, "benchmark", n) for q in questions for n in range(_GROUP_SIZE)]
     await build.retriever(config, loaded).search("Loads the encoder", 1)
-    continuous = model.load_sampler()
-    network = load_pretrained("AutoModelForCausalLM", model.path, dtype=continuous.dtype)
+    ours = model.load_sampler()
+    network = load_pretrained("AutoModelForCausalLM", model.path, dtype=ours.dtype)
     lock_step = LockStep(network.to(config.hardware.device), model.tokenizer)
     torch.manual_seed(config.seed)
+    peers = {peer.name: peer for peer in map(LlamaCpp, servers)}
+    # Ours goes first, so that any search that the retriever has cached helps the others.
+    samplers = {"ours": ours, "lock step": lock_step, **peers}
 
     rows: list[tuple[object, ...]] = []
-    for name, sampler in (("lock step", lock_step), ("ours", continuous)):
+    for name, sampler in samplers.items():
         policy = dataclasses.replace(model.policy(config.agent, config.seed), sampler=sampler)
         agent = build.method(config, loaded).agent(policy)
         began = time.perf_counter()
@@ -117,7 +147,11 @@ async def measure(overrides: list[str]) -> list[tuple[object, ...]]:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--llama-cpp", action="append", default=[], metavar="URL")
+    arguments = parser.parse_args()
     use_terminal()
     allow_process_tuning()
     columns = ["", "trajectories", "turns", "prefilled", "decoded", "trajectories a second"]
-    show_table(columns, asyncio.run(measure(sys.argv[1:])))
+    show_table(columns, asyncio.run(measure(arguments.overrides, arguments.llama_cpp)))

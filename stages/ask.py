@@ -24,8 +24,9 @@ def main(experiment: Experiment[AskCommand]) -> None:
     show_new_steps = _StepPrinter()
     if config.harness.samples == 1:
         trajectory = experiment.run.wait(tested.agent().run(start, show_new_steps))
-    else:  # Several samples run at once, so we show only the one that is picked, at the end.
-        trajectory = experiment.run.wait(tested.agent().run(start))
+    else:  # The samples run at once, so only the one that is picked is shown whole, at the end.
+        trajectory = experiment.run.wait(tested.agent().run(start, _SamplePrinter()))
+        say()
         show_new_steps(trajectory)
     _show_answer(trajectory)
 
@@ -60,6 +61,26 @@ class _StepPrinter:
             if position >= len(self._shown) or step != self._shown[position]:
                 _show_step(step)
         self._shown = finished
+
+
+class _SamplePrinter:
+    """Is called with each of several growing trajectories, and prints their calls and answers."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+        self._shown: set[tuple[str, int]] = set()
+
+    def __call__(self, trajectory: Trajectory) -> None:
+        number = self._numbers.setdefault(trajectory.id, len(self._numbers) + 1)
+        label = f"sample {number}"
+        for position, turn in enumerate(trajectory.turns):
+            if (trajectory.id, position) in self._shown:
+                continue
+            self._shown.add((trajectory.id, position))
+            for call in turn.calls:
+                show_line(label, f"{call.name}: {', '.join(call.arguments.values())}", "dim")
+            if turn.answer:
+                show_line(label, f"answer: {turn.answer}", "dim")
 
 
 def _awaits_tools(step: Step) -> bool:

@@ -58,10 +58,10 @@ def score_baselines(config: TrainingConfig, loaded: Loaded, benchmark: Benchmark
     questions = benchmark.questions
     if not questions:
         return
-    benchmark.score_constant()
-    score_plain_search(config, loaded, benchmark)
     if config.searcher.enabled:
+        score_plain_search(config, loaded, benchmark)
         return
+    benchmark.score_constant()
     by_id = {question.id: question for question in questions}
     if config.eval.teacher and config.teacher.is_model:
         taught = build.data(config, loaded).splits.train_by_id

@@ -27,7 +27,7 @@ DIRECT_INSTRUCTIONS = (
 class HarnessTerms:
     """What a `ChatPolicy` must keep to under the harness.
 
-    With `requires_tag`, prose is no answer unless it stands in <answer> tags.
+    With `requires_tag`, prose outside <answer> tags is no answer until the harness asks for one.
     """
 
     context_tokens: int
@@ -73,11 +73,17 @@ class ChatPolicy(Part):
             tools=() if trajectory.closing else self._tools(trajectory),
         )
         reply = await self.chat.ask(request, lambda reply: reply)
-        turn = self._read(reply, trajectory.tools)
+        turn = self._read(reply, trajectory.tools, self._takes_prose(trajectory))
         if self.native_tools and turn.calls and not reply.calls:
             # The model wrote tags although it was offered tools, so its history must show tags.
             return replace(turn, echo={"content": tags.write_turn(turn, tools=trajectory.tools)})
         return replace(turn, echo=reply.echo if self.native_tools else {})
+
+    def _takes_prose(self, trajectory: Trajectory) -> bool:
+        """Return whether a reply with no tags and no calls is the answer."""
+        if trajectory.closing:  # Some models never write tags, and their answer would be lost.
+            return True
+        return self.native_tools and not (self.harness and self.harness.requires_tag)
 
     def _tools(self, trajectory: Trajectory) -> tuple[dict[str, Any], ...]:
         return tuple(map(write_tool, trajectory.tools)) if self.native_tools else ()
@@ -106,7 +112,7 @@ class ChatPolicy(Part):
             results = (tags.write_results(reply, tools=tools) for reply in turn.observations)
             yield {"role": "user", "content": "".join(results)}
 
-    def _read(self, reply: Reply, tools: tags.Tools) -> Turn:
+    def _read(self, reply: Reply, tools: tags.Tools, takes_prose: bool) -> Turn:
         """Read a reply as a turn. Any readable action is well formed: a student sees it tidied."""
         text = reply.text.strip()
         thought = reply.thought or ""
@@ -125,7 +131,6 @@ class ChatPolicy(Part):
         turn = next((turn for turn in turns if turn.calls), turns[0])
         if turn.calls or turn.answer:
             return replace(turn, thought=turn.thought or thought, well_formed=True)
-        takes_prose = self.native_tools and not (self.harness and self.harness.requires_tag)
         is_prose = text and not reply.truncated and turn.answer is None
         if takes_prose and is_prose and not CALL_MARK.search(text):
             return Turn(thought, answer=unbox(text) or None)

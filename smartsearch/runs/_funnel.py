@@ -50,7 +50,8 @@ class Funnel:
     def report(self, run: Run) -> None:
         """Print the funnel, and store it in the stage's `funnels.json`."""
         total = self.kept + self.dropped.total()
-        say(f"{self._name}: {total} in, {self.kept} kept")
+        if total:
+            say(f"{self._name}: {total} in, {self.kept} kept")
         for reason, count in self.dropped.most_common():
             say(f"  - {count} {reason}")
         counts = Counts(total, self.kept, dict(self.dropped))

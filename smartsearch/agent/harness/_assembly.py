@@ -126,7 +126,7 @@ def _rules(
         yield reserve
     if settings.review:
         yield endings.review
-    yield endings.AskForAnswer(settings.termination)
+    yield endings.AskForAnswer(at_every_stop=settings.termination, after_prose=settings.review)
     if settings.rescue:
         yield endings.ask_for_best_guess
     if settings.retries:

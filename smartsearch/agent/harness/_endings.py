@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from smartsearch.agent._loop import awaits_tools, final_turn
+from smartsearch.agent._tags import escape_tags
 from smartsearch.agent.harness._limits import GUARD_STOPS, has_fresh_results, only_repeats
+from smartsearch.base._refusals import is_refusal
 from smartsearch.base._text import normalize_words
 from smartsearch.llm._usage import Usage
 from smartsearch.records import Note, Observation, Stop, Trajectory
 
-ANSWER_NOW = (
-    "Stop searching. From what you have read, give your final answer now, inside <answer></answer>."
-)
+_BRIEFLY = "in as few words as you can, with no sentence and no explanation."
+ANSWER_NOW = f"Stop searching. You have given no <answer> yet. Now answer the question {_BRIEFLY}"
 BEST_GUESS = (
-    "That is not an answer. Name the one candidate that the evidence makes likeliest, even if it "
-    "is not proved, inside <answer></answer>."
+    "That is no <answer>. Name the one candidate that the evidence makes likeliest, even if it is "
+    f"not proved, {_BRIEFLY}"
 )
 REVIEW = (
     "Your last calls brought nothing new. Take stock in a few lines: the question's conditions, "
@@ -37,7 +38,7 @@ def is_evasive(answer: str | None) -> bool:
     """Return whether an answer is missing, or only says that the model does not know."""
     if answer is None or not answer.strip():
         return True
-    return bool(_EVASIVE.fullmatch(normalize_words(answer)))
+    return is_refusal(answer) or bool(_EVASIVE.fullmatch(normalize_words(answer)))
 
 
 def follows_note(trajectory: Trajectory, note: Note) -> bool:
@@ -62,15 +63,18 @@ def conclude(trajectory: Trajectory, _: Usage) -> Trajectory:
 class AskForAnswer:
     """A rule that asks for the answer, up to twice, when a trajectory stops without one.
 
-    It asks after a guard's stop or a full context, and with `at_every_stop` after any stop.
+    It asks after a guard's stop or a full context, with `after_prose` after a reply that was no
+    action, and with `at_every_stop` after any stop.
     """
 
     at_every_stop: bool
+    after_prose: bool
 
     def __call__(self, trajectory: Trajectory, _: Usage) -> Trajectory:
-        should_ask = trajectory.stop and (self.at_every_stop or trajectory.stop in _ALWAYS_ASKED)
+        stops = (*_ALWAYS_ASKED, Stop.MALFORMED) if self.after_prose else _ALWAYS_ASKED
+        should_ask = trajectory.stop and (self.at_every_stop or trajectory.stop in stops)
         if should_ask and not trajectory.answer and _count_notes(trajectory, ANSWER_NOW) < 2:
-            return _reopen_with(trajectory, Note(ANSWER_NOW, trajectory.stop))
+            return _ask_again(trajectory, ANSWER_NOW)
         return trajectory
 
 
@@ -78,7 +82,7 @@ def ask_for_best_guess(trajectory: Trajectory, _: Usage) -> Trajectory:
     """Ask once for the likeliest candidate after an evasive answer. This is `harness.rescue`."""
     was_asked = _count_notes(trajectory, BEST_GUESS) > 0
     if trajectory.stop and is_evasive(trajectory.answer) and not was_asked:
-        return _reopen_with(trajectory, Note(BEST_GUESS, trajectory.stop))
+        return _ask_again(trajectory, BEST_GUESS)
     return trajectory
 
 
@@ -94,7 +98,14 @@ def review(trajectory: Trajectory, _: Usage) -> Trajectory:
 
 
 def _count_notes(trajectory: Trajectory, text: str) -> int:
-    return sum(isinstance(step, Note) and step.text == text for step in trajectory.context.steps)
+    notes = (step for step in trajectory.context.steps if isinstance(step, Note))
+    return sum(note.text.startswith(text) for note in notes)
+
+
+def _ask_again(trajectory: Trajectory, request: str) -> Trajectory:
+    """Close the search with a request. The question ends it, or a small model repeats itself."""
+    text = f"{request}\nQuestion: {escape_tags(trajectory.question)}"
+    return _reopen_with(trajectory, Note(text, trajectory.stop))
 
 
 def _reopen_with(trajectory: Trajectory, note: Note) -> Trajectory:

@@ -13,6 +13,7 @@ from smartsearch.retrieval._retriever import MAX_QUERY_CHARACTERS
 from support.endpoints import completion, error
 from support.harnessing import (
     FILLER,
+    QUESTION,
     answering,
     call,
     calling,
@@ -41,7 +42,7 @@ def run(library, server):
 
 
 def never_done(body):
-    if last_words(body) == ANSWER_NOW:
+    if ANSWER_NOW in last_words(body):
         return answering("harp" if has_read_the_answer(body) else "tuba")
     return searching(f"keeper {len(results(body))}")
 
@@ -59,7 +60,7 @@ def insistent(body):
 
 
 def timid(body):
-    return answering("harp" if last_words(body) == BEST_GUESS else "I cannot determine this.")
+    return answering("harp" if BEST_GUESS in last_words(body) else "I cannot determine this.")
 
 
 def stuck(body):
@@ -129,12 +130,31 @@ def test_at_the_limit_the_first_sound_call_runs_and_the_answer_is_asked_for_twic
     def model(body):
         if tools(body):
             return calling(call("search", "{"), *(call("search", {"query": q}) for q in "ab"))
-        return completion("Some prose.")
+        return completion("")
 
     result = run(model, "harness.termination=true", "eval.max_searches=1")
     assert ([r.query for r in result.rounds], result.stop) == (["a"], Stop.SEARCH_LIMIT)
     asked = [(last_words(body), body["max_tokens"]) for body in server.bodies[1:]]
-    assert (asked, result.answer) == ([(ANSWER_NOW, 8192)] * 2, None)
+    request = f"{ANSWER_NOW}\nQuestion: {QUESTION.text}"
+    assert (asked, result.answer) == ([(request, 8192)] * 2, None)
+
+
+@pytest.mark.parametrize("step", ["termination", "review", "rescue"])
+def test_no_step_loses_the_answer_of_a_model_that_never_writes_tags(run, step):
+    def model(body):
+        return completion("A harp.") if results(body) else searching("keeper")
+
+    result = run(model, f"harness.{step}=true")
+    assert (result.answer, result.stop) == ("A harp.", Stop.ANSWERED)
+
+
+def test_an_apology_in_prose_is_rescued(run):
+    def model(body):
+        if BEST_GUESS in last_words(body):
+            return completion("harp")
+        return completion("I'm sorry, but I don't have enough information to answer that question.")
+
+    assert run(model, "harness.termination=true", "harness.rescue=true").answer == "harp"
 
 
 def test_two_turns_of_repeats_close_the_search_but_a_new_page_is_no_repeat(run):

@@ -267,3 +267,9 @@ def test_an_endpoint_and_its_baselines_on_two_sets(server, riddle_settings, tmp_
     assert "['level', 'type']" in refusal("stages.evaluate", *settings, "eval.slice_by=[lvl]")
     asked = run("stages.ask", *settings, "question=What does the tower play?")
     assert asked.splitlines()[-1] == "harp"
+    sampled = run(
+        "stages.ask", *settings, "question=What does the tower play?", "harness.samples=2"
+    )
+    progress = [" ".join(line.split()) for line in sampled.splitlines() if "sample " in line]
+    steps = ("search: tower", "answer: harp")
+    assert sorted(progress) == sorted(f"sample {n} {step}" for n in (1, 2) for step in steps)
