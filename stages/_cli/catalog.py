@@ -27,7 +27,7 @@ _KEY_HELP = {
     "retriever.index": "The folder that holds the search index",
     "retriever.encoder": "The model that encodes passages and queries",
     "retriever.top_k": "The number of passages that each search shows",
-    "teacher": "The agent to imitate: scripted (needs gold hops), local or endpoint",
+    "teacher": "The agent to imitate: scripted (needs gold hops), wordings, local or endpoint",
     "teacher.base_url": (
         "The URL of the teacher's OpenAI-compatible endpoint. Other roles, such as judge, also "
         "take base_url, model and api_key_env"
@@ -35,10 +35,10 @@ _KEY_HELP = {
     "teacher.model": "The name of the teacher's model",
     "teacher.api_key_env": "The environment variable that holds the teacher's API key",
     "judge": (
-        "What judges each search: reader, cross_encoder, evidence, student, teacher, local or "
-        "endpoint"
+        "What judges each search: reader, cross_encoder, evidence, gold, student, teacher, local, "
+        "endpoint or custom"
     ),
-    "rewriter": "What rewrites bad queries: judge, teacher, evidence, local or endpoint",
+    "rewriter": "What rewrites bad queries: judge, teacher, evidence, wordings, local or endpoint",
     "writer": "What writes questions: local, endpoint, teacher, or facts (needs linked pages)",
     "policy": "The model that answers: local, or endpoint with policy.base_url and policy.model",
     "harness": "The agent's loop: plain, as in training, or full, with extra steps",
