@@ -142,6 +142,8 @@ def show_rungs(board: Scoreboard, entries: Sequence[str]) -> None:
     show_table(
         ["", rule.title, *gained, "pass@k", "calls", "tokens", "P50 seconds", "cost"], gain_rows
     )
+    total = compare(board.outcomes(entries[0]), board.outcomes(entries[-1]))
+    say(f"All steps together gain {signed(total[rule.figure])} in {rule.title}.")
     show_table(
         ["", "round of the first gold passage", "right picks", "P50 seconds, by round"], timing_rows
     )
