@@ -61,6 +61,7 @@ def measure(experiment: Training) -> list[tuple[object, ...]]:
 if __name__ == "__main__":
     use_terminal()
     allow_process_tuning()
-    with open_experiment("rl", load_config("rl", sys.argv[1:])) as opened:
+    overrides = sys.argv[1:]
+    with open_experiment("rl", load_config("rl", overrides), overrides) as opened:
         columns = ["", "groups", "with a signal", "CPU minutes", "with a signal, a minute"]
         show_table(columns, measure(opened))

@@ -26,7 +26,7 @@ dpo:
   likelihood: 1.0
   train: {learning_rate: 3e-4, epochs: 1, batch_size: 4}
 rl:
-  questions: 1024         # the 500 that no earlier stage had come first
+  questions: 496          # twice as many gain no more
   attempts: 0
   query_groups: 1
   refills: 2
