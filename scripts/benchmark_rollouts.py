@@ -24,6 +24,7 @@ from smartsearch.base import show_table
 from smartsearch.base._console import use_terminal
 from smartsearch.llm import Sample, SamplingRequest, Tokenizer
 from smartsearch.llm._checkpoints import load_pretrained
+from smartsearch.llm._local.sampler import LocalSampler
 from smartsearch.llm._tuning import allow_process_tuning
 from smartsearch.records import Trajectory
 from stages import _build as build
@@ -128,6 +129,7 @@ async def measure(overrides: list[str], servers: list[str]) -> list[tuple[object
     torch.manual_seed(config.seed)
     peers = {peer.name: peer for peer in map(LlamaCpp, servers)}
     # Ours goes first, so that any search that the retriever has cached helps the others.
+    samplers: dict[str, LocalSampler | LockStep | LlamaCpp]
     samplers = {"ours": ours, "lock step": lock_step, **peers}
 
     rows: list[tuple[object, ...]] = []
