@@ -1,9 +1,10 @@
-"""Counts the groups with a signal that a CPU minute gives: query groups, against whole rollouts.
+"""Compares query groups with whole rollouts, by how many useful groups each gives a CPU minute.
 
     python scripts/benchmark_groups.py +exp=2wiki model.path=<an SFT model> rl.questions=24
 
-Both kinds are built by stage 3's own code, for the same questions. The time covers sampling,
-searching, judging and replaying. Training on the groups is left out.
+A group is useful if it has a signal, such as rewards that differ. Both kinds are built by
+stage 3's own code, for the same questions. The time covers sampling, searching, judging and
+replaying. Training on the groups is left out.
 """
 
 import asyncio
@@ -34,7 +35,8 @@ async def build_groups(
     rollouts: Rollouts, questions: Sequence[Question], settings: RlConfig
 ) -> list[Group]:
     source = GroupSource(rollouts, questions, settings, seed=0)
-    return await asyncio.gather(*(source.build(q, step=0, repeat=0) for q in questions))
+    builds = [source.build(question, step=0, repeat=0) for question in questions]
+    return await asyncio.gather(*builds)
 
 
 def measure(experiment: Training) -> list[tuple[object, ...]]:

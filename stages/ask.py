@@ -64,7 +64,7 @@ class _StepPrinter:
 
 
 class _SamplePrinter:
-    """Is called with each of several growing trajectories, and prints their calls and answers."""
+    """A watcher of several samples, which prints each one's calls and answer as they come."""
 
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}

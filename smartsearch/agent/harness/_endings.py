@@ -103,7 +103,8 @@ def _count_notes(trajectory: Trajectory, text: str) -> int:
 
 
 def _ask_again(trajectory: Trajectory, request: str) -> Trajectory:
-    """Close the search with a request. The question ends it, or a small model repeats itself."""
+    """Ask the policy for its answer, with this request followed by the question."""
+    # Unless it reads the question last, a small model just repeats its previous reply.
     text = f"{request}\nQuestion: {escape_tags(trajectory.question)}"
     return _reopen_with(trajectory, Note(text, trajectory.stop))
 
