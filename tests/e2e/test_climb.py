@@ -153,7 +153,7 @@ def test_an_interrupted_rollout_resumes_and_each_token_gets_its_weight(climbed, 
     training = folder / "climb/1/rl/training"
     cap = f"algorithm.rollout_correction.rollout_is_threshold={CAP}"
     assert cap in overrides(jobs.RlJob.read(training), training)
-    history = jobs.read_history(training)
+    history = [row for rl in folder.glob("climb/*/rl/training") for row in jobs.read_history(rl)]
     assert max(row["data"]["training/off_policy/trajectory_spans/max"] for row in history) > 1
 
 
