@@ -4,4 +4,4 @@ defaults:
   - _self_
 
 name: calibrate
-sheets: []                # filled sheets of judge.agreement. Each rating counts once
+sheets: []                # filled sheets of `agreement`. Each rating counts once

@@ -51,14 +51,14 @@ data:
   synthesize: false       # true: with no `train`, stage 1 first writes questions about the corpus
   valid: null             # by default `valid_share` of the training questions
   eval: null
-  sets: {}                # names and files that stages.evaluate scores, in place of `eval`
+  sets: {}                # names and files that `evaluate` scores, in place of `eval`
   corpus: null            # by default the passages that the question files carry
   columns:                # your files' own names for these, where they are not usual ones
     {id: null, question: null, answer: null, title: null, text: null, prediction: null, document: null, history: null}
   cut_words: 100          # a folder of documents is cut into passages of at most this many
   cut_rows: false         # true: each row of the corpus is a document, and is cut likewise
   qrels: null             # a TREC file that names each question's gold documents
-  pages: null             # linked pages for stages.synthesize: a file of rows, or a folder
+  pages: null             # linked pages for `synthesize`: a file of rows, or a folder
   facts: []               # RDF files, or question files with evidence, that give those pages triples
   limit: null             # the most questions to take from each split
   valid_share: 0.05
@@ -112,7 +112,7 @@ agent:                    # limits while training
 tools: {}                 # beside search: any names, each with the `_target_` of a Tool
 
 policy:                   # also has the keys of llm.yaml, as does each section with a `kind` below
-  kind: ???               # whom stages.evaluate and stages.ask ask
+  kind: ???               # the agent of `evaluate` and `ask`
   instructions: null      # an endpoint's system prompt, in place of ours
   native_tools: true
   context_tokens: 32768   # an endpoint's window, which the harness keeps within
@@ -141,7 +141,7 @@ judge:
   max_tokens: 8192        # the longest prompt; a longer trajectory loses its oldest results
   reply_tokens: 128       # the longest explanation or rewrite
   threshold: null         # the least probability of "useful"; by default a student's own, else 0.5
-  calibration: null       # the file in which judge.calibrate fitted this judge to your labels
+  calibration: null       # the file in which `calibrate` fitted this judge to your labels
   second_opinion: null    # endpoint or local: judge.model takes the rounds of which a small judge is unsure
   cross_encoder: cross-encoder/ms-marco-MiniLM-L6-v2
   reader: deepset/tinyroberta-squad2
@@ -214,7 +214,7 @@ reward:
   today: null             # from which ages count, such as 2026-01-31; by default the clock's
   custom: {}              # a `_target_` and its arguments, in place of this rule
 
-traces: null              # logs for judge.grade, judge.agreement, judge.distill and stages.sft
+traces: null              # logs for `grade`, `agreement`, `distill` and `sft`
 tool_names: [search, web_search, retrieve]
 query_arguments: [query_list, queries, query, q]   # the first that a call has
 log_fields:               # JMESPath expressions, for logs in a layout of your own; see docs/logs.md
@@ -338,7 +338,7 @@ eval:
   split: eval             # or valid, while choosing settings
   max_searches: 10
   response_tokens: 16384
-  baselines: []           # closed_book, retrieve_once: stages.evaluate runs them with each model
+  baselines: []           # closed_book, retrieve_once: `evaluate` runs them with each model
   teacher: false          # true: the pipeline also scores a model teacher, as an agent and with one plain search
   slice_by: [type]        # fields of the questions
   support: true           # whether each answer is supported by its passages; a model judge is asked once more
@@ -374,7 +374,7 @@ hardware:
   in_flight: 64           # trajectories at once
   fused_logits: false     # true: RL on GPUs never holds all of a sequence's logits
   tensor_parallel: 1      # the most GPUs over which one copy of the sampled policy is split
-  gpu_gib: null           # each GPU's memory, for stages.check on a machine that has none
+  gpu_gib: null           # each GPU's memory, for `check` on a machine that has none
   memory:                 # the share of each GPU that a vLLM server takes
     policy: 0.6
     judge: 0.15           # beside the policy or the teacher, as is a separate rewriter

@@ -7,7 +7,7 @@ port: 8000                # 0 takes any free port
 serve:
   name: smartsearch       # the model's, in /v1/models
   token_env: null         # the variable that holds a key, which clients must then send
-  log: null               # a file that gets each question and search, failed or not, for judge.grade
+  log: null               # a file that gets each question and search, failed or not, for `grade`
   cite: true              # a chat's message lists its sources; false sends the bare answer
   link_base: null         # where the documents are published, for those with no url of their own
   link_suffix: null       # replaces .md and .rst in such links, as .html, / or ''

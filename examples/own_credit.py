@@ -1,6 +1,6 @@
 """GRPO with an advantage of your own: python own_credit.py MODEL CORPUS QUESTIONS FOLDER
 
-For `stages.rl`, name it in the config: +rl.advantage._target_=own_credit.QueryCredit
+For `smartsearch rl`, name it in the config: +rl.advantage._target_=own_credit.QueryCredit
 """
 
 import json

@@ -1,6 +1,6 @@
 """Keeps a hosted model, and takes its passages from a searcher, for a question and its follow-ups.
 
-    python -m stages.serve_agent run_dir=runs/follow_ups port=8000
+    smartsearch serve_agent run_dir=runs/follow_ups port=8000
     python with_openai.py http://127.0.0.1:8000 MODEL "Who wrote Emma?" "Where was she born?"
 
 The SDK reads OPENAI_API_KEY, and OPENAI_BASE_URL if the model is hosted elsewhere.

@@ -125,7 +125,7 @@ def _as_text(cell: str) -> str:
 
 
 def read_sheet(path: Path) -> dict[RoundKey, Rating]:
-    """Read the ratings in a sheet, or in the `verdicts.jsonl` of `judge.grade`."""
+    """Read the ratings in a sheet, or in the `verdicts.jsonl` of `smartsearch grade`."""
     ratings: dict[RoundKey, Rating] = {}
     columns = Columns({name: (name,) for name in _REQUIRED}, _REQUIRED)
     # The required columns are ASCII, so even a sheet in a Windows code page can be read.

@@ -39,7 +39,7 @@ def write_report(
 
     `compared` are other runs, whose scores stand beside this one's. `questions` give the gold
     answers. A stage with more than `size` trajectories shows a sample of them.
-    The other arguments are what `stages.report` takes from a run's config.
+    The other arguments are what `smartsearch report` takes from a run's config.
     """
     folder = Path(folder)
     runs = _runs_to_compare(folder, compared)

@@ -15,7 +15,7 @@ from smartsearch.records import Graded, Group, Pair, Repaired
 from smartsearch.train import DpoExample
 
 _MODEL = "the one that DPO began with"
-_NOT_KNOWN = "Which side DPO prefers depends on the run's settings, which stages.report reads."
+_NOT_KNOWN = "Which side DPO prefers depends on the run's settings. `smartsearch report` has them."
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ from smartsearch.records import (
 Stretch = tuple[str, bool]  # A piece of a training sequence's text, and whether it was trained.
 _UNEXPLAINED = (
     "The judge found it needless, or its results short of its aim. A model writes out its reason "
-    "only for a query that is rewritten, and in judge.grade."
+    "only for a query that is rewritten, and in an audit."
 )
 
 

@@ -1,4 +1,4 @@
-"""`judge.agreement`: compares raters pair by pair, or exports a sheet for people to fill in."""
+"""`smartsearch agreement`: compares raters pair by pair, or exports a sheet to fill in."""
 
 from collections import Counter
 from collections.abc import Sequence

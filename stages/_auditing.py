@@ -1,4 +1,4 @@
-"""`judge.grade`: grades each query of some logs, and says what to fix first."""
+"""`smartsearch grade`: grades each query of some logs, and says what to fix first."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""`judge.calibrate`: fits a judge to people's labels, and says what that gains."""
+"""`smartsearch calibrate`: fits a judge to people's labels, and says what that gains."""
 
 from judge import fit_calibration, rated_traces, read_people, show_agreements
 from smartsearch.base import SmartSearchError, say
@@ -14,8 +14,8 @@ def main(experiment: Experiment[CalibrateCommand]) -> None:
     kind = config.judge.kind
     if not (config.sheets and config.traces):
         raise SmartSearchError(
-            "Give a filled sheet in sheets=[a.csv], and the traces= that judge.agreement exported "
-            "it from."
+            "Give a filled sheet in sheets=[a.csv], and the traces= that "
+            "`smartsearch agreement` exported it from."
         )
     if config.judge.calibration:
         raise SmartSearchError("This judge is calibrated already. Set judge.calibration=null.")

@@ -1,4 +1,4 @@
-"""The command `judge.distill`: label rounds, train the student, set its thresholds, score it."""
+"""`smartsearch distill`: labels rounds, trains the student, sets its thresholds and scores it."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping

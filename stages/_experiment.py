@@ -161,7 +161,7 @@ class Experiment(Generic[Config]):
         if self._names_model:
             return self.model(self.config.model.path)
         raise SmartSearchError(
-            f"{self.run.folder} has no {previous} model. Run stages.{previous} first, "
+            f"{self.run.folder} has no {previous} model. Run `smartsearch {previous}` first, "
             "or give model.path= or from_run=."
         )
 

@@ -73,7 +73,7 @@ def score_plain_search(config: AgentConfig, loaded: Loaded, benchmark: Benchmark
 def score_and_export(experiment: Training, stage: str, model: Model) -> Model:
     """Score a stage's model, bring its exported files up to date, and return it."""
     evaluate(experiment, stage, model)
-    if is_exported(Path(model.path)):  # An earlier release's model waits for `stages.export`.
+    if is_exported(Path(model.path)):  # An earlier release's model waits for `smartsearch export`.
         export_model(experiment, stage)
     return model
 

@@ -1,4 +1,4 @@
-"""The agent of `stages.ask`, for use from Python."""
+"""The agent of `smartsearch ask`, for use from Python."""
 
 import asyncio
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from stages._experiment import Experiment
 
 
 class SearchAgent(AbstractContextManager["SearchAgent"]):
-    """A run's agent with its search. It takes the same overrides as `stages.ask`."""
+    """A run's agent with its search. It takes the same overrides as `smartsearch ask`."""
 
     def __init__(self, *overrides: str) -> None:
         config: AgentConfig = load_run_config("ask", overrides)

@@ -1,2 +1,2 @@
-# The small model that judge.distill trained.
+# The small model that `smartsearch distill` trained.
 kind: student

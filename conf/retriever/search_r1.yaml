@@ -1,4 +1,4 @@
-# stages.serve or Search-R1's server, at retriever.url.
+# `smartsearch serve` or Search-R1's server, at retriever.url.
 kind: http
 api:
   route: /retrieve

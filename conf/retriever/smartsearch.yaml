@@ -1,4 +1,4 @@
-# stages.serve or the SmartSearch authors' server, at retriever.url.
+# `smartsearch serve` or the SmartSearch authors' server, at retriever.url.
 kind: http
 api:
   route: /search

@@ -212,4 +212,5 @@ def _trust_in(judge: UsefulnessJudge) -> str:
     for kind, agreement in _AGREEMENT_WITH_PEOPLE.items():
         if type(judge) is kind and key_of(judge) == key_of(kind()):
             known = agreement
-    return f"Repeats are found by a rule. {known} judge.agreement measures it on your own logs."
+    measuring = "`smartsearch agreement` measures it on your own logs."
+    return f"Repeats are found by a rule. {known} {measuring}"

@@ -149,7 +149,7 @@ def funnels(folder: Path) -> Iterator[dict[str, Any]]:
 
 
 def agreements(folder: Path) -> dict[str, dict[str, Any]]:
-    """Return how far each two raters agree, from a distillation and from `judge.agreement`."""
+    """Return how far each two raters agree, as `distill` and `agreement` measured it."""
     students = read_report(folder / "judge/report.json").get("verdicts", {})
     by_raters = {f"the teacher / {name}": metrics for name, metrics in students.items()}
     for pair in read_report(folder / "agreement.json").get("pairs", []):

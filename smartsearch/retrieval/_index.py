@@ -214,7 +214,7 @@ class Index:
         if is_earlier and self._settings.index and _is_of_documents(parts.store):
             say(
                 f"{self.folder.path} holds documents as an earlier release read them. To read "
-                "them anew, run stages.index with their folder in data.corpus=.",
+                "them anew, run `smartsearch index` with their folder in data.corpus=.",
                 "yellow",
             )
 
@@ -338,6 +338,6 @@ def _require_screened(store: PassageStore, index: Path) -> None:
         shown = shown_markdown(text) if markup.kind(name) in markup.MARKDOWN else text
         if without_data(shown) != text or is_in_package(name):
             raise SmartSearchError(
-                f"{index} holds text of {name} that is not for searching. Run stages.index with "
-                "its folder in data.corpus=, which takes that out."
+                f"{index} holds text of {name} that is not for searching. "
+                "Run `smartsearch index` with its folder in data.corpus=, which takes that out."
             )

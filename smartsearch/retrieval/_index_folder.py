@@ -23,7 +23,7 @@ _NEXT = ".next"  # An update builds its parts in this folder.
 _WHOLE = "whole"  # This file in it says that they are ready to replace the old ones.
 ENCODING = ("encoder", "query_prefix", "passage_prefix", "max_tokens")
 _OF_PASSAGES = ("corpus", "reading")  # The keys of an origin that tell which passages it had.
-_HOW_TO_UPDATE = " If its folder of documents has changed, stages.index updates it."
+_HOW_TO_UPDATE = " If its folder of documents has changed, `smartsearch index` updates it."
 # What a part was made from, such as its corpus and its encoder.
 Origin = Mapping[str, str | int | None]
 

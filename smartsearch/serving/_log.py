@@ -1,4 +1,4 @@
-"""The server's log of requests: one trajectory a line, in a form that `judge.grade` can audit."""
+"""The server's log of requests: one trajectory a line, which `smartsearch grade` can audit."""
 
 import os
 from pathlib import Path

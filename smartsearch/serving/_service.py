@@ -185,7 +185,7 @@ class Service:
         turns = list(question_asked.history)
         turns[1::2] = [without_citations(answer) for answer in turns[1::2]]
         question_asked = replace(question_asked, history=self.recent(turns))
-        # The id seeds the sampling, so a question gets the answer that `stages.ask` gives.
+        # The id seeds the sampling, so a question gets the answer that `smartsearch ask` gives.
         return Trajectory.start(question_asked, "ask")
 
     async def _hand_over(

@@ -136,8 +136,8 @@ def uncalibrated_judge(config: JudgingConfig, loaded: Loaded, kind: JudgeKind) -
         judge = student(config, loaded, str(folder), StudentSpec.load(folder), folder / ENCODER)
     else:
         raise SmartSearchError(
-            f"{config.run_dir} has no student. Run judge.distill first, or give judge.path= or "
-            "from_run=."
+            f"{config.run_dir} has no student. Run `smartsearch distill` first, "
+            "or give judge.path= or from_run=."
         )
     threshold = settings.threshold
     if threshold is None:

@@ -129,8 +129,9 @@ class Command:
     def help(self) -> str:
         return "\n".join(
             [
-                f"smartsearch {self.name} [key=value ...]\n\n{self.summary}.\n",
-                f"  python -m {self.module} {self.example}\n\nKeys:",
+                f"smartsearch {self.name} [key=value ...], or python -m {self.module} [...]\n",
+                f"{self.summary}.\n",
+                f"  smartsearch {self.name} {self.example}\n\nKeys:",
                 *_columns((f"{key}=", _KEY_HELP[key]) for key in self.keys.split()),
                 "\n--cfg job shows all its keys with their values. With -m, key=a,b runs a sweep.",
             ]

@@ -100,7 +100,7 @@ def test_the_pipeline_distils_first_and_a_single_stage_says_to(distilled, tmp_pa
     folder, settings, _ = distilled
     copy = shutil.copytree(folder, tmp_path / "run")
     shutil.rmtree(copy / "judge/model")
-    assert "Run judge.distill first" in refusal("stages.sft", *settings, f"run_dir={copy}")
+    assert "Run `smartsearch distill` first" in refusal("stages.sft", *settings, f"run_dir={copy}")
     # No example fits, and with so many attempts no question is hard.
     nothing = ("sft.train.max_tokens=5", "dpo.train.max_tokens=5", "rl.attempts=40")
     message = refusal("stages.pipeline", *settings, f"run_dir={copy}", *nothing)

@@ -37,6 +37,8 @@ SETTINGS = [
     *("hardware.in_flight=2", "watch.save_every=10", "dpo.questions=48", "dpo.train.epochs=12"),
     *("dpo.train.learning_rate=1e-4", "rl.wave=32", "rl.questions=4", "rl.epochs=6"),
     *("rl.save_every=2", "rl.valid_questions=2", "rewriter=evidence", "judge.cache=false"),
+    # A third of this model's rollouts are well formed, so three small steps may have none.
+    "watch.collapse_steps=0",
 ]
 
 

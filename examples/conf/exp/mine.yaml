@@ -1,5 +1,5 @@
 # @package _global_
-# From the folder above `conf/`: python -m stages.pipeline +exp=mine data.train=... data.corpus=...
+# From the folder above `conf/`: smartsearch pipeline +exp=mine data.train=... data.corpus=...
 defaults:
   - /exp/2wiki_small
   - override /retriever: custom

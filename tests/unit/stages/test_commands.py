@@ -67,7 +67,7 @@ def test_bad_input_is_refused_before_any_model_loads(override, message, tmp_path
 
 
 def test_a_stage_names_the_one_that_must_come_first(tmp_path):
-    assert "Run stages.sft first" in refusal(
+    assert "Run `smartsearch sft` first" in refusal(
         "stages.dpo", "+exp=quickstart", cwd=tmp_path, env=NO_MODELS
     )
 
