@@ -31,7 +31,7 @@ CAUSES = {
         "Tell it to answer as soon as the evidence is there.",
     ),
     "unanswered": (
-        "got no answer to their query",
+        "got no answer",
         "Tell it to ask for one fact at a time, with its subject's full name, and to change its "
         "words after a miss.",
     ),
@@ -46,7 +46,8 @@ CAUSES = {
     ),
     "corpus": (
         "got no answer, and no other wording found one",
-        "Tell it to say so when it finds nothing, and add the topic if the corpus lacks it.",
+        "Check whether the corpus has the topic. Tell it to ask for one fact at a time, and to say "
+        "so when it finds nothing.",
     ),
     "ambiguous": ("mixed up namesakes", "Tell it to add what sets its subject apart."),
     "reading": (

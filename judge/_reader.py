@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from bm25s.stopwords import STOPWORDS_EN_PLUS
 from cachetools import LRUCache
 from msgspec.structs import replace
 
@@ -21,6 +20,7 @@ from smartsearch.base._parts import PickledAfresh
 from smartsearch.base._text import first_words, one_line, search_terms, sentences, written_words
 from smartsearch.llm._checkpoints import load_pretrained, model_key
 from smartsearch.records import Aspect, Passage, Question, Round
+from smartsearch.retrieval._bm25 import STOP_WORDS
 from smartsearch.retrieval._ranking import CrossEncoder
 
 # The weights of a candidate's relevance and margin, and an intercept.
@@ -73,7 +73,7 @@ def excerpts_of(passage: Passage, query: str) -> list[Passage]:
 
 def may_be_in_a_table(query: str, passages: Sequence[Passage]) -> bool:
     """Return whether a row of a Markdown table holds half of the query's words, and two or more."""
-    wanted = set(search_terms(query)) - set(STOPWORDS_EN_PLUS)
+    wanted = set(search_terms(query)) - STOP_WORDS
     lines = (line for passage in passages for line in _ROW_END.split(passage.text))
     # A cut passage may have lost its table's header, so each row is known by its own bars.
     rows = (line for line in lines if line.startswith("|") and line.count("|") > 2)

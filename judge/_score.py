@@ -14,7 +14,7 @@ from smartsearch.base import SmartSearchError, digest
 from smartsearch.base._batching import in_background
 from smartsearch.base._columns import Row
 from smartsearch.base._files import reading
-from smartsearch.logs._conversations import Message, conversation, in_text
+from smartsearch.logs._conversations import Message, conversation, in_text, is_message
 from smartsearch.logs._formats import LogRow, read_row
 from smartsearch.logs._messages import (
     QUERY_ARGUMENTS,
@@ -89,7 +89,7 @@ def _read(
     log: str | Sequence[Row], tool_names: Sequence[str] | None, query_arguments: Sequence[str]
 ) -> Trajectory:
     """Read a conversation as a trajectory. One that cannot be read is empty, and so earns 0."""
-    if not isinstance(log, str) and not all(isinstance(m, Mapping) and "role" in m for m in log):
+    if not isinstance(log, str) and not all(isinstance(m, Mapping) and is_message(m) for m in log):
         raise SmartSearchError("score takes a transcript, or messages that each have a role.")
     names = _search_tools(_messages_of(log), tool_names, query_arguments)
     # With a `question`, the messages are one trajectory, however often the user speaks.
@@ -107,7 +107,7 @@ def _read(
 
 def _as_seen(message: Row) -> Row:
     """Mark a blank reply as no results. In a log it may have been blanked, but not in a trainer."""
-    is_blank = message["role"] == "tool" and not str(message.get("content") or "").strip()
+    is_blank = message.get("role") == "tool" and not str(message.get("content") or "").strip()
     return {**message, "content": "[]"} if is_blank else message
 
 

@@ -6,19 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from bm25s.stopwords import STOPWORDS_EN_PLUS
-
 from smartsearch.agent import Limits, Policy, SearchTool
 from smartsearch.base import NOT_FOUND
 from smartsearch.base._parts import Part
 from smartsearch.base._text import normalize_words, search_terms
 from smartsearch.evaluation._finding import first_rank, handed_recall, wanted_passages
 from smartsearch.records import Question, Round, ToolCall, Trajectory, Turn
+from smartsearch.retrieval._bm25 import STOP_WORDS
 
 _MOST_WORDS = 4
 _MOST_PHRASES = 400  # Each costs a search.
 _CLAUSE_END = re.compile(r'[,;:!?()"\n]|\.(?:\s|$)')
-_STOP_WORDS = frozenset(STOPWORDS_EN_PLUS)
 
 
 def phrases(texts: Iterable[str]) -> Iterator[str]:
@@ -26,7 +24,7 @@ def phrases(texts: Iterable[str]) -> Iterator[str]:
     for text in texts:
         for clause in _CLAUSE_END.split(text):
             words = clause.split()
-            ends = [n for n, word in enumerate(words) if word.lower() not in _STOP_WORDS]
+            ends = [n for n, word in enumerate(words) if word.lower() not in STOP_WORDS]
             for place, first in enumerate(ends):
                 for last in ends[place : place + _MOST_WORDS]:
                     if last - first < _MOST_WORDS:
@@ -91,8 +89,8 @@ class _Confirmed:
 
 def _likeness(query: str, title: str) -> float:
     """Return the F1 of two texts' words, without their stop words."""
-    query_words = set(search_terms(query)) - _STOP_WORDS
-    title_words = set(search_terms(title)) - _STOP_WORDS
+    query_words = set(search_terms(query)) - STOP_WORDS
+    title_words = set(search_terms(title)) - STOP_WORDS
     shared = len(query_words & title_words)
     return 2 * shared / (len(query_words) + len(title_words)) if shared else 0.0
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Protocol
 
 from msgspec import Struct
@@ -12,9 +13,13 @@ from judge._audit.findings import Finding
 from judge._faults import Fault
 from judge._grader import Grader, each_in_context
 from smartsearch.base import say
+from smartsearch.base._text import search_terms
 from smartsearch.logs import Trace
 from smartsearch.records import Discard, Observation, Question, Round, ToolCall, Trajectory, Verdict
+from smartsearch.retrieval._bm25 import STOP_WORDS
 from smartsearch.runs import Run
+
+_MOST_NAMES = 5  # Each costs a search.
 
 
 class Miss(Struct, frozen=True):
@@ -30,7 +35,7 @@ class Miss(Struct, frozen=True):
 
 
 class Diagnosis(Struct, frozen=True):
-    """Whose fault a miss was, or None if the judge is unsure.
+    """Whose fault a miss was, or None if that cannot be told.
 
     It is `judged` if the judge gave every verdict that it rests on.
     """
@@ -72,8 +77,8 @@ class Diagnoser:
     ) -> list[Diagnosis]:
         """Return the diagnoses that the judge could finish. A rerun tries the others again."""
         items = {miss.id: (miss, traces[miss.place]) for miss in misses}
-        # The last part keeps out the diagnoses of earlier releases, which rested on guesses too.
-        inputs = (self.grader, self.search, self.rewriter, "unsure")
+        # The last part keeps out earlier releases' diagnoses, which blamed the corpus too soon.
+        inputs = (self.grader, self.search, self.rewriter, "subjects")
         # "rescues" is the folder of stored diagnoses. A rerun makes those that are not whole again.
         records = run.records(
             "rescues", inputs, Diagnosis, items, self._diagnose, is_whole=lambda d: d.judged
@@ -123,11 +128,39 @@ class Diagnoser:
         # The corpus is blamed only if the judge is sure of every miss.
         is_unsure = any(verdict.unsure for verdict in (unchanged, *verdicts))
         judged = all(verdict.useful is not None for verdict in verdicts)
-        return Diagnosis(miss.place, miss.round, None if is_unsure else "corpus", judged=judged)
+        if is_unsure or await self._finds_each_name(missed.query):
+            return Diagnosis(miss.place, miss.round, fault=None, judged=judged)
+        return Diagnosis(miss.place, miss.round, "corpus", judged=judged)
+
+    async def _finds_each_name(self, query: str) -> bool:
+        """Return whether the query has names, and the corpus has a passage for each of them.
+
+        No wording answers a query that asks for several facts at once, though all may be there.
+        """
+        names = _names_in(query)[:_MOST_NAMES]
+        for name in names:
+            found = await self.search(ToolCall.search(name))
+            terms = set(search_terms(name))
+            if not any(terms <= set(search_terms(p.contents)) for p in found.passages):
+                return False
+        return bool(names)
 
 
 def _surely_answers(verdict: Verdict) -> bool:
     return bool(verdict.useful) and not verdict.unsure
+
+
+def _is_name(word: str) -> bool:
+    """Return whether a word has a capital or a digit, and is not one like "What" or "The"."""
+    is_marked = any(letter.isupper() or letter.isdigit() for letter in word)
+    return is_marked and not STOP_WORDS.issuperset(search_terms(word))
+
+
+def _names_in(query: str) -> list[str]:
+    """Return each run of words that make a name, such as "FA Cup"."""
+    runs = groupby(query.split(), _is_name)
+    names = [" ".join(words) for is_name, words in runs if is_name]
+    return [name for name in names if any(map(str.isalpha, name))]  # A year is no subject.
 
 
 def _fixed_wordings(query: str, question: str) -> list[str]:

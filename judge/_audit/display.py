@@ -69,15 +69,11 @@ def show_audit(report: AuditReport) -> None:
     if report.causes:
         heading("What to fix first")
         others = ", failed, or led to a wrong answer" if report.wrong else " or failed"
-        say(f"{report.wasted} searches were bad{others}. Causes overlap.")
+        say(f"Searches that were bad{others}: {report.wasted}. Causes overlap.")
         for number, cause in enumerate(report.causes, start=1):
             _show_cause(number, cause)
     if report.rewritten["tried"]:
-        say(
-            f"\nOf {report.rewritten['tried']} unanswered queries that were tried again, a better "
-            f"query saved {report.rewritten.get('query', 0)}. {len(report.unanswerable)} questions "
-            "seem to have no answer in the corpus."
-        )
+        _show_retries(report)
     _show_counts(report)
     for name, answers in (("sources", report.sources), ("years", report.years)):
         if answers:
@@ -99,6 +95,16 @@ def _show_cause(number: int, cause: Cause) -> None:
         say(f"   - {example.trajectory}, round {example.round}: {shorten(example.text, 90)}", "dim")
 
 
+def _show_retries(report: AuditReport) -> None:
+    counts = report.rewritten
+    say(
+        f"\nUnanswered queries that were tried again: {counts['tried']}. A better query saved "
+        f"{counts.get('query', 0)}, and for {counts.get('unsure', 0)} the cause cannot be told."
+    )
+    if report.unanswerable:
+        say(f"Questions that seem to have no answer in the corpus: {len(report.unanswerable)}.")
+
+
 def _show_counts(report: AuditReport) -> None:
     queries = report.queries
     say(f"\n{queries} queries in {report.trajectories} trajectories, by judge={report.judge}")
@@ -111,6 +117,11 @@ def _show_counts(report: AuditReport) -> None:
         count = getattr(report, name)
         if count:
             say(f"{count} {remark}")
+    if report.checked < report.count_checkable():
+        say(
+            f"Only {report.checked} of the {report.count_checkable()} answers with a gold answer "
+            "could be marked by their words. With correctness=judge, a model marks the others."
+        )
     if report.malformed:
         say(f"{len(report.malformed)} malformed entries are listed in the summary.")
     if report.left_out:

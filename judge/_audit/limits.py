@@ -59,5 +59,10 @@ def _check_shares(limits: Mapping[LimitedShare, float], report: AuditReport) -> 
         whole = report.checked if name == "wrong" else measured
         if not whole or 2 * measured < searches:
             yield f"audit.at_most.{name} could not be measured on half of the {searches} searches."
+        elif name == "wrong" and 2 * whole < report.count_checkable():
+            yield (
+                "audit.at_most.wrong could not be measured on half of the "
+                f"{report.count_checkable()} answers. Have a model mark them: correctness=judge."
+            )
         elif part / whole > most:
             yield f"{name} is {part / whole:.3f}, above audit.at_most.{name}={most}."

@@ -28,10 +28,10 @@ _SOURCES_SHOWN = 5
 # The figures of docs/results.md. They hold for each judge's default models and threshold.
 _AGREEMENT_WITH_PEOPLE = {
     ReaderJudge: (
-        "On two public sets in English this judge agreed only moderately with people on whether "
-        "results answer a query (kappa 0.43 and 0.45), and it seldom sees that one is needless. "
-        "Where it was sure of no answer, they agreed in 91% and 83% of rounds. With "
-        "judge.second_opinion, a language model takes the unsure ones."
+        "On whether results answer a query, this judge agreed only moderately with people on two "
+        "sets in English (kappa 0.43 and 0.45). Trust its `unanswered` most: people agreed with "
+        "83% or more of those. It does not read the question, so a vague or pointless query passes "
+        "if its results fit it. With judge.second_opinion, a language model takes the unsure ones."
     ),
     CrossEncoderJudge: (
         "On a public set this judge hardly agreed with people on what answers (kappa 0.10)."
@@ -71,6 +71,10 @@ class AuditReport(Struct, frozen=True):
     findings: Sequence[Finding]  # One for each graded query, in the order of the logs.
     failures: Sequence[Finding]  # One for each failed query.
     audited: Sequence[AuditedTrajectory]  # One for each trajectory.
+
+    def count_checkable(self) -> int:
+        """Count the trajectories that have a gold answer and a graded search."""
+        return sum(bool(each.gold) and each.has_graded_search for each in self.audited)
 
     def save(self, folder: Path) -> Path:
         """Write the summary, trajectories, verdicts and failures. Return the verdicts' path."""

@@ -15,6 +15,7 @@ from judge._reader import default_judge
 from smartsearch.base import SmartSearchError, digest
 from smartsearch.base._batching import in_background
 from smartsearch.logs import Logs, Trace, Unread, read_logs, require_searches
+from smartsearch.logs._messages import TOOL_NAMES
 from smartsearch.logs._replies import PARTIAL
 from smartsearch.runs._record_file import RecordFile
 from smartsearch.runs._run import Run
@@ -29,20 +30,20 @@ def audit(
     grader: Grader | None = None,
     folder: str | Path | None = None,
     *,
+    tool_names: Sequence[str] = TOOL_NAMES,
     slice_by: Sequence[str] = (),
     allow_empty_questions: bool = False,
 ) -> AuditReport:
     """Grade each query of an agent's logs, and say what to fix first.
 
-    `logs` is a file or a folder, several of them, or what `read_logs` returns. The default grader
-    has the reader judge. A query on which the judge fails is left unjudged. With a `folder`, the
-    report's files are written there. `slice_by` names the logs' fields to compare queries by.
+    `logs` is a file or a folder, several of them, or what `read_logs` returns. `tool_names` are
+    the search tools in those files. The default grader has the reader judge. A query on which the
+    judge fails is left unjudged. With a `folder`, the report's files are written there.
+    `slice_by` names the logs' fields to compare queries by.
     Logs in which most questions are empty are refused, unless you `allow_empty_questions`.
     """
-    if isinstance(logs, str | Path):
-        logs = read_logs(logs)
-    elif not isinstance(logs, Logs):
-        logs = read_logs(*logs)
+    if not isinstance(logs, Logs):
+        logs = read_logs(logs, tool_names=tool_names)
     traces = logs.traces
     require_searches(logs, with_results=False)
     if not allow_empty_questions:

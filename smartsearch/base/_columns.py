@@ -61,6 +61,10 @@ class Columns:
     def reads(self, name: str) -> bool:
         return any(name in names for names in self.usual.values())
 
+    def as_row(self, value: Any) -> Any:
+        """Return the row that a file's value stands for. By default a row must be an object."""
+        return value
+
     def rename(self, row: Row) -> Row:
         """Return the row with its names normalised, and each of our columns under our name too."""
         cells = {column_name(name): value for name, value in row.items()}

@@ -17,6 +17,8 @@ from smartsearch.base._text import drop_half_characters
 MAX_DEPTH = 100
 _MAX_JSON_BYTES = 2**30
 _LONE_OPENING_BRACKET = re.compile(r"\s*[\[{] *\n")
+# Inside one JSON value, a comma would stand between these brackets.
+_BETWEEN_DOCUMENTS = re.compile(r"(?<=[\]}])(?=\s*\n[\[{])")
 _UNREADABLE_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 Placed = Iterator[tuple[str, Any]]  # Values, each with its place in the file.
 
@@ -41,7 +43,9 @@ def read_rows(
         raise SmartSearchError(f"{path} is a folder, and a file is needed")
     seen_names: dict[str, None] = {}  # The file's column names, as an ordered set.
     with reading(path):
-        for where, row in _values(path, columns, json.JSONDecoder(parse_float=parse_float), errors):
+        decoder = json.JSONDecoder(parse_float=parse_float)
+        for where, value in _values(path, columns, decoder, errors):
+            row = columns.as_row(value)
             try:
                 if isinstance(row, ValueError):  # The line could not be decoded.
                     raise row
@@ -84,7 +88,7 @@ def _values(path: Path, columns: Columns, decoder: json.JSONDecoder, errors: str
             if suffix in (".csv", ".tsv", ".tab") or (suffix == ".txt" and not opens_object):
                 yield from delimited_rows(name, files.checked_lines(name, file), columns)
             elif _LONE_OPENING_BRACKET.match(start) or (suffix != ".jsonl" and opens_array):
-                yield from _unwrapped(name, _whole_json(name, file, decoder), columns)
+                yield from _json_documents(name, file, decoder, columns)
             else:
                 yield from _json_lines(name, file, decoder, columns)
 
@@ -100,7 +104,8 @@ def _json_lines(name: str, file: TextIO, decoder: json.JSONDecoder, columns: Col
         yield from chain(first_two, values)
 
 
-def _whole_json(name: str, file: TextIO, decoder: json.JSONDecoder) -> object:
+def _json_documents(name: str, file: TextIO, decoder: json.JSONDecoder, columns: Columns) -> Placed:
+    """Yield the rows of one JSON document, or each of several documents as a row."""
     # The file may be compressed, so look for a byte past the limit, and not at its size on disk.
     file.buffer.seek(_MAX_JSON_BYTES)
     if file.buffer.read(1):
@@ -108,11 +113,25 @@ def _whole_json(name: str, file: TextIO, decoder: json.JSONDecoder) -> object:
     file.seek(0)
     text = file.read()
     files.require_decoded(name, 1, text)
-    value = _decode(text, decoder)
-    if isinstance(value, ValueError):
-        line = getattr(value.__cause__, "lineno", 1)  # Only a syntax error has a line.
-        raise SmartSearchError(f"{name}:{line}: {value}")
-    return value
+    documents = _BETWEEN_DOCUMENTS.split(text)
+    if len(documents) == 1:
+        value = _decode(text, decoder)
+        if isinstance(value, ValueError):
+            raise SmartSearchError(f"{name}:{_line_of(value)}: {value}")
+        yield from _unwrapped(name, value, columns)
+        return
+
+    lines_before = 0
+    for document in documents:
+        value = _decode(document, decoder)
+        blank_lines = document.removesuffix(document.lstrip()).count("\n")
+        line = _line_of(value) if isinstance(value, ValueError) else blank_lines + 1
+        yield f"{name}:{lines_before + line}", value
+        lines_before += document.count("\n")
+
+
+def _line_of(fault: ValueError) -> int:
+    return getattr(fault.__cause__, "lineno", 1)  # Only a syntax error has a line.
 
 
 def _decode(text: str, decoder: json.JSONDecoder) -> object:

@@ -136,7 +136,7 @@ def _describe_unread(logs: Logs) -> Iterator[str]:
         example = f"{first[kind].where}: {first[kind].what}"
         yield f"{_MEANINGS[kind]}: {count:,}. The first is in {example}"
     if logs.other_tools:
-        yield f"These tools are no searches, as tool_names lacks them: {_other_tools(logs)}"
+        yield f"If one of these tools searches, add it to tool_names: {_other_tools(logs)}"
 
 
 def _why_no_searches(logs: Logs) -> str:

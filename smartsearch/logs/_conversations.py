@@ -30,6 +30,9 @@ _REPLY_KIND = re.compile(r"\w*(?:tool|call|function)_(?:result|output|return|res
 # Gemini, Bedrock and the AI SDK put a block's fields under the name of its kind.
 _KEYED_KINDS = ("function_call", "function_response", "tool_use", "tool_result", "tool_invocation")
 _REPLY_FIELDS = ("content", "output", "response", "result", "results", "error", "error_text")
+# smolagents writes a step's calls and their replies as text, after these words.
+_SMOLAGENTS_CALLS = "Calling tools:\n"
+_SMOLAGENTS_REPLY = "Observation:\n"
 _CALL = re.compile(r"<tool_call>((?:(?!<tool_call>).)*?)</tool_call>", re.DOTALL)
 # A prompt may say that results come "between <tool_response> and </tool_response>".
 _RESPONSE = re.compile(
@@ -132,11 +135,32 @@ def is_message(item: object) -> bool:
 
 def messages_of(items: Sequence[Any]) -> list[Message]:
     """Return the messages in a conversation's items. A system message gives none."""
-    return [
+    messages = [
         replace(message, position=position)
         for position, item in enumerate(items)
         for message in _messages(item)
     ]
+    return list(_with_plain_answers(messages))
+
+
+def answer_in(call: Call) -> str | None:
+    """Return the answer of an agent that gives it by calling a tool, or None for another call."""
+    arguments = decoded(call.arguments) if call.name == "final_answer" else None
+    while isinstance(arguments, dict):  # A tracer keeps the arguments under `kwargs`.
+        arguments = arguments.get("answer", arguments.get("kwargs"))
+    return None if arguments is None else str(arguments)
+
+
+def _with_plain_answers(messages: Sequence[Message]) -> Iterator[Message]:
+    """Yield the messages with each answer as text, and without the tool's echo of it."""
+    answer = None
+    for message in messages:
+        is_echo = answer is not None and message.role == "tool"
+        answer = answer_in(message.calls[0]) if len(message.calls) == 1 else None
+        if answer is not None:
+            yield replace(message, text=answer, thought=message.thought or message.text, calls=())
+        elif not is_echo:
+            yield message
 
 
 def _role(item: Fields) -> str:
@@ -171,6 +195,11 @@ def _messages(item: Any) -> Iterator[Message]:
     if role == "function_call" and fields.has("from"):  # This is ShareGPT's form of a call.
         calls = decoded(content)
         yield Message("assistant", calls=tuple(map(_written_call, _as_list(calls))))
+    elif role == "tool_call" and _text_of(blocks).startswith(_SMOLAGENTS_CALLS):
+        calls = decoded(_text_of(blocks).removeprefix(_SMOLAGENTS_CALLS))
+        yield Message("assistant", calls=tuple(map(_written_call, _as_list(calls))))
+    elif role == "tool_response" and _text_of(blocks).startswith(_SMOLAGENTS_REPLY):
+        yield _reply(fields, _text_of(blocks).removeprefix(_SMOLAGENTS_REPLY))
     elif _is_block(role) and fields.has("role"):  # The role is that of a call or of a reply.
         yield from _in_blocks("assistant", [{**item, "type": role}])
     elif _is_block(role):
@@ -182,6 +211,10 @@ def _messages(item: Any) -> Iterator[Message]:
         yield from _in_blocks(role, blocks, _listed_calls(fields), str(thought or ""))
     elif role != "system":
         yield Message(UNKNOWN, f"a message with the unknown role {role!r:.40}")
+
+
+def _text_of(blocks: Sequence[Any]) -> str:
+    return "".join(str(block.get("text") or "") for _, block in map(_opened, blocks))
 
 
 def _as_list(value: Any) -> list[Any]:

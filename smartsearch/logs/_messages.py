@@ -33,7 +33,8 @@ class ToolNames:
     arguments: Sequence[str]
 
     def is_search(self, tool: str) -> bool:
-        return normalize_words(tool) in map(normalize_words, self.tools)
+        tools = [self.tools] if isinstance(self.tools, str) else self.tools
+        return normalize_words(tool) in map(normalize_words, tools)
 
 
 class Exchange(NamedTuple):

@@ -35,7 +35,7 @@ _SEARCH_R1_TITLE = re.compile(r'(?:"([^\n]{0,300}?)"|([^\n]{0,300}?))\)\s')
 _NAMED = r"(?:result|doc|document|passage|source|chunk)"
 # The ways to number results: `[1]`, `Result 1`, `(1)` and `1.`
 _RANKS = [
-    re.compile(rf"^[ \t#*-]*{rank}[ \t*-]*", re.MULTILINE | re.IGNORECASE)
+    re.compile(rf"^[ \t#*=-]*{rank}[ \t*=-]*", re.MULTILINE | re.IGNORECASE)
     for rank in (
         rf"\[(?:{_NAMED} ?)?(\d{{1,4}})\]:?",
         rf"{_NAMED} ?#?(\d{{1,4}})\b[:.)]?",

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -49,17 +49,20 @@ _UNITS_A_SECOND = {
 
 
 def read_logs(
-    *sources: str | Path | Row,
+    *sources: str | Path | Row | Sequence[str | Path | Row],
     readers: Sequence[LogReader] = (),
     tool_names: Sequence[str] = TOOL_NAMES,
     query_arguments: Sequence[str] = QUERY_ARGUMENTS,
     log_fields: LogFields | None = None,
 ) -> Logs:
-    """Read files, folders or single rows of logs. Your own `readers` are tried before ours.
+    """Read files, folders or single rows of logs, or lists of them. Your `readers` go first.
 
     `log_fields` names the fields of a layout that no reader knows.
     """
-    logs = spool_logs(sources, readers, tool_names, query_arguments, log_fields or LogFields())
+    each: list[str | Path | Row] = []
+    for source in sources:
+        each += [source] if isinstance(source, str | Path | Mapping) else source
+    logs = spool_logs(each, readers, tool_names, query_arguments, log_fields or LogFields())
     return dataclasses.replace(logs, traces=list(logs.traces), unread=list(logs.unread))
 
 

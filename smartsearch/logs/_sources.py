@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from smartsearch.base import SmartSearchError
 from smartsearch.base import _files as files
@@ -35,6 +35,7 @@ _SPAN_FIELDS = ("run_type", "attributes", "span_kind", "parentobservationid", "p
 _COLUMNS = Columns({"log": (*LOG_FIELDS, *_SPAN_FIELDS)}, needed=("log",))
 _PLAIN_TEXT = (".txt", ".log")
 _SNIFFED_ROWS = 20
+_JSON_OPENING = re.compile(r'\[?\s*\{\s*"')
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # A log that was saved from a terminal has these.
 
 
@@ -50,6 +51,11 @@ class PlacedRow(NamedTuple):
 @dataclass(frozen=True)
 class _AsWritten(Columns):
     """Columns that leave a row's names as they are, since JMESPath looks for exactly those."""
+
+    def as_row(self, value: Any) -> Any:
+        """Take a bare list of messages, as most SDKs dump a conversation, for a row."""
+        is_conversation = isinstance(value, list) and any(map(is_message, value))
+        return {"messages": value} if is_conversation else value
 
     def rename(self, row: Row) -> Row:
         return row
@@ -199,7 +205,7 @@ def _placed_rows(
 
 def _begins_as_json(path: Path) -> bool:
     with reading(path):
-        return any(file.read(2) == '{"' for _, file in files.text_files(path))
+        return any(_JSON_OPENING.match(file.read(100)) for _, file in files.text_files(path))
 
 
 def _text_rows(path: Path) -> Iterator[tuple[str, Row]]:

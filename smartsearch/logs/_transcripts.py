@@ -139,7 +139,8 @@ def question_in(prompt: str) -> str:
     """Return the question in a prompt's last turn of the user."""
     from_last_turn = _USER.split(prompt)[-1]
     last_turn = _ASSISTANT.split(from_last_turn)[0]
-    return _SPECIAL_TOKEN.sub("", last_turn).rpartition("Question:")[2].strip()
+    question = _SPECIAL_TOKEN.sub("", last_turn).rpartition("Question:")[2].strip()
+    return question.removeprefix("New task:\n")  # This is how smolagents puts it.
 
 
 def bare_question(question: str) -> str:

@@ -15,6 +15,7 @@ from smartsearch.logs._conversations import (
     UNKNOWN,
     Call,
     Message,
+    answer_in,
     is_message,
     messages_of,
     response_items,
@@ -61,7 +62,11 @@ def conversation_of(
     plain = [span for span in outside.values() if span.kind == "other"]
 
     question, asked_in = _first_question(given, [*root, *models, *plain])
-    outputs = [returned, *(span.output for span in (*root, *models[-1:], *asked_in))]
+    question = _with_history(question, models)
+    answered_by_tool = [answer_in(run.call) for run in reversed(tool_runs)]
+    tool_runs = [run for run in tool_runs if answer_in(run.call) is None]
+    span_outputs = [span.output for span in (*root, *models[-1:], *asked_in)]
+    outputs = [*answered_by_tool, returned, *span_outputs]
     answer = next(filter(None, map(_answer, outputs)), [])
 
     chats = [(place, _chat(span)) for place, span in outside.items() if span.kind == "model"]
@@ -296,6 +301,16 @@ def _first_question(given: Any, spans: Sequence[Span]) -> tuple[list[Message], l
         if question:
             return question, [span] if span.kind == "other" else []
     return [], []
+
+
+def _with_history(question: list[Message], models: Sequence[Span]) -> list[Message]:
+    """Add the dialogue that the model saw. An agent with a memory is given only the last turn."""
+    if not question or question[0].history or not models:
+        return question
+    as_seen = _question(models[0].input)
+    if as_seen and as_seen[0].text.endswith(question[0].text):
+        return [replace(question[0], history=as_seen[0].history)]
+    return question
 
 
 def _question(given: Any) -> list[Message]:

@@ -7,7 +7,7 @@ from tempfile import TemporaryFile
 
 import bm25s
 import numpy as np
-from bm25s.stopwords import STOPWORDS_EN
+from bm25s.stopwords import STOPWORDS_EN, STOPWORDS_EN_PLUS
 
 from smartsearch.base import SmartSearchError, progress
 from smartsearch.base._batching import Batcher
@@ -18,7 +18,8 @@ from smartsearch.runs._stored import require_space
 
 _BATCH = 64
 _CHUNK = 4096
-_STOP_WORDS = frozenset(STOPWORDS_EN) - {"a"}  # It is also the A of "vitamin A".
+STOP_WORDS = frozenset(STOPWORDS_EN_PLUS)  # Words that name no topic.
+_NOT_INDEXED = frozenset(STOPWORDS_EN) - {"a"}  # It is also the A of "vitamin A".
 
 
 def write_bm25(folder: Path, store: PassageStore) -> None:
@@ -69,7 +70,7 @@ def _words(store: PassageStore, label: str) -> Iterator[tuple[int, list[list[str
 
 
 def _tokenize(texts: Sequence[str]) -> list[list[str]]:
-    return [[term for term in search_terms(text) if term not in _STOP_WORDS] for text in texts]
+    return [[term for term in search_terms(text) if term not in _NOT_INDEXED] for text in texts]
 
 
 class Bm25Retriever:

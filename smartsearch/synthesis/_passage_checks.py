@@ -2,11 +2,10 @@
 
 import re
 
-from bm25s.stopwords import STOPWORDS_EN_PLUS
-
 from smartsearch.base import is_refusal
 from smartsearch.base._text import normalize_words
 from smartsearch.records import Passage, Question
+from smartsearch.retrieval._bm25 import STOP_WORDS
 from smartsearch.synthesis._wording import longest_shared_run
 
 _LEAST_QUESTION_WORDS = 3
@@ -19,7 +18,6 @@ _COPIED_WORDS = 5
 _LEAST_SUPPORT = 0.7  # This share of the words that an answer adds must be in its passage.
 _LEAST_COPIED = 0.75  # The same for a fact, which needs a word or two more if it is from a table.
 _TERM_LETTERS = 4
-_STOP_WORDS = frozenset(STOPWORDS_EN_PLUS)
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 _POINTS_AT_THE_TEXT = re.compile(
     r"\b(?:the|this|that) (?:passage|excerpt|text|example|sample|section|tutorial|snippet)\b"
@@ -96,7 +94,7 @@ def new_terms(text: str, earlier: str) -> set[str]:
 def _terms(text: str) -> set[str]:
     """Return the beginnings of all but the stop words. Even a short one may be the whole fact."""
     words = normalize_words(text).split()
-    return {word[:_TERM_LETTERS] for word in words if word not in _STOP_WORDS}
+    return {word[:_TERM_LETTERS] for word in words if word not in STOP_WORDS}
 
 
 def _numbers(text: str) -> set[str]:

@@ -167,7 +167,7 @@ _ALL = (
         "traces=log.jsonl",
         "traces tool_names judge retriever.index audit.slice_by audit.at_most.bad run_dir",
         "report.html verdicts.jsonl summary.json",
-        "agreement traces=LOG",
+        "agreement {same}",
     ),
     Command(
         "judge.agreement",
@@ -175,7 +175,6 @@ _ALL = (
         "traces=log.jsonl sheets=[a.csv]",
         "traces sheets judge min_kappa run_dir",
         "sheet.csv agreement.json",
-        "calibrate traces=LOG sheets=[SHEET]",
     ),
     Command(
         "judge.calibrate",

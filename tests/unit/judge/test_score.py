@@ -76,7 +76,7 @@ def test_a_botched_call_does_not_stop_a_trainer():
 
 def test_what_is_no_conversation_is_refused():
     with pytest.raises(SmartSearchError, match="role"):
-        judge.score([{"from": "gpt", "value": "Elmford"}])
+        judge.score([{"speaker": "gpt", "said": "Elmford"}])
 
 
 def test_the_manuals_reward_for_verl_runs():

@@ -120,6 +120,43 @@ def test_a_fault_is_named_only_where_the_judge_is_sure(tmp_path, same_query, oth
     assert (diagnosis.fault, diagnosis.judged) == (fault, True)
 
 
+@pytest.mark.parametrize(
+    ("query", "fault"),
+    [
+        ("When did Ada Moss's team last beat the 1894 FA Cup winner?", None),
+        ("When did Ben Roe's team last beat the FA Cup winner?", "corpus"),
+        ("who won the cup in 1894", "corpus"),
+    ],
+)
+def test_the_corpus_is_not_blamed_if_it_has_each_name_in_the_query(query, fault):
+    pages = [Passage(title, title, "0.01") for title in ("Ada Moss", "1894 FA Cup")]
+
+    async def search(_call):
+        return Observation(passages=tuple(pages))
+
+    (trace,) = read_logs(
+        {"question": "Q?", "output": f"<search>{query}</search><result>0.01</result>"}
+    ).traces
+    diagnoser = Diagnoser(Grader(ByText()), search, None, lambda *_: None)
+    assert asyncio.run(diagnoser._diagnose((Miss("m", 0, 1, ""), trace))).fault == fault
+
+
+def test_a_limit_on_wrong_answers_fails_if_most_could_not_be_marked():
+    searching = "<search>owner</search><result>0.9</result>"
+    answers = ["Tern", *["It is owned by some team that the documents that I read do not name"] * 2]
+    rows = [
+        {"question": "Who?", "answers": "Tern", "output": f"{searching}<answer>{answer}</answer>"}
+        for answer in answers
+    ]
+    log = read_logs(rows)
+    report = judge.audit(log, Grader(ByText()))
+    assert (report.checked, report.wrong) == (1, 0)
+    with pytest.raises(SmartSearchError, match="half of the 3 answers"):
+        require_within({"wrong": 0.3}, report, log)
+    log = read_logs(rows[:2])
+    require_within({"wrong": 0.3}, judge.audit(log, Grader(ByText())), log)
+
+
 @pytest.mark.parametrize(("first", "is_claimed"), [("0.02", True), ("0.45", False), ("0.9", False)])
 def test_no_gap_is_claimed_if_a_search_may_have_shown_the_answer(tmp_path, first, is_claimed):
     log, grader = write_log(tmp_path, first, "0.01"), Grader(ByText())
