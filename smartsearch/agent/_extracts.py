@@ -40,7 +40,7 @@ def best_extract(text: str, query: str, size: int) -> str:
 
 def lead_and_extract(passage: Passage, query: str, size: int) -> str:
     """Cut a passage to `size` words: half from its start, and half where the query points."""
-    words = words_of(passage.text)
+    words = _with_bars_joined(words_of(passage.text))
     if len(words) <= size:
         return one_line(passage.text)
     lead_size = size // 2
@@ -57,6 +57,17 @@ def lead_and_extract(passage: Passage, query: str, size: int) -> str:
     start = min(best_start, len(words) - extract_size)
     gap = "... " if start > lead_size else ""
     return one_line("".join([*words[:lead_size], gap, *words[start : start + extract_size]]))
+
+
+def _with_bars_joined(words: Sequence[str]) -> list[str]:
+    """Join a table's bars to the word before them, or a table would lose half of its room."""
+    joined: list[str] = []
+    for word in words:
+        if joined and word.strip() == "|" and len(joined[-1]) < _MOST_WORD_CHARACTERS:
+            joined[-1] += word
+        else:
+            joined.append(word)
+    return joined
 
 
 def _stems(text: str) -> set[str]:

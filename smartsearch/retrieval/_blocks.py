@@ -5,19 +5,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from smartsearch.base._text import one_line
+from smartsearch.base._text import abridged, one_line
 from smartsearch.retrieval._anchors import Anchors
 from smartsearch.retrieval._html_tree import BLOCKS, HEADINGS, LINE_BREAK, Element, text_of
 from smartsearch.retrieval._tables import loose_text, table_lines
 
 _BREAK_BETWEEN_SENTENCES = re.compile(r"\n(?![a-z])")
+_BOX_CLASSES = {"note", "tip", "important", "caution", "warning", "admonition"}
+_TERM_CHARACTERS = 200
 
 
 class Block(NamedTuple):
     """Lines that a passage may end between. Each part of them gets the `opening` and `closing`.
 
     A heading has a `level`, and one line. A block `continues_list` if it shares a list with the
-    one before.
+    one before. In a list of definitions, `term` is what the block helps to define.
     """
 
     lines: Sequence[str]
@@ -26,6 +28,7 @@ class Block(NamedTuple):
     level: int = 0
     anchor: str = ""
     continues_list: bool = False
+    term: str = ""
 
 
 # Text that flows on with its neighbours, or a block that stands alone.
@@ -69,7 +72,7 @@ def _pieces(element: Element) -> Iterator[_Piece]:
     tag = element.tag
     if tag == "br":
         yield LINE_BREAK
-    elif tag in HEADINGS:
+    elif tag in HEADINGS and not _is_title_of_box(element):
         yield Block([_on_one_line(element)], level=int(tag[1]), anchor=_explicit_anchor(element))
     elif tag == "pre":
         yield from _code_block(element)
@@ -78,6 +81,8 @@ def _pieces(element: Element) -> Iterator[_Piece]:
     elif tag in ("ul", "ol"):
         for number, block in enumerate(_blocks(_list(element))):
             yield block._replace(continues_list=number > 0)
+    elif tag == "dl":
+        yield from _definitions(element)
     elif tag == "table" and not _is_layout(element):
         yield from _table(element)
     elif tag in BLOCKS:
@@ -107,8 +112,27 @@ def _explicit_anchor(heading: Element) -> str:
     is_section = section.tag == "section" or "section" in section.get("class", "").split()
     if is_section and next(heading.itersiblings(*HEADINGS, preceding=True), None) is None:
         candidates.append(section)
+    candidates += _elements_opened_by(heading)
     names = (element.get("id") or element.get("name") for element in candidates)
     return next(filter(None, names), "")
+
+
+def _elements_opened_by(heading: Element) -> Iterator[Element]:
+    """Yield the elements around a heading that have nothing before it, the nearest first."""
+    inner = heading
+    for outer in heading.iterancestors():
+        if inner.getprevious() is not None or (outer.text or "").strip():
+            return
+        yield outer
+        inner = outer
+
+
+def _is_title_of_box(heading: Element) -> bool:
+    """Whether a heading is a box's, such as "Note". The text after the box is not under it."""
+    box = heading.getparent()
+    is_box = not _BOX_CLASSES.isdisjoint(box.get("class", "").split())
+    # A blog may give a whole post the class "note", but then its title is a top heading.
+    return is_box and heading.tag not in ("h1", "h2")
 
 
 def _verbatim(element: Element) -> str:
@@ -170,6 +194,28 @@ def _item(item: Element, marker: str) -> Iterator[Block]:
             lines[0] = marker + lines[0].removeprefix(indent)
         yield Block(lines, indented(block.opening), indented(block.closing))
         is_first = False
+
+
+def _definitions(element: Element) -> Iterator[_Piece]:
+    """Yield a list of definitions, each block with the term that it belongs to."""
+    yield LINE_BREAK + (element.text or "")
+    term = ""
+    for child in element:
+        if child.tag == "dt":
+            blocks = list(_blocks(_contents(child)))
+            text = one_line(" ".join(line for block in blocks for line in block.lines))
+            term = abridged(text, _TERM_CHARACTERS)
+            yield from (block._replace(term=term) for block in blocks)
+        elif child.tag == "dd":
+            for block in _blocks(_contents(child)):
+                nested = " > ".join(filter(None, (term, block.term)))
+                yield block._replace(term=abridged(nested, _TERM_CHARACTERS))
+        elif child.tag == "div":  # HTML lets each entry have one of its own.
+            yield from _definitions(child)
+        else:
+            yield from _pieces(child)
+        yield child.tail or ""
+    yield LINE_BREAK
 
 
 def _is_layout(table: Element) -> bool:

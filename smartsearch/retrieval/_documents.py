@@ -16,7 +16,7 @@ from smartsearch.retrieval._blocks import Block, read_blocks
 from smartsearch.retrieval._hidden import without_data
 
 # Raise it whenever the same files give other passages. Indexes are then brought up to date.
-READING_VERSION = 4
+READING_VERSION = 5
 PROVENANCE = {
     "source": ("source", "url", "site", "collection"),
     "date": ("date", "updated", "updated_at", "last_modified", "published", "published_at"),
@@ -112,13 +112,35 @@ def _sections(blocks: Sequence[Block]) -> Iterator[tuple[list[Block], list[Block
 
 def _pack_blocks(section: Sequence[Block], max_words: int) -> Iterator[str]:
     """Join a section's blocks, or their parts, into texts of up to `max_words` words."""
-    units: list[list[str]] = []  # A list is one unit, which stays in one passage if it fits.
-    for block in section:
-        if not (units and block.continues_list):
-            units.append([])
-        units[-1] += _cut_block(block, max_words)
-    parts = ("\n".join(part) for unit in units for part in _pack(unit, max_words))
+    parts = (part for unit in _units(section) for part in _cut_unit(unit, max_words))
     return ("\n".join(passage) for passage in _pack(parts, max_words))
+
+
+def _units(section: Sequence[Block]) -> list[list[Block]]:
+    """Group the blocks of each list and each definition, which stay in one passage if they fit."""
+    units: list[list[Block]] = []
+    for block in section:
+        shares_term = bool(units) and units[-1][-1].term == block.term
+        if shares_term and (block.term or block.continues_list):
+            units[-1].append(block)
+        else:
+            units.append([block])
+    return units
+
+
+def _cut_unit(unit: Sequence[Block], max_words: int) -> Iterator[str]:
+    """Cut a unit into parts. Each part of a definition begins with its term, or it says nothing."""
+    term = unit[0].term
+    if _count_words(term) >= max_words / 2:  # It would leave the definition too little room.
+        term = ""
+    room = max_words - _count_words(term)
+    texts = [text for block in unit for text in _cut_block(block, room)]
+    if texts and term.endswith(texts[0]):
+        del texts[0]  # This is the term itself.
+    if term and not texts:
+        yield term
+    for part in _pack(texts, room):
+        yield "\n".join([term, *part] if term else part)
 
 
 def _cut_block(block: Block, max_words: int) -> Iterator[str]:

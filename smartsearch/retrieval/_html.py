@@ -17,6 +17,8 @@ from smartsearch.retrieval._styles import Style
 from smartsearch.retrieval._superscripts import write_out_scripts
 
 _NO_CONTENT = ("title", "script", "style", "nav", "footer", "template", "iframe", "datalist")
+# DocBook, Texinfo and others mark a page's menus and its table of contents only by a class.
+_MENU_CLASSES = {"navheader", "navfooter", "nav-panel", "toc"}
 _STRUCK = ("s", "strike", "del")
 _LINE_THROUGH = r"text-decoration(?:-line)?\s*:[^;]*line-through"
 _UNSHOWN_INPUTS = ("hidden", "password", "file", "image")
@@ -71,7 +73,8 @@ def _is_no_content(element: Element) -> bool:
     if element.tag == "p":
         # docutils complains of Sphinx's directives, and quotes them. The quotes are content.
         return bool(element.getparent().get("class") == "system-message")
-    return element.tag in _NO_CONTENT
+    is_menu = element.tag == "div" and _MENU_CLASSES.intersection(element.get("class", "").split())
+    return element.tag in _NO_CONTENT or element.get("role") == "navigation" or bool(is_menu)
 
 
 def _show_tex(root: Element) -> None:

@@ -398,3 +398,48 @@ def test_an_earlier_reading_is_replaced_and_only_scores_lose_their_keys(tmp_path
     opened().update()
     assert opened().store[0].anchor == "backups"
     assert keys(opened()) == (training, None)
+
+
+def test_each_part_of_a_definition_begins_with_its_term(cut):
+    generator = random.Random(0)
+    for _ in range(30):
+        sizes = [generator.randint(0, 12) for _ in range(4)]
+        definitions = {
+            f"setting_{n}": [f"Fact {n}.{k} is so." for k in range(size)]
+            for n, size in enumerate(sizes)
+        }
+        entry = generator.choice(["<dt>{}</dt><dd>{}</dd>", "<div><dt>{}</dt><dd>{}</dd></div>"])
+        joint = generator.choice([" ", "<p>"])
+        entries = (entry.format(term, joint.join(facts)) for term, facts in definitions.items())
+        passages = cut("a.html", f"<dl>{''.join(entries)}</dl><p>The end.</p>", words=20)
+        assert all(len(passage.text.split()) <= 20 for passage in passages)
+        for term, facts in definitions.items():
+            named = "\n".join(passage.text for passage in passages if term in passage.text)
+            assert term in named
+            assert [named.count(fact) for fact in facts] == [1] * len(facts)
+        assert passages[-1].text.endswith("The end.")
+
+
+def test_a_term_within_a_definition_keeps_the_outer_one(read):
+    inner = "<dl><dt>Returns</dt><dd>A socket.</dd></dl>"
+    page = f"<dl><dt>connect()</dt><dd>Opens it.{inner}</dd><dt>is_on</dt><dd>on</dd></dl>"
+    assert read("a.html", page) == "connect()\nOpens it.\nconnect() > Returns\nA socket.\nis_on\non"
+
+
+def test_a_manual_keeps_its_sections_ids_and_loses_its_menus(cut):
+    page = """
+        <div class="navheader"><table><tr><td>Prev</td><td>Up</td></tr></table></div>
+        <div id="LIMITS"><div><div><h2>9. Limits</h2></div></div>
+        <div class="toc"><a href="#SIZE">9.1. Size</a></div><div role="navigation">Home</div>
+        <div id="SIZE"><div><h3>9.1. Size</h3></div><p>It is small.</p>
+        <div class="note"><h3>Note</h3><p>It grows.</p></div><p>It shrinks.</p></div></div>"""
+    (passage,) = cut("a.html", page)
+    assert (passage.title, passage.anchor) == ("9. Limits", "SIZE")
+    assert passage.text == "9.1. Size\nIt is small.\nNote\nIt grows.\nIt shrinks."
+
+
+def test_a_tables_bars_take_no_room_from_its_words(cut):
+    rows = "".join(f"<tr><td>limit {n}</td><td>{n}00</td></tr>" for n in range(30))
+    (passage,) = cut("a.html", f"<table><tr><th>Item</th><th>Most</th></tr>{rows}</table>")
+    shown = SearchTool(None, passage_words=100, extracts=True).cut(passage, "anything")
+    assert shown.text.split() == passage.text.split()
