@@ -40,6 +40,6 @@ class PaysForSearches:
         self._price = price
 
     def __call__(self, graded: Graded) -> Reward:
-        usual = RewardRule()(graded)
+        usual = RewardRule(needs_evidence=True)(graded)  # Without that, it is the paper's reward.
         paid = self._price * len(graded.verdicts)
         return Reward(usual.outcome, usual.process - paid, usual.format)

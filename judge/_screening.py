@@ -105,7 +105,7 @@ def _thin_out_refusals(screened: Screened) -> None:
     for name in sorted(refusals, key=digest)[allowed:]:
         del screened.kept[name]
         screened.masked.pop(name, None)
-        screened.dropped[name] = "with a refusal that would outweigh the answers"
+        screened.dropped[name] = "with a right refusal, of which there are too many"
 
 
 def screening_fault(

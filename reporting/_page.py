@@ -42,7 +42,7 @@ def write_report(
     The other arguments are what `smartsearch report` takes from a run's config.
     """
     folder = Path(folder)
-    runs = _runs_to_compare(folder, compared)
+    runs = runs_to_compare(folder, compared)
     audit = StoredAudit(folder)
 
     describer = Describer(questions, judged_by_evidence)
@@ -57,7 +57,7 @@ def write_report(
     return path
 
 
-def _runs_to_compare(folder: Path, named: Sequence[str | Path]) -> dict[str, Path]:
+def runs_to_compare(folder: Path, named: Sequence[str | Path]) -> dict[str, Path]:
     """Return this run and the `named` ones, or else a sweep's jobs, each under a distinct name."""
     jobs = [folder / job for job in read_report(folder / "sweep.json").get("jobs", {})]
     others = [Path(run) for run in named] or jobs

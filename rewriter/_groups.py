@@ -12,7 +12,7 @@ from judge import Advantage, GroupAdvantage, RewardRule
 from rewriter._query_groups import QueryGroups, query_advantages
 from rewriter._replay import Replayer
 from smartsearch.base import derive_seed
-from smartsearch.records import Graded, Group, Question, Repair, Repaired, Reward, Trajectory
+from smartsearch.records import Graded, Group, Question, Repair, Repaired, Reward, Trajectory, Turn
 from smartsearch.records._verdict import Advantages
 from smartsearch.runs._outages import OutageMeter
 
@@ -73,12 +73,16 @@ class GroupBuilder:
 
 @dataclass(frozen=True)
 class MixedGroups:
-    """Builds query groups for a `share` of the questions drawn, and whole rollouts for the rest."""
+    """Builds query groups for a `share` of the questions drawn, and whole rollouts for the rest.
+
+    Whole rollouts get the `usual_advantage`, and query groups the `query_advantage`.
+    """
 
     rollouts: GroupBuilder
     queries: QueryGroups
     share: float
     usual_advantage: Advantage | None = None
+    query_advantage: Advantage | None = None
 
     async def build(self, question: Question, step: int, repeat: int = 0) -> Group:
         chance = random.Random(derive_seed(question.id, step, repeat)).random()
@@ -86,6 +90,17 @@ class MixedGroups:
         return await builder.build(question, step, repeat)
 
     def advantages(self, group: Group) -> Advantages | Awaitable[Advantages]:
-        if group.shared_steps is not None:
+        if group.shared_steps is None:
+            return (self.usual_advantage or GroupAdvantage())(group)
+        if self.query_advantage is None:
             return query_advantages(group)
-        return (self.usual_advantage or GroupAdvantage())(group)
+        return _without_shared_turns(group, self.query_advantage)
+
+
+async def _without_shared_turns(group: Group, advantage: Advantage) -> Advantages:
+    """Return a query group's advantages, with the turns that all its members share masked."""
+    result = advantage(group)
+    rows = await result if isinstance(result, Awaitable) else result
+    shared_steps = group.members[0].trajectory.steps[: group.shared_steps]
+    shared = sum(isinstance(step, Turn) for step in shared_steps)
+    return [[None if turn < shared else value for turn, value in enumerate(row)] for row in rows]

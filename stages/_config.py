@@ -150,14 +150,13 @@ class TrainingConfig(AgentConfig, frozen=True):
         super().__post_init__()
         if self.rl.query_groups < 1:
             return
-        needs_rollouts = {
-            "reward.custom": self.reward.custom,
-            "rl.advantage": self.rl.advantage,
-            "rl.draws=pass_rate": self.rl.draws == "pass_rate" and not self.searcher.enabled,
-        }
-        for key, is_set in needs_rollouts.items():
-            if is_set:
-                raise ValueError(f"{key} needs whole rollouts, so rl.query_groups must be below 1")
+        if self.reward.custom:
+            raise ValueError(
+                "reward.custom scores whole rollouts, and with rl.query_groups=1 there are none. "
+                "To score queries in your own way, use rl.advantage"
+            )
+        if self.rl.draws == "pass_rate" and not self.searcher.enabled:
+            raise ValueError("rl.draws=pass_rate needs whole rollouts, so lower rl.query_groups")
 
     @property
     def pretraining(self) -> PretrainConfig | None:

@@ -26,9 +26,11 @@ def main(experiment: Experiment[CheckCommand]) -> None:
     with suppress(SmartSearchError):  # Its cause is among the problems.
         splits = experiment.data.splits
         available = len(splits.train)
-        show_line(
-            "questions", f"{available} train, {len(splits.valid)} valid, {len(splits.eval)} eval"
-        )
+        counts = f"{available} train, {len(splits.valid)} valid, {len(splits.eval)} eval"
+        if config.data.synthesizes and not available:
+            available = config.synthesis.passages
+            counts = f"{len(splits.eval)} eval. About {available} more will be written."
+        show_line("questions", counts)
     with suppress(SmartSearchError):
         show_line("retriever", _retriever(config, experiment.loaded))
     for stage, work in _work(config, available):
@@ -100,7 +102,8 @@ def _work(config: CheckCommand, available: int | None) -> Iterator[tuple[str, st
     hard = count(rl.questions) or rl.questions
     batch = min(rl.batch_size, hard)
     steps = rl.epochs * (hard // batch)
-    yield "rl", f"Up to {steps} steps of {batch} hard questions x {rl.group_size} rollouts."
+    questions = "hard questions" if rl.attempts else "questions"
+    yield "rl", f"Up to {steps} steps of {batch} {questions} x {rl.group_size} rollouts."
 
 
 if __name__ == "__main__":

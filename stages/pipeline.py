@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from smartsearch.agent import Agent
 from smartsearch.base import NothingToTrainOnError, OutageError, heading, say
@@ -90,17 +89,37 @@ def main(experiment: Training) -> None:
     if all(stage in reasons for stage in STAGES):
         raise NothingToTrainOnError(f"No model was trained. {reasons['sft']}")
     questions = held_out(experiment).questions or experiment.data.splits.train
-    _suggest_next_steps(experiment.run.folder, questions[0].text)
+    _suggest_next_steps(experiment, questions[0].text)
     if experiment.data.world:
         say("To train on your own documents and questions, use +exp=own_data.")
 
 
-def _suggest_next_steps(folder: Path, question: str) -> None:
+def _suggest_next_steps(experiment: Training, question: str) -> None:
+    config, folder = experiment.config, experiment.run.folder
     asking = shlex.join([f"run_dir={folder}", f"question={question}"])
-    reusing = shlex.join([f"from_run={folder}", f"run_dir={folder}-plain"])
     say(f"To watch the model search:\n  {COMMANDS['ask'].as_typed} {asking}")
-    say("To train without rewriting, and reuse stage 1, add to this command:")
-    say(f"  {reusing} dpo.rewrite=false rl.branches=0")
+    if config.rl.replays and not config.dpo.query_groups:
+        reusing = shlex.join([f"from_run={folder}", f"run_dir={folder}-plain"])
+        say("To train without rewriting, and reuse stage 1, add to this command:")
+        say(f"  {reusing} dpo.rewrite=false rl.branches=0")
+    if _trails_teacher(held_out(experiment)):
+        say(
+            "The trained model scores below its teacher. For the best answers, serve the teacher: "
+            "give `smartsearch serve_agent` your corpus, and no run_dir. If the teacher is an "
+            "endpoint, name it as the policy.",
+            "yellow",
+        )
+    else:
+        serving = shlex.quote(f"run_dir={folder}")
+        say(f"To serve it:\n  {COMMANDS['serve_agent'].as_typed} {serving}")
+
+
+def _trails_teacher(benchmark: Benchmark) -> bool:
+    """Return whether the last model scored below the teacher, if that is a model too."""
+    for gain in benchmark.board.gains(benchmark.entries()):
+        if gain.before == "teacher":
+            return gain.differences[gain.headline.figure].mean < 0
+    return False
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import reporting
 from smartsearch.base import say
+from smartsearch.evaluation import score_tables, show_comparisons
 from smartsearch.records import Question
 from stages import _build as build
 from stages import _run_info as run_info
@@ -61,7 +62,12 @@ def _training_settings(config: TrainingConfig, loaded: Loaded) -> reporting.Trai
 
 
 def main(experiment: Experiment[ReportCommand]) -> None:
-    say(f"The report is {write_report(experiment, experiment.config.runs)}")
+    compared = experiment.config.runs
+    path = write_report(experiment, compared)
+    if compared:
+        for table in score_tables(reporting.runs_to_compare(experiment.run.folder, compared)):
+            show_comparisons(table.gains)
+    say(f"The report is {path}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from judge import Advantage, GroupAdvantage, InformationGain, RewardRule, Verdic
 from rewriter import GroupBuilder, Method, MixedGroups
 from smartsearch import train
 from smartsearch.agent import Model, TokenPolicy
-from smartsearch.base import Part, heading, seeded_sample
+from smartsearch.base import Part, heading, say, seeded_sample
 from smartsearch.evaluation import F1Threshold
 from smartsearch.records import Graded, Question, Reward, Trajectory
 from smartsearch.runs import Funnel, OutageMeter, Run
@@ -50,7 +50,13 @@ class RlRecipe(Part):
             outages=self.outages,
         )
         queries = self.method.query_groups(policy, self.settings.group_size)
-        groups = MixedGroups(rollouts, queries, self.settings.query_groups, self.advantage(policy))
+        groups = MixedGroups(
+            rollouts,
+            queries,
+            share=self.settings.query_groups,
+            usual_advantage=self.advantage(policy),
+            query_advantage=self.custom_advantage,
+        )
         by_answers = isinstance(self.method.grader.answers, F1Threshold)
         scores_by_f1 = by_answers and not self.method.handover
         return train.Rollouts(
@@ -104,6 +110,9 @@ def reinforce(
     if settings.replays:
         method = experiment.repairing_method(hard)
     recipe = make_recipe(config, method, hard)
+    for role, own in (("reward", config.reward.custom), ("advantage", settings.advantage)):
+        if own:
+            say(f"The {role} is your own, {own['_target_']}.")
     trained = train.grpo(
         model,
         hard,

@@ -45,6 +45,7 @@ def main(experiment: Experiment[ServeAgentCommand]) -> None:
         listener = stack.enter_context(listen(config.host, config.port))
         app = make_app(service, address=listener.getsockname()[0], key=key)
         url = url_of(listener)
+        say(f"The model is {tested.model.path if tested.model else tested.name}.")
         say(f"Serving {settings.name} at {url}/v1 and MCP at {url}/mcp, with {url}/retrieve")
         run.wait(make_server(app).serve([listener]))
 

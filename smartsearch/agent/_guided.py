@@ -1,5 +1,6 @@
 """An agent for a model that is too small to use a tool, and so is asked one thing at a time."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from smartsearch.records import Passage, ToolCall, Trajectory, Turn
 
 _QUERY_TOKENS = 32
 _ANSWER_TOKENS = 96
+_IDENTIFIER = re.compile(r"\b[^\W_]+_\w+")
 _SEARCH_AGAIN = "These results do not answer it."
 
 # Each task has its instructions, and then the requests and replies of its worked examples.
@@ -86,7 +88,13 @@ class GuidedPolicy(Part):
         )
         query = await self.chat.ask(request, _read_query)
         is_new = normalize_words(query) not in ("", *map(normalize_words, tried))
-        return query if is_new else plain
+        return _with_identifiers(query, trajectory.question) if is_new else plain
+
+
+def _with_identifiers(query: str, question: str) -> str:
+    """Add any name like `wal_level` that the query lost. A small model often respells those."""
+    names = dict.fromkeys(_IDENTIFIER.findall(question))
+    return " ".join([query, *(name for name in names if name.lower() not in query.lower())])
 
 
 def plain_query(question: str, history: Sequence[str] = ()) -> str:

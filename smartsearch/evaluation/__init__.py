@@ -20,4 +20,10 @@ from smartsearch.evaluation._plain import best_plain_search
 from smartsearch.evaluation._scoreboard import Scoreboard
 from smartsearch.evaluation._seeds import mean_curve, mean_gain, mean_score
 from smartsearch.evaluation._summary import verdict_on
-from smartsearch.evaluation._tables import show_benchmark, show_rungs, signed, sweep_columns
+from smartsearch.evaluation._tables import (
+    show_benchmark,
+    show_comparisons,
+    show_rungs,
+    signed,
+    sweep_columns,
+)

@@ -23,9 +23,9 @@ _BY_RULE = ("accuracy", "perfect_rate", "partial_rate", "pass_at_k", "picker", "
 
 @dataclass(frozen=True)
 class Dispute:
-    """The ids of the questions that this run's `entry` alone `won` or `lost` against `other`.
+    """The ids of the questions on which this run's `entry` `won` or `lost` against `other`.
 
-    Whether an answer was right is decided by the rule that `scored_by` names.
+    It won where it scored higher by the rule that `scored_by` names.
     """
 
     other: str
@@ -104,9 +104,8 @@ def _score_table(
         gain = Gain(rival_title, titled(first, label(model)), differences, group.rule)
         gains.append(gain)
         if first == next(iter(runs)):  # The page holds the answers of that run alone.
-            right = _right(outcomes, gain.headline)
-            rival_right = _right(rival_outcomes, gain.headline)
-            won, lost = sorted(right - rival_right), sorted(rival_right - right)
+            won = _scored_higher(outcomes, rival_outcomes, gain.headline)
+            lost = _scored_higher(rival_outcomes, outcomes, gain.headline)
             disputes.append(Dispute(rival_title, model, won, lost, gain.headline.name))
     columns = answer_columns(list(rows.values()))
     return ScoreTable(
@@ -114,8 +113,11 @@ def _score_table(
     )
 
 
-def _right(outcomes: Iterable[Outcome], rule: Rule) -> set[str]:
-    return {outcome.id for outcome in outcomes if getattr(outcome, rule.figure) == 1}
+def _scored_higher(outcomes: Iterable[Outcome], others: Iterable[Outcome], rule: Rule) -> list[str]:
+    """Return the ids of the questions on which `outcomes` beat `others`, if only by a part."""
+    to_beat = {other.id: getattr(other, rule.figure) or 0 for other in others}
+    scores = {outcome.id: getattr(outcome, rule.figure) or 0 for outcome in outcomes}
+    return sorted(name for name, score in scores.items() if score > to_beat.get(name, 0))
 
 
 def _without_unknown_rules(entries: Mapping[_Place, Scores]) -> Mapping[_Place, Scores]:

@@ -13,7 +13,7 @@ from smartsearch.evaluation._grouping import (
 )
 from smartsearch.evaluation._intervals import Difference, Interval
 from smartsearch.evaluation._rules import EXACT_MATCH, HANDED_RECALL, Rule
-from smartsearch.evaluation._scoreboard import Scoreboard, is_latest, is_yardstick
+from smartsearch.evaluation._scoreboard import Gain, Scoreboard, is_latest, is_yardstick
 from smartsearch.evaluation._summary import Scores, compare
 from smartsearch.records import Stop
 
@@ -103,6 +103,17 @@ def _show_gains(board: Scoreboard, entries: Mapping[str, Scores], headline: Rule
             rows.append([pair, *figures, gain.verdict])
     if rows:
         show_table(["paired", *columns.values(), f"by {headline.name}"], rows)
+
+
+def show_comparisons(gains: Sequence[Gain]) -> None:
+    """Print each gain in its headline figure."""
+    rows = []
+    for gain in gains:
+        difference = signed(gain.differences[gain.headline.figure])
+        pair = f"{gain.after} against {gain.before}"
+        rows.append([pair, difference, gain.verdict, gain.headline.name])
+    if rows:
+        show_table(["paired", "difference", "", "by"], rows)
 
 
 def _show_slices(labelled: Mapping[str, Scores], headline: Rule) -> None:

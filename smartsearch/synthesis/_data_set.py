@@ -156,7 +156,8 @@ def synthesized_file(folders: Iterable[Path], split: str) -> Path | None:
 
 def _write_splits(folder: Path, splits: Mapping[str, Sequence[Question]]) -> dict[str, Path]:
     files = {name: _write_rows(folder, name, map(as_row, splits[name])) for name in splits}
-    say(f"Questions to train on: {len(splits['train'])}. To evaluate on: {len(splits['eval'])}.")
+    held_out = f" Held out, to evaluate on: {len(splits['eval'])}." if splits["eval"] else ""
+    say(f"Questions to train on: {len(splits['train'])}.{held_out}")
     return {name: path for name, path in files.items() if splits[name]}
 
 

@@ -108,8 +108,8 @@ def _chat(config: JudgingConfig, loaded: Loaded, role: Role, kind: str) -> Chat:
 @functools.cache  # A command may build a role twice, as it checks its settings first.
 def _announce_small_model(role: Role) -> None:
     aside(
-        f"The {role} is {SMALL_MODEL}, a small open model that runs on this machine. It is a "
-        f"download of 6 GB. For another, set {role}=endpoint, .base_url and .model."
+        f"The {role} is {SMALL_MODEL}, a small open model that runs on this machine. Its first "
+        f"use downloads 6 GB. For another, set {role}=endpoint, .base_url and .model."
     )
 
 

@@ -62,6 +62,20 @@ class Preflight:
             raise SmartSearchError(f"{len(problems)} problems were found.{listed}")
         if self._config.hardware.flash_attention and self._config.hardware.attention == "sdpa":
             say("flash-attn is not installed, so training uses SDPA.", "yellow")
+        if self._config.searcher.enabled and self._teaches:
+            self._warn_of_few_searches()
+
+    def _warn_of_few_searches(self) -> None:
+        searches = self._config.searcher.searches
+        questions = build.data(self._config, self._loaded).splits.train
+        longer = sum(len(question.hops) > searches for question in questions)
+        if 2 * longer > len(questions):
+            say(
+                f"{longer} of {len(questions)} questions have more hops than searcher.searches="
+                f"{searches}. Stage 1 keeps only searches that hand over all the evidence, so it "
+                "will keep few. Raise that key, and response_tokens under agent and eval.",
+                "yellow",
+            )
 
     def problems(self) -> list[str]:
         config, stages = self._config, self._stages

@@ -10,7 +10,7 @@ from pathlib import Path
 
 _WIDTH = 100
 _KEY_HELP = {
-    "+exp": "A preset: quickstart, own_data, 2wiki, lab, lora_3b, paper, iris or yours",
+    "+exp": "A preset: quickstart, own_data, follow_ups, 2wiki, lab, lora_3b, paper, iris or yours",
     "run_dir": "The run's folder, by default runs/<preset>. A rerun resumes there",
     "from_run": "Another run's folder, whose models and finished steps are reused",
     "method": "The training method: best, or paper for the published one",
@@ -44,7 +44,7 @@ _KEY_HELP = {
     "harness": "The agent's loop: plain, as in training, or full, with extra steps",
     "correctness": "How answers are marked: f1, or judge. By default a model marks sentences",
     "traces": (
-        "An agent's logs: a file, a folder of logs or a run folder. judge.grade compares two that "
+        "An agent's logs: a file, a folder of logs or a run folder. `grade` compares two that "
         "are given as [A,B]"
     ),
     "tool_names": "The names of the search tools in your logs, as [NAME,...]",
@@ -60,6 +60,10 @@ _KEY_HELP = {
     "rl.draws": (
         "How RL draws questions: uniform, or pass_rate to favour those that the model solves half "
         "of the time"
+    ),
+    "rl.query_groups": (
+        "The share of groups that compare single queries, and not whole rollouts. For code of your "
+        "own, set +rl.advantage._target_=MODULE.CLASS or +reward.custom._target_=MODULE.CLASS"
     ),
     "rl.learning_rate": "RL's learning rate. rl also has epochs, batch_size and group_size",
     "reward.per_call": (
@@ -98,7 +102,7 @@ _KEY_HELP = {
     "host": "The address to listen on, by default 127.0.0.1",
     "port": "The port to listen on, by default 8000. 0 takes any free port",
     "serve.token_env": "The environment variable that holds a key, which clients must then send",
-    "serve.log": "A file in which to log each question and search, for judge.grade",
+    "serve.log": "A file in which to log each question and search, for `grade`",
     "serve.link_base": "The address under which the documents are published, for links to them",
 }
 _RUN = "+exp run_dir from_run method seed hardware model.path"
@@ -214,7 +218,6 @@ _ALL = (
         f"{_RUN} {_DATA} data.limit {_TEACHER} judge rewriter correctness agent.reads "
         "agent.context",
         "sft/model dpo/model rl/model metrics.json report.html",
-        "serve_agent {run}",
     ),
     Command(
         "stages.sft",
@@ -237,7 +240,7 @@ _ALL = (
         "Trains by GRPO, rewarding right answers and good queries (stage 3)",
         "+exp=quickstart",
         f"{_RUN} {_DATA} judge rewriter rl.questions rl.attempts rl.draws rl.learning_rate "
-        "reward.per_call",
+        "rl.query_groups reward.per_call",
         "rl/model metrics.json",
         "report {run}",
     ),

@@ -116,7 +116,8 @@ def _sign_off(command: Command, folder: Path, typed: Sequence[str], began: float
     if written:
         aside(f"\nWrote {', '.join(written)}")
     if command.then:
-        same = (w for w in typed if not w.startswith(("stages=", "question=", "history=")))
+        own_keys = ("stages=", "planted=", "question=", "history=")
+        same = (word for word in typed if not word.startswith(own_keys))
         aside(f"Next: {command.next_step(str(folder), same)}")
 
 

@@ -44,12 +44,19 @@ def test_a_reader_answers_from_what_is_handed_over(settings, server, tmp_path):
         ("evaluate", "agent.context=notes", "agent.context=keep"),
         ("climb", "rl.query_groups=0.5", "whole rollouts"),
         ("dpo", "dpo.query_groups=1", "two queries"),
-        ("rl", "rl.query_groups=1 +rl.advantage._target_=judge.GroupAdvantage", "below 1"),
+        ("rl", "rl.query_groups=1 +reward.custom._target_=judge.RewardRule", "rl.advantage"),
         ("rl", "searcher.searches=2 agent.response_tokens=32", "agent.response_tokens=32"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(command, setting, cause, settings):
     assert cause in refusal(f"stages.{command}", *settings, *setting.split())
+
+
+def test_the_check_warns_of_a_searcher_with_fewer_searches_than_hops(tmp_path):
+    world = ("+exp=follow_ups", "data=world", "planted=0", f"run_dir={tmp_path}")
+    assert "more hops than searcher.searches=1" in run("stages.check", *world)
+    room = ("agent.response_tokens=2000", "eval.response_tokens=2000")
+    assert "more hops" not in run("stages.check", *world, "searcher.searches=3", *room)
 
 
 @pytest.mark.slow

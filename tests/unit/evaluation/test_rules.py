@@ -169,6 +169,17 @@ def save(folder, name, right, rule):
     return scores
 
 
+def test_a_question_is_lost_even_where_only_a_part_of_its_evidence_is(tmp_path):
+    questions = [Question(f"q{n}", f"Where {n}?", ("Elmford",)) for n in range(4)]
+    for name, recalls in {"a": (0, 0.5, 1, 0.5), "b": (0.5, 0, 0.5, 0.5)}.items():
+        pairs = zip(questions, recalls, strict=True)
+        outcomes = [replace(answer_outcome(q, "", False), handed_recall=r) for q, r in pairs]
+        scores = replace(summarise(outcomes), questions="same")
+        Scoreboard(tmp_path / name).save("rl", scores, outcomes)
+    (table,) = score_tables({name: tmp_path / name for name in "ab"})
+    assert [(dispute.won, dispute.lost) for dispute in table.disputes] == [(["q1", "q2"], ["q0"])]
+
+
 def test_runs_share_a_table_only_under_one_rule(tmp_path):
     rules = {"a": JUDGED, "b": JUDGED, "c": judge_rule("big", "other"), "d": EXACT_MATCH, "e": None}
     for name, rule in rules.items():

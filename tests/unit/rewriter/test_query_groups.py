@@ -170,6 +170,18 @@ def test_query_groups_come_beside_whole_rollouts_or_in_their_place(share, kinds,
         assert list(map(len, mixed.advantages(group))) == turns
 
 
+def test_an_advantage_of_ones_own_trains_the_queries_and_not_their_shared_turns(search):
+    def by_place(group):
+        return [[n] * len(member.trajectory.turns) for n, member in enumerate(group.members)]
+
+    agent = Agent(Writes("tuba", "reed"), [search], max_searches=2)
+    question = Question("q", "Who plays it?", ("Ann Moss",), gold_passage_ids=("harp", "moss"))
+    mixed = MixedGroups(None, QueryGroups(agent, search, GRADER, size=2), 1, None, by_place)
+    groups = [asyncio.run(mixed.build(question, step)) for step in range(10)]
+    found = {group.shared_steps: asyncio.run(mixed.advantages(group)) for group in groups}
+    assert found == {0: [[0], [1]], 1: [[None, 0], [None, 1]]}
+
+
 def test_the_teacher_searches_only_for_words_that_it_has_seen(search):
     gold = ("harp", "moss")
     question = Question("q", "Who plays the harp?", ("Ann Moss",), gold_passage_ids=gold)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -67,6 +68,19 @@ def demonstration(overrides, question):
     built = Built(load_config("sft", [*overrides, "judge=gold"]))
     built.prepare_search()
     return asyncio.run(built.teacher({question.id: question}).run(Trajectory.start(question, "t")))
+
+
+@pytest.mark.parametrize(
+    ("written", "searched"),
+    [("wall level", "wall level wal_level"), ("WAL_LEVEL setting", "WAL_LEVEL setting")],
+)
+def test_a_guided_query_keeps_the_questions_identifiers(written, searched):
+    async def ask(_request, _read):
+        return written
+
+    start = Trajectory.start(Question("q", "What does wal_level control?"), "t")
+    turn = asyncio.run(GuidedPolicy(SimpleNamespace(ask=ask)).next_turn(start))
+    assert turn.calls[0].arguments["query"] == searched
 
 
 def test_a_guided_model_answers_or_tries_other_words_and_then_refuses(documents, server):

@@ -71,7 +71,8 @@ def test_gains_filters_and_markup(scored, browser):
 
 def test_runs_are_compared_and_a_sample_is_called_one(scored, tmp_path, browser):
     write_scores(tmp_path / "second", "dpo", 10)
-    run("stages.report", f"run_dir={scored}", f"runs=[{tmp_path / 'second'}]", "report_size=15")
+    settings = (f"run_dir={scored}", f"runs=[{tmp_path / 'second'}]", "report_size=15")
+    assert "+0.525" in run("stages.report", *settings)
     with browser.opening(scored / "report.html") as page:
         last = page.locator(".gains tr").last.inner_text()
         assert all(part in last for part in ("first: dpo against second: dpo", "better", "+0.525"))
