@@ -179,6 +179,7 @@ def test_a_folder_alone_ends_in_scores_and_a_report_although_stages_are_passed_o
         with pytest.raises(NothingToTrainOnError, match="No model was trained"):
             pipeline.main(experiment)
         assert experiment.model_before("rl").path == str(untrained_model)
+        assert pipeline._trails_teacher(pipeline.held_out(experiment))
 
     reasons = passed_over(folder)
     assert "longer than sft.train.max_tokens" in reasons["sft"]
