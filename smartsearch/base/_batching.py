@@ -13,11 +13,17 @@ Request = TypeVar("Request")
 Reply = TypeVar("Reply")
 
 # Each model call already uses every core, so two at once would only get in each other's way.
+# Once a second thread has computed, OpenMP has more threads than cores, and every call is slower.
 _MODEL_THREAD = ThreadPoolExecutor(max_workers=1, thread_name_prefix="models")
 
 
 async def on_model_thread(call: Callable[..., Reply], *args: object) -> Reply:
     return await asyncio.get_running_loop().run_in_executor(_MODEL_THREAD, call, *args)
+
+
+def wait_on_model_thread(call: Callable[[], Reply]) -> Reply:
+    """Do as `on_model_thread` does, from code that is no coroutine."""
+    return _MODEL_THREAD.submit(call).result()
 
 
 def in_background(work: Coroutine[Any, Any, Reply]) -> Future[Reply]:

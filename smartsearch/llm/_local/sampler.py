@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from smartsearch.base._batching import on_model_thread
+from smartsearch.base._batching import on_model_thread, wait_on_model_thread
 from smartsearch.base._console import aside
 from smartsearch.llm._checkpoints import load_pretrained
 from smartsearch.llm._local import int8
@@ -80,15 +80,18 @@ class LocalSampler:
         batch_bytes: int = 2**32,
         auto_class: str = "AutoModelForCausalLM",
     ) -> None:
-        if dtype == torch.int8:
-            network = load_pretrained(auto_class, model, dtype="auto").eval()
-            int8.quantize(network)
-        else:
-            network = load_pretrained(auto_class, model, dtype=dtype).to(device).eval()
-        batching = _batching_decoder(network, tokenizer, cache_bytes, batch_bytes, dtype)
-        if batching is None:
-            aside(f"The local sampler cannot batch {model}, so it writes one reply at a time.")
-        self._decoder = batching or PlainDecoder(network, tokenizer)
+        def load() -> Decoder | PlainDecoder:
+            if dtype == torch.int8:
+                network = load_pretrained(auto_class, model, dtype="auto").eval()
+                int8.quantize(network)
+            else:
+                network = load_pretrained(auto_class, model, dtype=dtype).to(device).eval()
+            batching = _batching_decoder(network, tokenizer, cache_bytes, batch_bytes, dtype)
+            if batching is None:
+                aside(f"The local sampler cannot batch {model}, so it writes one reply at a time.")
+            return batching or PlainDecoder(network, tokenizer)
+
+        self._decoder = wait_on_model_thread(load)
         self.dtype = dtype
         self._batch_size = batch_size
         self._waiting: deque[Generation] = deque()
