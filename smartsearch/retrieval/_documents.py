@@ -129,7 +129,7 @@ def _units(section: Sequence[Block]) -> list[list[Block]]:
 
 
 def _cut_unit(unit: Sequence[Block], max_words: int) -> Iterator[str]:
-    """Cut a unit into parts. Each part of a definition begins with its term, or it says nothing."""
+    """Cut a unit into parts. Each part of a definition begins with the term that it defines."""
     term = unit[0].term
     if _count_words(term) >= max_words / 2:  # It would leave the definition too little room.
         term = ""

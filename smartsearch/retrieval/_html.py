@@ -73,8 +73,9 @@ def _is_no_content(element: Element) -> bool:
     if element.tag == "p":
         # docutils complains of Sphinx's directives, and quotes them. The quotes are content.
         return bool(element.getparent().get("class") == "system-message")
-    is_menu = element.tag == "div" and _MENU_CLASSES.intersection(element.get("class", "").split())
-    return element.tag in _NO_CONTENT or element.get("role") == "navigation" or bool(is_menu)
+    # Beside other classes, "toc" may only mean that this part of the page has such a table.
+    is_menu = element.tag == "div" and element.get("class") in _MENU_CLASSES
+    return element.tag in _NO_CONTENT or element.get("role") == "navigation" or is_menu
 
 
 def _show_tex(root: Element) -> None:

@@ -429,7 +429,7 @@ def test_a_term_within_a_definition_keeps_the_outer_one(read):
 def test_a_manual_keeps_its_sections_ids_and_loses_its_menus(cut):
     page = """
         <div class="navheader"><table><tr><td>Prev</td><td>Up</td></tr></table></div>
-        <div id="LIMITS"><div><div><h2>9. Limits</h2></div></div>
+        <div id="LIMITS" class="page toc"><div><div><h2>9. Limits</h2></div></div>
         <div class="toc"><a href="#SIZE">9.1. Size</a></div><div role="navigation">Home</div>
         <div id="SIZE"><div><h3>9.1. Size</h3></div><p>It is small.</p>
         <div class="note"><h3>Note</h3><p>It grows.</p></div><p>It shrinks.</p></div></div>"""
