@@ -38,7 +38,7 @@ SETTINGS = [
     *("dpo.train.learning_rate=1e-4", "rl.wave=32", "rl.questions=4", "rl.epochs=6"),
     *("rl.save_every=2", "rl.valid_questions=2", "rewriter=evidence", "judge.cache=false"),
     # A third of this model's rollouts are well formed, so three small steps may have none.
-    "watch.collapse_steps=0",
+    "watch.collapse_steps=null",
 ]
 
 
