@@ -115,7 +115,7 @@ def _suggest_next_steps(experiment: Training, question: str) -> None:
 
 
 def _trails_teacher(benchmark: Benchmark) -> bool:
-    """Return whether the last model scored below the teacher, if that is a model too."""
+    """Return whether the last model scored below its teacher. A scripted teacher is no rival."""
     for gain in benchmark.board.gains(benchmark.entries()):
         if gain.before == "teacher":
             return gain.differences[gain.headline.figure].mean < 0

@@ -117,9 +117,10 @@ def _show_counts(report: AuditReport) -> None:
         count = getattr(report, name)
         if count:
             say(f"{count} {remark}")
-    if report.checked < report.count_checkable():
+    checkable = report.count_checkable()
+    if report.checked < checkable:
         say(
-            f"Only {report.checked} of the {report.count_checkable()} answers with a gold answer "
+            f"Only {report.checked} of the {checkable} answers with a gold answer "
             "could be marked by their words. With correctness=judge, a model marks the others."
         )
     if report.malformed:

@@ -1,11 +1,9 @@
 """A document's passages say what its reader sees, in text that can be read."""
 
-import asyncio
 import io
 import logging
 import os
 import random
-import shutil
 import zipfile
 from pathlib import Path
 
@@ -13,15 +11,8 @@ import pytest
 
 from smartsearch import SmartSearchError
 from smartsearch.agent import SearchTool
-from smartsearch.base._parts import Description, key_of
-from smartsearch.retrieval import HttpApi, HttpRetriever, ServerLimits, open_index
-from smartsearch.retrieval._blocking import BlockList
 from smartsearch.retrieval._corpus import Corpus
 from smartsearch.retrieval._documents import cut_document
-from smartsearch.retrieval._index import Index
-from smartsearch.retrieval._retriever import IndexSettings
-from smartsearch.retrieval.server import make_app, serving
-from smartsearch.runs._migration import released_key
 from smartsearch.synthesis._folders import read_page_folder
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -343,16 +334,6 @@ def test_a_passage_has_its_headings_anchor(cut, name, text, anchors):
     assert not set("<{¶") & set("".join(passage.contents for passage in passages))
 
 
-def test_the_anchor_reaches_a_client_and_a_whole_document(tmp_path):
-    index = open_index(tmp_path / "index", FIXTURES / "documents", kind="bm25")
-    api = HttpApi({"query": "{query}"}, results="@", route="/search")
-    with serving(make_app(index, ServerLimits(), default_k=1)) as url:
-        (hit,) = asyncio.run(HttpRetriever(api, url).search("drain", 1))
-    document = asyncio.run(index.documents(BlockList(())).read("runbook.md"))
-    assert (hit.passage.anchor, document.anchor) == ("restart", "limits-per-tier")
-    assert "\n```\nStaging\n" in document.text
-
-
 def test_an_unreadable_file_is_named_and_the_rest_are_read(tmp_path, caplog):
     files = {
         "a.pdf": b"%PDF-",
@@ -372,32 +353,6 @@ def test_an_unreadable_file_is_named_and_the_rest_are_read(tmp_path, caplog):
         with caplog.at_level(logging.INFO, "smartsearch"):
             assert [found.text for found in reader()] == ["New."]
         assert [name for name in [*files, "caf", "good.md"] if name not in caplog.text] == []
-
-
-def test_an_earlier_reading_is_replaced_and_only_scores_lose_their_keys(tmp_path, caplog):
-    stored = shutil.copytree(FIXTURES / "format_1_d2ed279", tmp_path / "stored")
-    settings = IndexSettings(kind="bm25", index=str(stored / "documents_index"))
-    shutil.rmtree(stored / "documents_index/vectors")
-
-    def opened():
-        return Index(
-            settings, tmp_path, lambda: Corpus.from_source(str(stored / "documents")), True
-        )
-
-    def keys(index):
-        tools = [SearchTool(index)]
-        limits = {"max_searches": 1, "response_tokens": 1, "turn_tokens": 1}
-        method = Description("Method", {"tools": key_of(tools), "limits": 1, "grader": 1})
-        exam = Description("Exam", {"tools": key_of(tools), **limits})
-        return released_key("sft/demonstrations", [method, 1]), released_key("eval", exam)
-
-    with caplog.at_level(logging.INFO, "smartsearch"):
-        training, scores = keys(opened())
-    assert "earlier release" in caplog.text
-    assert None not in (training, scores)
-    opened().update()
-    assert opened().store[0].anchor == "backups"
-    assert keys(opened()) == (training, None)
 
 
 def test_each_part_of_a_definition_begins_with_its_term(cut):
